@@ -1,0 +1,1 @@
+"""Wires the parts together: the engine, its loop and the HTTP application."""

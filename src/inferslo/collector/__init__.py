@@ -1,0 +1,1 @@
+"""Reads logs, pushes and telemetry, and turns them into batches and samples."""

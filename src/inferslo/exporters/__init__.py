@@ -1,0 +1,1 @@
+"""Publishes state to other systems."""

@@ -1,0 +1,1 @@
+"""The SQLite store: roll-ups by event time, read positions and alert episodes."""

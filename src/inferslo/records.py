@@ -1,0 +1,239 @@
+"""The words that every part shares: requests, their columnar form, and telemetry samples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+Labels = tuple[tuple[str, str], ...]
+"""Label names with their values, in a fixed order. An empty value means unknown."""
+
+LABELS = ("route", "model", "provider", "tenant", "priority")
+FLAGS = ("stream", "cold_start", "degraded")
+NUMBERS = (
+    "ts",
+    "latency_seconds",
+    "ttft_seconds",
+    "queue_wait_seconds",
+    "input_tokens",
+    "output_tokens",
+    "cached_input_tokens",
+    "cost_usd",
+)
+MEASURES = ("latency", "ttft", "tpot", "queue_wait")
+
+OTHER = "other"
+"""The label value that takes whatever does not fit under a cardinality limit."""
+
+
+class Outcome(IntEnum):
+    """How a request ended. The numbers are stored in the ledger: add to them, never renumber."""
+
+    OK = 0
+    TIMEOUT = 1
+    OOM = 2
+    OVERLOADED = 3
+    ERROR = 4
+    CANCELLED = 5
+    INVALID = 6
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(slots=True, kw_only=True)
+class Request:
+    """One request. It has no field that could hold a prompt, a reply or an error's text."""
+
+    outcome: Outcome = Outcome.OK
+    ts: float | None = None
+    """When the request ended, in epoch seconds."""
+    latency_seconds: float | None = None
+    ttft_seconds: float | None = None
+    queue_wait_seconds: float | None = None
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    cached_input_tokens: float | None = None
+    cost_usd: float | None = None
+    route: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    tenant: str | None = None
+    priority: str | None = None
+    stream: bool | None = None
+    cold_start: bool | None = None
+    degraded: bool | None = None
+    request_id: str | None = None
+    traceparent: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LabelColumn:
+    """A dictionary-encoded text column: row i holds `values[codes[i]]`, and "" is unknown.
+
+    `values` may hold the same text twice, or text that no row uses.
+    """
+
+    codes: Ints
+    values: Sequence[str]
+
+    @classmethod
+    def of(cls, texts: Iterable[str | None]) -> LabelColumn:
+        index: dict[str, int] = {}
+        codes = [index.setdefault(text or "", len(index)) for text in texts]
+        return cls(np.array(codes, dtype=np.int64), list(index))
+
+    @classmethod
+    def constant(cls, text: str, rows: int) -> LabelColumn:
+        return cls(np.zeros(rows, dtype=np.int64), [text])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """Requests as columns of equal length, in the order read.
+
+    A number is NaN when unknown, and otherwise finite and not negative: readers see to that.
+    Treat the arrays as read-only, since one array may stand for several absent columns.
+    """
+
+    outcome: NDArray[np.uint8]
+    ts: Floats
+    latency_seconds: Floats
+    ttft_seconds: Floats
+    queue_wait_seconds: Floats
+    input_tokens: Floats
+    output_tokens: Floats
+    cached_input_tokens: Floats
+    cost_usd: Floats
+    labels: Mapping[str, LabelColumn] = field(default_factory=dict)
+    """Any of LABELS and FLAGS, the flags as "true" and "false". A column that no row has is left out."""
+    request_ids: Sequence[str | None] | None = None
+    """Read for a few rows only, so a reader may pass a lazy view. So may `traceparents`."""
+    traceparents: Sequence[str | None] | None = None
+    synthetic: bool = False
+    """Whether these are the agent's own probes, which only probe objectives judge."""
+
+    @classmethod
+    def of(cls, requests: Sequence[Request], *, synthetic: bool = False) -> Batch:
+        """Turn rows into columns. Readers of high-volume formats build the columns directly."""
+        numbers: dict[str, Any] = {
+            name: np.array([getattr(request, name) for request in requests], dtype=np.float64)
+            for name in NUMBERS
+        }
+        labels = {}
+        for name in LABELS + FLAGS:
+            values = [getattr(request, name) for request in requests]
+            if values.count(None) < len(values):
+                labels[name] = LabelColumn.of(map(_FLAG_TEXT.get, values) if name in FLAGS else values)
+        return cls(
+            outcome=np.array([request.outcome for request in requests], dtype=np.uint8),
+            labels=labels,
+            request_ids=[request.request_id for request in requests],
+            traceparents=[request.traceparent for request in requests],
+            synthetic=synthetic,
+            **numbers,
+        )
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    @cached_property
+    def ok(self) -> Mask:
+        return np.asarray(self.outcome == Outcome.OK.value)
+
+    @cached_property
+    def tpot_seconds(self) -> Floats:
+        """Time per output token after the first; unknown for replies of under two tokens."""
+        decoding = self.latency_seconds - self.ttft_seconds
+        known = (self.output_tokens > 1) & (decoding >= 0)
+        unknown = np.full(len(self), np.nan)
+        return np.asarray(np.divide(decoding, self.output_tokens - 1, out=unknown, where=known))
+
+    def measure(self, name: str) -> Floats:
+        """Return one of MEASURES, in seconds."""
+        seconds: Floats = getattr(self, f"{name}_seconds")
+        return seconds
+
+    def label(self, name: str) -> LabelColumn:
+        """Return one of LABELS or FLAGS, all unknown if the batch lacks it."""
+        return self.labels.get(name) or LabelColumn.constant("", len(self))
+
+    def flag(self, name: str) -> Mask:
+        """Return the rows where one of FLAGS is known to be true."""
+        column = self.label(name)
+        return np.array([value == "true" for value in column.values], dtype=np.bool_)[column.codes]
+
+    def combinations(self, names: Sequence[str]) -> tuple[Ints, list[Labels]]:
+        """Return each row's index into the combinations of these labels, listed as first seen."""
+        codes = np.zeros(len(self), dtype=np.int64)
+        found: list[Labels] = [()]
+        for name in names:
+            column = self.label(name)
+            width = len(column.values)
+            pairs, codes = _rank_by_first_sight(codes * width + column.codes, len(found) * width)
+            found = [(*found[pair // width], (name, column.values[pair % width])) for pair in pairs.tolist()]
+        return codes, found
+
+    def take(self, rows: Ints) -> Batch:
+        """Return these rows as a new batch."""
+        picked = rows.tolist()
+        columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in ("outcome", *NUMBERS)}
+        for name in ("request_ids", "traceparents"):
+            texts = getattr(self, name)
+            columns[name] = None if texts is None else [texts[row] for row in picked]
+        labels = {name: LabelColumn(old.codes[rows], old.values) for name, old in self.labels.items()}
+        return replace(self, labels=labels, **columns)
+
+    def request(self, row: int) -> Request:
+        """Return one row. Too slow to call for every request."""
+        values: dict[str, Any] = {}
+        for name in NUMBERS:
+            number = float(getattr(self, name)[row])
+            values[name] = None if number != number else number
+        for name, column in self.labels.items():
+            text = column.values[column.codes[row]]
+            values[name] = (text == "true" if name in FLAGS else text) if text else None
+        return Request(
+            outcome=Outcome(self.outcome[row]),
+            request_id=None if self.request_ids is None else self.request_ids[row],
+            traceparent=None if self.traceparents is None else self.traceparents[row],
+            **values,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One telemetry reading, named as it is on /metrics."""
+
+    ts: float
+    name: str
+    labels: Labels
+    value: float
+
+
+_FLAG_TEXT = {True: "true", False: "false"}
+
+
+def _rank_by_first_sight(keys: Ints, bound: int) -> tuple[Ints, Ints]:
+    """Return the distinct keys in order of appearance, and each row's index among them."""
+    if bound > 4 * len(keys):
+        distinct, keys = np.unique(keys, return_inverse=True)
+    else:
+        distinct = np.arange(bound)
+    first = np.full(len(distinct), len(keys))
+    np.minimum.at(first, keys, np.arange(len(keys)))
+    order = np.argsort(first)[: np.count_nonzero(first < len(keys))]
+    rank = np.empty(len(distinct), dtype=np.int64)
+    rank[order] = np.arange(len(order))
+    return distinct[order], rank[keys]

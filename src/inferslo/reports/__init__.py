@@ -1,0 +1,1 @@
+"""Builds reports and renders them for people and programs."""

@@ -1,0 +1,1 @@
+"""Objectives, budgets and burn alerts. Pure: no files, sockets or clocks."""

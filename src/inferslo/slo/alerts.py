@@ -1,0 +1,89 @@
+"""Alerts as episodes: each has one identity, one start and one end, whatever raised it."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from inferslo.records import Labels
+from inferslo.units import rfc3339
+
+Severity = Literal["page", "ticket"]
+
+
+def group_text(group: Labels) -> str:
+    """Spell a group as one value: `model=llama,route=/chat`."""
+    return ",".join(f"{name}={value}" for name, value in group)
+
+
+@dataclass(frozen=True, slots=True)
+class AlertKey:
+    """An alert's identity. Nothing that changes during an incident belongs here."""
+
+    kind: str
+    """`burn`, `no_data` and so on. Each kind has a runbook of that name."""
+    severity: Severity
+    objective: str | None = None
+    group: Labels = ()
+
+    @property
+    def name(self) -> str:
+        """The `alertname` label: `InfersloNoData` for `no_data`."""
+        return "Inferslo" + self.kind.title().replace("_", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    """Something that is wrong right now."""
+
+    key: AlertKey
+    summary: str
+    """One line for someone just woken, with counts."""
+    details: Mapping[str, str] = field(default_factory=dict)
+    """Further figures by snake_case name; they become annotations."""
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    """One unbroken episode of a condition."""
+
+    key: AlertKey
+    started_at: float
+    ended_at: float | None
+    summary: str
+    details: Mapping[str, str] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.key.kind,
+            "objective": self.key.objective,
+            "group": dict(self.key.group) or None,
+            "severity": self.key.severity,
+            "started_at": rfc3339(self.started_at),
+            "ended_at": None if self.ended_at is None else rfc3339(self.ended_at),
+            "summary": self.summary,
+            "details": dict(self.details),
+        }
+
+
+class Episodes:
+    """Turns what is wrong at each moment into alerts that start once and end once."""
+
+    def __init__(self, still_open: Iterable[Alert] = ()) -> None:
+        self.open = {alert.key: alert for alert in still_open}
+
+    def update(
+        self, conditions: Iterable[Condition], now: float, frozen: Collection[str] = ()
+    ) -> list[Alert]:
+        """Return the alerts that start or end now. Open alerts of the `frozen` kinds stay as they are."""
+        current = {condition.key: condition for condition in conditions}
+        changes = []
+        for key in [key for key in self.open if key not in current and key.kind not in frozen]:
+            alert = self.open.pop(key)
+            changes.append(replace(alert, ended_at=max(now, alert.started_at)))
+        for key, condition in current.items():
+            before = self.open.get(key)
+            started_at = before.started_at if before else now
+            self.open[key] = Alert(key, started_at, None, condition.summary, condition.details)
+            if before is None:
+                changes.append(self.open[key])
+        return changes

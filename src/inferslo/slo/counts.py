@@ -1,0 +1,41 @@
+"""Bad and total requests by minute: all that budgets and burn alerts are made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from inferslo.records import Ints, Labels
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    bad: int = 0
+    total: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.bad + other.bad, self.total + other.total)
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(self.bad - other.bad, self.total - other.total)
+
+    @property
+    def good(self) -> int:
+        return self.total - self.bad
+
+    def bad_ratio(self) -> float | None:
+        # Zero would make a dead log source look like a healthy service.
+        return self.bad / self.total if self.total else None
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """Sparse rows in any order: in `minute[i]`, `groups[group[i]]` had `bad[i]` of `total[i]`.
+
+    Rows for the same minute and group add up. Without `group_by` the only group is `()`.
+    Maintenance is not taken out: whoever reads the counts does that.
+    """
+
+    groups: Sequence[Labels]
+    group: Ints
+    minute: Ints
+    bad: Ints
+    total: Ints

@@ -1,0 +1,18 @@
+"""When the agent should say that it cannot see the service."""
+
+from dataclasses import dataclass
+
+from inferslo.slo.alerts import Severity
+from inferslo.units import MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class HealthPolicy:
+    """A severity of None turns that alert off."""
+
+    no_data_severity: Severity | None = "ticket"
+    no_data_after_seconds: int | None = None
+    """None waits 10 minutes, or longer where traffic is so sparse that such a gap is usual."""
+    rejected_severity: Severity | None = "ticket"
+    rejected_share: float = 0.05
+    rejected_window_seconds: int = 10 * MINUTE

@@ -1,0 +1,95 @@
+"""What a test needs from outside: reference data and other projects' programs."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = Path(os.environ.get("INFERSLO_TOOLS", ROOT / ".tools"))
+
+
+def missing(why):
+    """Skip on a developer's machine. In CI, fail: a skipped test would pass unnoticed."""
+    if os.environ.get("CI"):
+        pytest.fail(why, pytrace=False)
+    pytest.skip(why)
+
+
+def reference_data(name):
+    path = Path(os.environ.get("INFERSLO_REFERENCE_DATA", "")) / name
+    if not os.environ.get("INFERSLO_REFERENCE_DATA") or not path.exists():
+        missing(f"set INFERSLO_REFERENCE_DATA to a folder that holds {name}")
+    return path
+
+
+@contextmanager
+def installing():
+    """Let one test process install at a time."""
+    TOOLS.mkdir(parents=True, exist_ok=True)
+    with (TOOLS / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def install_step(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    if result.returncode:
+        missing(f"{' '.join(map(str, command))} failed:\n{result.stdout[-1500:]}{result.stderr[-1500:]}")
+
+
+def debian_program(program, package):
+    """Return a program's path, unpacking Debian's package into .tools if it is not on the PATH.
+
+    Unpacking needs no root and, unlike installing, starts no system service. It suits
+    self-contained programs, as servers written in Go are.
+    """
+    if found := shutil.which(program):
+        return found
+    home = TOOLS / "debian"
+    with installing():
+        if not (found := _unpacked(home, program)):
+            if not shutil.which("apt-get"):
+                missing(f"{program} is not on the PATH, and there is no apt-get to fetch it with")
+            lists = home / "lists"
+            apt = ["apt-get", "-qq", f"-oDir::State::Lists={lists}", f"-oDir::Cache={home}"]
+            if not any(lists.glob("*Packages*")):
+                (lists / "partial").mkdir(parents=True, exist_ok=True)
+                install_step(*apt, "update")
+            install_step(*apt, "download", package, cwd=home)
+            for archive in home.glob("*.deb"):
+                install_step("dpkg", "-x", archive, home)
+                archive.unlink()
+            found = _unpacked(home, program)
+    return found or missing(f"Debian's {package} package has no {program}")
+
+
+def _unpacked(home, program):
+    return shutil.which(program, path=f"{home}/usr/bin:{home}/usr/sbin")
+
+
+def conda_program(program, environment, *packages):
+    """Return a program's path, installing these conda-forge packages into .tools if need be."""
+    home = TOOLS / environment
+    with installing():
+        if not (home / "bin" / program).exists():
+            if not shutil.which("micromamba"):
+                missing(f"install micromamba, which fetches {program} from conda-forge")
+            install_step("micromamba", "create", "-qy", "-p", home, "-c", "conda-forge", *packages)
+    return str(home / "bin" / program)
+
+
+def python_program(program, environment, *requirements):
+    """Return a program's path, installing these packages into their own environment if need be."""
+    home = TOOLS / environment
+    with installing():
+        if not (home / "installed").exists():
+            install_step(sys.executable, "-m", "venv", home)
+            install_step(home / "bin/python", "-m", "pip", "install", "-q", "--no-compile", *requirements)
+            (home / "installed").touch()
+    return str(home / "bin" / program)
