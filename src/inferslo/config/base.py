@@ -35,8 +35,8 @@ def as_list(value: object) -> object:
 
 
 def _duration(value: object) -> float:
-    if isinstance(value, int | float):
-        raise ValueError(f"{value} has no unit; write {value}s or {value}ms, for example")
+    if str(value).replace(".", "", 1).isdigit():
+        raise ValueError(f"{value} has no unit; write {value}s, {value}ms or {value}d, for example")
     return parse_duration(str(value))
 
 

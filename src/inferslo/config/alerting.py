@@ -1,0 +1,54 @@
+"""The `alerting:` section: where alerts go, what they carry, and the agent's own two alerts."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from inferslo.config.base import HttpUrl, Section, Share, WholeMinutes, as_list
+from inferslo.slo.alerts import Severity
+from inferslo.slo.health import HealthPolicy
+
+_DEFAULT = HealthPolicy()
+_OWN_LABELS = ("alertname", "severity", "service", "objective", "group")
+
+
+def _label_name(name: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", name) or name.startswith("__"):
+        raise ValueError("Alertmanager refuses this label name; use letters, digits and underscores")
+    if name in _OWN_LABELS:
+        raise ValueError(f"the agent sets {name} itself; choose another name")
+    return name
+
+
+class NoData(Section):
+    severity: Literal[Severity, "off"] = "ticket"
+    after: WholeMinutes | None = None
+
+
+class RejectedLines(Section):
+    severity: Literal[Severity, "off"] = "ticket"
+    share: Share = _DEFAULT.rejected_share
+    window: WholeMinutes = _DEFAULT.rejected_window_seconds
+
+
+class Alerting(Section):
+    alertmanager: Annotated[tuple[HttpUrl, ...], BeforeValidator(as_list)] = ()
+    """Every instance of the cluster, not a load balancer in front of them."""
+    labels: dict[Annotated[str, AfterValidator(_label_name)], str] = Field(default_factory=dict)
+    external_url: HttpUrl | None = None
+    """Where people reach this agent, for the links in alerts."""
+    runbook_url: HttpUrl | None = None
+    """Replaces the runbooks that the agent serves. `{kind}` stands for the alert's kind."""
+    no_data: NoData = Field(default_factory=NoData)
+    rejected_lines: RejectedLines = Field(default_factory=RejectedLines)
+
+    def health(self) -> HealthPolicy:
+        silent, rejected = self.no_data, self.rejected_lines
+        return HealthPolicy(
+            no_data_severity=None if silent.severity == "off" else silent.severity,
+            no_data_after_seconds=None if silent.after is None else int(silent.after),
+            rejected_severity=None if rejected.severity == "off" else rejected.severity,
+            rejected_share=rejected.share,
+            rejected_window_seconds=int(rejected.window),
+        )

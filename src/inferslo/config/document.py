@@ -1,0 +1,108 @@
+"""YAML read so that every value keeps its line, and stays the text that was written."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from inferslo.errors import UsageError
+
+Location = Sequence[str | int]
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the schema: plain YAML reads `off` as false and `22:30` as 1350."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+
+_TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("^(?:~|null|)$"), ["~", "n", ""])
+_TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("^<<$"), ["<"])
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    data: object
+    root: yaml.Node | None
+
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        try:
+            text = _text(path.read_bytes())
+        except OSError as error:
+            raise UsageError(f"{path}: {error.strerror}; check the path given to --config") from None
+        try:
+            loader = _TextLoader(text)
+            root = loader.get_single_node()
+            if root is not None:
+                _refuse_repeated_keys(path, root, set())
+            data = None if root is None else loader.construct_document(root)
+        except yaml.MarkedYAMLError as error:
+            raise UsageError(_syntax_message(path, text, error)) from None
+        except (yaml.YAMLError, RecursionError, ValueError):
+            raise UsageError(
+                f"{path}:1: this is not a YAML text file; check the path given to --config"
+            ) from None
+        return cls({} if data is None else data, root)
+
+    def locate(self, location: Location) -> tuple[int, list[str | int]]:
+        """Return the line of the deepest part of `location` that the file has, and the way to it."""
+        node, line, found = self.root, 0, []
+        for step in location:
+            if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+                node = node.value[step]
+                line = node.start_mark.line
+            elif isinstance(node, yaml.MappingNode) and any(key.value == step for key, _ in node.value):
+                key, node = [pair for pair in node.value if pair[0].value == step][-1]
+                line = key.start_mark.line
+            else:
+                continue
+            found.append(step)
+        return line + 1, found
+
+
+def _text(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = raw.decode("utf-16", "replace")
+    else:
+        try:
+            text = raw.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = raw.decode("cp1252", "replace")
+    # No-break spaces come with text pasted from a web page.
+    return text.replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _refuse_repeated_keys(path: Path, node: yaml.Node, visited: set[int]) -> None:
+    if isinstance(node, yaml.ScalarNode) or id(node) in visited:
+        return
+    visited.add(id(node))
+    lines: dict[str, int] = {}
+    for child in node.value:
+        if isinstance(node, yaml.MappingNode):
+            key, child = child
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise UsageError(
+                    f"{path}:{line}: {name} is already set on line {lines[name]}; keep one of them"
+                )
+            lines[name] = line
+        _refuse_repeated_keys(path, child, visited)
+
+
+def _syntax_message(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
+    # The line itself is not shown, since it may hold a secret.
+    mark = error.problem_mark or error.context_mark
+    line = mark.line if mark else 0
+    fix = "check the indentation, and put quotes around a value that starts with * or holds : or #"
+    if "\t" in "".join(text.split("\n")[line : line + 1]):
+        fix = "use spaces instead of tabs"
+    elif error.context_mark and re.search("flow|quoted", error.context or ""):
+        line, fix = error.context_mark.line, "close the bracket or quote that opens on this line"
+    elif "single document" in (error.context or ""):
+        fix = "keep the configuration in one document, without a second ---"
+    return f"{path}:{line + 1}: not valid YAML ({error.problem}); {fix}"

@@ -1,0 +1,30 @@
+"""The names under which the ledger keeps each kind of sum. They are part of its format."""
+
+from inferslo.records import Labels
+from inferslo.slo.objective import Objective
+
+SCOPES = "scopes"
+"""Route and model combinations, whose numbers the breakdowns use."""
+OUTCOMES = "outcomes"
+AMOUNTS = "amounts"
+"""Tokens and cost, with how many requests stated them, and requests served degraded."""
+LINES = "lines"
+
+REQUESTS: Labels = (("line", "request"),)
+REJECTED: Labels = (("line", "rejected"),)
+
+REQUEST_COUNTER = "counter:requests"
+AMOUNT_COUNTER = "counter:amounts"
+
+
+def verdicts(objective: Objective) -> str:
+    return f"verdicts:{objective.definition}"
+
+
+def unmeasured(objective: Objective) -> str:
+    return f"unmeasured:{objective.definition}"
+
+
+def verdict_counter(objective: Objective) -> str:
+    """By name as well, since objectives that share a definition may differ in maintenance."""
+    return f"counter:verdicts:{objective.name}:{objective.definition}"

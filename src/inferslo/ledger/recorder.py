@@ -1,0 +1,110 @@
+"""Judges batches and writes them to the ledger: the one way in, for the agent and for files alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inferslo.ledger import families
+from inferslo.ledger.breakdowns import HOURS
+from inferslo.ledger.store import Ledger
+from inferslo.ledger.sums import Rows
+from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
+from inferslo.slo.breakdown import SUMS, Breakdown
+from inferslo.slo.counts import Counts
+from inferslo.slo.grouping import sum_by
+from inferslo.slo.judge import Verdicts, judge
+from inferslo.slo.objective import Objective
+from inferslo.units import MINUTE
+
+_OUTCOME_KEYS: list[Labels] = [(("outcome", outcome.word),) for outcome in Outcome]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A batch as it was recorded."""
+
+    batch: Batch
+    minute: Ints
+    scope: Ints
+    scopes: Sequence[Labels]
+    """Row i has the route and model `scopes[scope[i]]`, which are `other` beyond the limit."""
+    verdicts: Mapping[str, Verdicts]
+    """By objective name, as are `counts`."""
+    counts: Mapping[str, Counts]
+    folded: Mapping[str, int]
+    """How many requests went to `other`, by the limit that sent them there."""
+
+
+class Recorder:
+    def __init__(self, ledger: Ledger, objectives: Sequence[Objective], most_combinations: int) -> None:
+        self._ledger = ledger
+        self._most = most_combinations
+        self._sharing: dict[str, list[Objective]] = {}
+        for objective in objectives:
+            self._sharing.setdefault(families.verdicts(objective), []).append(objective)
+
+    def record(self, batch: Batch, in_budgets: Mask | None = None) -> Entry:
+        """Write a batch whose every row has a time. Rows outside `in_budgets` count in totals only."""
+        minute = (batch.ts / MINUTE).astype(np.int64)
+        scope, wanted = batch.combinations(("route", "model"))
+        scopes, folded = wanted, {"combinations": 0, "groups": 0}
+        if not batch.synthetic:
+            scopes = self._ledger.series.admit(families.SCOPES, wanted, scope, self._most)
+            folded["combinations"] = _moved(wanted, scopes, scope)
+            self._record_totals(batch, minute)
+            self._record_breakdown(batch, minute, self._ledger.series.numbers(families.SCOPES, scopes)[scope])
+        verdicts, counts = {}, {}
+        for family, objectives in self._sharing.items():
+            raw = judge(objectives[0], batch)
+            group = raw.group[raw.judged]
+            judged = replace(raw, groups=self._ledger.series.admit(family, raw.groups, group, self._most))
+            folded["groups"] += _moved(raw.groups, judged.groups, group)
+            rows = judged.counts(minute, in_budgets)
+            self._ledger.sums.add(family, Rows(rows.groups, rows.group, rows.minute, rows.bad, rows.total))
+            skipped = {name: mask for name, mask in judged.unmeasured.items() if mask.any()}
+            self._record_columns(families.unmeasured(objectives[0]), "measure", minute, _flagged(skipped))
+            for objective in objectives:
+                verdicts[objective.name], counts[objective.name] = judged, rows
+        return Entry(batch, minute, scope, scopes, verdicts, counts, folded)
+
+    def record_rejected(self, minute: int, lines: int) -> None:
+        if lines:
+            count = np.array([lines])
+            rows = Rows([families.REJECTED], np.array([0]), np.array([minute]), count, count)
+            self._ledger.sums.add(families.LINES, rows)
+
+    def _record_totals(self, batch: Batch, minute: Ints) -> None:
+        cells, count, _ = sum_by(minute * len(Outcome) + batch.outcome)
+        minutes, outcomes = np.divmod(cells, len(Outcome))
+        self._ledger.sums.add(families.OUTCOMES, Rows(_OUTCOME_KEYS, outcomes, minutes, count, count))
+        self._ledger.sums.add(families.LINES, Rows([families.REQUESTS], outcomes * 0, minutes, count, count))
+        amounts = {name: getattr(batch, name) for name in SUMS}
+        if "degraded" in batch.labels:
+            amounts |= _flagged({"degraded": batch.flag("degraded")})
+        self._record_columns(families.AMOUNTS, "amount", minute, amounts)
+
+    def _record_columns(self, family: str, label: str, minute: Ints, columns: Mapping[str, Floats]) -> None:
+        """Write each column's known values under its name."""
+        parts = []
+        for index, column in enumerate(columns.values()):
+            known = ~np.isnan(column)
+            minutes, requests, (sums,) = sum_by(minute[known], column[known])
+            parts.append((np.full(len(minutes), index), minutes, sums, requests))
+        if parts:
+            joined = (np.concatenate(column) for column in zip(*parts, strict=True))
+            self._ledger.sums.add(family, Rows([((label, name),) for name in columns], *joined))
+
+    def _record_breakdown(self, batch: Batch, minute: Ints, scope: Ints) -> None:
+        for hour, breakdown in Breakdown.by_period(batch, scope, minute // HOURS):
+            self._ledger.breakdowns.add(hour * HOURS, breakdown)
+
+
+def _flagged(masks: Mapping[str, Mask]) -> dict[str, Floats]:
+    return {name: np.where(mask, 1.0, np.nan) for name, mask in masks.items()}
+
+
+def _moved(wanted: Sequence[Labels], admitted: Sequence[Labels], codes: Ints) -> int:
+    if wanted == admitted:
+        return 0
+    return int(np.array([a != b for a, b in zip(wanted, admitted, strict=True)])[codes].sum())

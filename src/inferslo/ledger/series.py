@@ -1,0 +1,82 @@
+"""Numbers for families and their label combinations, which every other table refers to."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from inferslo.records import OTHER, Ints, Labels
+
+
+@dataclass(slots=True)
+class Family:
+    id: int
+    ids: dict[Labels, int] = field(default_factory=dict)
+    """In the order first seen."""
+    labels: dict[int, Labels] = field(default_factory=dict)
+
+
+class Series:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._families: dict[str, Family] = {}
+
+    def find(self, name: str) -> Family | None:
+        if name not in self._families:
+            row = self._db.execute("SELECT id FROM families WHERE name = ?", (name,)).fetchone()
+            if row is None:
+                return None
+            family = Family(row[0])
+            for number, text in self._db.execute(
+                "SELECT id, labels FROM series WHERE family = ? ORDER BY id", row
+            ):
+                _remember(family, number, tuple((label, value) for label, value in json.loads(text)))
+            self._families[name] = family
+        return self._families[name]
+
+    def family(self, name: str) -> Family:
+        """Return a family, creating it if need be."""
+        if (found := self.find(name)) is not None:
+            return found
+        (number,) = self._db.execute(
+            "INSERT INTO families (name) VALUES (?) RETURNING id", (name,)
+        ).fetchone()
+        return self._families.setdefault(name, Family(number))
+
+    def numbers(self, name: str, keys: Sequence[Labels]) -> Ints:
+        """Return each key's number, giving new keys one."""
+        family = self.family(name)
+        return np.array([family.ids.get(key) or self._add(family, key) for key in keys], dtype=np.int64)
+
+    def admit(self, name: str, keys: Sequence[Labels], codes: Ints, most: int) -> list[Labels]:
+        """Return `keys`, with `other` in place of those that the family has no room for.
+
+        Only keys that `codes` refers to take up room.
+        """
+        family = self.family(name)
+        admitted = list(keys)
+        for code in np.flatnonzero(np.bincount(codes, minlength=1)).tolist():
+            key = keys[code]
+            if key not in family.ids:
+                if len(family.ids) < most:
+                    self._add(family, key)
+                else:
+                    admitted[code] = tuple((label, OTHER) for label, _ in key)
+        return admitted
+
+    def forget(self) -> None:
+        """Drop what is cached, because a rollback may have taken it back."""
+        self._families.clear()
+
+    def _add(self, family: Family, key: Labels) -> int:
+        insert = "INSERT INTO series (family, labels) VALUES (?, ?) RETURNING id"
+        (number,) = self._db.execute(insert, (family.id, json.dumps(key))).fetchone()
+        _remember(family, number, key)
+        return int(number)
+
+
+def _remember(family: Family, number: int, key: Labels) -> None:
+    family.ids[key] = number
+    family.labels[number] = key

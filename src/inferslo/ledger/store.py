@@ -1,0 +1,75 @@
+"""The ledger: its tables behind one connection, written in transactions."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from inferslo.config.objectives import RETENTION_SECONDS
+from inferslo.ledger.alerts import AlertLog
+from inferslo.ledger.breakdowns import Breakdowns
+from inferslo.ledger.receipts import Receipts
+from inferslo.ledger.series import Series
+from inferslo.ledger.sums import DAYS, MINUTES, QUARTER_HOURS, Sums
+from inferslo.slo.windows import minute_of
+from inferslo.units import DAY
+
+_LEAST_DETAIL_SECONDS = 31 * DAY
+_SLACK_SECONDS = 4 * DAY  # A quarter may be two days longer than its usual length.
+
+
+class Ledger:
+    """Not safe for two threads at once: its owner holds a lock."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self.series = Series(db)
+        self.sums = Sums(db, self.series)
+        self.breakdowns = Breakdowns(db)
+        self.alerts = AlertLog(db)
+        self.receipts = Receipts(db)
+
+    @contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        """Store everything or nothing. A durable one is on the disk itself when it returns."""
+        if durable:
+            self._db.execute("PRAGMA synchronous = FULL")
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+            self._db.execute("COMMIT")
+        except BaseException:
+            self.series.forget()
+            self._db.rollback()
+            raise
+        finally:
+            if durable:
+                self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def note(self, name: str) -> bytes | None:
+        row = self._db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
+        return None if row is None else bytes(row[0])
+
+    def set_note(self, name: str, value: bytes) -> None:
+        self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, value))
+
+    def size_bytes(self) -> int:
+        query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
+        return int(self._db.execute(query).fetchone()[0])
+
+    @property
+    def minutes_kept_from(self) -> int:
+        """The first minute that is still there by itself; before it there are quarter hours."""
+        return int(self.note("minutes_kept_from") or 0)
+
+    def expire(self, now: float, longest_window_seconds: int) -> None:
+        """Coarsen what no window needs by the minute, and drop what is over 400 days old."""
+        detail_seconds = max(longest_window_seconds, _LEAST_DETAIL_SECONDS) + _SLACK_SECONDS
+        detailed_from = minute_of(now - detail_seconds) // DAYS * DAYS
+        kept_from = minute_of(now - RETENTION_SECONDS - _SLACK_SECONDS) // DAYS * DAYS
+        self.sums.expire(MINUTES, detailed_from)
+        self.set_note("minutes_kept_from", b"%d" % max(detailed_from, self.minutes_kept_from))
+        for width in (QUARTER_HOURS, DAYS):
+            self.sums.expire(width, kept_from)
+        self.breakdowns.expire(kept_from)
+        self.breakdowns.coarsen(detailed_from)
+        self.alerts.expire(now - RETENTION_SECONDS)

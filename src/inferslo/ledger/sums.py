@@ -1,0 +1,131 @@
+"""Sums by event time, written at three widths so that no window is read minute by minute."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inferslo.ledger.series import Series
+from inferslo.records import Floats, Ints, Labels
+from inferslo.slo.grouping import sum_by
+from inferslo.slo.windows import Span
+
+MINUTES, QUARTER_HOURS, DAYS = WIDTHS = (1, 15, 1440)
+"""Midnight is on a quarter hour in every time zone, so calendar periods stay exact when minutes expire."""
+
+ALL_TIME = Span(0, DAYS * 2**20)
+
+_RUNNING = 0
+_UPSERT = """INSERT INTO sums VALUES (?, ?, ?, ?, ?, ?)
+    ON CONFLICT DO UPDATE SET value = value + excluded.value, count = count + excluded.count"""
+_RANGE = "FROM sums WHERE family = ? AND width = ? AND start >= ? AND start < ?"
+
+
+class Sum(NamedTuple):
+    """A value added up over some requests: bad ones among those judged, or the tokens that they used."""
+
+    value: float
+    requests: int
+
+
+class Rows(NamedTuple):
+    """Row i adds `value[i]` and `requests[i]` to `keys[key[i]]` at `minute[i]`."""
+
+    keys: Sequence[Labels]
+    key: Ints
+    minute: Ints
+    value: NDArray[np.generic]
+    requests: Ints
+
+
+class Sums:
+    def __init__(self, db: sqlite3.Connection, series: Series) -> None:
+        self._db = db
+        self._series = series
+
+    def add(self, family: str, rows: Rows) -> None:
+        if not len(rows.key):
+            return
+        used, key = np.unique(rows.key, return_inverse=True)
+        numbers = self._series.numbers(family, [rows.keys[index] for index in used.tolist()])
+        family_id = self._series.family(family).id
+        for width in WIDTHS:
+            cells, _, (value, count) = sum_by(
+                rows.minute // width * len(used) + key, rows.value, rows.requests
+            )
+            starts, series = cells // len(used) * width, numbers[cells % len(used)]
+            columns = (column.tolist() for column in (starts, series, value, count))
+            self._db.executemany(_UPSERT, zip(repeat(family_id), repeat(width), *columns))
+
+    def over(self, family: str, spans: Iterable[Span]) -> dict[Labels, Sum]:
+        """Add up these spans, which must not overlap."""
+        return self._collect(family, (piece for span in spans for piece in _pieces(span, WIDTHS)))
+
+    def rows(self, family: str, span: Span, width: int = MINUTES) -> Rows:
+        """Return the rows of one width that start in the span, oldest first."""
+        found = self._series.find(family)
+        labels = found.labels if found else {}
+        query = f"SELECT series, start, value, count {_RANGE}"
+        cursor = self._db.execute(query, (found.id if found else None, width, *span))
+        table: Floats = np.fromiter(chain.from_iterable(cursor), dtype=np.float64).reshape(-1, 4)
+        series, minute, requests = (table[:, column].astype(np.int64) for column in (0, 1, 3))
+        return Rows(
+            list(labels.values()), np.searchsorted(list(labels), series), minute, table[:, 2], requests
+        )
+
+    def first_minute(self, family: str, span: Span = ALL_TIME) -> int | None:
+        """Return the first minute with a row in the span, to the quarter hour where minutes have expired."""
+        if (found := self._series.find(family)) is None:
+            return None
+        quarter, minute = (
+            self._db.execute(f"SELECT min(start) {_RANGE}", (found.id, width, *span)).fetchone()[0]
+            for width in (QUARTER_HOURS, MINUTES)
+        )
+        expired = quarter is not None and (minute is None or minute >= quarter + QUARTER_HOURS)
+        first: int | None = quarter if expired else minute
+        return first
+
+    def bump(self, family: str, amounts: Sequence[tuple[Labels, float, int]]) -> None:
+        """Add to running totals, which have no time: the counters on /metrics."""
+        if amounts:
+            numbers = self._series.numbers(family, [key for key, _, _ in amounts]).tolist()
+            head = (self._series.family(family).id, _RUNNING, 0)
+            rows = [(*head, number, *amount[1:]) for number, amount in zip(numbers, amounts, strict=True)]
+            self._db.executemany(_UPSERT, rows)
+
+    def running(self, family: str) -> dict[Labels, Sum]:
+        return self._collect(family, [(_RUNNING, Span(0, 1))])
+
+    def expire(self, width: int, before_minute: int) -> None:
+        self._db.execute(
+            "DELETE FROM sums WHERE family IN (SELECT id FROM families) AND width = ? AND start < ?",
+            (width, before_minute),
+        )
+
+    def _collect(self, family: str, pieces: Iterable[tuple[int, Span]]) -> dict[Labels, Sum]:
+        if (found := self._series.find(family)) is None:
+            return {}
+        sums: dict[Labels, Sum] = {}
+        query = f"SELECT series, sum(value), sum(count) {_RANGE} GROUP BY series"
+        for width, span in pieces:
+            for series, value, count in self._db.execute(query, (found.id, width, *span)):
+                before = sums.get(key := found.labels[series], Sum(0.0, 0))
+                sums[key] = Sum(before.value + value, before.requests + count)
+        return sums
+
+
+def _pieces(span: Span, widths: Sequence[int]) -> Iterator[tuple[int, Span]]:
+    """Cover a span exactly with the widest rows that fit."""
+    if span.start >= span.stop:
+        return
+    width = widths[-1]
+    start, stop = -(-span.start // width) * width, span.stop // width * width
+    if start >= stop:
+        yield from _pieces(span, widths[:-1])
+        return
+    yield width, Span(start, stop)
+    yield from _pieces(Span(span.start, start), widths[:-1])
+    yield from _pieces(Span(stop, span.stop), widths[:-1])

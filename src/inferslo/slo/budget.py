@@ -1,0 +1,64 @@
+"""Error budgets: how much is left, and how long it will last."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from inferslo.slo.counts import Tally
+from inferslo.slo.objective import Objective
+from inferslo.units import MINUTE
+
+State = Literal["met", "missed", "no_data"]
+
+
+def burn_rate(objective: Objective, tally: Tally) -> float | None:
+    """Return how many times faster than allowed these requests spent the budget."""
+    return float(tally.bad / (objective.allowance * tally.total)) if tally.total else None
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """One objective, or one of its groups, over its window."""
+
+    objective: Objective
+    tally: Tally
+    excluded: Tally
+    """What maintenance took out of `tally`."""
+    recent: Tally
+    """The pace that the forecast assumes: what was judged in the last `recent_seconds`."""
+    recent_seconds: float
+    window_is_full: bool
+    """Whether counting began before the window did, so that old requests are leaving a rolling one."""
+
+    @property
+    def remaining(self) -> float | None:
+        """The share of the budget that is left; negative once it is overspent."""
+        allowed = self.objective.allowance * self.tally.total
+        return float(1 - self.tally.bad / allowed) if allowed else None
+
+    @property
+    def state(self) -> State:
+        if self.remaining is None:
+            return "no_data"
+        return "met" if self.remaining >= 0 else "missed"
+
+    def seconds_left(self, now: float) -> float | None:
+        """Return when the recent pace would empty the budget: 0 if it is empty, None if it would last."""
+        if self.remaining is None:
+            return None
+        if self.remaining <= 0:
+            return 0.0
+        spare = self._spare(self.tally)
+        spent_per_second = -self._spare(self.recent) / self.recent_seconds
+        if spent_per_second <= 0:
+            return None
+        window = self.objective.window
+        period = window.period(now)
+        if period is None and self.window_is_full:
+            # Requests that leave the window take their unspent allowance with them.
+            spent_per_second += spare / window.seconds
+        seconds = spare / spent_per_second
+        return seconds if seconds <= (period.stop * MINUTE - now if period else window.seconds) else None
+
+    def _spare(self, tally: Tally) -> float:
+        """Return how many more of these requests could have been bad."""
+        return float(self.objective.allowance * tally.total - tally.bad)

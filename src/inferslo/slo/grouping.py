@@ -1,0 +1,28 @@
+"""Adding up columns by key."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inferslo.records import Floats, Ints
+
+
+def sum_by(keys: Ints, *weights: NDArray[np.generic]) -> tuple[Ints, Ints, list[Floats]]:
+    """Return the distinct keys in order, how many rows each has, and each weight's sums."""
+    if not len(keys):
+        return keys, keys, [np.zeros(0) for _ in weights]
+    low = int(keys.min())
+    if int(keys.max()) - low <= 8 * len(keys):
+        # Close keys index an array directly, which saves the sort.
+        slots = keys - low
+        rows = np.bincount(slots)
+        used = np.flatnonzero(rows)
+        return used + low, rows[used], [_sums(slots, weight)[used] for weight in weights]
+    if not weights:
+        distinct, rows = np.unique(keys, return_counts=True)
+        return distinct, rows, []
+    distinct, slots, rows = np.unique(keys, return_inverse=True, return_counts=True)
+    return distinct, rows, [_sums(slots, weight) for weight in weights]
+
+
+def _sums(slots: Ints, weight: NDArray[np.generic]) -> Floats:
+    return np.asarray(np.bincount(slots, weights=weight.astype(np.float64, copy=False)), dtype=np.float64)

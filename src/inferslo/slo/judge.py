@@ -1,0 +1,95 @@
+"""Judges each request against an objective's own thresholds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
+from inferslo.slo.counts import Counts
+from inferslo.slo.grouping import sum_by
+from inferslo.slo.objective import Limit, Objective
+
+ROUNDING_SECONDS = 1e-9
+"""Limits are inclusive, and in floats (1.3 s − 0.3 s) ÷ 20 is a hair over 50 ms."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdicts:
+    """What one objective made of each row of a batch."""
+
+    judged: Mask
+    bad: Mask
+    unmeasured: Mapping[str, Mask]
+    """By measure, the successful requests on which a limit had to be skipped."""
+    group: Ints
+    groups: Sequence[Labels]
+
+    def counts(self, minute: Ints, only: Mask | None = None) -> Counts:
+        """Add up the judged rows, or `only` some of them, by group and minute."""
+        rows = self.judged if only is None else self.judged & only
+        width = max(len(self.groups), 1)
+        keys, total, (bad,) = sum_by(minute[rows] * width + self.group[rows], self.bad[rows])
+        return Counts(self.groups, keys % width, keys // width, bad.astype(np.int64), total)
+
+
+def judge(objective: Objective, batch: Batch) -> Verdicts:
+    matched = _matching(objective, batch)
+    failed = np.isin(np.arange(len(Outcome)), objective.bad_outcomes)[batch.outcome]
+    measured = np.zeros(len(batch), dtype=np.bool_)
+    slow = measured.copy()
+    unmeasured = {}
+    for limit in objective.limits:
+        excess = _excess_seconds(limit, batch)
+        known = ~np.isnan(excess)
+        measured |= known
+        slow |= excess > ROUNDING_SECONDS
+        unmeasured[limit.measure] = matched & batch.ok & ~known
+    # A failure that was already too slow is a user who gave up waiting; a fast one says nothing of speed.
+    slow &= batch.outcome != Outcome.INVALID.value
+    if objective.kind == "latency":
+        judged, bad = (batch.ok & measured) | slow, slow
+    else:
+        bad = failed | slow
+        judged = batch.ok | bad
+    group, groups = batch.combinations(objective.group_by)
+    return Verdicts(judged & matched, bad & matched, unmeasured, group, groups)
+
+
+def _matching(objective: Objective, batch: Batch) -> Mask:
+    matched = np.full(len(batch), batch.synthetic == objective.synthetic)
+    for label, patterns in objective.match:
+        column = batch.label(label)
+        wanted = [any(_fits(value, pattern) for pattern in patterns) for value in column.values]
+        matched &= np.array(wanted, dtype=np.bool_)[column.codes]
+    return matched
+
+
+def _fits(value: str, pattern: str) -> bool:
+    # Not fnmatch: model names such as `sonnet[1m]` must match themselves.
+    if "*" not in pattern:
+        return value == pattern
+    first, *middle, last = pattern.split("*")
+    position = len(first)
+    for part in middle:
+        position = value.find(part, position)
+        if position < 0:
+            return False
+        position += len(part)
+    return value.startswith(first) and len(value) - position >= len(last) and value.endswith(last)
+
+
+def _excess_seconds(limit: Limit, batch: Batch) -> Floats:
+    """Return how far each request is over the limit: NaN where that cannot be known."""
+    seconds = batch.measure(limit.measure)
+    tokenless = ~batch.ok & np.isnan(batch.ttft_seconds) & ~(batch.output_tokens > 0)
+    if limit.measure == "ttft":
+        seconds = np.where(tokenless, batch.latency_seconds, seconds)
+    elif limit.measure == "tpot":
+        seconds = np.where(batch.output_tokens == 1, 0.0, seconds)
+    excess = seconds - limit.seconds
+    if limit.seconds_per_input_token:
+        excess -= limit.seconds_per_input_token * batch.input_tokens
+    if limit.seconds_per_output_token:
+        excess -= limit.seconds_per_output_token * np.where(tokenless, 0.0, batch.output_tokens)
+    return excess
