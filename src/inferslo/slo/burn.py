@@ -1,0 +1,144 @@
+"""When a burn alert starts and how long it holds, from windowed counts and nothing else."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from inferslo.records import Labels, Mask
+from inferslo.slo import policy
+from inferslo.slo.alerts import AlertKey, Condition, Severity, group_text
+from inferslo.slo.objective import Objective, Tier
+from inferslo.slo.recovery import dropped, faded
+from inferslo.slo.timeline import View
+from inferslo.units import DAY, HOUR, MINUTE, format_count, format_window
+
+SEVERITIES: tuple[Severity, ...] = ("page", "ticket")
+"""Each suppresses the next."""
+
+LADDER = (4 * MINUTE, 10 * MINUTE, 20 * MINUTE, 30 * MINUTE, HOUR, 2 * HOUR, 6 * HOUR, DAY, 3 * DAY)
+"""The windows that `auto` consults. Whatever the request rate, one of them is just long enough to judge."""
+
+PATIENCE: dict[Severity, tuple[int, int, int]] = {
+    "page": (2 * HOUR, 6 * HOUR, DAY),
+    "ticket": (DAY, 3 * DAY, 3 * DAY),
+}
+"""How long `auto` waits for a recovery that the traffic is too thin to prove: see `recovery.faded`."""
+
+FRESH_BAD = 3
+"""So many recent bad requests are an incident of their own, not a stray failure after an earlier one."""
+
+
+class Verdict(NamedTuple):
+    """An alert opens where `starts`, and then stays open while `holds`. Starting implies holding."""
+
+    starts: Mask
+    holds: Mask
+
+
+class BurnRule:
+    """One objective's policy."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self._auto = objective.alerts == "auto"
+        thresholds = {tier: policy.threshold(objective, tier) for tier in policy.tiers(objective)}
+        self._tiers = {
+            severity: {tier: share for tier, share in thresholds.items() if tier.severity == severity}
+            for severity in SEVERITIES
+        }
+        named = {window for tier in thresholds for window in (tier.long_seconds, tier.short_seconds)}
+        self.reported_windows = sorted(named | {5 * MINUTE, HOUR})
+        self.windows = sorted({MINUTE, *self.reported_windows, *(LADDER if self._auto else ())})
+        shorts = (tier.short_seconds for tier in self._tiers["page"])
+        self.echo_seconds = (LADDER[0] if self._auto else max(shorts, default=0)) + MINUTE
+        """For how long after an incident its requests can still start a page."""
+
+    def judge(self, view: View, severity: Severity, any_open: bool, catching_up: bool = False) -> Verdict:
+        """Judge every case. Unless an alert is open or starts, `holds` is not worked out."""
+        starts = np.zeros(view.cases, dtype=np.bool_)
+        for tier, threshold in self._tiers[severity].items():
+            fires = self._fires(view, tier, threshold)
+            starts |= fires & (view.ratio[MINUTE] > threshold) if catching_up else fires
+        if not any_open and not starts.any():
+            return Verdict(starts, starts)
+        if self._auto:
+            over, waning = self._recovery(view, severity)
+            return Verdict(starts & ~over & ~waning, ~over)
+        holds = starts.copy()
+        for tier, threshold in self._tiers[severity].items():
+            holds |= self._fires(view, tier, threshold)
+            if self.objective.alerts != "workbook":
+                holds |= (view.total[tier.short_seconds] == 0) & (view.ratio[tier.long_seconds] > threshold)
+        return Verdict(starts, holds)
+
+    def _fires(self, view: View, tier: Tier, threshold: float) -> Mask:
+        long, short = tier.long_seconds, tier.short_seconds
+        fires = (view.ratio[long] > threshold) & (view.bad[long] >= tier.min_bad)
+        if not fires.any():
+            return fires
+        fires &= view.ratio[short] > threshold
+        if self._auto:
+            fires &= view.bad[short] >= min(FRESH_BAD, tier.min_bad // 3)
+            for window in LADDER[: LADDER.index(long)]:
+                fires &= view.ratio[window] > threshold
+        return fires
+
+    def _recovery(self, view: View, severity: Severity) -> tuple[Mask, Mask]:
+        """Return where the incident is over, and where it has waned too far to start an alert."""
+        patience, longer, longest = PATIENCE[severity]
+        lowest, calm_share = self._levels(severity)
+        page_calm_share = self._levels("page")[1]
+        over = faded(view, patience, longer, longest)
+        waning, calm = np.zeros_like(over), np.ones_like(over)
+        for window in LADDER[: LADDER.index(longer) + 1]:
+            calm &= view.ratio[window] <= calm_share
+            drop = dropped(view, LADDER, window, lowest)
+            over |= calm & drop
+            waning |= drop & ((view.ratio[window] <= page_calm_share) | (view.bad[window] < FRESH_BAD))
+        return over | calm & (view.total[longer] >= 2), waning
+
+    def _levels(self, severity: Severity) -> tuple[float, float]:
+        """Return the lowest bad share that starts an alert, and the lower one at which it may end."""
+        lowest = min(self._tiers[severity].values())
+        return lowest, max(lowest / 2, 0.9 * float(self.objective.allowance))
+
+    def condition(self, view: View, case: int, severity: Severity, group: Labels) -> Condition:
+        """Describe an open alert by its quickest tier that is over the threshold, or else the nearest."""
+
+        def nearness(tier: Tier) -> tuple[float, int]:
+            long = tier.long_seconds
+            excess = float(view.ratio[long][case]) / self._tiers[severity][tier]
+            return min(excess, 1) * min(int(view.bad[long][case]) / max(tier.min_bad, 1), 1), -long
+
+        objective = self.objective
+        window = max(self._tiers[severity], key=nearness).long_seconds
+        tally = view.tally(window, case)
+        burn = float(view.ratio[window][case] / float(objective.allowance))
+        rate = f"{burn:.0f}" if burn >= 100 else f"{burn:.1f}".removesuffix(".0")
+        subject = f"{objective.name} ({group_text(group)})" if group else objective.name
+        state = f"is burning its {objective.window} budget {rate} times too fast"
+        if burn < 1.05:
+            state = f"is spending its {objective.window} budget with nothing to spare"
+        if burn < 1:
+            state = "has not yet shown that it has recovered"
+        were = "was" if tally.bad == 1 else "were"
+        fault = {"availability": "failed", "latency": f"{were} slow", "goodput": f"failed or {were} slow"}
+        requests = format_count(tally.total, "probe" if objective.synthetic else "request")
+        return Condition(
+            AlertKey("burn", severity, objective.name, group),
+            f"{subject} {state}: {tally.bad:,} of {requests} {fault[objective.kind]} {in_the_last(window)}",
+            {
+                "bad": str(tally.bad),
+                "total": str(tally.total),
+                "burn_rate": rate,
+                "window": format_window(window),
+            },
+        )
+
+
+def in_the_last(seconds: int) -> str:
+    """Spell a window for a summary: `in the last hour`, `in the last 10 minutes`."""
+    for noun, size in (("day", DAY), ("hour", HOUR), ("minute", MINUTE)):
+        if seconds % size == 0:
+            return f"in the last {noun if seconds == size else format_count(seconds // size, noun)}"
+    return f"in the last {format_window(seconds)}"

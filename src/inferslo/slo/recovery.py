@@ -1,0 +1,36 @@
+"""Evidence that an incident is over. Every test is a function of windowed counts alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from inferslo.records import Mask
+from inferslo.slo.timeline import View
+
+MARGIN = 3.3
+"""Between the square roots of expected and seen bad requests: none where 11 were due, 1 where 19 were."""
+
+
+def dropped(view: View, ladder: Sequence[int], window: int, threshold: float) -> Mask:
+    """Return where `window` holds far fewer bad requests than chance could explain.
+
+    It is compared with `threshold`, and with the time before it in the ladder's next two windows.
+    The square root of a count varies by about a half whatever its size, so one margin suits any traffic.
+    """
+    bad, total = view.bad[window], view.total[window]
+    before = np.full(view.cases, threshold)
+    for longer in [longer for longer in ladder if longer > window][:2]:
+        # Dividing at the window's midpoint approximates drawing its requests without replacement.
+        share = (view.bad[longer] - bad) / np.maximum(view.total[longer] - total / 2, 1)
+        before = np.maximum(before, share)
+    expected = -total * np.log1p(-np.minimum(before, 0.999))
+    return np.asarray(np.sqrt(expected) > np.sqrt(bad) + MARGIN)
+
+
+def faded(view: View, patience: int, longer: int, longest: int) -> Mask:
+    """Return where nothing bad has happened for long enough, in traffic too thin to prove a drop."""
+    over = (view.bad[patience] == 0) & (view.total[patience] >= 5) | (view.bad[longest] == 0)
+    # A silence proves nothing in sparse traffic. After steady traffic, it means that the traffic stopped.
+    for window, around in ((patience, longer), (longer, longest)):
+        over |= (view.total[window] == 0) & (view.total[around] >= 20)
+    return np.asarray(over)

@@ -1,0 +1,134 @@
+"""The alerts that past traffic would have raised, by the rules that the live evaluator uses."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from inferslo.records import Floats, Ints, Mask
+from inferslo.slo.alerts import Alert, AlertKey, Condition, Episodes
+from inferslo.slo.burn import SEVERITIES, BurnRule
+from inferslo.slo.counts import Counts
+from inferslo.slo.health import HealthPolicy
+from inferslo.slo.objective import Objective
+from inferslo.slo.rejects import RejectRule
+from inferslo.slo.silence import SilenceRule
+from inferslo.slo.timeline import moments_after, view_at
+from inferslo.slo.windows import in_maintenance, minute_of
+from inferslo.units import MINUTE
+
+
+def replay(
+    objectives: Sequence[Objective],
+    counts: Mapping[str, Counts],
+    health: HealthPolicy,
+    minute: Ints,
+    requests: Ints,
+    rejected: Ints,
+    end: float,
+) -> list[Alert]:
+    """Evaluate at each whole minute and at `end`. Alerts come in order, worded as when they started.
+
+    `counts` is by objective name. `minute`, `requests` and `rejected` are all real traffic.
+    """
+    alerts: list[Alert] = []
+    judged = {each.name: counts[each.name] for each in objectives if each.name in counts}
+    for objective in objectives:
+        if objective.name in judged:
+            alerts += _burns(BurnRule(objective), judged[objective.name], end)
+
+    if health.rejected_severity:
+        rule = RejectRule(health, health.rejected_severity)
+        moments = moments_after(minute[(rejected > 0) & (minute <= minute_of(end))], rule.windows[-1], end)
+        view = view_at(moments, rule.windows, minute, rejected, requests + rejected)
+        alerts += _episodes(moments, _latch(*rule.judge(view, False)), partial(rule.condition, view))
+
+    seen = np.concatenate(
+        [minute[requests + rejected > 0], *(c.minute[c.total > 0] for c in judged.values())]
+    )
+    if health.no_data_severity and len(seen):
+        started_at = float(seen.min() * MINUTE)
+        silence = SilenceRule(objectives, health.no_data_severity, health.no_data_after_seconds, started_at)
+        alerts += _silences(silence, judged, minute, requests, started_at, end)
+    return sorted(alerts, key=lambda alert: alert.started_at)
+
+
+def _burns(rule: BurnRule, counts: Counts, end: float) -> Iterator[Alert]:
+    maintenance = rule.objective.maintenance
+    counted = np.flatnonzero(counts.minute <= minute_of(end))
+    counted = counted[~in_maintenance(maintenance, counts.minute[counted])]
+    counted = counted[np.argsort(counts.group[counted])]
+    edges = np.searchsorted(counts.group[counted], np.arange(1, len(counts.groups)))
+    for group, rows in zip(counts.groups, np.split(counted, edges), strict=False):
+        minute, bad = counts.minute[rows], counts.bad[rows]
+        moments = moments_after(minute[bad > 0], rule.windows[-1], end)
+        view = view_at(moments, rule.windows, minute, bad, counts.total[rows])
+        may_start = ~in_maintenance(maintenance, (moments // MINUTE).astype(np.int64))
+        free = np.ones(len(moments), dtype=np.bool_)
+        for severity in SEVERITIES:
+            starts, holds = rule.judge(view, severity, False)
+            is_open = _latch(starts & may_start & free, holds & free)
+            yield from _episodes(
+                moments, is_open, partial(rule.condition, view, severity=severity, group=group)
+            )
+            free &= ~is_open
+
+
+def _latch(starts: Mask, holds: Mask) -> Mask:
+    """Return where an alert has started and has held ever since."""
+    step = np.arange(1, len(starts) + 1)
+    return np.asarray(np.maximum.accumulate(step * starts) > np.maximum.accumulate(step * ~holds))
+
+
+def _episodes(moments: Floats, is_open: Mask, describe: Callable[[int], Condition]) -> Iterator[Alert]:
+    for first, stop in np.flatnonzero(np.diff(is_open, prepend=False, append=False)).reshape(-1, 2).tolist():
+        condition = describe(first)
+        ended_at = float(moments[stop]) if stop < len(moments) else None
+        yield Alert(condition.key, float(moments[first]), ended_at, condition.summary, condition.details)
+
+
+def _silences(
+    rule: SilenceRule,
+    judged: Mapping[str, Counts],
+    minute: Ints,
+    requests: Ints,
+    started_at: float,
+    end: float,
+) -> list[Alert]:
+    """Step the live rule, but only through the moments at which something has been quiet for a while."""
+    nothing = np.zeros(0, dtype=np.int64)
+    feeds = [(rule.service, *_by_minute(minute, requests, end))]
+    for name, pulse in rule.judged.items():
+        rows = (judged[name].minute, judged[name].total) if name in judged else (nothing, nothing)
+        feeds.append((pulse, *_by_minute(*rows, end)))
+    first = minute_of(started_at)
+    heard = np.concatenate([[first], *(minutes for _, minutes, _ in feeds)])
+    moments = moments_after(heard, rule.service.longest_wait_seconds, end)
+    stops = (moments // MINUTE).astype(np.int64)
+    stops[-1] += 1
+    cuts = [np.searchsorted(minutes, stops) for _, minutes, _ in feeds]
+    quiet = np.zeros(len(moments), dtype=np.bool_)
+    for (pulse, minutes, _), cut in zip(feeds, cuts, strict=True):
+        quiet |= moments - np.append(first, minutes + 1)[cut] * MINUTE >= pulse.least_wait_seconds
+    # An alert ends at the moment after the quiet does.
+    quiet[1:] |= quiet[:-1].copy()
+
+    episodes, fed = Episodes(), [0] * len(feeds)
+    alerts: dict[tuple[AlertKey, float], Alert] = {}
+    for step in np.flatnonzero(quiet).tolist():
+        now = float(moments[step])
+        for index, (pulse, minutes, counts) in enumerate(feeds):
+            if (cut := int(cuts[index][step])) > fed[index]:
+                pulse.add(minutes[fed[index] : cut], counts[fed[index] : cut], now)
+                fed[index] = cut
+        for change in episodes.update(rule.conditions(now, episodes.open), now):
+            episode = (change.key, change.started_at)
+            alerts[episode] = replace(alerts.get(episode, change), ended_at=change.ended_at)
+    return list(alerts.values())
+
+
+def _by_minute(minute: Ints, count: Ints, end: float) -> tuple[Ints, Ints]:
+    keep = (count > 0) & (minute <= minute_of(end))
+    minutes, row = np.unique(minute[keep], return_inverse=True)
+    return minutes, np.bincount(row, count[keep], len(minutes)).astype(np.int64)

@@ -1,0 +1,111 @@
+"""The live evaluator: counts go in as they are read, and what is wrong now comes out."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from inferslo.records import Ints, Labels
+from inferslo.slo.alerts import AlertKey, Condition
+from inferslo.slo.burn import SEVERITIES, BurnRule
+from inferslo.slo.counts import Counts, Tally
+from inferslo.slo.health import HealthPolicy
+from inferslo.slo.objective import Objective
+from inferslo.slo.rejects import RejectRule
+from inferslo.slo.silence import MEMORY_SECONDS, SilenceRule
+from inferslo.slo.timeline import Timeline
+from inferslo.slo.windows import in_maintenance, minute_of
+from inferslo.units import MINUTE
+
+_LATE_SECONDS = 5 * MINUTE
+
+
+class Watch:
+    """Rows may come in any order, and the clock may step either way: only `now` places the windows."""
+
+    def __init__(self, objectives: Sequence[Objective], health: HealthPolicy, started_at: float) -> None:
+        self._burns = {objective.name: _BurnWatch(objective, started_at) for objective in objectives}
+        self._silence = health.no_data_severity and SilenceRule(
+            objectives, health.no_data_severity, health.no_data_after_seconds, started_at
+        )
+        self._rejects = health.rejected_severity and RejectRule(health, health.rejected_severity)
+        self._lines = Timeline(self._rejects.windows if self._rejects else [MINUTE])
+        timelines = [self._lines, *(burn.timeline for burn in self._burns.values())]
+        self.history_seconds = max(MEMORY_SECONDS, *(each.windows[-1] for each in timelines)) + MINUTE
+        """How much history to add at start-up."""
+
+    def add(self, objective_name: str, counts: Counts, now: float) -> None:
+        """Count requests that the objective judged, whether old or new."""
+        self._burns[objective_name].add(counts, now)
+        if self._silence:
+            self._silence.judged[objective_name].add(counts.minute, counts.total, now)
+
+    def add_lines(self, minute: Ints, requests: Ints, rejected: Ints, now: float) -> None:
+        """Count all real requests, judged or not, and rejected lines. Probes do not belong here."""
+        self._lines.add(np.zeros_like(minute), minute, rejected, requests + rejected, now)
+        if self._silence:
+            self._silence.service.add(minute, requests, now)
+
+    def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
+        """Return what is wrong now. It takes less to keep one of `open_keys` than to start it."""
+        found = [each for burn in self._burns.values() for each in burn.conditions(now, open_keys)]
+        if self._silence:
+            found += self._silence.conditions(now, open_keys)
+        if self._rejects:
+            view, is_open = self._lines.view(now), self._rejects.key in open_keys
+            verdict = self._rejects.judge(view, is_open)
+            if (verdict.holds if is_open else verdict.starts)[0]:
+                found.append(self._rejects.condition(view, 0))
+        return found
+
+    def tallies(self, objective_name: str, now: float) -> dict[Labels, dict[int, Tally]]:
+        """Return each group's counts by window in seconds: the tiers' windows, 5 minutes and an hour."""
+        burn = self._burns[objective_name]
+        view = burn.timeline.view(now, len(burn.groups))
+        return {
+            group: {window: view.tally(window, case) for window in burn.rule.reported_windows}
+            for group, case in burn.groups.items()
+        }
+
+
+class _BurnWatch:
+    """One objective's recent counts."""
+
+    def __init__(self, objective: Objective, started_at: float) -> None:
+        self.rule = BurnRule(objective)
+        self.timeline = Timeline(self.rule.windows)
+        self.groups: dict[Labels, int] = {} if objective.group_by else {(): 0}
+        self._objective = objective
+        self._started_at = started_at
+        self._caught_up_at = -math.inf
+
+    def add(self, counts: Counts, now: float) -> None:
+        cases = np.array([self.groups.setdefault(each, len(self.groups)) for each in counts.groups], np.int64)
+        rows = np.flatnonzero(np.abs(counts.minute - minute_of(now)) <= self.rule.windows[-1] // MINUTE + 1)
+        rows = rows[~in_maintenance(self._objective.maintenance, counts.minute[rows])]
+        minute, bad = counts.minute[rows], counts.bad[rows]
+        self.timeline.add(cases[counts.group[rows]], minute, bad, counts.total[rows], now)
+        if bad[minute < minute_of(max(now - _LATE_SECONDS, min(self._started_at, now)))].any():
+            self._caught_up_at = now
+
+    def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
+        view = self.timeline.view(now, len(self.groups))
+        mine = [key for key in open_keys if key.kind == "burn" and key.objective == self._objective.name]
+        catching_up = abs(now - self._caught_up_at) < self.rule.echo_seconds
+        found, suppressed = [], np.zeros(view.cases, dtype=np.bool_)
+        for severity in SEVERITIES:
+            was_open = [
+                self.groups[k.group] for k in mine if k.severity == severity and k.group in self.groups
+            ]
+            verdict = self.rule.judge(view, severity, bool(was_open), catching_up and severity == "page")
+            if not was_open and not verdict.starts.any():
+                continue
+            is_open = verdict.starts & ~in_maintenance(
+                self._objective.maintenance, np.array([minute_of(now)])
+            )
+            is_open[was_open] = verdict.holds[was_open]
+            groups = list(self.groups)
+            for case in np.flatnonzero(is_open & ~suppressed).tolist():
+                found.append(self.rule.condition(view, case, severity, groups[case]))
+            suppressed |= is_open
+        return found
