@@ -94,7 +94,10 @@ class BurnRule:
             calm &= view.ratio[window] <= calm_share
             drop = dropped(view, LADDER, window, lowest)
             over |= calm & drop
-            waning |= drop & ((view.ratio[window] <= page_calm_share) | (view.bad[window] < FRESH_BAD))
+            waning |= drop & (view.bad[window] < FRESH_BAD)
+            if severity == "ticket" and window < patience:
+                # A ticket's threshold is so low that everyday failures after an outage could pass it.
+                waning |= drop & (view.ratio[window] <= page_calm_share)
         return over | calm & (view.total[longer] >= 2), waning
 
     def _levels(self, severity: Severity) -> tuple[float, float]:

@@ -30,13 +30,14 @@ _AUTO: tuple[tuple[Severity, int, int, float, float, float], ...] = (
 )
 
 _CHANCE_ALERTS_PER_MONTH = 0.01
+_LEAST_BAD = 3
+_SLOW_AT_A_COLD_START = 2
 
 
 def tiers(objective: Objective) -> tuple[Tier, ...]:
     """Return the objective's tiers. Under `auto`, the checks in `burn` apply on top of them."""
     if objective.alerts == "auto":
-        # The first few requests after a cold start are often slow, and that is no incident.
-        return _auto(float(objective.allowance), objective.window.seconds, 4 if objective.limits else 3)
+        return _auto(float(objective.allowance), objective.window.seconds, bool(objective.limits))
     if objective.alerts == "workbook":
         return _workbook(objective.window.seconds)
     return () if objective.alerts == "off" else objective.alerts
@@ -81,7 +82,7 @@ def _workbook(period: int) -> tuple[Tier, ...]:
 
 
 @cache
-def _auto(allowance: float, period: int, least_bad: int) -> tuple[Tier, ...]:
+def _auto(allowance: float, period: int, judges_speed: bool) -> tuple[Tier, ...]:
     found = []
     for severity, long, short, share, least, ceiling in _AUTO:
         burn = min(share * period / long, 1 + ceiling * (1 - allowance) / allowance)
@@ -89,11 +90,13 @@ def _auto(allowance: float, period: int, least_bad: int) -> tuple[Tier, ...]:
         burn = math.floor(burn * 100 + 1e-6) / 100
         # A ticket is due as soon as the whole allowance is being spent, so its healthy service spends half.
         healthy = allowance if severity == "page" else allowance / 2
-        min_bad = least_bad
+        min_bad = _LEAST_BAD
         while min_bad < 1000 and _chance_alerts(min_bad, burn * allowance, healthy, long) > (
             _CHANCE_ALERTS_PER_MONTH
         ):
             min_bad += 1
+        if judges_speed and (share == math.inf or min_bad == _LEAST_BAD):
+            min_bad += _SLOW_AT_A_COLD_START
         found.append(Tier(severity, long, short, burn, min_bad))
     return tuple(found)
 
