@@ -1,10 +1,59 @@
 """The `sources:` and `push:` sections: where requests come from, and how to read them."""
 
+import re
+from typing import Literal
+
 from pydantic import Field, ValidationInfo, field_validator
 
-from inferslo.config.base import OutcomeWord, Section, TimeZone, resolve_path
+from inferslo.config.base import OutcomeWord, Section, TimeZone, resolve_path, suggest
+from inferslo.records import FLAGS, LABELS
 
 STDIN = "-"
+
+DURATIONS = ("latency", "ttft", "queue_wait")
+TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens")
+FIELDS = (
+    *("ts", "start_ts", "status", "error", "cost_usd", "request_id", "traceparent"),
+    *DURATIONS,
+    *TOKENS,
+    *LABELS,
+    *FLAGS,
+)
+PER_SECOND = {
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), 1.0),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 1e3),
+    **dict.fromkeys(("us", "micros", "microseconds"), 1e6),
+    **dict.fromkeys(("ns", "nanos", "nanoseconds"), 1e9),
+}
+"""The suffixes of a duration's name, and how many of that unit make a second."""
+
+_SHORT_FORMS = {
+    **dict.fromkeys(("timestamp", "time", "end_ts", "end_time"), "ts"),
+    **dict.fromkeys(("start", "start_time"), "start_ts"),
+    **dict.fromkeys(("outcome", "status_code"), "status"),
+    **dict.fromkeys(("queue", "queue_time"), "queue_wait"),
+    "duration": "latency",
+    "prompt_tokens": "input_tokens",
+    "completion_tokens": "output_tokens",
+    "cached_tokens": "cached_input_tokens",
+    "cost": "cost_usd",
+}
+
+
+def split_field(name: str) -> tuple[str, float | None]:
+    """Return which of FIELDS a key of `fields:` means, and its unit as a value of PER_SECOND."""
+    word = name.strip().lower().replace("-", "_")
+    if (field := _SHORT_FORMS.get(word, word)) in FIELDS:
+        return field, None
+    stem, _, unit = word.rpartition("_")
+    if (field := _SHORT_FORMS.get(stem, stem)) in DURATIONS and unit in PER_SECOND:
+        return field, PER_SECOND[unit]
+    choices = [f"{duration}_{unit}" for duration in DURATIONS for unit in ("ms", "s")]
+    choices += [field for field in FIELDS if field not in DURATIONS]
+    raise ValueError(
+        f"{name} is not a field of the request line (the log's own name goes on the right); "
+        + suggest(word, choices)
+    )
 
 
 class Reading(Section):
@@ -12,11 +61,52 @@ class Reading(Section):
 
     format: str | None = None
     """Detected unless given."""
+    pattern: str | None = None
+    """A regular expression whose named groups are the fields."""
     fields: dict[str, str] = Field(default_factory=dict)
     """Our field name, with its unit, and the log's own name for it."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """Values for requests whose line lacks them."""
     statuses: dict[str, OutcomeWord] = Field(default_factory=dict)
     timezone: TimeZone | None = None
     """The zone of times that carry none."""
+    date_order: Literal["day_first", "month_first"] | None = None
+    """How to read 01/02/2026."""
+    decimal_mark: Literal["point", "comma"] | None = None
+    """How to read 1,234 and 1.234."""
+
+    @field_validator("fields")
+    @classmethod
+    def _known_fields(cls, fields: dict[str, str]) -> dict[str, str]:
+        seen: dict[str, str] = {}
+        for name, key in fields.items():
+            if not key.strip():
+                raise ValueError(f"{name} is mapped to nothing; give the log's own name for it")
+            if (first := seen.setdefault(split_field(name)[0], name)) != name:
+                raise ValueError(f"{first} and {name} are the same field; keep one")
+        return fields
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _known_labels(cls, labels: object) -> object:
+        if not isinstance(labels, dict):
+            return labels
+        for name, value in labels.items():
+            if name not in LABELS + FLAGS:
+                raise ValueError(f"{name} is not a label; {suggest(str(name), LABELS + FLAGS)}")
+            if name in FLAGS and str(value).lower() not in ("true", "false"):
+                raise ValueError(f"{name} must be true or false")
+        return {name: str(value).lower() if name in FLAGS else value for name, value in labels.items()}
+
+    @field_validator("pattern")
+    @classmethod
+    def _usable_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            if pattern is None or re.compile(pattern).groupindex:
+                return pattern
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+        raise ValueError(r"has no named groups; name each field, as in (?P<latency_ms>[\d.]+)")
 
 
 class Source(Reading):

@@ -1,0 +1,1 @@
+"""Turning the raw values that a format found into the columns of a Batch."""

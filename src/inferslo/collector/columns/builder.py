@@ -1,0 +1,144 @@
+"""Raw columns to a Batch, with a rejection or a notice for whatever is wrong in them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from inferslo.collector.columns.names import PREFIX_TIME, names_for, squash
+from inferslo.collector.columns.numbers import BLANKS
+from inferslo.collector.columns.outcomes import Outcomes
+from inferslo.collector.columns.records import gather
+from inferslo.collector.columns.table import Table
+from inferslo.collector.columns.texts import LazyTexts, to_request_id, to_traceparent
+from inferslo.collector.contract import Decoded
+from inferslo.collector.findings import notify, plain_keys, reject
+from inferslo.collector.framing.lines import Places
+from inferslo.config.limits import Limits
+from inferslo.config.sources import DURATIONS, TOKENS, Reading
+from inferslo.records import FLAGS, LABELS, Batch, LabelColumn, Mask
+
+_EVIDENCE = (*DURATIONS, *TOKENS, "status")
+_CHATTER = frozenset(("msg", "message", "level", "levelname", "lvl", "severity", "loglevel", "event"))
+_FIX = "map the log's own names with --field, as in --field latency_ms=NAME, or under `fields:` on the source"
+_MOST_KEYS = 200
+_PATIENCE = 100
+"""How many application log lines may come before we say that none was a request."""
+
+
+class Builder:
+    """One for each stream. A row's result never depends on the other rows."""
+
+    def __init__(self, reading: Reading, limits: Limits) -> None:
+        self.reading, self.limits = reading, limits
+        self.names = names_for(tuple(reading.fields.items()))
+        self.outcomes = Outcomes(reading.statuses)
+        self.used: dict[str, list[str]] = {}
+        """Each field that has been found, and the keys that it came from."""
+        self.other_keys: set[str] = set()
+        self._requests = self._chatter = 0
+
+    @property
+    def unused_keys(self) -> list[str]:
+        return sorted(plain_keys(self.other_keys))
+
+    def is_request(self, record: dict[str, Any]) -> bool:
+        """Say whether a record has a duration, a status or a token count."""
+        columns = gather([record], self.names, set())
+        origins = self.names.resolve(
+            [key for key, (value,) in columns.items() if value not in (None, *BLANKS)]
+        )
+        return any(field in origins for field in _EVIDENCE)
+
+    def add_records(self, records: Sequence[dict[str, Any]], places: Places, out: Decoded) -> None:
+        """Add requests that are dictionaries, nested or not."""
+        self.add(gather(records, self.names, self.other_keys), places, out, records.__getitem__)
+
+    def add(
+        self,
+        columns: Mapping[str, Sequence[Any]],
+        places: Places,
+        out: Decoded,
+        keys_of: Callable[[int], Iterable[str]] | None = None,
+    ) -> None:
+        """Add requests that are columns of raw values: text, numbers, booleans or None.
+
+        A column's name is the request line's (`latency_ms`, `status`, `start_ts`), another usual one,
+        or one that the source maps. `keys_of` gives a row's keys, for rows that are not requests.
+        """
+        if not len(places.numbers):
+            return
+        origins = self.names.resolve(columns)
+        table = Table(columns, origins, len(places.numbers), self.reading)
+        numbers: dict[str, Any] = {f"{field}_seconds": table.number(field) for field in DURATIONS}
+        numbers |= {field: table.number(field) for field in (*TOKENS, "cost_usd")}
+        numbers["ts"] = table.time(numbers["latency_seconds"], places.times)
+        numbers["outcome"] = table.outcome(self.outcomes)
+        labels = {
+            name: found for name in LABELS + FLAGS if (found := table.label(name, self.limits.label_length))
+        }
+        keep = self._sift(table, places, out, keys_of or (lambda _: columns))
+        for field, found_in in origins.items():
+            keys = self.used.setdefault(field, [])
+            keys += [key for key in map(str, found_in) if key not in keys and len(keys) < _MOST_KEYS]
+        rows = np.flatnonzero(keep)
+        if not len(rows):
+            return
+        if len(rows) < len(keep):
+            numbers = {name: column[rows] for name, column in numbers.items()}
+            labels = {name: LabelColumn(column.codes[rows], column.values) for name, column in labels.items()}
+        ids, parents = table.raw("request_id"), table.raw("traceparent")
+        self._requests += len(rows)
+        out.batches.append(
+            Batch(
+                labels=labels,
+                request_ids=LazyTexts(ids, rows, to_request_id) if ids else None,
+                traceparents=LazyTexts(parents, rows, to_traceparent) if parents else None,
+                **numbers,
+            )
+        )
+
+    def conclude(self, out: Decoded) -> None:
+        """The input has ended: say what was never found."""
+        if not self._requests and 0 < self._chatter < _PATIENCE:
+            self._report_no_requests(out)
+        for field, (key, _) in self.names.mapped.items():
+            if self._requests and field not in self.used:
+                message = (
+                    f"{field} is mapped to {key}, which no line had{self._naming(self.unused_keys, 'unused')}"
+                )
+                notify(out, "missing_key", message)
+
+    def _sift(
+        self, table: Table, places: Places, out: Decoded, keys_of: Callable[[int], Iterable[str]]
+    ) -> Mask:
+        """Report the table's faults, and return the rows that count."""
+        keep = table.is_request
+        for row in np.flatnonzero(~keep).tolist():
+            keys = list(keys_of(row))
+            if _CHATTER.isdisjoint(keys) and _CHATTER.isdisjoint(map(squash, keys)):
+                message = (
+                    f"the line has no duration, status or token count{self._naming(keys, 'its')}; {_FIX}"
+                )
+                reject(out, places.numbers[row], "not_a_request", message)
+                continue
+            out.ignored += 1
+            self._chatter += 1
+            if self._chatter == _PATIENCE and not self._requests and not keep.any():
+                self._report_no_requests(out)
+        for fault in table.rejections:
+            for row in np.flatnonzero(fault.rows & keep).tolist():
+                reject(out, places.numbers[row], fault.word, fault.message)
+            keep = keep & ~fault.rows
+        for fault in table.notices:
+            notify(out, fault.word, fault.message, int(np.count_nonzero(fault.rows & keep)))
+        return keep
+
+    def _report_no_requests(self, out: Decoded) -> None:
+        keys = self._naming(self.unused_keys, "unused")
+        notify(out, "no_requests", f"no line so far has a duration, a status or a token count{keys}; {_FIX}")
+
+    @staticmethod
+    def _naming(keys: Iterable[str], whose: str) -> str:
+        shown = sorted(plain_keys(key for key in keys if key != PREFIX_TIME))
+        return f" ({whose} keys: {', '.join(shown[:20])}{', …' * (len(shown) > 20)})" if shown else ""

@@ -1,0 +1,164 @@
+"""Which of a log's keys means which field."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from inferslo.config.sources import DURATIONS, PER_SECOND, split_field
+from inferslo.records import LABELS
+
+PREFIX_TIME = "(line prefix)"
+"""The key under which a format puts the time that a logger wrote before the record."""
+
+# Earlier names win. Case and punctuation do not matter, but a dot says that the name may be nested.
+_NAMES = {
+    "ts": "ts end_ts end_time ended_at finished_at completed_at timestamp time datetime date_time "
+    "timestamp_utc time_utc ts_ms ts_us ts_ns ts_s timestamp_ms timestamp_us timestamp_ns timestamp_s "
+    "time_unix_nano asctime date line_prefix",
+    "start_ts": "start_ts start_time started_at arrival_time received_at",
+    "latency": "latency latency.total total_latency e2e_latency end_to_end_latency request_latency duration "
+    "request_duration total_duration total_time response_time request_time elapsed elapsed_time took",
+    "ttft": "ttft time_to_first_token first_token_latency",
+    "queue_wait": "queue_wait queue_wait_time queue_time queue_duration queue time_in_queue",
+    "input_tokens": "input_tokens prompt_tokens context_tokens tokens.input tokens.in tokens.prompt "
+    "input_toks input_token_count prompt_token_count num_input_tokens num_prompt_tokens "
+    "number_input_tokens",
+    "output_tokens": "output_tokens completion_tokens generated_tokens tokens.output tokens.out "
+    "tokens.completion output_toks output_token_count completion_token_count num_output_tokens "
+    "num_generated_tokens number_output_tokens",
+    "cached_input_tokens": "cached_input_tokens cached_tokens cached_prompt_tokens tokens.cached "
+    "prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens",
+    "cost_usd": "cost.usd response_cost",
+    "status": "status outcome status.code http_status http_status_code response_code response_status success",
+    "error": "error.code error error.type error.message error_msg err exception",
+    "route": "route http_route endpoint path url.path request_path uri request_uri url",
+    "model": "model model.name model.id",
+    "provider": "provider provider.name gen_ai.system",
+    "tenant": "tenant tenant.id",
+    "priority": "priority",
+    "stream": "stream streaming is_stream is_streaming",
+    "cold_start": "cold_start",
+    "degraded": "degraded",
+    "request_id": "request.id req_id x_request_id",
+    "traceparent": "traceparent",
+}
+# Any other object may describe something else: `cache.status` is not the request's.
+_CONTAINER_NAMES = (
+    "usage tokens tokenusage timing timings latency metrics stats request req response res resp result http "
+    "httprequest llm genai inference attributes fields data payload jsonpayload record extra context "
+    "labels meta metadata details event"
+)
+_CONTAINERS = frozenset(_CONTAINER_NAMES.split())
+_DEEPEST = 5
+_LONGEST_KEY = 200
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+def squash(key: str) -> str:
+    """Return what is left of a name without case and punctuation: `Latency (µs)` is `latencyus`."""
+    return _PUNCTUATION.sub("", key.casefold().replace("μ", "u").replace("$", "usd"))
+
+
+def _spellings() -> Iterator[tuple[str, str, float | None]]:
+    for field, names in _NAMES.items():
+        if field in DURATIONS:
+            for name in names.split():
+                yield from ((f"{name}.{unit}", field, per_second) for unit, per_second in PER_SECOND.items())
+        yield from ((name, field, None) for name in names.split())
+
+
+_ALIASES = {squash(name): (rank, field, unit) for rank, (name, field, unit) in enumerate(_spellings())}
+_PARENTS = _CONTAINERS | {squash(name.rpartition(".")[0]) for name, _, _ in _spellings() if "." in name}
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a field's values are."""
+
+    key: str
+    per_second: float | None = None
+    minus: str | None = None
+    """Another key, whose instant is subtracted."""
+
+    def __str__(self) -> str:
+        return self.key if self.minus is None else f"{self.key}-{self.minus}"
+
+
+class Names:
+    """The usual names, with a source's `fields:` in place of those for the fields that it maps."""
+
+    def __init__(self, fields: Iterable[tuple[str, str]]) -> None:
+        self.mapped = {split_field(name)[0]: (key.strip(), split_field(name)[1]) for name, key in fields}
+        self._differences = {
+            field: [(key[: sign.start()], key[sign.end() :]) for sign in re.finditer(r"\s*-\s*", key)]
+            for field, (key, _) in self.mapped.items()
+            if field in DURATIONS
+        }
+        keys = [key for key, _ in self.mapped.values()]
+        keys += [key for pairs in self._differences.values() for pair in pairs for key in pair]
+        self._keys = set(map(_fold, keys))
+        self._parents = {_fold(key[: dot.start()]) for key in keys for dot in re.finditer(r"\.", key)}
+        self._taken = {_fold(key) for field, (key, _) in self.mapped.items() if field not in LABELS}
+
+    def wants(self, key: str) -> bool:
+        """Say whether this key, a dotted path if it is nested, may hold a field."""
+        return len(key) <= _LONGEST_KEY and (_alias(key) is not None or _fold(key) in self._keys)
+
+    def enters(self, key: str) -> bool:
+        """Say whether an object under this key may hold a field."""
+        return len(key) <= _LONGEST_KEY and (_is_parent(key) or _fold(key) in self._parents)
+
+    def resolve(self, keys: Collection[str]) -> dict[str, list[Origin]]:
+        """Return each field's origins among these keys, best first, in an order that no other key affects."""
+        origins: dict[str, list[Origin]] = {}
+        usual = [(alias, key) for key in keys if len(key) <= _LONGEST_KEY and (alias := _alias(key))]
+        for (_, _, field, unit), key in sorted(usual, key=lambda found: (found[0][:2], found[1])):
+            if field not in self.mapped and _fold(key) not in self._taken:
+                origins.setdefault(field, []).append(Origin(key, unit))
+        for field, (wanted, unit) in self.mapped.items():
+            found = [Origin(key, unit or _unit_in_name(key)) for key in _matches(wanted, keys)]
+            for end, start in self._differences.get(field, ()):
+                found += [Origin(a, unit, b) for a in _matches(end, keys) for b in _matches(start, keys)]
+            if found:
+                origins[field] = found
+        return origins
+
+
+@lru_cache(maxsize=64)
+def names_for(fields: tuple[tuple[str, str], ...]) -> Names:
+    return Names(fields)
+
+
+def _fold(key: str) -> str:
+    return squash(key) or key
+
+
+def _matches(wanted: str, keys: Collection[str]) -> list[str]:
+    folded = _fold(wanted)
+    return sorted((key for key in keys if _fold(key) == folded), key=lambda key: (key != wanted, key))
+
+
+def _unit_in_name(key: str) -> float | None:
+    return PER_SECOND.get(_PUNCTUATION.sub(" ", key).strip().rpartition(" ")[2].lower())
+
+
+def _tails(key: str) -> Iterator[str]:
+    """Yield the path, then what remains as each leading container is taken off."""
+    parts = [squash(part) for part in key.split(".")]
+    for depth, part in enumerate(parts if len(parts) <= _DEEPEST else ()):
+        yield "".join(parts[depth:])
+        if part not in _CONTAINERS:
+            return
+
+
+@lru_cache(maxsize=4096)
+def _alias(key: str) -> tuple[int, int, str, float | None] | None:
+    return next(
+        ((depth, *_ALIASES[tail]) for depth, tail in enumerate(_tails(key)) if tail in _ALIASES), None
+    )
+
+
+@lru_cache(maxsize=4096)
+def _is_parent(key: str) -> bool:
+    return any(tail in _PARENTS for tail in _tails(key))

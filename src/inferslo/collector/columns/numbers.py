@@ -1,0 +1,141 @@
+"""Numbers and durations, from JSON values or from text as people write it.
+
+Every converter returns NaN where there is no value, and one of the markers below where there is one
+that cannot be used. The markers are negative, so whoever drops negative values drops them too.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from inferslo.config.sources import PER_SECOND
+from inferslo.records import Floats
+from inferslo.units import parse_duration
+
+UNUSABLE = -math.inf
+AMBIGUOUS = -1.5e308
+NO_UNIT = -1.6e308
+
+BLANKS = (
+    "",
+    "-",
+    "null",
+    "NULL",
+    "Null",
+    "None",
+    "none",
+    "nil",
+    "<nil>",
+    "N/A",
+    "n/a",
+    "NA",
+    "#N/A",
+    "undefined",
+)
+"""How logs spell a missing value."""
+
+_NUMERIC = {int, float, type(None)}
+_MISSING: dict[Any, Any] = dict.fromkeys((None, *BLANKS))
+_WITH_UNIT = re.compile(r"([\d.,' \u00a0\u202f]++)([a-z]++)")
+_GROUPING = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
+_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_WITH_POINT = re.compile(r"(?:\d{1,3}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[eE][+-]?\d+)?")
+_SWAP_MARKS = str.maketrans(".,", ",.")
+
+
+def to_numbers(values: Sequence[Any], decimal_mark: str | None = None, *, whole: bool = False) -> Floats:
+    """Read amounts or, if `whole`, counts."""
+    numbers = plain_numbers(values, points=not whole and decimal_mark != "comma")
+    if numbers is None:
+        numbers = _each(values, lambda value: to_number(value, decimal_mark, whole=whole))
+    return numbers
+
+
+def to_seconds(values: Sequence[Any], per_second: float | None, decimal_mark: str | None = None) -> Floats:
+    """Read durations. `per_second` is the unit of those that carry none, such as 1000 for ms."""
+    numbers = plain_numbers(values, points=decimal_mark != "comma")
+    if numbers is None:
+        return _each(values, lambda value: _duration(value, per_second, decimal_mark))
+    return numbers / per_second if per_second else np.where(numbers > 0, NO_UNIT, numbers)
+
+
+def to_number(value: Any, decimal_mark: str | None = None, *, whole: bool = False) -> float:
+    if type(value) is str:
+        text = value.strip()
+        if text in _MISSING:
+            return math.nan
+        number = _from_text(text, decimal_mark, whole) if len(text) < 100 else UNUSABLE
+        return number if number == number else UNUSABLE
+    if type(value) is int or isinstance(value, float):
+        return UNUSABLE if abs(value) > 1e300 else float(value)
+    return math.nan if value is None or type(value) is dict else UNUSABLE
+
+
+def _each(values: Sequence[Any], convert: Callable[[Any], float]) -> Floats:
+    return np.fromiter(map(convert, values), dtype=np.float64, count=len(values))
+
+
+def plain_numbers(values: Sequence[Any], *, points: bool = True) -> Floats | None:
+    """Convert at C speed if that gives what `to_number` would. `points` says that a point is decimal."""
+    try:
+        if len(values) and type(values[0]) is str and values[0] not in _MISSING:
+            float(values[0])
+        kinds = set(map(type, values))
+        if kinds <= _NUMERIC:
+            numbers = np.fromiter(values, dtype=np.float64, count=len(values))
+        elif kinds - _NUMERIC == {str}:
+            values = list(map(_MISSING.get, values, values))
+            if not points and "." in "".join([value for value in values if type(value) is str]):
+                return None
+            numbers = np.fromiter(values, dtype=np.float64, count=len(values))
+            if (unknown := np.count_nonzero(np.isnan(numbers))) and unknown != values.count(None):
+                return None
+        else:
+            return None
+    except (ValueError, OverflowError):
+        return None
+    numbers[np.abs(numbers) > 1e300] = UNUSABLE
+    return numbers
+
+
+def _from_text(text: str, decimal_mark: str | None, whole: bool) -> float:
+    if "," not in text and ("." not in text or not (whole or decimal_mark == "comma")):
+        try:
+            number = float(text)
+        except ValueError:
+            pass
+        else:
+            return UNUSABLE if abs(number) > 1e300 else number
+    text = _GROUPING.sub("", text.strip("$ \u00a0").removeprefix("+"))
+    if _EITHER.fullmatch(text):
+        if decimal_mark:
+            text = text.translate(_SWAP_MARKS) if decimal_mark == "comma" else text
+        elif whole and not text.endswith(".000"):
+            text = text.replace(".", ",")
+        elif "," in text:
+            return AMBIGUOUS
+    elif not _WITH_POINT.fullmatch(text) or text.startswith("0,"):
+        text = text.translate(_SWAP_MARKS)
+    try:
+        return float(text.replace(",", "")) if _WITH_POINT.fullmatch(text) else UNUSABLE
+    except ValueError:
+        return UNUSABLE
+
+
+def _duration(value: Any, per_second: float | None, decimal_mark: str | None) -> float:
+    if type(value) is str and value[-1:].isalpha() and value not in _MISSING and len(value) < 100:
+        text = value.strip().lower().replace("µ", "u").replace("μ", "u")
+        if (parts := _WITH_UNIT.fullmatch(text)) and parts[2] in PER_SECOND:
+            value, per_second = parts[1], PER_SECOND[parts[2]]
+        else:
+            try:
+                return parse_duration(text)
+            except ValueError:
+                return to_number(value)
+    number = to_number(value, decimal_mark)
+    if not number > 0:
+        return number
+    return number / per_second if per_second else NO_UNIT

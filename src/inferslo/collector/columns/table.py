@@ -1,0 +1,199 @@
+"""One block's raw columns, read field by field."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inferslo.collector.columns.names import Origin
+from inferslo.collector.columns.numbers import AMBIGUOUS, BLANKS, NO_UNIT, UNUSABLE, to_numbers, to_seconds
+from inferslo.collector.columns.outcomes import Outcomes, spell_error, unknown_status_message
+from inferslo.collector.columns.texts import encode, to_flag, to_label, to_route
+from inferslo.collector.columns.times import to_instants
+from inferslo.config.sources import DURATIONS, TOKENS, Reading
+from inferslo.records import FLAGS, Floats, LabelColumn, Mask, Outcome
+from inferslo.units import DAY
+
+_LARGEST = {**dict.fromkeys(DURATIONS, 7.0 * DAY), **dict.fromkeys(TOKENS, 1e9), "cost_usd": 1e6}
+"""Anything more is a wrong unit or a sentinel, and one such value would swamp a sum."""
+_NONE = 255
+_MOST_WORDS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """What is wrong with some rows: the kind of a notice, or the reason for a rejection."""
+
+    rows: Mask
+    word: str
+    message: str
+
+
+class Table:
+    def __init__(
+        self,
+        columns: Mapping[str, Sequence[Any]],
+        origins: Mapping[str, list[Origin]],
+        rows: int,
+        reading: Reading,
+    ) -> None:
+        self._columns, self._origins, self._reading = columns, origins, reading
+        self._unknown = np.full(rows, np.nan)
+        self.is_request = np.zeros(rows, dtype=np.bool_)
+        """The rows with a duration, a status or a token count among the fields read so far."""
+        self.notices: list[Fault] = []
+        self.rejections: list[Fault] = []
+
+    def raw(self, field: str) -> list[Sequence[Any]]:
+        return [self._columns[origin.key] for origin in self._origins.get(field, ())]
+
+    def number(self, field: str) -> Floats:
+        """Read a duration, a token count or the cost."""
+        merged = self._unknown
+        for origin in self._origins.get(field, ()):
+            numbers, wanted = self._convert(field, origin), np.isnan(merged)
+            if field != "cost_usd":
+                self.is_request |= ~np.isnan(numbers)
+            if (bad := (numbers < 0) | (numbers > _LARGEST[field])).any():
+                self._explain(field, origin, numbers, bad & wanted)
+                numbers[bad] = np.nan
+            merged = numbers if merged is self._unknown else np.where(wanted, numbers, merged)
+        return merged
+
+    def time(self, latency: Floats, stand_ins: Sequence[Any] | None) -> Floats:
+        """Read when each request ended."""
+        ts = self._unknown
+        for field, wait in (("ts", 0.0), ("start_ts", np.nan_to_num(latency))):
+            for origin in self._origins.get(field, ()):
+                ts = self._fill_times(ts, self._columns[origin.key], origin.key, wait)
+        return ts if stand_ins is None else self._fill_times(ts, stand_ins, "the wrapper's time", 0.0)
+
+    def outcome(self, outcomes: Outcomes) -> NDArray[np.uint8]:
+        merged = np.full(len(self._unknown), _NONE, dtype=np.uint8)
+        for values in self.raw("status"):
+            column, wanted = encode(values), merged == _NONE
+            meanings = [_NONE if text in BLANKS else outcomes.of_status(text) for text in column.values]
+            self._report_unknown(
+                column, [code for code, meaning in enumerate(meanings) if meaning is None], wanted
+            )
+            known = [Outcome.ERROR if meaning is None else meaning for meaning in meanings]
+            merged = np.where(wanted, np.array(known, dtype=np.uint8)[column.codes], merged)
+        no_status = merged == _NONE
+        self.is_request |= ~no_status
+        for values in self.raw("error"):
+            column = encode(values, spell_error)
+            known = [
+                _NONE if (meaning := outcomes.of_error(text)) is None else meaning for text in column.values
+            ]
+            errors = np.array(known, dtype=np.uint8)[column.codes]
+            vague = no_status & ((merged == _NONE) | (merged == Outcome.ERROR.value)) & (errors != _NONE)
+            merged = np.where(vague | (errors == Outcome.OOM.value), errors, merged)
+        merged[merged == _NONE] = Outcome.OK.value
+        return merged
+
+    def label(self, field: str, longest: int) -> LabelColumn | None:
+        """Read a label or a flag, or return None if no row has it."""
+        clean: Callable[[str], str] = (
+            to_flag if field in FLAGS else to_route if field == "route" else to_label
+        )
+        columns = [
+            LabelColumn(raw.codes, list(map(clean, raw.values))) for raw in map(encode, self.raw(field))
+        ]
+        if default := self._reading.labels.get(field):
+            columns.append(LabelColumn.constant(default, len(self._unknown)))
+        columns = [column for column in columns if any(column.values)]
+        if not columns:
+            return None
+        codes, texts = columns[0].codes, list(columns[0].values)
+        for column in columns[1:]:
+            if not all(texts):
+                codes = np.where(
+                    np.array([not text for text in texts])[codes], column.codes + len(texts), codes
+                )
+                texts += column.values
+        if max(map(len, texts)) > longest:
+            message = f"{field} was cut to {longest} characters; shorten it, or raise limits.label_length"
+            self.notices.append(
+                Fault(np.array([len(text) > longest for text in texts])[codes], "long_label", message)
+            )
+            texts = [text[:longest] for text in texts]
+        return LabelColumn(codes, texts)
+
+    def _convert(self, field: str, origin: Origin) -> Floats:
+        values, mark = self._columns[origin.key], self._reading.decimal_mark
+        if field not in DURATIONS:
+            return to_numbers(values, mark, whole=field in TOKENS)
+        if origin.minus is None:
+            return to_seconds(values, origin.per_second, mark)
+        (end, end_is_time), (start, start_is_time) = (
+            self._operand(self._columns[key], origin.per_second) for key in (origin.key, origin.minus)
+        )
+        with np.errstate(all="ignore"):
+            # Rounding takes off the error of subtracting two large floats, so that limits stay inclusive.
+            seconds = np.where(
+                end_is_time & start_is_time,
+                np.round(end - start, 6),
+                (end - start) / (origin.per_second or 1),
+            )
+        seconds[(end < 0) | (start < 0) | (end_is_time != start_is_time)] = UNUSABLE
+        if origin.per_second is None:
+            seconds[(seconds > 0) & ~end_is_time] = NO_UNIT
+        return np.where(np.isnan(end) | np.isnan(start), np.nan, seconds)
+
+    def _operand(self, values: Sequence[Any], per_second: float | None) -> tuple[Floats, Mask]:
+        """Read one side of a difference, and say which rows are calendar times and so in seconds."""
+        numbers = to_numbers(values, self._reading.decimal_mark)
+        is_time = numbers == UNUSABLE if per_second else np.ones(len(values), dtype=np.bool_)
+        if is_time.any():
+            instants = to_instants(values, self._reading)[0]
+            is_time &= instants > 0
+            numbers = np.where(is_time, instants, numbers)
+        return numbers, is_time
+
+    def _explain(self, field: str, origin: Origin, numbers: Floats, bad: Mask) -> None:
+        mapping = f"--field {field}_ms={origin} or --field {field}_s={origin}"
+        no_unit = f"{origin} is a number with no unit; say which with {mapping}, or under `fields:`"
+        either = (
+            f"{origin} holds a number such as 1,234, where the mark could be decimal or group thousands; "
+            "set `decimal_mark: point` or `decimal_mark: comma` on the source"
+        )
+        unusable = (
+            f"{origin} is negative, absurdly large or not a number, so {field} is unknown for that request; "
+            "check what the service writes there, and its unit"
+        )
+        self.rejections.append(Fault(bad & (numbers == NO_UNIT), "no_unit", no_unit))
+        self.rejections.append(Fault(bad & (numbers == AMBIGUOUS), "ambiguous_number", either))
+        self.notices.append(Fault(bad, "unusable_value", unusable))
+
+    def _fill_times(self, ts: Floats, values: Sequence[Any], key: str, wait: Floats | float) -> Floats:
+        wanted = np.isnan(ts)
+        if not wanted.any():
+            return ts
+        instants, zoneless = to_instants(values, self._reading)
+        if zoneless.any():
+            message = f"{key} has no time zone and is read as UTC; if it is local time, set `timezone:`"
+            self.notices.append(Fault(zoneless & wanted, "zoneless_time", message))
+        if (bad := instants < 0).any():
+            either = (
+                f"{key} holds a date such as 01/02/2026, where either number could be the month; "
+                "set `date_order: day_first` or `date_order: month_first` on the source"
+            )
+            unusable = (
+                f"{key} is not a date and time, so it is not used for that request; "
+                "write it as 2026-03-01T12:00:00Z or epoch seconds, "
+                "or choose another key with --field ts=NAME"
+            )
+            self.rejections.append(Fault(wanted & (instants == AMBIGUOUS), "ambiguous_date", either))
+            self.notices.append(Fault(wanted & bad, "unusable_time", unusable))
+            instants[bad] = np.nan
+        return np.where(wanted, instants + wait, ts)
+
+    def _report_unknown(self, column: LabelColumn, unknown: list[int], wanted: Mask) -> None:
+        by_message: dict[str, list[int]] = {}
+        for code in unknown:
+            text = column.values[code] if len(by_message) < _MOST_WORDS else ""
+            by_message.setdefault(unknown_status_message(text), []).append(code)
+        for message, codes in by_message.items():
+            self.notices.append(Fault(wanted & np.isin(column.codes, codes), "unknown_status", message))

@@ -1,0 +1,102 @@
+"""Labels, flags and identifiers. The work is done once for each distinct value."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import count
+from typing import Any, overload
+
+import numpy as np
+
+from inferslo.records import Ints, LabelColumn
+
+_NO_LABEL = frozenset(("-", "null", "NULL", "None", "<nil>", "N/A", "undefined"))
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_FLAGS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true"),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0"), "false"),
+}
+_PATH = re.compile(r"(?:[A-Z]{3,7} (?=/))?(?:[a-z]+://[^/?#]*)?([^?#]*?)(?: HTTP/[\d.]+)?(?:[?#].*)?", re.S)
+_ID = re.compile(
+    r"(?<=/)(?:\d+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"|(?:[a-z]+[_-])?(?:(?=[a-z]*\d)[0-9a-z]{20,}|(?=[a-f]*\d)[0-9a-f]{8,}))(?=[/:]|$)",
+    re.I,
+)
+_LONGEST_PATH = 1024
+_LONGEST_ID = 128
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+def to_text(value: Any) -> str:
+    """Spell a scalar. An object or a list is never spelled, since it may hold anything."""
+    if type(value) is str:
+        return value.strip() if value.isascii() else _SURROGATE.sub("\ufffd", value.strip())
+    if type(value) is bool:
+        return "true" if value else "false"
+    if type(value) is int or type(value) is float:
+        return str(int(value)) if value % 1 == 0 else str(value)
+    return ""
+
+
+def encode(values: Sequence[Any], spell: Callable[[Any], str] = to_text) -> LabelColumn:
+    """Return the values as a column of text."""
+    index: defaultdict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = np.fromiter(map(index.__getitem__, values), dtype=np.int64, count=len(values))
+    except TypeError:
+        return encode(list(map(spell, values)), str)
+    # To a dictionary, True is 1.
+    if (0 in index or 1 in index) and len(set(map(type, values)) & {bool, int, float}) > 1:
+        return encode(list(map(spell, values)), str)
+    return LabelColumn(codes, list(map(spell, index)))
+
+
+def to_label(text: str) -> str:
+    return "" if text in _NO_LABEL else text
+
+
+def to_flag(text: str) -> str:
+    return _FLAGS.get(text.lower(), "")
+
+
+def to_route(text: str) -> str:
+    """Return a path without its method, host, query and ids, which are unbounded and may be secret."""
+    return _route(to_label(text)[:_LONGEST_PATH])
+
+
+@lru_cache(maxsize=1024)
+def _route(text: str) -> str:
+    path = _PATH.fullmatch(text)
+    return _ID.sub("{id}", path[1]) if path else ""
+
+
+def to_request_id(value: Any) -> str | None:
+    return to_label(to_text(value))[:_LONGEST_ID] or None
+
+
+def to_traceparent(value: Any) -> str | None:
+    text = to_text(value).lower()
+    return text if _TRACEPARENT.fullmatch(text) else None
+
+
+class LazyTexts(Sequence[str | None]):
+    """Cleans a row's value when it is asked for, taking it from the first column that has one."""
+
+    def __init__(
+        self, columns: Sequence[Sequence[Any]], rows: Ints, clean: Callable[[Any], str | None]
+    ) -> None:
+        self._columns, self._rows, self._clean = columns, rows, clean
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> str | None: ...
+    @overload
+    def __getitem__(self, index: slice) -> "LazyTexts": ...
+    def __getitem__(self, index: int | slice) -> "str | LazyTexts | None":
+        if isinstance(index, slice):
+            return LazyTexts(self._columns, self._rows[index], self._clean)
+        row = int(self._rows[index])
+        return next(filter(None, (self._clean(column[row]) for column in self._columns)), None)

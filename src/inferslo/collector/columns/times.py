@@ -1,0 +1,129 @@
+"""Instants as epoch seconds, with the markers of `numbers` for those that cannot be used."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inferslo.collector.columns.dates import AmbiguousDateError, parse_date
+from inferslo.collector.columns.numbers import AMBIGUOUS, UNUSABLE, plain_numbers, to_number
+from inferslo.config.sources import Reading
+from inferslo.records import Floats, Ints, Mask
+
+_EARLIEST, _LATEST = 1e8, 7e9
+"""1973 and 2191. Outside them a number is an uptime, a counter or a zero value."""
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,](\d{1,9}))?(Z|[+-]\d\d:?\d\d)?", re.ASCII)
+_FEW = 24
+_MOST_SHAPES = 16
+_QUARTER_HOUR = 900
+_MONTH_STARTS = (
+    np.arange("1970-01", "2200-02", dtype="datetime64[M]").astype("datetime64[D]").astype(np.int64)
+)
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - local times are counted from it
+
+
+def to_instants(values: Sequence[Any], reading: Reading) -> tuple[Floats, Mask]:
+    """Return the instants, and which of them were taken as UTC for lack of a zone."""
+    zone = ZoneInfo(reading.timezone) if reading.timezone else UTC
+    zoneless = np.zeros(len(values), dtype=np.bool_)
+    if (numbers := plain_numbers(values)) is not None:
+        units = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1, 1e3, 1e6], 1e9)
+        seconds = numbers / units
+    else:
+        seconds = np.full(len(values), np.nan)
+        for row in _read_by_shape(values, zone, seconds, zoneless).tolist():
+            seconds[row], zoneless[row] = _instant(values[row], zone, reading.date_order)
+    seconds[((seconds < _EARLIEST) & (seconds != AMBIGUOUS)) | (seconds > _LATEST)] = UNUSABLE
+    return seconds, zoneless & (seconds > 0) & (reading.timezone is None)
+
+
+def _instant(value: Any, zone: tzinfo, date_order: str | None) -> tuple[float, bool]:
+    if type(value) is not str or ":" not in value:
+        number = to_number(value)
+        if number != UNUSABLE or type(value) is not str:
+            return number / (
+                1 if number < 1e11 else 1e3 if number < 1e14 else 1e6 if number < 1e17 else 1e9
+            ), False
+    try:
+        moment = parse_date(value.strip(), date_order)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp(), not moment.tzinfo
+    except AmbiguousDateError:
+        return AMBIGUOUS, False
+    except (ValueError, OverflowError):
+        return UNUSABLE, False
+
+
+def _read_by_shape(values: Sequence[Any], zone: tzinfo, seconds: Floats, zoneless: Mask) -> Ints:
+    """Fill in the ISO 8601 times, all of one shape at once. Return the rows that are left."""
+    if len(values) < _FEW:
+        return np.arange(len(values))
+    try:
+        text = "\n".join(values)
+    except TypeError:
+        values = [value if type(value) is str else "" if value is None else "?" for value in values]
+        text = "\n".join(values)
+    data = np.frombuffer(text.encode("ascii", "replace") + b"\n", dtype=np.uint8)
+    width = len(values[0]) + 1
+    uniform = len(data) == width * len(values) and (data[width - 1 :: width] == 10).all()
+    if uniform and np.count_nonzero(data == 10) == len(values):
+        lengths = np.full(len(values), width - 1)
+    else:
+        lengths = np.fromiter(map(len, values), dtype=np.int64, count=len(values))
+    starts = np.cumsum(lengths + 1) - lengths - 1
+    left, untried = lengths > 0, lengths >= 19
+    for _ in range(_MOST_SHAPES):
+        if not untried[first := int(untried.argmax())]:
+            break
+        untried[first] = False
+        if shape := _ISO.fullmatch(values[first]):
+            rows = np.flatnonzero(left & (lengths == lengths[first]))
+            cells = np.lib.stride_tricks.sliding_window_view(data, int(lengths[first]))[starts[rows]]
+            fits, instants = _read_shape(np.ascontiguousarray(cells.T), shape, zone)
+            rows = rows[fits]
+            seconds[rows], zoneless[rows] = instants, not shape[2]
+            left[rows] = untried[rows] = False
+    return np.flatnonzero(left)
+
+
+def _read_shape(cells: NDArray[np.uint8], shape: re.Match[str], zone: tzinfo) -> tuple[Mask, Floats]:
+    """Return which texts are valid and spelled like `shape`, and their instants. A text is a column."""
+    model = np.frombuffer(shape[0].encode(), dtype=np.uint8)[:, None]
+    is_digit = model - np.uint8(48) < 10
+    digits = cells - np.where(is_digit, np.uint8(48), model)
+    fits = (digits <= np.where(is_digit, np.uint8(9), np.uint8(0))).all(axis=0)
+
+    def number(start: int, length: int) -> Ints:
+        total = digits[start].astype(np.int64)
+        for position in range(start + 1, start + length):
+            total = total * 10 + digits[position]
+        return total
+
+    year, month, day = number(0, 4), number(5, 2), number(8, 2)
+    hour, minute, second = number(11, 2), number(14, 2), number(17, 2)
+    fits &= (year >= 1970) & (year < 2200) & (month >= 1) & (month <= 12)
+    months = np.where(fits, (year - 1970) * 12 + month - 1, 0)
+    days = _MONTH_STARTS[months] + day - 1
+    fits &= (day >= 1) & (days < _MONTH_STARTS[months + 1]) & (hour < 24) & (minute < 60) & (second < 60)
+    whole = days * 86_400 + hour * 3_600 + minute * 60 + second
+    if shape[2] and shape[2] != "Z":
+        zone_hours, zone_minutes = number(shape.start(2) + 1, 2), number(shape.end(2) - 2, 2)
+        fits &= (zone_hours < 24) & (zone_minutes < 60)
+        whole -= (zone_hours * 3_600 + zone_minutes * 60) * (1 if shape[2][0] == "+" else -1)
+    elif not shape[2] and zone is not UTC:
+        whole[fits] -= _offsets(whole[fits], zone)
+    microseconds = whole * 10**6
+    if places := min(len(shape[1] or ""), 6):
+        microseconds += number(20, places) * 10 ** (6 - places)
+    return fits, microseconds[fits] / 1e6
+
+
+def _offsets(local: Ints, zone: tzinfo) -> Ints:
+    """Return the zone's offset at each local time. Clocks change on the quarter hour."""
+    quarters, rows = np.unique(local // _QUARTER_HOUR, return_inverse=True)
+    offsets = [zone.utcoffset(_EPOCH + timedelta(seconds=q * _QUARTER_HOUR)) for q in quarters.tolist()]
+    return np.array([offset.total_seconds() if offset else 0 for offset in offsets], dtype=np.int64)[rows]

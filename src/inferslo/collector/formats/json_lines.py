@@ -1,0 +1,142 @@
+"""One JSON object a line, perhaps after a logger's prefix."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from io import BytesIO
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from inferslo.collector.columns.builder import Builder
+from inferslo.collector.columns.dates import leading_time
+from inferslo.collector.columns.names import PREFIX_TIME
+from inferslo.collector.contract import Decoded
+from inferslo.collector.findings import reject
+from inferslo.collector.formats.base import Format
+from inferslo.collector.framing.lines import Lines, Places, remove
+
+_OBJECT_START = re.compile(r'\{\s*"')
+_decode_strictly = msgspec.json.Decoder(dict[str, Any]).decode
+# NaN becomes infinite, so that it is reported like any other impossible number.
+_decode_leniently = json.JSONDecoder(
+    strict=False,
+    parse_constant=lambda _: math.inf,
+    parse_int=lambda digits: int(digits) if len(digits) < 400 else math.inf,
+).decode
+
+_MESSAGES = {
+    "invalid_json": "the line is not one whole JSON object; it may be cut short, joined to another, or text "
+    "from elsewhere, so have the service write each request as one line, in a single write",
+    "too_deep": "the JSON is nested too deeply; flatten it, or raise limits.json_depth",
+}
+
+
+class JsonLines(Format):
+    name = "json"
+    chatty = False
+
+    @classmethod
+    def detect(cls, line: str, builder: Builder) -> bool:
+        record = parse_object(line)
+        return isinstance(record, dict) and builder.is_request(record)
+
+    @staticmethod
+    def resembles(line: str) -> bool:
+        return line.lstrip().startswith("{") or isinstance(parse_object(line), dict)
+
+    def read(self, lines: Lines, out: Decoded) -> None:
+        records, places = read_objects(lines, self.builder.limits.json_depth, out)
+        self.builder.add_records(records, places, out)
+
+
+def parse_object(line: str) -> dict[str, Any] | str:
+    """Return the line's object, whatever its logger did to it, or the reason why there is none."""
+    line = line.strip()
+    prefix = ""
+    if not line.startswith("{"):
+        start = _OBJECT_START.search(line)
+        if start is None:
+            return "invalid_json"
+        prefix, line = line[: start.start()], line[start.start() :]
+    line = line.removesuffix(",")
+    try:
+        try:
+            record = _decode_strictly(line)
+        except ValueError:
+            record = _decode_leniently(line)
+    except ValueError:
+        return "invalid_json"
+    except RecursionError:
+        return "too_deep"
+    if prefix and (time := leading_time(prefix)):
+        record[PREFIX_TIME] = time
+    return record
+
+
+def read_objects(lines: Lines, json_depth: int, out: Decoded) -> tuple[list[dict[str, Any]], Places]:
+    """Return the objects and the lines that held them. Other lines, blank ones aside, are rejected."""
+    return decode_each(lines, _decode_strictly, lambda record: record, json_depth, out)
+
+
+def decode_each(
+    lines: Lines,
+    decode: Callable[[bytes], Any],
+    adopt: Callable[[dict[str, Any]], Any],
+    json_depth: int,
+    out: Decoded,
+) -> tuple[list[Any], Places]:
+    """Decode each line at C speed. A line that `decode` refuses is parsed leniently and passed to `adopt`."""
+    records: list[Any] = []
+    failed: dict[int, str | None] = {}
+    stream = BytesIO(lines.data)
+    while True:
+        try:
+            # What was decoded before an error stays in the list, and the stream is already past the line.
+            records.extend(map(decode, stream))
+            break
+        except (ValueError, RecursionError):
+            end = stream.tell()
+            line = lines.data[lines.data.rfind(b"\n", 0, end - 1) + 1 : end].decode(errors="replace")
+            record = None if line.isspace() else parse_object(line)
+            if isinstance(record, dict):
+                records.append(adopt(record))
+            else:
+                failed[len(records)] = record
+                records.append(None)
+    for index in _deep_lines(lines, len(records) - len(failed), json_depth):
+        failed.setdefault(index, "too_deep")
+    if not failed:
+        return records, lines.places
+    for index in sorted(failed):
+        if reason := failed[index]:
+            reject(out, lines.numbers[index], reason, _MESSAGES[reason])
+    return remove(records, failed), lines.places.without(failed)
+
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+
+
+def _deep_lines(lines: Lines, objects: int, json_depth: int) -> list[int]:
+    """Return the lines nested beyond the limit. Only those with enough brackets are measured."""
+    data = np.frombuffer(lines.data, dtype=np.uint8)
+    opens = data | 0x20 == ord("{")
+    if np.count_nonzero(opens) - objects < json_depth:
+        return []
+    ends = np.flatnonzero(data == ord("\n"))
+    counts = np.diff(np.searchsorted(np.flatnonzero(opens), ends), prepend=0)
+    return [
+        index
+        for index in np.flatnonzero(counts > json_depth).tolist()
+        if _depth(lines.rows[index]) > json_depth
+    ]
+
+
+def _depth(row: bytes) -> int:
+    signs = np.frombuffer(_STRING.sub(b"", row), dtype=np.uint8) | 0x20
+    brackets = signs[(signs == ord("{")) | (signs == ord("}"))]
+    return int(
+        np.cumsum(np.where(brackets == ord("{"), np.int8(1), np.int8(-1)), dtype=np.int32).max(initial=0)
+    )

@@ -1,0 +1,136 @@
+"""Blocks of whole lines, and cutting a stream into them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+
+_BOM = b"\xef\xbb\xbf"
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where each of some rows came from."""
+
+    numbers: Sequence[int]
+    """Each row's line in the input, for messages."""
+    times: Sequence[Any] | None = None
+    """Each row's time according to its wrapper, as text or None. It stands in for a missing `ts`."""
+
+    def without(self, indexes: Iterable[int]) -> Places:
+        indexes = list(indexes)
+        times = None if self.times is None else remove(list(self.times), indexes)
+        return Places(remove(list(self.numbers), indexes), times)
+
+
+def remove(items: list[Any], indexes: Iterable[int]) -> list[Any]:
+    """Delete these items in place, which for a few of many is far quicker than a new list."""
+    for index in sorted(indexes, reverse=True):
+        del items[index]
+    return items
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Whole lines in the order read. They may be blank, and may hold invalid UTF-8."""
+
+    data: bytes
+    """Every line ends with a line feed, and no carriage return."""
+    numbers: Sequence[int]
+    times: Sequence[Any] | None = None
+    """As in Places, like `numbers`."""
+
+    @property
+    def places(self) -> Places:
+        return Places(self.numbers, self.times)
+
+    @classmethod
+    def of(cls, rows: Sequence[bytes], numbers: Sequence[int], times: Sequence[Any] | None = None) -> Lines:
+        """Make a block from lines that have no line feed."""
+        return cls(b"\n".join([*rows, b""]), numbers, times)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def rows(self) -> list[bytes]:
+        """Each line, with its line feed."""
+        return BytesIO(self.data).readlines()
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Each line, without its line feed. Invalid UTF-8 becomes U+FFFD."""
+        return self.data.decode(errors="replace").split("\n")[:-1]
+
+    def take(self, indexes: Sequence[int]) -> Lines:
+        """Return these lines as a new block."""
+        rows, numbers, times = self.rows, self.numbers, self.times
+        return Lines(
+            b"".join([rows[index] for index in indexes]),
+            [numbers[index] for index in indexes],
+            None if times is None else [times[index] for index in indexes],
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class TooLong:
+    """Stands for a line that was dropped."""
+
+    line: int
+
+
+class LineSplitter:
+    def __init__(self, line_size: int, line: int, dropping: str) -> None:
+        self.line = line
+        """The number of the unfinished line."""
+        self.pending = bytearray()
+        self.dropping = dropping
+        """Not empty while the rest of an over-long line is being dropped."""
+        self._line_size = line_size
+
+    def split(self, text: bytes, *, final: bool) -> Iterator[Lines | TooLong]:
+        if final and (text or self.pending or self.dropping) and not text.endswith(b"\n"):
+            text += b"\n"
+        # No piece is longer than the limit, so only the line that it continues can be too long.
+        for start in range(0, len(text), self._line_size):
+            yield from self._split_piece(text[start : start + self._line_size])
+
+    def _split_piece(self, text: bytes) -> Iterator[Lines | TooLong]:
+        if not self.pending:
+            # Truncating a file under its writer leaves a hole of any length before the next line.
+            text = text.lstrip(b"\0")
+        first_end = text.find(b"\n")
+        length = len(self.pending) + (len(text) if first_end < 0 else first_end)
+        if length > self._line_size and not self.dropping:
+            self.pending, self.dropping = bytearray(), "line"
+            yield TooLong(self.line)
+        if self.dropping:
+            if first_end < 0:
+                return
+            text, self.dropping = text[first_end + 1 :], ""
+            self.line += 1
+        end = text.rfind(b"\n") + 1
+        if not end:
+            self.pending += text
+            return
+        block = b"".join((self.pending, memoryview(text)[:end]))
+        self.pending = bytearray(text[end:].lstrip(b"\0"))
+        first = self.line
+        self.line += int(np.count_nonzero(np.frombuffer(block, dtype=np.uint8) == ord("\n")))
+        yield Lines(_tidy(block), range(first, self.line))
+
+
+def _tidy(block: bytes) -> bytes:
+    """Remove carriage returns, holes, and the byte order marks of files that were joined."""
+    if b"\r" in block:
+        block = block.replace(b"\r", b"")
+    if b"\0" in block:
+        block = b"".join([row.lstrip(b"\0") for row in BytesIO(block)])
+    if _BOM[:1] in block:
+        block = block.removeprefix(_BOM).replace(b"\n" + _BOM, b"\n")
+    return block
