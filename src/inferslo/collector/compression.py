@@ -24,7 +24,7 @@ class Codec:
     name: str
     magic: re.Pattern[bytes]
     start: Callable[[], Any]
-    """Returns a decompressor for one gzip member or zstd frame, and the error that it raises."""
+    """Returns a decompressor for one gzip member or zstd frame, with the error that it raises."""
     step: int
     """How much input to decompress at once: at the format's best ratio it becomes 16 MiB."""
 

@@ -1,0 +1,60 @@
+"""Reads standard input without ever waiting for it."""
+
+import os
+import select
+import stat
+from collections.abc import Sequence
+
+from inferslo.collector.contract import Delivery, MakeDecoder, SourceHealth
+from inferslo.config.sources import Source
+
+_BLOCK = 1 << 20
+
+
+class Stdin:
+    """The descriptor is shared with other processes, so its flags stay as they are and it is not closed."""
+
+    def __init__(self, source: Source, make_decoder: MakeDecoder, fd: int = 0) -> None:
+        self._source = source.path
+        self._decoder = make_decoder(source, None)
+        self._fd = fd
+        self._problem: str | None = None
+        self.behind = False
+        self.ended = False
+        """Whether the end of the input, with its last line, has been delivered."""
+
+    def poll(self, now: float) -> Sequence[Delivery]:
+        if self.ended:
+            return []
+        data = bytearray()
+        written_at = None
+        try:
+            status = os.fstat(self._fd)
+            written_at = status.st_mtime if stat.S_ISREG(status.st_mode) else None
+            while len(data) < _BLOCK and not self.ended and self._is_readable():
+                chunk = os.read(self._fd, _BLOCK - len(data))
+                data += chunk
+                self.ended = not chunk
+        except BlockingIOError:
+            pass  # Another reader was quicker.
+        except OSError as error:
+            self._problem = f"cannot read standard input: {error.strerror}; pipe a log in, or name a file"
+            self.ended = True
+        # A pipe holds only 64 KiB, so a writer that filled it is waiting with more.
+        self.behind = len(data) >= select.PIPE_BUF and not self.ended
+        results = [self._decoder.feed(bytes(data))] if data else []
+        if self.ended:
+            results.append(self._decoder.finish())
+        return [Delivery(self._source, "standard input", decoded, written_at) for decoded in results]
+
+    def _is_readable(self) -> bool:
+        return bool(select.select([self._fd], [], [], 0)[0])
+
+    def checkpoint(self) -> None:
+        """What has been read from a pipe cannot be read again, so there is no position to keep."""
+
+    def health(self) -> Sequence[SourceHealth]:
+        return [SourceHealth(self._source, files=int(not self.ended), unread_bytes=0, problem=self._problem)]
+
+    def close(self) -> None:
+        self.behind = False

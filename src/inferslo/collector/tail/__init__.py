@@ -1,0 +1,5 @@
+"""Follows log files through rotation, so that each line counts once. docs/rotation.md has the rules."""
+
+from inferslo.collector.tail.follower import Follower
+
+__all__ = ["Follower"]

@@ -1,0 +1,69 @@
+"""What is stored so that following can resume: places and digests, and none of the logs' text."""
+
+import zlib
+
+import msgspec
+
+from inferslo.collector.tail.fingerprint import Fingerprint
+from inferslo.errors import UsageError
+
+_VERSION = b"\x01"
+
+
+class Position(msgspec.Struct, array_like=True):
+    """How far one log has been read. It follows the content from file to file.
+
+    Stored as an array: add fields at the end, with defaults. Names are bytes, as they need not be UTF-8.
+    """
+
+    source: bytes
+    folder: bytes
+    name: bytes
+    home: bytes
+    """The name under which the log was written."""
+    inode: int = 0
+    generation: int = 0
+    read: Fingerprint = Fingerprint()
+    seen: int = 0
+    """The length that the content is known to have had."""
+    held: int = 0
+    state: bytes | None = None
+    """With `held`, the decoder's snapshot."""
+    finished: bool = True
+    """Whether the decoder has been told that the input ended, since it was last fed."""
+    exhausted: tuple[int, int] | None = None
+    """The size and time of an archive that has nothing more to give."""
+    skipped: bool = False
+    """A long archive from before the first start: `read` covers its beginning, and none of it is wanted."""
+    truncated: bool = False
+    """Its file was emptied, so only a copy can continue it."""
+    drained: bool = False
+    """Its file was deleted and then read to the end, so nothing is missing if it is never found again."""
+    lost_at: float | None = None
+    """When we stopped expecting to find it."""
+
+
+class Checkpoint(msgspec.Struct, array_like=True):
+    started: list[bytes] = []
+    """The sources whose rotated files from before their first start have been noted."""
+    positions: list[Position] = []
+
+
+def encode(checkpoint: Checkpoint) -> bytes:
+    return _VERSION + zlib.compress(msgspec.msgpack.encode(checkpoint), 1)
+
+
+def decode(stored: bytes | None) -> Checkpoint:
+    """Raises UsageError for one that cannot be read, since starting afresh would count everything again."""
+    if not stored:
+        return Checkpoint()
+    if stored[:1] > _VERSION:
+        raise UsageError(
+            "the state's read positions are from a newer release; upgrade, or use another --state"
+        )
+    try:
+        return msgspec.msgpack.decode(zlib.decompress(stored[1:]), type=Checkpoint)
+    except (zlib.error, msgspec.DecodeError):
+        raise UsageError(
+            "the state's read positions are damaged; restore the state from a backup, or use another --state"
+        ) from None

@@ -1,0 +1,126 @@
+"""The input that reads every file source."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from os import fsencode
+
+from inferslo.collector.contract import Delivery, MakeDecoder, SourceHealth
+from inferslo.collector.tail.checkpoint import Checkpoint, decode, encode
+from inferslo.collector.tail.content import NotYetError
+from inferslo.collector.tail.endings import Endings
+from inferslo.collector.tail.files import LogFile
+from inferslo.collector.tail.listing import unreadable
+from inferslo.collector.tail.names import lineage
+from inferslo.collector.tail.stream import RewrittenError, Stream
+from inferslo.collector.tail.tracker import Tracker
+from inferslo.config.sources import Source
+
+BLOCK = 1 << 20
+
+
+class Follower:
+    """Follows files and globs. A file that several sources match belongs to the first of them.
+
+    Raises UsageError if the checkpoint is damaged or from a newer release.
+    """
+
+    def __init__(
+        self, sources: Sequence[Source], make_decoder: MakeDecoder, checkpoint: bytes | None
+    ) -> None:
+        self._paths = dict.fromkeys(source.path for source in sources)
+        self._make_decoder = make_decoder
+        self._tracker = Tracker(sources, decode(checkpoint))
+        self._endings = Endings(self._tracker, self._paths)
+        self._turn = 0
+        self.behind = False
+        self.gaps: Counter[str] = self._endings.gaps
+        """By source, how many times lines are known to have been lost since this was created."""
+
+    def poll(self, now: float) -> Sequence[Delivery]:
+        tracker = self._tracker
+        tracker.update(now)
+        deliveries = [] if tracker.unsettled else self._read(now)
+        if not tracker.unsettled:
+            deliveries += self._endings.review(now)
+        self.behind = tracker.unsettled or any(map(_is_ready, tracker.streams))
+        return deliveries
+
+    def _read(self, now: float) -> list[Delivery]:
+        deliveries = []
+        room = BLOCK
+        for stream, file in self._queue():
+            self._turn += 1
+            stream.turn, before = self._turn, stream.offset
+            try:
+                if delivery := stream.advance(file, room, self._make_decoder):
+                    deliveries.append(delivery)
+                    self._tracker.changed = True
+            except RewrittenError:
+                self._tracker.release(stream, now, truncated=True)
+            except NotYetError:
+                break
+            except FileNotFoundError:
+                self._tracker.unsettled = True
+            except OSError as error:
+                stream.problem = unreadable(stream.path, error)
+            room -= stream.offset - before
+            if room <= 0:
+                break
+        return deliveries
+
+    def _queue(self) -> list[tuple[Stream, LogFile]]:
+        """Return what to read: the log that has waited longest first, and its generations oldest first."""
+        logs: defaultdict[tuple[str, str], list[tuple[Stream, LogFile]]] = defaultdict(list)
+        for stream in self._tracker.streams:
+            if (file := stream.file) and _is_ready(stream):
+                family = (stream.home, *lineage(stream.home).rotated_from)[-1]
+                logs[file.entry.folder, family].append((stream, file))
+        queue = []
+        archive = None
+        for generations in logs.values():
+            generations.sort(key=lambda pair: _age(*pair))
+        # One archive is read at a time, since closing one halfway means decompressing it again.
+        if firsts := [first for (first, *_) in logs.values() if first[1].compressed]:
+            archive = max(firsts, key=lambda pair: pair[0].turn)[1]
+        for generations in sorted(logs.values(), key=lambda pairs: max(pair[0].turn for pair in pairs)):
+            for stream, file in generations:
+                if file.compressed and file is not archive:
+                    break
+                queue.append((stream, file))
+        return queue
+
+    def checkpoint(self) -> bytes | None:
+        tracker = self._tracker
+        if not tracker.changed:
+            return None
+        tracker.changed = False
+        positions = [stream.position for stream in tracker.streams if stream.offset and not stream.remnant]
+        return encode(Checkpoint(sorted(map(fsencode, tracker.started)), positions))
+
+    def health(self) -> Sequence[SourceHealth]:
+        by_source: dict[str, list[Stream]] = {path: [] for path in self._paths}
+        for stream in self._tracker.streams:
+            if stream.file and not stream.position.exhausted:
+                by_source[stream.source].append(stream)
+        return [
+            SourceHealth(
+                path,
+                files=len(streams),
+                unread_bytes=sum(stream.unread for stream in streams),
+                problem=self._tracker.problem(path) or next((s.problem for s in streams if s.problem), None),
+            )
+            for path, streams in by_source.items()
+        ]
+
+    def close(self) -> None:
+        self._tracker.close()
+
+
+def _is_ready(stream: Stream) -> bool:
+    return bool(stream.file and not stream.problem and (stream.unread or stream.must_replay))
+
+
+def _age(stream: Stream, file: LogFile) -> tuple[bool, int, int]:
+    """Sorts the oldest first. Where times are equal, app.log.2 is older than app.log.1."""
+    number = file.entry.name.removeprefix(f"{stream.home}.").partition(".")[0]
+    return not stream.rotated, file.status.st_mtime_ns, -int(number) if number.isdecimal() else 0

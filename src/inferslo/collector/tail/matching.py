@@ -1,0 +1,186 @@
+"""Decides what each file without a stream is: a log that moved, a copy of one, or something new."""
+
+from collections.abc import Callable, Iterable, Set
+from typing import TypeVar
+
+from inferslo.collector.tail.content import NotYetError
+from inferslo.collector.tail.files import SAMPLE, LogFile
+from inferslo.collector.tail.fingerprint import WINDOW, windows
+from inferslo.collector.tail.listing import Role, unreadable
+from inferslo.collector.tail.names import is_scratch, lineage
+from inferslo.collector.tail.stream import RewrittenError, Stream
+
+_T = TypeVar("_T")
+
+
+class Matching:
+    """One pass over the files. It may stop with NotYetError, and a later pass then does the rest."""
+
+    def __init__(
+        self, streams: list[Stream], started: Set[str], homes: Set[tuple[str, str]], now: float
+    ) -> None:
+        """`streams` is added to. `started` and `homes` say which sources and logs were followed before."""
+        self.problems: dict[str, str] = {}
+        self._streams = streams
+        self._started = started
+        self._homes = homes
+        self._now = now
+        self._copies: dict[Stream, LogFile] = {}
+        self._files: list[LogFile] = []
+
+    def run(self, files: Iterable[LogFile]) -> None:
+        stray = {stream.position.inode: stream for stream in self._streams if not stream.file}
+        for file in files:
+            self._attempt(self._resume, file, stray.get(file.status.st_ino))
+        # Originals come before their copies, so that copies have something to be compared with.
+        self._files.sort(
+            key=lambda file: (
+                not _same_file(stray.get(file.status.st_ino), file),
+                not file.entry.live,
+                file.compressed,
+                -file.status.st_size,
+            )
+        )
+        # A file is taken for a short copy only when no other has proved to be the whole.
+        for last in (False, True):
+            self._files = [file for file in self._files if not self._attempt(self._place, file, last)]
+        for stream in self._streams:
+            if not stream.file:
+                if (stream in self._copies) != (stream.copy is not None):
+                    stream.changed_at = self._now
+                stream.copy = self._copies.get(stream)
+
+    def _attempt(self, step: Callable[[LogFile, _T], bool], file: LogFile, argument: _T) -> bool:
+        try:
+            return step(file, argument)
+        except (FileNotFoundError, RewrittenError):
+            raise NotYetError from None  # Rotation is going on under us: look again.
+        except OSError as error:
+            if file.entry.role is not Role.NEIGHBOUR:
+                self.problems[file.entry.source.path] = unreadable(file.entry.path, error)
+            return True
+
+    def _resume(self, file: LogFile, stream: Stream | None) -> bool:
+        """Settle the usual case, a file that has stayed as it was, without comparing it with the rest."""
+        if file.entry.role is Role.NEIGHBOUR and not any(s.file is None for s in self._streams):
+            return False
+        file.examine().forget_digests()
+        if stream and (
+            stream.position.exhausted == file.signature
+            or (
+                file.entry.live
+                and _same_file(stream, file)
+                and self._agreement(stream, file) == stream.offset
+            )
+        ):
+            stream.attach(file, self._now)
+            return True
+        self._files.append(file)
+        return False
+
+    def _place(self, file: LogFile, last: bool) -> bool:
+        """Return whether the file has been dealt with."""
+        entry = file.entry
+        if not entry.live and (not file.digest((0, 1)) or self._is_copy(file)):
+            return True
+        agreed = {
+            stream: length
+            for stream in self._streams
+            if not stream.file and (length := self._agreement(stream, file)) is not None
+        }
+        if agreed:
+            stream = max(agreed, key=lambda s: (agreed[s], agreed[s] == s.offset, _same_file(s, file)))
+            if agreed[stream] == stream.offset:
+                self._copies.pop(stream, None)
+                stream.attach(file, self._now)
+            elif last:
+                self._copies[stream] = file
+            else:
+                return False
+        elif entry.role is not Role.NEIGHBOUR and not (entry.live and self._continue_rewritten(file)):
+            self._start(file)
+        return True
+
+    def _agreement(self, stream: Stream, file: LogFile) -> int | None:
+        """Return how much of what the stream has read is in the file, or None if it is another log."""
+        position = stream.position
+        if file.entry.live and (position.truncated or (position.skipped and not file.compressed)):
+            return None
+        agreed = position.read.agreement(file.digest)
+        if agreed is None or agreed == stream.offset:
+            return agreed
+        expected = position.lost_at is None and stream not in self._copies and _named_after(file, stream)
+        return agreed if expected and (agreed or position.truncated) else None
+
+    def _is_copy(self, file: LogFile) -> bool:
+        """Whether another file that is accounted for holds everything in this one."""
+        was_read = any(_same_file(stream, file) for stream in self._streams if not stream.file)
+        for stream in self._streams:
+            original = stream.file or self._copies.get(stream)
+            if original and _named_after(file, stream) and not (was_read and stream.rotated):
+                original.forget_digests()
+                if _begins(file, original) or (is_scratch(file.entry.name) and _begins(original, file)):
+                    return True
+                if stream.file and not original.compressed:
+                    # They may differ only because the original was truncated a moment ago.
+                    stream.verify(original)
+        return False
+
+    def _continue_rewritten(self, file: LogFile) -> bool:
+        """Move a stream to the file that has replaced its own, if that holds what was read."""
+        for stream in self._streams:
+            old = stream.file
+            if (
+                old
+                and (old.status.st_nlink == 0 or is_scratch(old.entry.name))
+                and stream.offset
+                and not (stream.remnant or old.compressed)
+                and (old.entry.folder, stream.home) == (file.entry.folder, file.entry.name)
+                and stream.position.read.agreement(file.digest) == stream.offset
+                and not any(_named_after(other, stream) and _begins(other, old) for other in self._files)
+            ):
+                remnant = Stream.starting(old, self._now, _parting(old, file, stream.offset))
+                remnant.remnant = True
+                self._streams.append(remnant)
+                stream.attach(file, self._now)
+                return True
+        return False
+
+    def _start(self, file: LogFile) -> None:
+        entry = file.entry
+        followed = entry.source.path in self._started or (entry.folder, entry.home) in self._homes
+        history = entry.role is Role.GENERATION and not followed
+        stream = Stream.starting(file, self._now, file.sampled_length() if history else 0)
+        if history and file.compressed:
+            stream.position.skipped = stream.offset == SAMPLE
+            stream.position.exhausted = file.signature
+        self._streams.append(stream)
+
+
+def _same_file(stream: Stream | None, file: LogFile) -> bool:
+    if not stream or file.compressed:
+        return False
+    return (stream.position.inode, stream.position.generation) == (file.status.st_ino, file.generation)
+
+
+def _named_after(file: LogFile, stream: Stream) -> bool:
+    return not file.entry.live and stream.home in lineage(file.entry.name).resembles
+
+
+def _begins(part: LogFile, whole: LogFile) -> bool:
+    """Whether `whole` begins with all of `part`, which is not empty."""
+    length = part.sampled_length()
+    if whole.examine().compressed:
+        length = min(length, SAMPLE)
+    return length > 0 and all(part.digest(window) == whole.digest(window) for window in windows(length))
+
+
+def _parting(old: LogFile, new: LogFile, offset: int) -> int:
+    """Return where the first line starts that only the old file has. They agree up to `offset`."""
+    while block := old.read(offset, SAMPLE):
+        if block != (other := new.read(offset, len(block))):
+            offset += next((i for i, byte in enumerate(other) if byte != block[i]), len(other))
+            start = max(offset - WINDOW, 0)
+            return start + old.read(start, offset - start).rfind(b"\n") + 1
+        offset += len(block)
+    return offset

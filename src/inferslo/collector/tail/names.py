@@ -1,0 +1,47 @@
+"""What a file's name says about the log that it may have been rotated from."""
+
+import re
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import lru_cache
+
+_STAMP = r"[\d._:T-]*Z?"
+_COMPRESSED = re.compile(r"(.+)\.(?:gz|zstd?)")
+_SUFFIX = re.compile(rf"(?<=.)[._-](?=\d{_STAMP}$)")
+_DATED = re.compile(rf"(.+?)[._-]\d{{4}}-?\d\d-?\d\d{_STAMP}(\.[A-Za-z]\w*)")
+_NUMBERED = re.compile(r"(.+)[._-]\d+(\.[A-Za-z]\w*)")
+_EXTENDED = re.compile(r"(.+?)(?:~|\.[A-Za-z]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Lineage:
+    rotated_from: tuple[str, ...]
+    """Names that rotation turns into this one: app.log.1, app.log.gz and app-20260301.log give app.log."""
+    resembles: tuple[str, ...]
+    """Those, and names that this may or may not come from: app-2.log may be another worker's log."""
+    suffixed_from: str | None
+    """The log's name where this one makes no sense as a log's own, as app.log.1 does not."""
+
+    def home(self, known: Container[str]) -> str | None:
+        """Return the log that this was rotated from, given the names known to be in use."""
+        return next((name for name in reversed(self.rotated_from) if name in known), self.suffixed_from)
+
+
+@lru_cache(maxsize=16384)
+def lineage(name: str) -> Lineage:
+    sure = []
+    if match := _COMPRESSED.fullmatch(name):
+        sure.append(name := match[1])
+    sure += reversed([name[: match.start()] for match in _SUFFIX.finditer(name)])
+    suffixed_from = sure[-1] if sure else None
+    name = suffixed_from or name
+    if match := _DATED.fullmatch(name):
+        sure.append(match[1] + match[2])
+    matches = _NUMBERED.fullmatch(name), _EXTENDED.fullmatch(name)
+    unsure = ["".join(match.groups()) for match in matches if match]
+    return Lineage(tuple(sure), (*sure, *unsure), suffixed_from)
+
+
+def is_scratch(name: str) -> bool:
+    """Whether editors and scripts use this name for the old or new version of a file that they rewrite."""
+    return name.endswith(("~", ".bak", ".orig", ".tmp", ".new"))

@@ -1,0 +1,164 @@
+"""Keeps each stream attached to the file that holds its content, as files change and move."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from inferslo.collector.tail.checkpoint import Checkpoint
+from inferslo.collector.tail.content import NotYetError
+from inferslo.collector.tail.files import Descriptors, LogFile
+from inferslo.collector.tail.listing import Key, Listing, unreadable
+from inferslo.collector.tail.matching import Matching
+from inferslo.collector.tail.stream import RewrittenError, Stream
+from inferslo.config.sources import Source
+
+ACTIVE_SECONDS = 2.0
+"""A file written this recently is verified at every poll: timestamps are too coarse to trust."""
+_CALLS_PER_SECOND = 400
+"""The effort that listing may take, which keeps thousands of idle files cheap."""
+_LONGEST_WAIT_SECONDS = 10.0
+_POLL_SECONDS = 0.25
+
+
+class Tracker:
+    def __init__(self, sources: Sequence[Source], stored: Checkpoint) -> None:
+        self.streams = [Stream(position, 0.0) for position in stored.positions]
+        self.started = set(map(os.fsdecode, stored.started)) & {source.path for source in sources}
+        self.descriptors = Descriptors()
+        self.unsettled = True
+        """Whether files must be matched to streams before anything more is read."""
+        self.changed = False
+        """Whether there is something new to store."""
+        self._sources = sources
+        self._homes = {(stream.trail.folder, stream.home) for stream in self.streams}
+        self._files: dict[Key, LogFile] = {}
+        self._literal: set[str] = set()
+        self._listed_at: float | None = None
+        self._wait = 0.0
+        self._unlisted: dict[str, str] = {}
+        self._unreadable: dict[str, str] = {}
+
+    def problem(self, source: str) -> str | None:
+        return self._unlisted.get(source) or self._unreadable.get(source)
+
+    def update(self, now: float) -> None:
+        self.descriptors.allowance.renew()
+        if self._listed_at is None:
+            for stream in self.streams:
+                stream.changed_at = now
+        looked = self.unsettled or self._is_due(now)
+        written = self._look(now) if looked else set()
+        checked = self._check_streams(written, now)
+        self.unsettled |= not checked or (looked and self._needs_matching(written))
+        # Matching needs a listing from this poll, and streams that are known to be in their files.
+        if self.unsettled and looked and checked:
+            with suppress(NotYetError):
+                self._match(now)
+                self.unsettled = False
+
+    def release(self, stream: Stream, now: float, *, truncated: bool = False) -> None:
+        """Part a stream from its file. Both are matched afresh."""
+        if stream.file and not stream.file.listed:
+            stream.file.close()
+        stream.detach(now)
+        stream.position.truncated = truncated
+        if stream.remnant or not stream.offset:
+            self.streams.remove(stream)
+        self.unsettled = self.changed = True
+
+    def _is_due(self, now: float) -> bool:
+        return self._wait <= _POLL_SECONDS or not 0 <= now - (self._listed_at or 0) < self._wait
+
+    def _look(self, now: float) -> set[LogFile]:
+        """List the files, and return those that are new, renamed, written or gone."""
+        trails = (stream.trail for stream in self.streams if stream.position.lost_at is None)
+        listing = Listing(self._sources, trails, self._literal)
+        self._listed_at, self._unlisted = now, listing.problems
+        self._wait = min(listing.effort / _CALLS_PER_SECOND, _LONGEST_WAIT_SECONDS)
+        attached = {stream.file for stream in self.streams}
+        written = set()
+        for key, file in list(self._files.items()):
+            if key not in listing.entries:
+                if file.listed:
+                    written.add(file)
+                file.listed = False
+                if not (file.is_open and file in attached):
+                    self._files.pop(key).close()
+        for key, entry in listing.entries.items():
+            if not (known := self._files.get(key)):
+                self._files[key] = known = LogFile(entry, self.descriptors)
+                written.add(known)
+            before = known.entry.name, known.entry.folder, known.entry.role, known.entry.live, known.listed
+            known.entry, known.listed = entry, True
+            if known.refresh(entry.status) or before != (
+                entry.name,
+                entry.folder,
+                entry.role,
+                entry.live,
+                True,
+            ):
+                written.add(known)
+        return written
+
+    def _check_streams(self, written: set[LogFile], now: float) -> bool:
+        """Release the streams whose files have lost their content. Return whether all could be checked."""
+        checked = True
+        for stream in list(self.streams):
+            stream.changed_at = min(stream.changed_at, now)  # The clock may have stepped back.
+            if not (file := stream.file):
+                continue
+            active = now - stream.changed_at < ACTIVE_SECONDS
+            if not (active or file in written or stream.problem or not file.listed):
+                continue
+            try:
+                if file.refresh() or file in written:
+                    stream.changed_at = now
+                    self.changed |= stream.note_place(file)
+                self._check(stream, file, now)
+                stream.problem = None
+            except RewrittenError:
+                self.release(stream, now, truncated=True)
+            except (NotYetError, FileNotFoundError):
+                checked, stream.changed_at = False, now
+            except OSError as error:
+                stream.problem = unreadable(stream.path, error)
+        return checked
+
+    def _check(self, stream: Stream, file: LogFile, now: float) -> None:
+        if not (file.listed or file.is_open):
+            self.release(stream, now)
+        elif file.signature != stream.signature and (
+            file.compressed or not (stream.offset or file.entry.live)
+        ):
+            # There is no cheap way to tell whether it grew or was overwritten with a copy of another log.
+            self.release(stream, now)
+        elif not file.compressed:
+            stream.verify(file)
+
+    def _spare_files(self) -> list[LogFile]:
+        attached = {stream.file for stream in self.streams}
+        return [file for file in self._files.values() if file.listed and file not in attached]
+
+    def _needs_matching(self, written: set[LogFile]) -> bool:
+        if self._unreadable or any(s.path not in self.started for s in self._sources):
+            return True
+        return bool(written) and (bool(self._spare_files()) or any(stream.copy for stream in self.streams))
+
+    def _match(self, now: float) -> None:
+        matching = Matching(self.streams, self.started, self._homes, now)
+        before = [stream.file for stream in self.streams]
+        try:
+            matching.run(self._spare_files())
+        finally:
+            self.changed |= before != [stream.file for stream in self.streams]
+        self._unreadable = matching.problems
+        for file in self._spare_files():
+            file.close()
+        for source in self._sources:
+            if source.path not in self.started and source.path not in self._unlisted:
+                self.started.add(source.path)
+                self.changed = True
+
+    def close(self) -> None:
+        for file in list(self.descriptors.open):
+            file.close()
