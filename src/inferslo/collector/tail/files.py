@@ -82,14 +82,17 @@ class LogFile:
         """Bring `compressed`, `hole` and `length` up to date with the status."""
         if not self._examined:
             fd = self._open()
-            self.compressed = codec_of(os.pread(fd, MAGIC_BYTES, 0)) is not None
+            start = os.pread(fd, MAGIC_BYTES, 0)
+            self.compressed = codec_of(start) is not None
             self.length = self.fault = None
             self._digests.clear()
             if not self.compressed:
                 if not isinstance(self._reader, Hole):
                     self._reader = Hole(fd, self._descriptors.allowance)
                 self.hole = self._reader.length()
-                self.length = max(self.status.st_size - self.hole, 0)
+                # The first few bytes of an archive that is being written must not pass for text.
+                undecided = len(start) < MAGIC_BYTES and b"\n" not in start
+                self.length = 0 if undecided else max(self.status.st_size - self.hole, 0)
             self._examined = True
         return self
 

@@ -97,7 +97,7 @@ class Matching:
                 self._copies[stream] = file
             else:
                 return False
-        elif entry.role is not Role.NEIGHBOUR and not (entry.live and self._continue_rewritten(file)):
+        elif entry.role is not Role.NEIGHBOUR and not self._continue_rewritten(file):
             self._start(file)
         return True
 
@@ -130,21 +130,28 @@ class Matching:
         """Move a stream to the file that has replaced its own, if that holds what was read."""
         for stream in self._streams:
             old = stream.file
-            if (
-                old
-                and (old.status.st_nlink == 0 or is_scratch(old.entry.name))
-                and stream.offset
-                and not (stream.remnant or old.compressed)
-                and (old.entry.folder, stream.home) == (file.entry.folder, file.entry.name)
-                and stream.position.read.agreement(file.digest) == stream.offset
-                and not any(_named_after(other, stream) and _begins(other, old) for other in self._files)
-            ):
-                remnant = Stream.starting(old, self._now, _parting(old, file, stream.offset))
+            if old and not stream.remnant and (late := self._late_writes(stream, old, file)) is not None:
+                remnant = Stream.starting(old, self._now, late)
                 remnant.remnant = True
                 self._streams.append(remnant)
                 stream.attach(file, self._now)
                 return True
         return False
+
+    def _late_writes(self, stream: Stream, old: LogFile, new: LogFile) -> int | None:
+        """Return where the lines start that only `old` has, or None if `new` is no rewrite of it."""
+        replaced = old.status.st_nlink == 0 or is_scratch(old.entry.name)
+        same_log = (old.entry.folder, stream.home) == (new.entry.folder, new.entry.home)
+        if not (replaced and same_log) or old.compressed:
+            return None
+        if stream.position.read.agreement(new.digest) != stream.offset:
+            return None
+        if _begins(old, new):
+            return old.length
+        # With a copy beside it, the old file was rotated away, and the new one merely starts alike.
+        if not new.entry.live or any(_named_after(f, stream) and _begins(f, old) for f in self._files):
+            return None
+        return _parting(old, new, stream.offset) or None
 
     def _start(self, file: LogFile) -> None:
         entry = file.entry
