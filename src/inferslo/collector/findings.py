@@ -31,6 +31,12 @@ def notify(out: Decoded, kind: str, message: str, count: int = 1) -> None:
         out.notices.append(Notice(kind, message, int(count)))
 
 
+def naming(keys: Iterable[str], whose: str) -> str:
+    """Return a few keys in brackets, to end a message with."""
+    shown = sorted(plain_keys(keys))
+    return f" ({whose} keys: {', '.join(shown[:20])}{', …' * (len(shown) > 20)})" if shown else ""
+
+
 def plain_keys(keys: Iterable[str]) -> list[str]:
     """Return the keys that are safe to show: those that look like names and not like content."""
     return [key for key in keys if _PLAIN_KEY.fullmatch(key)]

@@ -1,18 +1,19 @@
 """Raw columns to a Batch, with a rejection or a notice for whatever is wrong in them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from inferslo.collector.columns.names import PREFIX_TIME, names_for, squash
+from inferslo.collector.columns.names import names_for, squash
 from inferslo.collector.columns.numbers import BLANKS
 from inferslo.collector.columns.outcomes import Outcomes
 from inferslo.collector.columns.records import gather
 from inferslo.collector.columns.table import Table
 from inferslo.collector.columns.texts import LazyTexts, to_request_id, to_traceparent
 from inferslo.collector.contract import Decoded
-from inferslo.collector.findings import notify, plain_keys, reject
+from inferslo.collector.findings import SAMPLES, naming, notify, plain_keys, reject
 from inferslo.collector.framing.lines import Places
 from inferslo.config.limits import Limits
 from inferslo.config.sources import DURATIONS, TOKENS, Reading
@@ -35,16 +36,23 @@ class Builder:
         self.outcomes = Outcomes(reading.statuses)
         self.used: dict[str, list[str]] = {}
         """Each field that has been found, and the keys that it came from."""
-        self.other_keys: set[str] = set()
+        self._other_keys: set[str] = set()
         self._requests = self._chatter = 0
 
     @property
     def unused_keys(self) -> list[str]:
-        return sorted(plain_keys(self.other_keys))
+        return sorted(plain_keys(self._other_keys))
+
+    def note_keys(self, keys: Iterable[str]) -> None:
+        """Remember some keys that hold no field, to suggest them for mapping."""
+        if len(self._other_keys) < _MOST_KEYS:
+            self._other_keys.update(islice((key for key in keys if len(key) < 100), _MOST_KEYS))
 
     def is_request(self, record: dict[str, Any]) -> bool:
         """Say whether a record has a duration, a status or a token count."""
-        columns = gather([record], self.names, set())
+        if not any(map(self.names.needs, record)):
+            return False
+        columns = gather([record], self.names, lambda _: None)
         origins = self.names.resolve(
             [key for key, (value,) in columns.items() if value not in (None, *BLANKS)]
         )
@@ -52,7 +60,7 @@ class Builder:
 
     def add_records(self, records: Sequence[dict[str, Any]], places: Places, out: Decoded) -> None:
         """Add requests that are dictionaries, nested or not."""
-        self.add(gather(records, self.names, self.other_keys), places, out, records.__getitem__)
+        self.add(gather(records, self.names, self.note_keys), places, out, records.__getitem__)
 
     def add(
         self,
@@ -104,9 +112,7 @@ class Builder:
             self._report_no_requests(out)
         for field, (key, _) in self.names.mapped.items():
             if self._requests and field not in self.used:
-                message = (
-                    f"{field} is mapped to {key}, which no line had{self._naming(self.unused_keys, 'unused')}"
-                )
+                message = f"{field} is mapped to {key}, which no line had{naming(self.unused_keys, 'unused')}"
                 notify(out, "missing_key", message)
 
     def _sift(
@@ -117,9 +123,9 @@ class Builder:
         for row in np.flatnonzero(~keep).tolist():
             keys = list(keys_of(row))
             if _CHATTER.isdisjoint(keys) and _CHATTER.isdisjoint(map(squash, keys)):
-                message = (
-                    f"the line has no duration, status or token count{self._naming(keys, 'its')}; {_FIX}"
-                )
+                # Only a sample's message is kept, and naming keys is slow.
+                named = naming(keys, "its") if out.rejected["not_a_request"] < SAMPLES else ""
+                message = f"the line has no duration, status or token count{named}; {_FIX}"
                 reject(out, places.numbers[row], "not_a_request", message)
                 continue
             out.ignored += 1
@@ -135,10 +141,5 @@ class Builder:
         return keep
 
     def _report_no_requests(self, out: Decoded) -> None:
-        keys = self._naming(self.unused_keys, "unused")
+        keys = naming(self.unused_keys, "unused")
         notify(out, "no_requests", f"no line so far has a duration, a status or a token count{keys}; {_FIX}")
-
-    @staticmethod
-    def _naming(keys: Iterable[str], whose: str) -> str:
-        shown = sorted(plain_keys(key for key in keys if key != PREFIX_TIME))
-        return f" ({whose} keys: {', '.join(shown[:20])}{', …' * (len(shown) > 20)})" if shown else ""

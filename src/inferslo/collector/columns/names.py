@@ -105,6 +105,9 @@ class Names:
         """Say whether this key, a dotted path if it is nested, may hold a field."""
         return len(key) <= _LONGEST_KEY and (_alias(key) is not None or _fold(key) in self._keys)
 
+    def needs(self, key: str) -> bool:
+        return self.wants(key) or self.enters(key)
+
     def enters(self, key: str) -> bool:
         """Say whether an object under this key may hold a field."""
         return len(key) <= _LONGEST_KEY and (_is_parent(key) or _fold(key) in self._parents)
@@ -130,13 +133,17 @@ def names_for(fields: tuple[tuple[str, str], ...]) -> Names:
     return Names(fields)
 
 
+@lru_cache(maxsize=4096)
 def _fold(key: str) -> str:
     return squash(key) or key
 
 
 def _matches(wanted: str, keys: Collection[str]) -> list[str]:
     folded = _fold(wanted)
-    return sorted((key for key in keys if _fold(key) == folded), key=lambda key: (key != wanted, key))
+    return sorted(
+        (key for key in keys if len(key) <= _LONGEST_KEY and _fold(key) == folded),
+        key=lambda key: (key != wanted, key),
+    )
 
 
 def _unit_in_name(key: str) -> float | None:

@@ -6,6 +6,7 @@ that cannot be used. The markers are negative, so whoever drops negative values 
 
 import math
 import re
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -37,7 +38,6 @@ BLANKS = (
 )
 """How logs spell a missing value."""
 
-_NUMERIC = {int, float, type(None)}
 _MISSING: dict[Any, Any] = dict.fromkeys((None, *BLANKS))
 _WITH_UNIT = re.compile(r"([\d.,' \u00a0\u202f]++)([a-z]++)")
 _GROUPING = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
@@ -74,6 +74,15 @@ def to_number(value: Any, decimal_mark: str | None = None, *, whole: bool = Fals
     return math.nan if value is None or type(value) is dict else UNUSABLE
 
 
+def decimal_mark_of(text: str) -> str | None:
+    """Return the mark that this number proves to be decimal, if it proves one."""
+    number = text.strip("$ abcdefghijklmnopqrstuvwxyzµμ")
+    if _EITHER.fullmatch(number) or not to_number(number) >= 0:
+        return None
+    mark = max(".,", key=number.rfind)
+    return None if number.count(mark) != 1 else "point" if mark == "." else "comma"
+
+
 def _each(values: Sequence[Any], convert: Callable[[Any], float]) -> Floats:
     return np.fromiter(map(convert, values), dtype=np.float64, count=len(values))
 
@@ -81,23 +90,35 @@ def _each(values: Sequence[Any], convert: Callable[[Any], float]) -> Floats:
 def plain_numbers(values: Sequence[Any], *, points: bool = True) -> Floats | None:
     """Convert at C speed if that gives what `to_number` would. `points` says that a point is decimal."""
     try:
-        if len(values) and type(values[0]) is str and values[0] not in _MISSING:
-            float(values[0])
-        kinds = set(map(type, values))
-        if kinds <= _NUMERIC:
-            numbers = np.fromiter(values, dtype=np.float64, count=len(values))
-        elif kinds - _NUMERIC == {str}:
-            values = list(map(_MISSING.get, values, values))
-            if not points and "." in "".join([value for value in values if type(value) is str]):
-                return None
-            numbers = np.fromiter(values, dtype=np.float64, count=len(values))
-            if (unknown := np.count_nonzero(np.isnan(numbers))) and unknown != values.count(None):
-                return None
-        else:
-            return None
-    except (ValueError, OverflowError):
+        try:
+            numbers = np.frombuffer(bytearray(struct.pack(f"{len(values)}d", *values)))
+        except struct.error:
+            numbers = _with_blanks_or_text(values, points)
+    except (ValueError, TypeError, OverflowError):
+        return None
+    # True and False have become 1 and 0.
+    suspects = np.flatnonzero((numbers == 0) | (numbers == 1)).tolist()
+    if bool in map(type, map(values.__getitem__, suspects)):
         return None
     numbers[np.abs(numbers) > 1e300] = UNUSABLE
+    return numbers
+
+
+def _with_blanks_or_text(values: Sequence[Any], points: bool) -> Floats:
+    try:
+        numbers = np.fromiter(values, dtype=np.float64, count=len(values))
+    except ValueError:
+        values = list(map(_MISSING.get, values, values))
+        numbers = np.fromiter(values, dtype=np.float64, count=len(values))
+    if (unknown := np.count_nonzero(np.isnan(numbers))) and unknown != values.count(None):
+        raise ValueError("a text spells NaN")
+    if not points:
+        try:
+            text = "".join(values)
+        except TypeError:
+            text = "".join([value for value in values if type(value) is str])
+        if "." in text:
+            raise ValueError("a point may group thousands")
     return numbers
 
 
@@ -126,6 +147,11 @@ def _from_text(text: str, decimal_mark: str | None, whole: bool) -> float:
 
 
 def _duration(value: Any, per_second: float | None, decimal_mark: str | None) -> float:
+    if type(value) is str and value[-1:] == "s" and decimal_mark != "comma":
+        # The two usual units, without a regular expression.
+        digits, scale = (value[:-2], 1e3) if value[-2:] == "ms" else (value[:-1], 1.0)
+        if digits.replace(".", "", 1).isdecimal() and len(digits) < 20:
+            return float(digits) / scale
     if type(value) is str and value[-1:].isalpha() and value not in _MISSING and len(value) < 100:
         text = value.strip().lower().replace("µ", "u").replace("μ", "u")
         if (parts := _WITH_UNIT.fullmatch(text)) and parts[2] in PER_SECOND:

@@ -1,42 +1,61 @@
 """Records with any keys, nested or not, as columns under dotted names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
 from inferslo.collector.columns.names import Names
 
-Columns = dict[str, Sequence[Any]]
+Columns = dict[str, list[Any]]
+NoteKeys = Callable[[Iterable[str]], None]
+"""Is told the keys that hold no field."""
 
-_MOST_KEYS = 200
 _EMPTY: dict[str, Any] = {}
 
 
-def gather(records: Sequence[dict[str, Any]], names: Names, seen: set[str], prefix: str = "") -> Columns:
-    """Return the columns that may hold a field, and add some of the other keys to `seen`."""
-    columns: Columns = {}
-    for key in set().union(*records):
-        if names.wants(prefix + key) or names.enters(prefix + key):
-            columns[prefix + key] = list(map(dict.get, records, repeat(key)))
-        elif len(seen) < _MOST_KEYS and len(key) < _MOST_KEYS:
-            seen.add(prefix + key)
-    return unnest(columns, names, seen)
+def gather(records: Sequence[dict[str, Any]], names: Names, note: NoteKeys, prefix: str = "") -> Columns:
+    """Return the columns that may hold a field."""
+    keys: set[str] = set().union(*records)
+    needed = {key for key in keys if names.needs(prefix + key)}
+    note(prefix + key for key in keys - needed)
+    return unnest({prefix + key: list(map(dict.get, records, repeat(key))) for key in needed}, names, note)
 
 
-def unnest(columns: Columns, names: Names, seen: set[str]) -> Columns:
+def patch(
+    columns: Columns, rows: int, strays: Mapping[int, dict[str, Any]], names: Names, note: NoteKeys
+) -> None:
+    """Fill in the rows that a format's fast path left blank."""
+    keys: set[str] = set().union(*strays.values())
+    needed = set(filter(names.needs, keys))
+    note(keys - needed)
+    for key in needed:
+        column = columns.setdefault(key, [None] * rows)
+        for row, record in strays.items():
+            column[row] = record.get(key)
+
+
+def unnest(columns: Columns, names: Names, note: NoteKeys) -> Columns:
     """Add the columns of nested objects. Where a row also has the dotted name itself, that wins."""
     for key in sorted(filter(names.enters, columns), reverse=True):
         values = columns[key]
-        kinds = set(map(type, values))
-        if dict not in kinds:
+        if _all_text(values) or dict not in (kinds := set(map(type, values))):
             continue
         objects = (
             values if len(kinds) == 1 else [value if type(value) is dict else _EMPTY for value in values]
         )
-        for path, nested in gather(objects, names, seen, f"{key}.").items():
+        for path, nested in gather(objects, names, note, f"{key}.").items():
             if (literal := columns.get(path)) is not None:
                 nested = [
                     second if first is None else first for first, second in zip(literal, nested, strict=True)
                 ]
             columns[path] = nested
     return columns
+
+
+def _all_text(values: list[Any]) -> bool:
+    """Joining is the quickest way to ask."""
+    try:
+        "".join(values)
+    except TypeError:
+        return False
+    return True

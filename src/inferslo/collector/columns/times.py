@@ -98,7 +98,7 @@ def _read_shape(cells: NDArray[np.uint8], shape: re.Match[str], zone: tzinfo) ->
     fits = (digits <= np.where(is_digit, np.uint8(9), np.uint8(0))).all(axis=0)
 
     def number(start: int, length: int) -> Ints:
-        total = digits[start].astype(np.int64)
+        total: Ints = digits[start].astype(np.int64)
         for position in range(start + 1, start + length):
             total = total * 10 + digits[position]
         return total

@@ -6,9 +6,10 @@ import msgspec
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
-from inferslo.collector.findings import SAMPLES, reject
+from inferslo.collector.findings import SAMPLES, naming, reject
 from inferslo.collector.formats import servers
 from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.delimited import Delimited, column_names
 from inferslo.collector.formats.json_lines import JsonLines
 from inferslo.collector.formats.logfmt import Logfmt
 from inferslo.collector.framing.lines import Lines
@@ -16,7 +17,7 @@ from inferslo.config.base import suggest
 from inferslo.config.sources import Reading
 from inferslo.errors import UsageError
 
-_GENERIC: tuple[type[Format], ...] = (JsonLines, Logfmt)
+_GENERIC: tuple[type[Format], ...] = (JsonLines, Logfmt, Delimited)
 _OTHER_NAMES = {"jsonl": "json", "ndjson": "json", "tsv": "csv"}
 _PATIENCE = 20
 """How many unknown lines may be a title or a banner before they count as rejected."""
@@ -83,6 +84,8 @@ class Detector:
             elif Logfmt.resembles(line):
                 pairs.append(index)
             else:
+                if lines.numbers[index] == 1:
+                    self._builder.note_keys(column_names(line))
                 self._doubt(lines.numbers[index], out)
         for generic, indexes in ((JsonLines, objects), (Logfmt, pairs)):
             if indexes:
@@ -96,7 +99,7 @@ class Detector:
             out.ignored += doubts.count
         elif doubts.count:
             for line in doubts.first_lines:
-                reject(out, line, "unknown_format", _UNKNOWN)
+                reject(out, line, "unknown_format", _UNKNOWN + naming(self._builder.unused_keys, "unused"))
             out.rejected["unknown_format"] += doubts.count - len(doubts.first_lines)
         doubts.count, doubts.first_lines = 0, []
 

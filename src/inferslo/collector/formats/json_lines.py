@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -13,12 +14,15 @@ import numpy as np
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.dates import leading_time
 from inferslo.collector.columns.names import PREFIX_TIME
+from inferslo.collector.columns.records import patch, unnest
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
 from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.json_shapes import Shape, shape_of
 from inferslo.collector.framing.lines import Lines, Places, remove
 
 _OBJECT_START = re.compile(r'\{\s*"')
+_PREFIXED = re.compile(rb'([^{\n]*+(?=\{")|)([^\n]*+\n)')
 _decode_strictly = msgspec.json.Decoder(dict[str, Any]).decode
 # NaN becomes infinite, so that it is reported like any other impossible number.
 _decode_leniently = json.JSONDecoder(
@@ -37,6 +41,7 @@ _MESSAGES = {
 class JsonLines(Format):
     name = "json"
     chatty = False
+    _shape: Shape | None = None
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
@@ -48,8 +53,39 @@ class JsonLines(Format):
         return line.lstrip().startswith("{") or isinstance(parse_object(line), dict)
 
     def read(self, lines: Lines, out: Decoded) -> None:
-        records, places = read_objects(lines, self.builder.limits.json_depth, out)
-        self.builder.add_records(records, places, out)
+        names, note = self.builder.names, self.builder.note_keys
+        prefixes: Sequence[bytes] = ()
+        if not lines.data.startswith(b"{"):
+            prefixes, rows = zip(*_PREFIXED.findall(lines.data), strict=True)
+            lines = replace(lines, data=b"".join(rows))
+        shape = self._shape = self._shape or self._first_shape(lines)
+        structs, failed = _decode_each(lines, shape.decode, self.builder.limits.json_depth, out)
+        strays = {}
+        if dict in map(type, structs):
+            strays = {row: record for row, record in enumerate(structs) if type(record) is dict}
+            structs = [shape.blank if type(record) is dict else record for record in structs]
+            self._shape = shape.widened(strays.values())
+        columns = shape.columns(structs)
+        note(shape.unused)
+        patch(columns, len(structs), strays, names, note)
+        if any(prefixes):
+            texts = b"\n".join(remove(list(prefixes), failed)).decode(errors="replace").split("\n")
+            # A line whose prefix holds a brace was parsed whole, and has its time already.
+            known = columns.get(PREFIX_TIME, [None] * len(texts))
+            columns[PREFIX_TIME] = [
+                time or leading_time(text) for time, text in zip(known, texts, strict=True)
+            ]
+
+        def keys_of(row: int) -> list[str]:
+            if row not in strays:
+                return shape.keys_of(structs[row])
+            return [key for key, value in strays[row].items() if value is not None or not names.needs(key)]
+
+        self.builder.add(unnest(columns, names, note), lines.places.without(failed), out, keys_of)
+
+    def _first_shape(self, lines: Lines) -> Shape:
+        first = parse_object(lines.data[: lines.data.find(b"\n")].decode(errors="replace"))
+        return shape_of((), self.builder.names).widened([first] if isinstance(first, dict) else [])
 
 
 def parse_object(line: str) -> dict[str, Any] | str:
@@ -78,17 +114,20 @@ def parse_object(line: str) -> dict[str, Any] | str:
 
 def read_objects(lines: Lines, json_depth: int, out: Decoded) -> tuple[list[dict[str, Any]], Places]:
     """Return the objects and the lines that held them. Other lines, blank ones aside, are rejected."""
-    return decode_each(lines, _decode_strictly, lambda record: record, json_depth, out)
+    records, failed = _decode_each(lines, _decode_strictly, json_depth, out)
+    return records, lines.places.without(failed)
 
 
-def decode_each(
+def _decode_each(
     lines: Lines,
     decode: Callable[[bytes], Any],
-    adopt: Callable[[dict[str, Any]], Any],
     json_depth: int,
     out: Decoded,
-) -> tuple[list[Any], Places]:
-    """Decode each line at C speed. A line that `decode` refuses is parsed leniently and passed to `adopt`."""
+) -> tuple[list[Any], Collection[int]]:
+    """Return the records, and the indexes of the lines that held none.
+
+    A line that `decode` refuses is parsed leniently, into a dictionary, and slows no other line.
+    """
     records: list[Any] = []
     failed: dict[int, str | None] = {}
     stream = BytesIO(lines.data)
@@ -102,18 +141,16 @@ def decode_each(
             line = lines.data[lines.data.rfind(b"\n", 0, end - 1) + 1 : end].decode(errors="replace")
             record = None if line.isspace() else parse_object(line)
             if isinstance(record, dict):
-                records.append(adopt(record))
+                records.append(record)
             else:
                 failed[len(records)] = record
                 records.append(None)
     for index in _deep_lines(lines, len(records) - len(failed), json_depth):
         failed.setdefault(index, "too_deep")
-    if not failed:
-        return records, lines.places
     for index in sorted(failed):
         if reason := failed[index]:
             reject(out, lines.numbers[index], reason, _MESSAGES[reason])
-    return remove(records, failed), lines.places.without(failed)
+    return remove(records, failed), failed
 
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')

@@ -2,21 +2,28 @@
 
 import json
 import re
+from collections.abc import Iterable
+from functools import lru_cache, reduce
+from itertools import islice
+from operator import iadd
 from typing import Any
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.dates import leading_time
 from inferslo.collector.columns.names import PREFIX_TIME
+from inferslo.collector.columns.records import patch
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
 from inferslo.collector.formats.base import Format
-from inferslo.collector.framing.lines import Lines
+from inferslo.collector.framing.lines import Lines, remove
 
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
 _KEY = r'[^\s="]++'
 # Every word matches, so that nothing inside quotes can be taken for a pair. A lone quote matches last.
 _WORD = re.compile(rf'({_KEY})=({_QUOTED}|[^\s"]\S*+|(?!"))|(?:[^\s"]++|{_QUOTED})++|(")')
 _STARTS_WITH_PAIR = re.compile(r"\s*+[\w.@-]++=")
+_PLAIN_KEY = re.compile(r"[\w.@-]{1,100}")
+_MOST_KEYS = 64
 _unescape = json.JSONDecoder(strict=False).decode
 _INVALID = (
     "the line has no key=value pairs, or a quote that is never closed; "
@@ -27,6 +34,7 @@ _INVALID = (
 class Logfmt(Format):
     name = "logfmt"
     chatty = False
+    _keys: tuple[str, ...] = ()
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
@@ -39,14 +47,48 @@ class Logfmt(Format):
         return _STARTS_WITH_PAIR.match(line) is not None
 
     def read(self, lines: Lines, out: Decoded) -> None:
-        records, places = list(map(parse_pairs, lines.texts)), lines.places
-        if not all(records):
-            empty = [index for index, record in enumerate(records) if not record]
-            for index in empty:
-                if lines.texts[index].strip():
-                    reject(out, lines.numbers[index], "invalid_logfmt", _INVALID)
-            records, places = list(filter(None, records)), places.without(empty)
-        self.builder.add_records(records, places, out)
+        texts, places, names = lines.texts, lines.places, self.builder.names
+        keys = self._keys = self._keys or _widened((), [parse_pairs(texts[0])])
+        matches = list(map(_in_order(keys).fullmatch, texts))
+        strays = {}
+        if None in matches:
+            records = {row: parse_pairs(texts[row]) for row, match in enumerate(matches) if match is None}
+            empty = [row for row, record in records.items() if not record]
+            for row in empty:
+                if texts[row].strip():
+                    reject(out, lines.numbers[row], "invalid_logfmt", _INVALID)
+            texts, places, matches = remove(list(texts), empty), places.without(empty), remove(matches, empty)
+            rows = [row for row, match in enumerate(matches) if match is None]
+            strays = dict(zip(rows, filter(None, records.values()), strict=True))
+            self._keys = _widened(keys, strays.values())
+        blank = (None,) * len(keys)
+        cells: list[Any] = reduce(iadd, [match.groups() if match else blank for match in matches], [])
+        columns = {key: cells[slot :: len(keys)] for slot, key in enumerate(keys) if names.wants(key)}
+        self.builder.note_keys(key for key in keys if key not in columns)
+        for key, values in columns.items() if b'"' in lines.data else ():
+            if '"' in "".join(filter(None, values)):
+                columns[key] = [_unquote(value) if value and value[0] == '"' else value for value in values]
+        patch(columns, len(texts), strays, names, self.builder.note_keys)
+        self.builder.add(columns, places, out, lambda row: parse_pairs(texts[row]))
+
+
+@lru_cache(maxsize=64)
+def _in_order(keys: tuple[str, ...]) -> re.Pattern[str]:
+    """Return a pattern for lines that have some of these keys in this order, as most of a log's do."""
+    pairs = (rf'(?:{re.escape(key)}=({_QUOTED}|(?!")\S*+)(?: |$)|)' for key in keys)
+    return re.compile(f"(?=.)(?>{''.join(pairs)})")
+
+
+def _widened(keys: tuple[str, ...], records: Iterable[dict[str, Any]]) -> tuple[str, ...]:
+    """Put each new key after the one that it followed."""
+    order = list(keys)
+    for record in islice(records, _MOST_KEYS):
+        place = 0
+        for key in record:
+            if key not in order and len(order) < _MOST_KEYS and _PLAIN_KEY.fullmatch(key):
+                order.insert(place, key)
+            place = order.index(key) + 1 if key in order else place
+    return tuple(order)
 
 
 def parse_pairs(line: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
@@ -22,8 +22,9 @@ class Places:
     times: Sequence[Any] | None = None
     """Each row's time according to its wrapper, as text or None. It stands in for a missing `ts`."""
 
-    def without(self, indexes: Iterable[int]) -> Places:
-        indexes = list(indexes)
+    def without(self, indexes: Collection[int]) -> Places:
+        if not indexes:
+            return self
         times = None if self.times is None else remove(list(self.times), indexes)
         return Places(remove(list(self.numbers), indexes), times)
 

@@ -1,0 +1,223 @@
+"""CSV and its relatives, as spreadsheets and scripts save them."""
+
+import re
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from inferslo.collector.columns.builder import Builder
+from inferslo.collector.columns.names import squash
+from inferslo.collector.columns.numbers import decimal_mark_of
+from inferslo.collector.columns.records import Columns
+from inferslo.collector.contract import Decoded
+from inferslo.collector.findings import notify, plain_keys, reject
+from inferslo.collector.formats.base import Format
+from inferslo.collector.framing.lines import Lines, Places
+from inferslo.config.sources import DURATIONS
+
+_DELIMITERS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\s]*', re.I)
+_NOT_A_NAME = re.compile(r"\d{4}|^-?\d[\d.,]*$|[={]")
+_SUMMARY = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|average|mean):?\s*", re.I)
+_LONGEST_HEADER = 65_536
+_MOST_LINES = 10_000
+"""How many lines one quoted value may span."""
+_TITLE_LINES = 20
+_NO_HEADER = (
+    "no header so far names a duration, a status or a token count; "
+    "add a header, or map its names with --field, as in --field latency_ms=NAME"
+)
+_UNCLOSED = "a quote opens on this line and is never closed; inside a quoted value, write a quote as two"
+
+
+class _Layout(msgspec.Struct):
+    delimiter: str = ""
+    header: list[str] = []
+    """Only the names that are ours or the source's: the others are empty."""
+    decimal_mark: str | None = None
+    title_lines: int = 0
+
+
+class Delimited(Format):
+    name = "csv"
+
+    def __init__(self, builder: Builder, state: Any = None) -> None:
+        super().__init__(builder)
+        self._layout = msgspec.convert(state or {}, _Layout)
+        self._open: list[tuple[int, str]] = []
+        """The lines of a row whose quote has not closed yet."""
+        self._open_size = 0
+        self._rows: list[list[str]] = []
+        self._numbers: list[int] = []
+        self._use_mark(self._layout.decimal_mark)
+
+    @classmethod
+    def detect(cls, line: str, builder: Builder) -> bool:
+        return bool(_SEPARATOR_LINE.fullmatch(line) or _find_header(line, _DELIMITERS, builder))
+
+    @property
+    def waiting(self) -> Collection[int]:
+        return [number for number, _ in self._open[:1]]
+
+    def state(self) -> Any:
+        return self._layout
+
+    def read(self, lines: Lines, out: Decoded) -> None:
+        for number, line in zip(lines.numbers, lines.texts, strict=True):
+            quoted = self._open or ('"' in line and self._layout.header)
+            if quoted and not _grammar(self._layout.delimiter)[0].fullmatch('"' * bool(self._open) + line):
+                self._open.append((number, line))
+                self._open_size += len(line)
+                if len(self._open) > _MOST_LINES or self._open_size > self.builder.limits.line_size:
+                    self._give_up(out)
+            elif self._open:
+                held, self._open, self._open_size = self._open, [], 0
+                self._take(held[0][0], "\n".join([*(text for _, text in held), line]), out)
+            else:
+                self._take(number, line, out)
+        self._deliver(out)
+
+    def flush(self, out: Decoded) -> None:
+        if self._open:
+            self._give_up(out)
+            self._deliver(out)
+
+    def _give_up(self, out: Decoded) -> None:
+        held, self._open, self._open_size = self._open, [], 0
+        reject(out, held[0][0], "invalid_csv", _UNCLOSED)
+        for number, line in held[1:]:
+            self._take(number, line, out)
+
+    def _take(self, number: int, line: str, out: Decoded) -> None:
+        layout = self._layout
+        cells = _split(line, layout.delimiter or ",")
+        # Nearly every row leaves here: only one that starts with a word can be a header or a total.
+        if len(cells) == len(layout.header) and cells[0][:1].isdigit():
+            self._rows.append(cells)
+            self._numbers.append(number)
+        elif not line.strip(_DELIMITERS + '" '):
+            return
+        elif separator := _SEPARATOR_LINE.fullmatch(line):
+            layout.delimiter = separator[1]
+        elif self._may_be_header(cells) and self._adopt_header(line, out):
+            return
+        elif not layout.header and layout.title_lines >= _TITLE_LINES:
+            reject(out, number, "no_header", _NO_HEADER)
+        elif not layout.header or _SUMMARY.fullmatch(cells[0]) or (line[0] == "#" and not any(cells[1:])):
+            layout.title_lines += 1
+            out.ignored += 1
+        elif self._fits(cells):
+            self._rows.append((cells + [""] * len(layout.header))[: len(layout.header)])
+            self._numbers.append(number)
+        else:
+            message = (
+                f"the row has {len(cells)} values and the header {len(layout.header)}; "
+                "it may be cut short, or have a value that holds the delimiter and needs quotes"
+            )
+            reject(out, number, "invalid_csv", message)
+
+    def _may_be_header(self, cells: list[str]) -> bool:
+        """Joined files repeat their header, and a service that gains a column writes a new one."""
+        header = self._layout.header
+        return len(cells) != len(header) or any(name and name in cells for name in header)
+
+    def _adopt_header(self, line: str, out: Decoded) -> bool:
+        found = _find_header(line, self._layout.delimiter or _DELIMITERS, self.builder)
+        if found:
+            self._deliver(out)
+            self._layout.delimiter, names = found
+            self._layout.header = [name if self.builder.names.wants(name) else "" for name in names]
+            self.builder.note_keys(set(names) - set(self._layout.header))
+        return bool(found)
+
+    def _fits(self, cells: list[str]) -> bool:
+        """Allow empty values to be added or left off at the end, unless the status would go with them."""
+        header = self._layout.header
+        if len(cells) >= len(header):
+            return not "".join(cells[len(header) :]).strip()
+        return len(cells) > 1 and "status" not in self.builder.names.resolve(header[len(cells) :])
+
+    def _deliver(self, out: Decoded) -> None:
+        rows, numbers, self._rows, self._numbers = self._rows, self._numbers, [], []
+        if rows and not self.builder.reading.decimal_mark and (shown := self._find_mark(rows, out)):
+            row, self._layout.decimal_mark = shown
+            self._add(rows[:row], numbers[:row], out)
+            self._use_mark(self._layout.decimal_mark)
+            rows, numbers = rows[row:], numbers[row:]
+        self._add(rows, numbers, out)
+
+    def _add(self, rows: list[list[str]], numbers: list[int], out: Decoded) -> None:
+        columns: Columns = {}
+        for index, name in enumerate(self._layout.header):
+            if name and name not in columns:
+                columns[name] = [row[index] for row in rows]
+        by_word = {squash(name): name for name in columns}
+        if "date" in by_word and "time" in by_word:
+            pairs = zip(columns[by_word["date"]], columns[by_word["time"]], strict=True)
+            columns[by_word["time"]] = [f"{day} {time}" if ":" in time[:3] else time for day, time in pairs]
+        self.builder.add(columns, Places(numbers), out)
+
+    def _find_mark(self, rows: list[list[str]], out: Decoded) -> tuple[int, str] | None:
+        """Return the first row that shows the decimal mark, which then holds for the rest of the file."""
+        header = self._layout.header
+        origins = self.builder.names.resolve(header)
+        amounts = [
+            header.index(found.key) for field in (*DURATIONS, "cost_usd") for found in origins.get(field, ())
+        ]
+        for index, row in enumerate(rows):
+            marked = [row[column] for column in amounts if "," in row[column] or "." in row[column]]
+            if mark := next(filter(None, map(decimal_mark_of, marked)), None):
+                return index, mark
+            # A spreadsheet separates with semicolons where the comma is decimal.
+            if marked and self._layout.delimiter == ";":
+                mark = "comma" if "," in marked[0] else "point"
+                message = (
+                    f"the {mark} in numbers is read as decimal; if it groups thousands, set `decimal_mark:`"
+                )
+                notify(out, "assumed_decimal_mark", message)
+                return index, mark
+        return None
+
+    def _use_mark(self, mark: str | None) -> None:
+        if mark and not self.builder.reading.decimal_mark:
+            self.builder.reading = self.builder.reading.model_copy(update={"decimal_mark": mark})
+
+
+def column_names(line: str) -> list[str]:
+    """Return the names in a line that is surely a header, even if none of them is known."""
+    for delimiter in _DELIMITERS if len(line) < _LONGEST_HEADER else ():
+        if len(names := _split(line, delimiter)) > 2 and plain_keys(names) == names:
+            return names
+    return []
+
+
+def _find_header(line: str, delimiters: str, builder: Builder) -> tuple[str, list[str]] | None:
+    if len(line) > _LONGEST_HEADER:
+        return None
+    delimiter = max(delimiters, key=lambda delimiter: len(_split(line, delimiter)))
+    names = [name.strip() for name in _split(line, delimiter)]
+    if not builder.is_request(dict.fromkeys(names, 1)):
+        return None
+    origins = builder.names.resolve(names)
+    if len(origins) < 3 and any(_NOT_A_NAME.search(name) for name in names):
+        return None
+    # A title such as "Status" or "Latency, March" names one field, and no unit.
+    has_unit = any(origin.per_second for found in origins.values() for origin in found)
+    lower = all(name == name.lower() for name in names)
+    return (delimiter, names) if len(origins) > 1 or has_unit or lower or builder.names.mapped else None
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if '"' not in line:
+        return line.split(delimiter)
+    cells = _grammar(delimiter)[1].findall(delimiter + line)
+    return [plain or quoted.replace('""', '"') for quoted, plain in cells]
+
+
+@cache
+def _grammar(delimiter: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """Return patterns for a whole row and for each value. The csv module cannot say where it is mid-row."""
+    value = rf'(?: *+"((?:[^"]++|"")*+)"[^{delimiter}]*+|(?! *+")([^{delimiter}]*+))'
+    return re.compile(rf"{value}(?>(?:[{delimiter}]{value})*)"), re.compile(rf"[{delimiter}]{value}")
