@@ -27,6 +27,9 @@ PATIENCE: dict[Severity, tuple[int, int, int]] = {
 FRESH_BAD = 3
 """So many recent bad requests are an incident of their own, not a stray failure after an earlier one."""
 
+KEEPING_UP = 0.8
+"""A window with less than this part of a longer one's bad share holds an incident's tail."""
+
 
 class Verdict(NamedTuple):
     """An alert opens where `starts`, and then stays open while `holds`. Starting implies holding."""
@@ -40,6 +43,7 @@ class BurnRule:
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
+        self._allowance = float(objective.allowance)
         self._auto = objective.alerts == "auto"
         thresholds = {tier: policy.threshold(objective, tier) for tier in policy.tiers(objective)}
         self._tiers = {
@@ -58,7 +62,9 @@ class BurnRule:
         starts = np.zeros(view.cases, dtype=np.bool_)
         for tier, threshold in self._tiers[severity].items():
             fires = self._fires(view, tier, threshold)
-            starts |= fires & (view.ratio[MINUTE] > threshold) if catching_up else fires
+            if catching_up:
+                fires &= _confirms(view, MINUTE, tier.short_seconds, threshold, FRESH_BAD)
+            starts |= fires
         if not any_open and not starts.any():
             return Verdict(starts, starts)
         if self._auto:
@@ -80,30 +86,34 @@ class BurnRule:
         if self._auto:
             fires &= view.bad[short] >= min(FRESH_BAD, tier.min_bad // 3)
             for window in LADDER[: LADDER.index(long)]:
-                fires &= view.ratio[window] > threshold
+                fires &= _confirms(view, window, long, threshold, tier.min_bad)
+            if tier.severity == "ticket":
+                fires &= view.bad[HOUR] >= FRESH_BAD
         return fires
 
     def _recovery(self, view: View, severity: Severity) -> tuple[Mask, Mask]:
         """Return where the incident is over, and where it has waned too far to start an alert."""
         patience, longer, longest = PATIENCE[severity]
-        lowest, calm_share = self._levels(severity)
-        page_calm_share = self._levels("page")[1]
-        over = faded(view, patience, longer, longest)
+        lowest = min(self._tiers[severity].values())
+        calm_share, page_calm_share = self._calm_share(severity, 2), self._calm_share("page", 2)
+        over = faded(view, (patience, longer, longest), calm_share)
         waning, calm = np.zeros_like(over), np.ones_like(over)
         for window in LADDER[: LADDER.index(longer) + 1]:
             calm &= view.ratio[window] <= calm_share
-            drop = dropped(view, LADDER, window, lowest)
-            over |= calm & drop
-            waning |= drop & (view.bad[window] < FRESH_BAD)
+            quiet = view.bad[window] < FRESH_BAD
             if severity == "ticket" and window < patience:
                 # A ticket's threshold is so low that everyday failures after an outage could pass it.
-                waning |= drop & (view.ratio[window] <= page_calm_share)
+                quiet |= view.ratio[window] <= page_calm_share
+            if (calm | quiet).any():
+                drop = dropped(view, LADDER, window, lowest)
+                over |= calm & drop
+                waning |= quiet & drop
+        calm &= view.ratio[longer] <= self._calm_share(severity, 3)
         return over | calm & (view.total[longer] >= 2), waning
 
-    def _levels(self, severity: Severity) -> tuple[float, float]:
-        """Return the lowest bad share that starts an alert, and the lower one at which it may end."""
-        lowest = min(self._tiers[severity].values())
-        return lowest, max(lowest / 2, 0.9 * float(self.objective.allowance))
+    def _calm_share(self, severity: Severity, times_lower: int) -> float:
+        """Return a bad share at which an alert may end. One within the allowance always may."""
+        return max(min(self._tiers[severity].values()) / times_lower, 0.9 * self._allowance)
 
     def condition(self, view: View, case: int, severity: Severity, group: Labels) -> Condition:
         """Describe an open alert by its quickest tier that is over the threshold, or else the nearest."""
@@ -116,14 +126,14 @@ class BurnRule:
         objective = self.objective
         window = max(self._tiers[severity], key=nearness).long_seconds
         tally = view.tally(window, case)
-        burn = float(view.ratio[window][case] / float(objective.allowance))
+        burn = float(view.ratio[window][case] / self._allowance)
         rate = f"{burn:.0f}" if burn >= 100 else f"{burn:.1f}".removesuffix(".0")
         subject = f"{objective.name} ({group_text(group)})" if group else objective.name
         state = f"is burning its {objective.window} budget {rate} times too fast"
-        if burn < 1.05:
-            state = f"is spending its {objective.window} budget with nothing to spare"
         if burn < 1:
             state = "has not yet shown that it has recovered"
+        elif rate == "1":
+            state = f"is spending its {objective.window} budget with nothing to spare"
         were = "was" if tally.bad == 1 else "were"
         fault = {"availability": "failed", "latency": f"{were} slow", "goodput": f"failed or {were} slow"}
         requests = format_count(tally.total, "probe" if objective.synthetic else "request")
@@ -137,6 +147,12 @@ class BurnRule:
                 "window": format_window(window),
             },
         )
+
+
+def _confirms(view: View, window: int, longer: int, threshold: float, plenty: int) -> Mask:
+    """Return where `window` is burning too, and not merely through a stray failure after an incident."""
+    keeps_up = view.ratio[window] >= KEEPING_UP * view.ratio[longer]
+    return np.asarray((view.ratio[window] > threshold) & (keeps_up | (view.bad[window] >= plenty)))
 
 
 def in_the_last(seconds: int) -> str:

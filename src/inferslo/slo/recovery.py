@@ -27,9 +27,12 @@ def dropped(view: View, ladder: Sequence[int], window: int, threshold: float) ->
     return np.asarray(np.sqrt(expected) > np.sqrt(bad) + MARGIN)
 
 
-def faded(view: View, patience: int, longer: int, longest: int) -> Mask:
+def faded(view: View, windows: Sequence[int], calm_share: float) -> Mask:
     """Return where nothing bad has happened for long enough, in traffic too thin to prove a drop."""
-    over = (view.bad[patience] == 0) & (view.total[patience] >= 5) | (view.bad[longest] == 0)
+    patience, longer, longest = windows
+    # An incident that reaches back beyond `longer` may be a thin and steady one, with long lulls.
+    brief = view.bad[longest] - view.bad[longer] <= calm_share * (view.total[longest] - view.total[longer])
+    over = brief & (view.bad[patience] == 0) & (view.total[patience] >= 5) | (view.bad[longest] == 0)
     # A silence proves nothing in sparse traffic. After steady traffic, it means that the traffic stopped.
     for window, around in ((patience, longer), (longer, longest)):
         over |= (view.total[window] == 0) & (view.total[around] >= 20)

@@ -27,7 +27,7 @@ class RejectRule:
         if not is_open and not starts.any():
             return Verdict(starts, starts)
         enough = (view.bad[longest] >= _LEAST_ALONE) & (view.bad[longest] == view.total[longest])
-        over = faded(view, longer, longest, longest)
+        over = faded(view, (longer, longest, longest), self._share / 2)
         calm = np.ones_like(over)
         for each in self.windows:
             starts = starts & ((view.ratio[each] > self._share) | enough)

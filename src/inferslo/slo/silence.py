@@ -54,24 +54,32 @@ class Pulse:
         index = bisect_right(self._minutes, minute_of(now))
         return self._minutes[index - 1] if index else None
 
-    def silent(self, until: float, now: float, is_open: bool) -> bool:
-        """Return whether the silence up to `until` starts an alert now, or keeps an open one."""
+    def silent(self, now: float, is_open: bool, among: "Pulse | None" = None) -> bool:
+        """Return whether to start an alert, or keep an open one. With `among`, only while that was heard."""
         last = self.last(now)
         heard_at = -math.inf if last is None else (last + 1) * MINUTE
         if is_open:
             return now - heard_at >= self.least_wait_seconds
         # What was logged while the agent was down may still be unread, so that time is no silence.
         since = max(heard_at, self._started_at)
-        if until - since < self.least_wait_seconds or until - since < self._wait_seconds(last):
+        if now - since < self.least_wait_seconds or now - since < self._wait_seconds(last):
             return False
         if self._excluded_minutes(Span(minute_of(now), minute_of(now) + 1)):
             return False
-        excluded = self._excluded_minutes(Span(minute_of(max(since, until - 60 * DAY)), minute_of(until)))
-        return until - since - excluded * MINUTE >= self._wait_seconds(last)
+        silence = among._flowing_seconds(since, now) if among else now - since
+        excluded = self._excluded_minutes(Span(minute_of(max(since, now - 60 * DAY)), minute_of(now)))
+        return min(silence, now - since - excluded * MINUTE) >= self._wait_seconds(last)
 
     def quiet_seconds(self, now: float) -> float:
         last = self.last(now)
         return max(0, now - (self._started_at if last is None else (last + 1) * MINUTE))
+
+    def _flowing_seconds(self, since: float, now: float) -> int:
+        """Return the time from `since` to the last minute heard, less its longest gap: perhaps an outage."""
+        first = minute_of(since)
+        heard = self._minutes[bisect_left(self._minutes, first) : bisect_right(self._minutes, minute_of(now))]
+        gaps = np.diff([first, *heard])
+        return int(gaps.sum() - gaps.max(initial=0)) * MINUTE
 
     def _excluded_minutes(self, within: Span) -> int:
         if not self._schedules or not all(self._schedules):
@@ -124,18 +132,15 @@ class SilenceRule:
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
         found = []
         key = AlertKey("no_data", self._severity)
-        service_silent = self._expects_traffic and self.service.silent(now, now, key in open_keys)
+        service_silent = self._expects_traffic and self.service.silent(now, key in open_keys)
         if service_silent:
             text = "no request has been read for {}: the service is idle or down, or its log is not arriving"
             found.append(_condition(key, text, self.service, now))
-        last = self.service.last(now)
-        # An objective has only missed something for as long as requests kept arriving.
-        flowed_until = -math.inf if last is None else last * MINUTE
         for objective in self._objectives:
             if service_silent and not objective.synthetic:
                 continue
             key, pulse = AlertKey("no_data", self._severity, objective.name), self.judged[objective.name]
-            if pulse.silent(now if objective.synthetic else flowed_until, now, key in open_keys):
+            if pulse.silent(now, key in open_keys, among=None if objective.synthetic else self.service):
                 found.append(_condition(key, _why_unjudged(objective), pulse, now))
         return found
 
@@ -156,7 +161,7 @@ def _condition(key: AlertKey, text: str, pulse: Pulse, now: float) -> Condition:
     quiet = pulse.quiet_seconds(now)
     duration = format_duration(quiet // MINUTE * MINUTE)
     if pulse.last(now) is None:
-        duration = f"the {duration} since the agent started"
+        duration = f"the {duration} since the start"
     summary = text.format(duration)
     return Condition(
         key, f"{key.objective} {summary}" if key.objective else summary, {"silent_seconds": f"{quiet:.0f}"}

@@ -108,4 +108,6 @@ class _BurnWatch:
             for case in np.flatnonzero(is_open & ~suppressed).tolist():
                 found.append(self.rule.condition(view, case, severity, groups[case]))
             suppressed |= is_open
+            if suppressed.all():
+                break
         return found
