@@ -119,8 +119,10 @@ class Matching:
             original = stream.file or self._copies.get(stream)
             if original and _named_after(file, stream) and not (was_read and stream.rotated):
                 original.forget_digests()
-                if _begins(file, original) or (is_scratch(file.entry.name) and _begins(original, file)):
+                if _begins(file, original):
                     return True
+                if is_scratch(file.entry.name) and (_begins(original, file) or not original.sampled_length()):
+                    return True  # A longer version that is about to replace it.
                 if stream.file and not original.compressed:
                     # They may differ only because the original was truncated a moment ago.
                     stream.verify(original)

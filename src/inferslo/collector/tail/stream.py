@@ -96,9 +96,13 @@ class Stream:
         place = fsencode(entry.source.path), fsencode(entry.folder), fsencode(entry.name)
         moved = place != (position.source, position.folder, position.name)
         position.source, position.folder, position.name = place
-        if entry.live:
-            position.home = position.name
+        if entry.live or entry.home != entry.name:
+            position.home = fsencode(entry.home)
         return moved
+
+    def is_where_it_was(self, file: LogFile) -> bool:
+        """While a file is closed, its inode can pass to another one."""
+        return file.entry.path == self.path and file.generation == self.position.generation
 
     def detach(self, now: float) -> None:
         self.file, self.problem, self.changed_at = None, None, now

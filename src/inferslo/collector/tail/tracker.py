@@ -113,11 +113,10 @@ class Tracker:
             try:
                 if file.refresh() or file in written:
                     stream.changed_at = now
-                    self.changed |= stream.note_place(file)
                 self._check(stream, file, now)
                 stream.problem = None
             except RewrittenError:
-                self.release(stream, now, truncated=True)
+                self.release(stream, now, truncated=stream.is_where_it_was(file))
             except (NotYetError, FileNotFoundError):
                 checked, stream.changed_at = False, now
             except OSError as error:
@@ -132,8 +131,10 @@ class Tracker:
         ):
             # There is no cheap way to tell whether it grew or was overwritten with a copy of another log.
             self.release(stream, now)
-        elif not file.compressed:
-            stream.verify(file)
+        else:
+            if not file.compressed:
+                stream.verify(file)
+            self.changed |= stream.note_place(file)
 
     def _spare_files(self) -> list[LogFile]:
         attached = {stream.file for stream in self.streams}
