@@ -36,8 +36,7 @@ def assert_paged_in_time(scenario, pages):
 @each_of([each for each in SCENARIOS if not each.random])
 def test_workbook(scenario):
     pages = scenario.traffic().episodes(scenario.objective("workbook"))
-    # It forgets a sparse outage between requests, so only the first start and the last end are compared.
-    assert ((pages[0][0], pages[-1][1]) if pages else None) == scenario.workbook
+    assert pages == ([scenario.workbook] if scenario.workbook else [])
 
 
 @pytest.mark.parametrize(

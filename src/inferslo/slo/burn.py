@@ -88,7 +88,9 @@ class BurnRule:
             for window in LADDER[: LADDER.index(long)]:
                 fires &= _confirms(view, window, long, threshold, tier.min_bad)
             if tier.severity == "ticket":
+                # Its long window hardly notices that an outage has just ended.
                 fires &= view.bad[HOUR] >= FRESH_BAD
+                fires &= _confirms(view, 10 * MINUTE, 2 * HOUR, threshold, tier.min_bad)
         return fires
 
     def _recovery(self, view: View, severity: Severity) -> tuple[Mask, Mask]:

@@ -96,7 +96,7 @@ def _silences(
     started_at: float,
     end: float,
 ) -> list[Alert]:
-    """Step the live rule, but only through the moments at which something has been quiet for a while."""
+    """Step the live rule, skipping moments at which whatever is quiet already has its alert."""
     nothing = np.zeros(0, dtype=np.int64)
     feeds = [(rule.service, *_by_minute(minute, requests, end))]
     for name, pulse in rule.judged.items():
@@ -108,20 +108,24 @@ def _silences(
     stops = (moments // MINUTE).astype(np.int64)
     stops[-1] += 1
     cuts = [np.searchsorted(minutes, stops) for _, minutes, _ in feeds]
-    quiet = np.zeros(len(moments), dtype=np.bool_)
-    for (pulse, minutes, _), cut in zip(feeds, cuts, strict=True):
-        quiet |= moments - np.append(first, minutes + 1)[cut] * MINUTE >= pulse.least_wait_seconds
-    # An alert ends at the moment after the quiet does.
-    quiet[1:] |= quiet[:-1].copy()
+    quiet = np.array(
+        [
+            moments - np.append(first, minutes + 1)[cut] * MINUTE >= pulse.least_wait_seconds
+            for (pulse, minutes, _), cut in zip(feeds, cuts, strict=True)
+        ]
+    )
+    changed, quiet_feeds = np.diff(quiet, prepend=False).sum(axis=0), quiet.sum(axis=0)
 
     episodes, fed = Episodes(), [0] * len(feeds)
     alerts: dict[tuple[AlertKey, float], Alert] = {}
-    for step in np.flatnonzero(quiet).tolist():
+    for step in range(len(moments)):
+        if not changed[step] and quiet_feeds[step] == len(episodes.open):
+            continue
         now = float(moments[step])
         for index, (pulse, minutes, counts) in enumerate(feeds):
-            if (cut := int(cuts[index][step])) > fed[index]:
-                pulse.add(minutes[fed[index] : cut], counts[fed[index] : cut], now)
-                fed[index] = cut
+            if (stop := int(cuts[index][step])) > fed[index]:
+                pulse.add(minutes[fed[index] : stop], counts[fed[index] : stop], now)
+                fed[index] = stop
         for change in episodes.update(rule.conditions(now, episodes.open), now):
             episode = (change.key, change.started_at)
             alerts[episode] = replace(alerts.get(episode, change), ended_at=change.ended_at)

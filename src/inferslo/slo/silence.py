@@ -100,7 +100,7 @@ class Pulse:
         minutes = self._minutes[: bisect_right(self._minutes, last)]
         # Scheduled traffic has gaps that its rate does not predict. One or two were more likely outages.
         gaps = np.sort(np.diff(minutes))
-        waits = [LEAST_WAIT_SECONDS, 2 * int(gaps[-3]) * MINUTE if len(gaps) >= 3 else 0]
+        waits: list[float] = [LEAST_WAIT_SECONDS, 2 * int(gaps[-3]) * MINUTE if len(gaps) >= 3 else 0]
         # The last hour is for quiet nights after busy days.
         for seconds in (HOUR, MEMORY_SECONDS):
             first = max(minutes[0], last + 1 - seconds // MINUTE)

@@ -46,13 +46,14 @@ class Timeline:
         if len(group):
             self._make_room(int(group.max()) + 1)
         keep = (minute >= self._starts[-1]) & (minute < self._stop + AHEAD_MINUTES)
-        group, minute, counts = group[keep], minute[keep], np.stack([bad[keep], total[keep]], axis=1)
+        group, minute = group[keep], minute[keep]
         slot = minute % self._slots
         self._ring[np.unique(slot[self._minute_in_slot[slot] != minute])] = 0
         self._minute_in_slot[slot] = minute
-        np.add.at(self._ring, (slot, slice(None), group), counts.astype(np.int32))
         window, row = np.nonzero((minute >= np.array(self._starts)[:, None]) & (minute < self._stop))
-        np.add.at(self._sums, (window, slice(None), group[row]), counts[row])
+        for index, counts in enumerate((bad[keep], total[keep])):
+            np.add.at(self._ring[:, index], (slot, group), counts.astype(np.int32))
+            np.add.at(self._sums[:, index], (window, group[row]), counts[row])
 
     def view(self, now: float, groups: int = 1) -> View:
         """Return the windows at `now`, one case for each of the first `groups`. Valid until the next call."""
