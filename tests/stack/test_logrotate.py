@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from tests.collector.tail.harness import Reader, numbered, text
-from tests.support.needs import debian_program
+from tests.support.needs import debian_program, missing
 
 POLICIES = {
     "rename": "create",
@@ -16,10 +16,17 @@ POLICIES = {
 }
 
 
+@pytest.fixture(scope="module")
+def logrotate():
+    program = debian_program("logrotate", "logrotate")
+    if subprocess.run([program, "--version"], capture_output=True).returncode:
+        missing("logrotate does not start; install Debian's libpopt0 package")
+    return program
+
+
 @pytest.mark.parametrize("pattern", ["app.log", "app*"])
 @pytest.mark.parametrize("policy", POLICIES)
-def test_each_line_counts_once_under_logrotate(tmp_path, policy, pattern):
-    logrotate = debian_program("logrotate", "logrotate")
+def test_each_line_counts_once_under_logrotate(logrotate, tmp_path, policy, pattern):
     log, config = tmp_path / "app.log", tmp_path / "logrotate.conf"
     log.touch()
     reader = Reader(tmp_path / pattern)

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from inferslo.collector.tail import follower
+from inferslo.collector.tail import content, follower
 from tests.collector.tail.harness import append, beside, compress, copytruncate, numbered, text
 
 A, B, C, D = (numbered(label, 5) for label in "abcd")
@@ -120,8 +120,9 @@ def test_a_copy_may_overwrite_the_one_before(reader, log, unseen):
     assert reader.lines == A + B + C + D
 
 
-@pytest.mark.parametrize("hole", [0, 40 << 20])
-def test_the_hole_left_by_a_writer_without_append_mode_is_skipped(reader, log, unseen, hole):
+@pytest.mark.parametrize("hole", [0, 3 << 20])
+def test_the_hole_left_by_a_writer_without_append_mode_is_skipped(reader, log, unseen, hole, monkeypatch):
+    monkeypatch.setattr(content, "ALLOWANCE", 1 << 20)
     with log.open("wb", buffering=0) as writer:
         writer.seek(hole)
         writer.write(text(A))
@@ -149,15 +150,19 @@ def test_generations_never_seen_are_read_oldest_first(reader, log, unseen, suffi
     assert reader.settle() == A[2:] + B + C + D
 
 
-def test_a_large_archive_is_searched_a_little_at_each_poll(follow, log):
-    append(log, (b"x" * 9999 + b"\n") * 5000)
+def test_a_large_archive_is_searched_a_little_at_each_poll(follow, log, monkeypatch):
+    monkeypatch.setattr(content, "ALLOWANCE", 1 << 20)
+    append(log, (b"x" * 9999 + b"\n") * 400)
     reader = follow(log)
     reader.read()
     reader.stop()
     append(log, A)
     compress(log.rename(beside(log, ".1")), ".zst")
+    append(log, B)
     reader.start()
     assert (reader.poll(), reader.follower.behind) == ([], True)
+    reader.now += 20
+    assert reader.poll() == B, "the live log waits only so long for older lines"
     assert reader.read() == A
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from inferslo.collector.compression import Codec, DamagedArchiveError, Decompressed
 
+ALLOWANCE = 32 << 20
 _CHUNK = 1 << 16
 
 
@@ -24,7 +25,7 @@ class Allowance:
         self.renew()
 
     def renew(self) -> None:
-        self._left = 32 << 20
+        self._left = ALLOWANCE
 
     def spend(self, count: int) -> None:
         self._left -= count

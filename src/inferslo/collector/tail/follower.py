@@ -16,6 +16,7 @@ from inferslo.collector.tail.tracker import Tracker
 from inferslo.config.sources import Source
 
 BLOCK = 1 << 20
+_ORDER_SECONDS = 15.0
 
 
 class Follower:
@@ -32,14 +33,21 @@ class Follower:
         self._tracker = Tracker(sources, decode(checkpoint))
         self._endings = Endings(self._tracker, self._paths)
         self._turn = 0
+        self._settled_at: float | None = None
         self.behind = False
         self.gaps: Counter[str] = self._endings.gaps
         """By source, how many times lines are known to have been lost since this was created."""
 
     def poll(self, now: float) -> Sequence[Delivery]:
         tracker = self._tracker
+        if not self.behind and tracker.is_idle(now):
+            return []
         tracker.update(now)
-        deliveries = [] if tracker.unsettled else self._read(now)
+        if not tracker.unsettled or self._settled_at is None:
+            self._settled_at = now
+        # Waiting until every file is placed keeps lines in order, but a huge archive must not stop the rest.
+        waiting = tracker.unsettled and abs(now - self._settled_at) < _ORDER_SECONDS
+        deliveries = [] if waiting else self._read(now)
         if not tracker.unsettled:
             deliveries += self._endings.review(now)
         self.behind = tracker.unsettled or any(map(_is_ready, tracker.streams))
@@ -80,7 +88,8 @@ class Follower:
         for generations in logs.values():
             generations.sort(key=lambda pair: _age(*pair))
         # One archive is read at a time, since closing one halfway means decompressing it again.
-        if firsts := [first for (first, *_) in logs.values() if first[1].compressed]:
+        firsts = [first for (first, *_) in logs.values() if first[1].compressed]
+        if firsts and not self._tracker.unsettled:
             archive = max(firsts, key=lambda pair: pair[0].turn)[1]
         for generations in sorted(logs.values(), key=lambda pairs: max(pair[0].turn for pair in pairs)):
             for stream, file in generations:

@@ -12,9 +12,9 @@ from inferslo.collector.tail.matching import Matching
 from inferslo.collector.tail.stream import RewrittenError, Stream
 from inferslo.config.sources import Source
 
-ACTIVE_SECONDS = 2.0
+_ACTIVE_SECONDS = 2.0
 """A file written this recently is verified at every poll: timestamps are too coarse to trust."""
-_CALLS_PER_SECOND = 400
+_CALLS_PER_SECOND = 200
 """The effort that listing may take, which keeps thousands of idle files cheap."""
 _LONGEST_WAIT_SECONDS = 10.0
 _POLL_SECONDS = 0.25
@@ -35,11 +35,16 @@ class Tracker:
         self._literal: set[str] = set()
         self._listed_at: float | None = None
         self._wait = 0.0
+        self._watching = False
         self._unlisted: dict[str, str] = {}
         self._unreadable: dict[str, str] = {}
 
     def problem(self, source: str) -> str | None:
         return self._unlisted.get(source) or self._unreadable.get(source)
+
+    def is_idle(self, now: float) -> bool:
+        """Whether no file is in use and no listing is due, so that a poll can be skipped."""
+        return not (self.unsettled or self._watching or self._is_due(now))
 
     def update(self, now: float) -> None:
         self.descriptors.allowance.renew()
@@ -55,6 +60,7 @@ class Tracker:
             with suppress(NotYetError):
                 self._match(now)
                 self.unsettled = False
+        self._watching = any(_is_watched(stream, now) for stream in self.streams)
 
     def release(self, stream: Stream, now: float, *, truncated: bool = False) -> None:
         """Part a stream from its file. Both are matched afresh."""
@@ -105,10 +111,7 @@ class Tracker:
         checked = True
         for stream in list(self.streams):
             stream.changed_at = min(stream.changed_at, now)  # The clock may have stepped back.
-            if not (file := stream.file):
-                continue
-            active = now - stream.changed_at < ACTIVE_SECONDS
-            if not (active or file in written or stream.problem or not file.listed):
+            if not (file := stream.file) or not (file in written or _is_watched(stream, now)):
                 continue
             try:
                 if file.refresh() or file in written:
@@ -163,3 +166,10 @@ class Tracker:
     def close(self) -> None:
         for file in list(self.descriptors.open):
             file.close()
+
+
+def _is_watched(stream: Stream, now: float) -> bool:
+    """Whether the stream's file is checked at every poll, rather than when a listing shows a change."""
+    if not stream.file:
+        return False
+    return now - stream.changed_at < _ACTIVE_SECONDS or not stream.file.listed or bool(stream.problem)
