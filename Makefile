@@ -12,7 +12,7 @@ test: .venv/dev.stamp ## Run the tests that need no other server
 	$(BIN)/pytest -q -n 2 --ignore tests/stack
 
 test-stack: .venv/dev.stamp ## Run the tests against real servers, installing those that are missing
-	$(BIN)/pytest -q --durations 10 tests/stack
+	$(BIN)/pytest -q -n 2 --dist loadfile --durations 10 tests/stack
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Durations, sizes, shares and instants, as people write and read them."""
+"""Durations, sizes, shares, instants and names, as people write and read them."""
 
 import re
 from datetime import UTC, datetime
@@ -57,7 +57,7 @@ def format_window(seconds: float) -> str:
 
 def format_duration(seconds: float) -> str:
     """Spell a measured duration for reading: `31 ms`, `2.4 s`, `12 min`, `6.1 days`."""
-    for unit, size, least in (("days", DAY, 2 * DAY), ("h", HOUR, 2 * HOUR), ("min", MINUTE, 5 * MINUTE)):
+    for unit, size, least in (("days", DAY, 2 * DAY), ("h", HOUR, 2 * HOUR), ("min", MINUTE, 4 * MINUTE)):
         if seconds >= least:
             return f"{seconds / size:.1f}".removesuffix(".0") + f" {unit}"
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
@@ -81,3 +81,8 @@ def rfc3339(timestamp: float) -> str:
     moment = datetime.fromtimestamp(timestamp, UTC)
     spec = "milliseconds" if moment.microsecond >= 1000 else "seconds"
     return moment.isoformat(timespec=spec).replace("+00:00", "Z")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a route's name cannot steer a terminal or forge a log line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

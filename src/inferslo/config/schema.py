@@ -11,8 +11,14 @@ from inferslo.config.alerting import Alerting
 from inferslo.config.base import Address, FilePath, Section, TimeZone, split_address
 from inferslo.config.limits import Limits
 from inferslo.config.maintenance import MaintenanceEntry
+from inferslo.config.notifiers import Notifier
 from inferslo.config.objectives import DEFAULT_OBJECTIVES, ObjectiveEntry
+from inferslo.config.otlp import Otlp
+from inferslo.config.probes import Probe
+from inferslo.config.servers import Server
 from inferslo.config.sources import Reading, Source
+from inferslo.config.telemetry import Telemetry
+from inferslo.config.traces import Traces
 from inferslo.slo.objective import Objective
 
 
@@ -31,6 +37,12 @@ class Config(Section):
     objective_entries: tuple[ObjectiveEntry, ...] | None = Field(default=None, alias="objectives")
     maintenance: tuple[MaintenanceEntry, ...] = ()
     alerting: Alerting = Field(default_factory=Alerting)
+    notifiers: tuple[Notifier, ...] = ()
+    otlp: Otlp = Field(default_factory=Otlp)
+    traces: Traces = Field(default_factory=Traces)
+    telemetry: Telemetry = Field(default_factory=Telemetry)
+    servers: tuple[Server, ...] = ()
+    probes: tuple[Probe, ...] = ()
     limits: Limits = Field(default_factory=Limits)
 
     @field_validator("objective_entries")
@@ -55,6 +67,10 @@ class Config(Section):
     def state_folder(self) -> Path:
         home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
         return Path(self.state) if self.state else Path(home) / "inferslo"
+
+    @property
+    def default_instance(self) -> str:
+        return f"{os.uname().nodename}:{split_address(self.listen)[1]}"
 
     @property
     def agent_url(self) -> str:

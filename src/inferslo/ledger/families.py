@@ -13,9 +13,6 @@ LINES = "lines"
 REQUESTS: Labels = (("line", "request"),)
 REJECTED: Labels = (("line", "rejected"),)
 
-REQUEST_COUNTER = "counter:requests"
-AMOUNT_COUNTER = "counter:amounts"
-
 
 def verdicts(objective: Objective) -> str:
     return f"verdicts:{objective.definition}"
@@ -23,8 +20,3 @@ def verdicts(objective: Objective) -> str:
 
 def unmeasured(objective: Objective) -> str:
     return f"unmeasured:{objective.definition}"
-
-
-def verdict_counter(objective: Objective) -> str:
-    """By name as well, since objectives that share a definition may differ in maintenance."""
-    return f"counter:verdicts:{objective.name}:{objective.definition}"

@@ -68,11 +68,10 @@ class Recorder:
                 verdicts[objective.name], counts[objective.name] = judged, rows
         return Entry(batch, minute, scope, scopes, verdicts, counts, folded)
 
-    def record_rejected(self, minute: int, lines: int) -> None:
-        if lines:
-            count = np.array([lines])
-            rows = Rows([families.REJECTED], np.array([0]), np.array([minute]), count, count)
-            self._ledger.sums.add(families.LINES, rows)
+    def record_rejected(self, minute: Ints) -> None:
+        """Count one rejected line for each of these minutes."""
+        minutes, lines, _ = sum_by(minute)
+        self._ledger.sums.add(families.LINES, Rows([families.REJECTED], minutes * 0, minutes, lines, lines))
 
     def _record_totals(self, batch: Batch, minute: Ints) -> None:
         cells, count, _ = sum_by(minute * len(Outcome) + batch.outcome)

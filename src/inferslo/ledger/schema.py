@@ -1,5 +1,7 @@
 """The ledger's tables, and the steps that bring an older ledger up to date."""
 
+from inferslo.ledger import outbox, samples
+
 APPLICATION_ID = 0x69536C6F
 """Marks the file as ours in SQLite's header: "iSlo"."""
 
@@ -25,6 +27,8 @@ _VERSION_1 = (
         key TEXT, started_at REAL, ended_at REAL, summary TEXT NOT NULL, details TEXT NOT NULL,
         PRIMARY KEY (key, started_at))""",
     "CREATE TABLE receipts (digest BLOB PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID",
+    *samples.TABLES,
+    *outbox.TABLES,
 )
 
 MIGRATIONS = (_VERSION_1,)

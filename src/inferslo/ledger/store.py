@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from inferslo.config.objectives import RETENTION_SECONDS
 from inferslo.ledger.alerts import AlertLog
 from inferslo.ledger.breakdowns import Breakdowns
+from inferslo.ledger.outbox import Outbox
 from inferslo.ledger.receipts import Receipts
+from inferslo.ledger.samples import Samples
 from inferslo.ledger.series import Series
 from inferslo.ledger.sums import DAYS, MINUTES, QUARTER_HOURS, Sums
 from inferslo.slo.windows import minute_of
@@ -27,6 +29,8 @@ class Ledger:
         self.breakdowns = Breakdowns(db)
         self.alerts = AlertLog(db)
         self.receipts = Receipts(db)
+        self.samples = Samples(db, self.series)
+        self.outbox = Outbox(db)
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
@@ -72,4 +76,6 @@ class Ledger:
             self.sums.expire(width, kept_from)
         self.breakdowns.expire(kept_from)
         self.breakdowns.coarsen(detailed_from)
+        self.samples.expire(now)
+        self.outbox.expire(now)
         self.alerts.expire(now - RETENTION_SECONDS)

@@ -30,6 +30,12 @@ class AlertKey:
         """The `alertname` label: `InfersloNoData` for `no_data`."""
         return "Inferslo" + self.kind.title().replace("_", "")
 
+    @property
+    def subject(self) -> str:
+        """What the alert is about, in words: `latency (model=llama) burn`."""
+        group = f"({group_text(self.group)})" if self.group else ""
+        return " ".join(filter(None, (self.objective, group, self.kind.replace("_", " "))))
+
 
 @dataclass(frozen=True, slots=True)
 class Condition:

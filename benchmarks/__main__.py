@@ -1,0 +1,23 @@
+"""Runs every benchmark, or those named: `python -m benchmarks agent`."""
+
+import importlib
+import pkgutil
+import sys
+import tempfile
+from pathlib import Path
+
+import benchmarks
+
+known = [
+    m.name.removeprefix("bench_") for m in pkgutil.iter_modules(benchmarks.__path__) if "bench_" in m.name
+]
+missed = []
+for name in sys.argv[1:] or known:
+    if name not in known:
+        sys.exit(f"there is no benchmark named {name}; use one of: {', '.join(known)}")
+    module = importlib.import_module(f"benchmarks.bench_{name}")
+    print(f"\n== {name}: {(module.__doc__ or '').splitlines()[0]}", flush=True)
+    with tempfile.TemporaryDirectory(prefix="inferslo-bench-") as folder:
+        if not module.run(Path(folder)):
+            missed.append(name)
+sys.exit(f"\nmissed its target: {', '.join(missed)}" if missed else 0)

@@ -1,0 +1,122 @@
+"""Has the agent or mtail tail a growing log, checks its count, and measures what that cost."""
+
+import os
+import random
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+
+from inferslo.units import rfc3339
+from tests.support.agent import Scraped, running_agent
+from tests.support.needs import debian_program
+from tests.support.processes import eventually, free_port, running
+
+_SCOPES = [
+    (f"/v1/task{route}", model) for route in range(5) for model in ("llama-8b", "qwen-7b", "phi-4", "gemma")
+]
+
+
+@dataclass(frozen=True)
+class Cost:
+    requests: int
+    cpu_seconds: float
+    """Start-up and child processes included."""
+    peak_bytes: int
+
+    @property
+    def per_cpu_second(self) -> float:
+        return self.requests / self.cpu_seconds
+
+    def row(self, name: str, peer: "Cost") -> str:
+        return (
+            f"{name:<28}{self.per_cpu_second:>10,.0f} requests per CPU second{self.peak_bytes / 2**20:>7.0f} MiB"
+            f"{self.per_cpu_second / peer.per_cpu_second:>7.1f}x mtail"
+        )
+
+
+def write_plain_log(path: Path, requests: int) -> None:
+    """Write the plain request line: 20 routes and models, 100 requests a second up to now, 0.05% failing."""
+    chance, start = random.Random(1), time.time() - requests / 100
+    with path.open("w") as log:
+        for index in range(requests):
+            route, model = chance.choice(_SCOPES)
+            tokens, wait = int(chance.lognormvariate(4.2, 0.6)) + 1, chance.expovariate(1 / 15)
+            ttft = wait + chance.lognormvariate(5, 0.4)
+            log.write(
+                f'{{"ts":"{rfc3339(start + index / 100)}","request_id":"{chance.getrandbits(64):016x}",'
+                f'"route":"{route}","model":"{model}","input_tokens":{int(chance.lognormvariate(6.5, 0.8))},'
+                f'"output_tokens":{tokens},"queue_wait_ms":{wait:.1f},"ttft_ms":{ttft:.1f},'
+                f'"latency_ms":{ttft + tokens * chance.uniform(9, 14):.1f},'
+                f'"status":"{"timeout" if chance.random() < 0.0005 else "ok"}"}}\n'
+            )
+
+
+def measure_agent(folder: Path, data: Path, requests: int, config: str = "") -> Cost:
+    """`config` is YAML without sources. `folder` must be new to the agent."""
+    folder.mkdir(exist_ok=True)
+    log, settings = folder / "tailed.log", folder / "inferslo.yaml"
+    log.touch()
+    settings.write_text(config)
+    with running_agent(folder, log, "--config", settings) as agent:
+        return _measure(
+            agent.process.pid, data, log, requests, lambda: agent.metrics().sum("inferslo_requests_total")
+        )
+
+
+def measure_mtail(folder: Path, data: Path, requests: int) -> Cost:
+    log, port = folder / "mtail-tailed.log", free_port()
+    log.write_bytes(b"")
+    url = f"http://127.0.0.1:{port}/metrics"
+    command = [debian_program("mtail", "mtail"), "--address", "127.0.0.1", "--port", port, "--logtostderr"]
+    command += [
+        "--emit_prog_label=false",
+        "--progs",
+        Path(__file__).with_name("inference.mtail"),
+        "--logs",
+        log,
+    ]
+    with running(command, folder / "mtail.log", url, env={**os.environ, "GOMAXPROCS": "1"}) as mtail:
+        time.sleep(1)  # mtail starts at a file's end, so it must have opened the file first.
+        return _measure(
+            mtail.pid,
+            data,
+            log,
+            requests,
+            lambda: Scraped(httpx.get(url, timeout=60).text).sum("llm_requests_total"),
+        )
+
+
+def cpu_seconds(pid: int) -> float:
+    """Return the CPU time of a process and all its children so far."""
+    return sum(sum(process.cpu_times()[:4]) for process in _family(pid))
+
+
+def peak_bytes(pid: int) -> int:
+    """Return the sum of the peak resident sizes of a process and its children. Linux only."""
+    statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in _family(pid))
+    return sum(int(status.split("VmHWM:")[1].split()[0]) * 1024 for status in statuses if "VmHWM:" in status)
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    return [process := psutil.Process(pid), *process.children(recursive=True)]
+
+
+def _measure(pid: int, data: Path, log: Path, requests: int, counted: Callable[[], float | None]) -> Cost:
+    with data.open("rb") as source, log.open("ab") as target:
+        shutil.copyfileobj(source, target)
+
+    def finished() -> bool:
+        time.sleep(2)  # A scrape costs CPU too.
+        return (counted() or 0) >= requests
+
+    eventually(finished, f"{requests:,} requests to be counted", seconds=900)
+    cost = Cost(requests, cpu_seconds(pid), peak_bytes(pid))
+    if (count := counted()) != requests:
+        raise SystemExit(f"counted {count:,.0f} requests in a log of {requests:,}")
+    log.unlink()
+    return cost

@@ -1,0 +1,5 @@
+"""`python -m inferslo`."""
+
+from inferslo.cli.main import main
+
+main()

@@ -1,0 +1,48 @@
+"""Sends the engine's alerts to every configured Alertmanager."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from prometheus_client.metrics_core import Metric
+
+from inferslo.agent.engine import Engine
+from inferslo.agent.feature import Feature
+from inferslo.catalogue.self_health import NOTIFICATIONS
+from inferslo.exporters.metrics.exposition import family
+from inferslo.slo.alerts import Alert
+
+
+def features(engine: Engine) -> list[Feature]:
+    return [Alertmanagers(engine)] if engine.config.alerting.alertmanager else []
+
+
+class Alertmanagers(Feature):
+    def __init__(self, engine: Engine) -> None:
+        from inferslo.exporters.alertmanager import Alertmanager
+
+        def now() -> float:
+            # Alertmanager judges `endsAt` by the wall clock, which the demo's clock runs behind.
+            return max(engine.clock(), time.time())
+
+        def alerts_within(seconds: float) -> Sequence[Alert]:
+            return engine.alerts_since(engine.clock() - seconds)
+
+        urls = dict.fromkeys(engine.config.alerting.alertmanager)
+        self._instances = [Alertmanager(url, engine.announcer, alerts_within, now) for url in urls]
+
+    def start(self) -> None:
+        for instance in self._instances:
+            instance.start()
+
+    def stop(self) -> None:
+        for instance in self._instances:
+            instance.stop()
+
+    def on_alerts(self, changes: Sequence[Alert], now: float) -> None:
+        for instance in self._instances:
+            instance.nudge()
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        for instance in self._instances:
+            results = instance.results.items()
+            yield family(NOTIFICATIONS, (({"receiver": instance.name, "result": r}, n) for r, n in results))

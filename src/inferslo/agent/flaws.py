@@ -1,0 +1,51 @@
+"""Input that cannot be judged or placed in time as it stands: what is said, and where it goes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from inferslo.collector.contract import Notice
+from inferslo.config.limits import Limits
+from inferslo.ledger.recorder import Entry
+from inferslo.records import Ints
+from inferslo.units import format_window
+
+_NEEDS = {
+    "latency": "latency_ms",
+    "ttft": "ttft_ms",
+    "queue_wait": "queue_wait_ms",
+    "tpot": "latency_ms, ttft_ms and output_tokens",
+}
+
+
+def future_notice(requests: int, limits: Limits) -> Notice:
+    return Notice(
+        "future_timestamp",
+        f"a timestamp is more than {format_window(limits.clock_skew)} ahead of this machine's clock, so the "
+        "request counts but its time is not used; check the writer's clock, or set `timezone:`",
+        requests,
+    )
+
+
+def entry_notices(entry: Entry, limits: Limits) -> Iterator[Notice]:
+    for name, verdicts in entry.verdicts.items():
+        for measure, rows in verdicts.unmeasured.items():
+            if requests := int(rows.sum()):
+                message = (
+                    f"objective {name} skipped its {measure} limit on requests that lack what it needs; log "
+                    f"{_NEEDS[measure]} (and tokens, if the limit grows), or map your names with --field"
+                )
+                yield Notice("missing_measure", message, requests)
+    for limit, requests in entry.folded.items():
+        if requests:
+            what = "groups in one objective" if limit == "groups" else "route and model combinations"
+            message = (
+                f"there are over {limits.combinations} {what}, so the rest count under `other`; "
+                "log fewer distinct values, or raise limits.combinations"
+            )
+            yield Notice(f"too_many_{limit}", message, requests)
+
+
+def spread(lines: int, minutes: Ints) -> Ints:
+    """Give rejected lines, which have no time of their own, the minutes of the requests read with them."""
+    return minutes[np.arange(lines) * len(minutes) // max(lines, 1)]

@@ -1,0 +1,61 @@
+"""Writes what a source delivered to the ledger, in the running agent."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from inferslo.agent.flaws import entry_notices, future_notice, spread
+from inferslo.agent.journal import Journal
+from inferslo.catalogue.self_health import IGNORED, NOTICES, READ, REJECTED
+from inferslo.collector.contract import Delivery
+from inferslo.config.limits import Limits
+from inferslo.exporters.metrics.counters import Counters
+from inferslo.ledger.recorder import Entry, Recorder
+from inferslo.records import Ints
+from inferslo.slo.windows import minute_of
+from inferslo.units import MINUTE
+
+
+class Intake:
+    def __init__(self, recorder: Recorder, counters: Counters, limits: Limits) -> None:
+        self._recorder = recorder
+        self._counters = counters
+        self._limits = limits
+        self._journal = Journal()
+
+    def take(self, delivery: Delivery, now: float) -> list[Entry]:
+        """Record a delivery, inside a transaction."""
+        decoded, source = delivery.decoded, delivery.source
+        written_at = _written(delivery, now)
+        entries, notices = [], list(decoded.notices)
+        for batch in filter(len, decoded.batches):
+            if future := int(np.count_nonzero(batch.ts > now + self._limits.clock_skew)):
+                notices.append(future_notice(future, self._limits))
+            # A request cannot have ended after it was read, and a zero is no time at all.
+            ts = np.where(batch.ts >= MINUTE, np.minimum(batch.ts, now), written_at)
+            entry = self._recorder.record(replace(batch, ts=ts))
+            self._counters.observe(entry, now)
+            notices += entry_notices(entry, self._limits)
+            entries.append(entry)
+        self._recorder.record_rejected(rejected_minutes(delivery, entries, now))
+        noticed: Counter[tuple[str, ...]] = Counter()
+        for notice in notices:
+            noticed[source, notice.kind] += notice.count
+        self._counters.add(NOTICES, noticed)
+        self._counters.add(READ, {(source,): decoded.requests})
+        self._counters.add(IGNORED, {(source,): decoded.ignored})
+        self._counters.add(REJECTED, {(source, reason): lines for reason, lines in decoded.rejected.items()})
+        self._journal.tell(replace(delivery, decoded=replace(decoded, notices=notices)), now)
+        return entries
+
+
+def rejected_minutes(delivery: Delivery, entries: Sequence[Entry], now: float) -> Ints:
+    near = entries[-1].minute if entries else np.array([minute_of(_written(delivery, now))])
+    return spread(delivery.decoded.rejected.total(), near)
+
+
+def _written(delivery: Delivery, now: float) -> float:
+    """Return the time for lines that have none: when their file was last written, or else now."""
+    return now if (delivery.written_at or 0) < MINUTE else min(delivery.written_at or now, now)

@@ -1,0 +1,130 @@
+"""The agent's heartbeat: read what is new, store it with its position, evaluate the alerts."""
+
+import sqlite3
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from prometheus_client.metrics_core import Metric
+
+from inferslo.agent.engine import Engine
+from inferslo.agent.feature import Feature
+from inferslo.catalogue import self_health as names
+from inferslo.collector.contract import Delivery, Input, SourceHealth
+from inferslo.collector.stdin import Stdin
+from inferslo.collector.tail import Follower
+from inferslo.config.sources import STDIN
+from inferslo.exporters.metrics.exposition import family
+from inferslo.units import HOUR, MINUTE
+
+POLL_SECONDS = 0.25
+RETRY_SECONDS = 2.0
+EVALUATE_SECONDS = 1.0
+
+_POSITIONS = "positions"
+
+
+class Loop(Feature):
+    """Tests call `step`; the agent lets a thread do so."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        sources = engine.config.sources
+        self._files = [source for source in sources if source.path != STDIN]
+        self._follower = self._resume()
+        self._stdin = [Stdin(source, engine.make_decoder) for source in sources if source.path == STDIN][:1]
+        self._piped: list[Delivery] = []
+        self._gaps_stored: Counter[str] = Counter()
+        self._health: list[SourceHealth] = []
+        self._evaluated_at = self._swept_at = self._expired_at = -float("inf")
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
+        self.stepped_at: float | None = None
+        """By the monotonic clock."""
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._follower.close()
+
+    def step(self) -> float:
+        """Do one round, and return how long to wait before the next."""
+        engine, now = self._engine, self._engine.clock()
+        wait = RETRY_SECONDS
+        with engine.surviving("reading"):
+            wait = 0 if self._read(now) else POLL_SECONDS
+        if abs(now - self._evaluated_at) >= EVALUATE_SECONDS:
+            self._evaluated_at = now
+            with engine.surviving("alerts"):
+                engine.evaluate(behind=wait != POLL_SECONDS)
+            with engine.surviving("upkeep"):
+                self._health = [health for one in self._inputs for health in one.health()]
+                self._upkeep(now)
+        self.stepped_at = time.monotonic()
+        return wait
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        sources = [({"source": health.source}, health) for health in self._health]
+        yield family(names.SOURCE_UP, ((key, float(health.problem is None)) for key, health in sources))
+        yield family(names.SOURCE_FILES, ((key, health.files) for key, health in sources))
+        yield family(names.SOURCE_UNREAD, ((key, health.unread_bytes) for key, health in sources))
+        for spec in (names.READ, names.REJECTED, names.IGNORED, names.NOTICES, names.SOURCE_GAPS):
+            yield self._engine.counters.read(spec)
+
+    @property
+    def _inputs(self) -> list[Input]:
+        return [self._follower, *self._stdin]
+
+    def _run(self) -> None:
+        while not self._stopping.wait(self.step()):
+            pass
+        # A pipe cannot be read again later, so take what is in it.
+        deadline = time.monotonic() + 5
+        while self.step() == 0 and self._stdin and self._stdin[0].behind and time.monotonic() < deadline:
+            pass
+
+    def _resume(self) -> Follower:
+        with self._engine.lock:
+            return Follower(self._files, self._engine.make_decoder, self._engine.ledger.note(_POSITIONS))
+
+    def _read(self, now: float) -> bool:
+        """Store one block of each input, and return whether more is waiting."""
+        engine = self._engine
+        if not self._piped:  # What a failed transaction left here exists nowhere else.
+            self._piped = [delivery for stdin in self._stdin for delivery in stdin.poll(now)]
+        try:
+            deliveries = [*self._follower.poll(now), *self._piped]
+            positions = self._follower.checkpoint()
+            if deliveries or positions is not None or engine.ledger_problem:
+                gaps = self._follower.gaps - self._gaps_stored
+                with engine.transaction():
+                    for delivery in deliveries:
+                        engine.record(delivery)
+                    if positions is not None:
+                        engine.ledger.set_note(_POSITIONS, positions)
+                    engine.counters.add(names.SOURCE_GAPS, {(source,): n for source, n in gaps.items()})
+                self._gaps_stored += gaps
+        except Exception as error:
+            if not isinstance(error, sqlite3.Error):
+                self._piped = []
+            self._follower.close()
+            self._follower, self._gaps_stored = self._resume(), Counter()
+            raise
+        self._piped = []
+        return any(one.behind for one in self._inputs)
+
+    def _upkeep(self, now: float) -> None:
+        if abs(now - self._swept_at) < MINUTE:
+            return
+        engine = self._engine
+        self._swept_at = now
+        with engine.transaction():
+            engine.ledger.receipts.expire(now)
+            if abs(now - self._expired_at) >= HOUR:
+                self._expired_at = now
+                engine.ledger.expire(now, max((o.window.seconds for o in engine.objectives), default=0))

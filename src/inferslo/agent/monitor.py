@@ -1,0 +1,81 @@
+"""Holds what alerts are evaluated from, and the alerts themselves. Both are rebuilt from the ledger."""
+
+import logging
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from inferslo.ledger.budgets import line_counts, minute_counts
+from inferslo.ledger.recorder import Entry
+from inferslo.ledger.store import Ledger
+from inferslo.records import Ints
+from inferslo.slo.alerts import Alert, Condition, Episodes
+from inferslo.slo.grouping import sum_by
+from inferslo.slo.health import HealthPolicy
+from inferslo.slo.objective import Objective
+from inferslo.slo.watch import Watch
+from inferslo.slo.windows import Span, trailing
+from inferslo.units import DAY, printable
+
+KEPT_SECONDS = DAY
+"""How long an ended alert stays on /v1/alerts."""
+
+_MOST_ENDED = 2_000
+_LOAD_MINUTES = 240  # At a time, so that start-up needs little memory however many groups there are.
+
+log = logging.getLogger(__name__)
+
+
+class Monitor:
+    KINDS = ("burn", "no_data", "rejected_lines")
+
+    def __init__(
+        self, ledger: Ledger, objectives: Sequence[Objective], health: HealthPolicy, now: float
+    ) -> None:
+        self.watch = Watch(objectives, health, now)
+        self.last_request_at: float | None = None
+        history = trailing(self.watch.history_seconds, now)
+        for start in range(history.start, history.stop, _LOAD_MINUTES):
+            span = Span(start, min(start + _LOAD_MINUTES, history.stop))
+            self.watch.add_lines(*line_counts(ledger, span), now)
+            for objective in objectives:
+                self.watch.add(objective.name, minute_counts(ledger, objective, span), now)
+        alerts = ledger.alerts.since(now - KEPT_SECONDS)
+        self._episodes = Episodes(alert for alert in alerts if alert.ended_at is None)
+        self._ended = deque((alert for alert in alerts if alert.ended_at is not None), maxlen=_MOST_ENDED)
+        self.open = self._episodes.open
+
+    def add(self, entry: Entry, now: float) -> None:
+        for name, counts in entry.counts.items():
+            self.watch.add(name, counts, now)
+        if not entry.batch.synthetic:
+            minutes, requests, _ = sum_by(entry.minute)
+            self.watch.add_lines(minutes, requests, np.zeros_like(requests), now)
+            self.last_request_at = max(self.last_request_at or 0, float(entry.batch.ts.max()))
+
+    def add_rejected(self, minute: Ints, now: float) -> None:
+        minutes, lines, _ = sum_by(minute)
+        self.watch.add_lines(minutes, np.zeros_like(lines), lines, now)
+
+    def conditions(self, now: float, *, behind: bool) -> list[Condition]:
+        conditions = self.watch.conditions(now, self.open.keys())
+        if not behind:
+            return conditions
+        # Part of a backlog can look like silence or a slow burn. Only a page, which the watch
+        # confirms against the last minutes, cannot wait for the rest.
+        return [c for c in conditions if c.key.kind == "burn" and c.key.severity == "page"]
+
+    def update(self, conditions: Iterable[Condition], now: float, undecided: Collection[str]) -> list[Alert]:
+        changes = self._episodes.update(conditions, now, undecided)
+        for alert in changes:
+            if alert.ended_at is None:
+                log.warning("%s: %s", alert.key.severity.upper(), printable(alert.summary))
+            else:
+                log.info("RESOLVED: the %s for %s", alert.key.severity, printable(alert.key.subject))
+                self._ended.append(alert)
+        return changes
+
+    def since(self, timestamp: float) -> list[Alert]:
+        """Return the open alerts, and then those that ended from `timestamp` on."""
+        return [*self.open.values(), *(alert for alert in self._ended if (alert.ended_at or 0) >= timestamp)]

@@ -1,0 +1,80 @@
+"""POST /v1/requests."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Annotated
+
+from fastapi import APIRouter, Header, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+from prometheus_client.metrics_core import Metric
+
+from inferslo.agent.bodies import read_body
+from inferslo.agent.engine import Engine
+from inferslo.agent.feature import Feature
+from inferslo.catalogue.self_health import PUSHES
+from inferslo.collector.contract import Delivery
+from inferslo.collector.files import decode_all
+from inferslo.exporters.metrics.exposition import family
+
+SOURCE = "push"
+
+_MOST_ERRORS = 10
+
+
+class Push(Feature):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._results: Counter[str] = Counter()
+
+    def routes(self) -> APIRouter:
+        router = APIRouter()
+
+        @router.post("/v1/requests")
+        async def push(
+            request: Request, idempotency_key: Annotated[str | None, Header()] = None
+        ) -> JSONResponse:
+            """Take request lines, or a JSON array of them. Success means that they are stored."""
+            result = "failed"
+            try:
+                body = await read_body(request, self._engine.config.limits.body_size)
+                result, reply = await run_in_threadpool(self._store, body, idempotency_key)
+            except HTTPException as refusal:
+                result = "too_large" if refusal.status_code == 413 else "unreadable"
+                raise
+            except sqlite3.Error:
+                message = "the ledger cannot be written, so nothing was stored; send it again later"
+                raise HTTPException(503, message, {"Retry-After": "5"}) from None
+            finally:
+                self._results[result] += 1
+            return JSONResponse(reply, 400 if result == "unreadable" else 200)
+
+        return router
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        yield family(PUSHES, (({"source": SOURCE, "result": r}, n) for r, n in dict(self._results).items()))
+
+    def _store(self, body: bytes, key: str | None) -> tuple[str, dict[str, object]]:
+        engine = self._engine
+        parts = list(decode_all(engine.make_decoder(engine.config.push, None), body))
+        accepted = sum(part.requests for part in parts)
+        rejected = sum(part.rejected.total() for part in parts)
+        unreadable = rejected > 0 and accepted == 0
+        with engine.transaction(durable=True):
+            # A refused body leaves its key free, so that the corrected one counts.
+            fresh = (
+                not key or unreadable or engine.ledger.receipts.claim(b"push " + key.encode(), engine.clock())
+            )
+            for part in parts if fresh else ():
+                engine.record(Delivery(SOURCE, SOURCE, part))
+        errors = [asdict(rejection) for part in parts for rejection in part.rejections][:_MOST_ERRORS]
+        reply = {
+            "accepted": accepted,
+            "rejected": rejected,
+            "ignored": sum(part.ignored for part in parts),
+            "duplicate": not fresh,
+            "errors": errors,
+        }
+        return "unreadable" if unreadable else "stored" if fresh else "duplicate", reply

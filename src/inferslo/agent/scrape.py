@@ -1,0 +1,71 @@
+"""GET /metrics."""
+
+import time
+from collections.abc import Iterator
+
+import psutil
+from fastapi import APIRouter, Request, Response
+from prometheus_client.metrics_core import Metric
+
+from inferslo import __version__
+from inferslo.agent.engine import Engine
+from inferslo.agent.feature import Feature
+from inferslo.catalogue import self_health as names
+from inferslo.exporters.metrics.budgets import budget_metrics, burn_metric, firing_metric
+from inferslo.exporters.metrics.distributions import Distributions
+from inferslo.exporters.metrics.exposition import family, render, single
+from inferslo.ledger import families
+from inferslo.ledger.budgets import standing
+from inferslo.ledger.recorder import Entry
+
+
+class Scrape(Feature):
+    """Gathers every feature's metrics, and adds those of requests, budgets and the process."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        known = engine.ledger.series.find(families.SCOPES)
+        most = engine.config.limits.histogram_combinations
+        self.distributions = Distributions(engine.objectives, most, known.ids if known else ())
+
+    def routes(self) -> APIRouter:
+        router = APIRouter()
+
+        @router.get("/metrics", response_class=Response)
+        def metrics(request: Request) -> Response:
+            """Prometheus metrics, as OpenMetrics if the scraper asks for it."""
+            body, content_type = render(self.gather(), request.headers.get("accept", ""))
+            return Response(body, media_type=content_type)
+
+        return router
+
+    def gather(self) -> list[Metric]:
+        engine = self._engine
+        gathered: list[Metric] = []
+        with engine.lock:
+            now = engine.clock()
+            for feature in engine.features:
+                with engine.surviving(feature):
+                    gathered += feature.metrics(now)
+        return gathered
+
+    def on_entry(self, entry: Entry, now: float) -> None:
+        if not entry.batch.synthetic:
+            self.distributions.observe(entry, now)
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        engine, service = self._engine, self._engine.config.service
+        yield family(names.INFO, [({"slo_service": service, "version": __version__}, 1)])
+        yield single(names.LEDGER_UP, float(engine.ledger_problem is None))
+        yield single(names.LAST_REQUEST, engine.monitor.last_request_at)
+        yield single(names.STARTED, engine.started_at)
+        yield single(names.CPU, time.process_time())
+        yield single(names.MEMORY, psutil.Process().memory_info().rss)
+        yield family(names.INTERNAL_ERRORS, (({"part": part}, n) for part, n in dict(engine.errors).items()))
+        yield firing_metric(service, engine.monitor.open)
+        yield from self.distributions.collect(now)
+        for objective in engine.objectives:
+            yield burn_metric(service, objective, engine.monitor.watch.tallies(objective.name, now))
+            yield from budget_metrics(service, standing(engine.ledger, objective, now), now)
+        yield from engine.counters.collect()
+        yield single(names.LEDGER_SIZE, engine.ledger.size_bytes())

@@ -1,0 +1,40 @@
+"""Puts the agent together. A new part is one line in `assemble`."""
+
+from dataclasses import dataclass
+
+from inferslo.agent import alertmanagers, liveness, notifying, otlp, telemetry, tracing
+from inferslo.agent.engine import Engine
+from inferslo.agent.loop import Loop
+from inferslo.agent.push import Push
+from inferslo.agent.scrape import Scrape
+from inferslo.agent.status import Status
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    engine: Engine
+    loop: Loop
+    scrape: Scrape
+    sampler: telemetry.Sampler
+
+
+def assemble(engine: Engine) -> Agent:
+    """Give the engine its features. They start in this order and stop in reverse, so sources come last.
+
+    Each `features` function imports its heavy libraries only if its part is switched on.
+    """
+    scrape, loop, sampler = Scrape(engine), Loop(engine), telemetry.Sampler(engine)
+    engine.features += [
+        scrape,
+        Status(engine, loop),
+        *alertmanagers.features(engine),
+        *notifying.features(engine),
+        *tracing.features(engine, scrape.distributions),
+        *telemetry.features(engine, sampler),
+        *liveness.features(engine, sampler),
+        sampler,
+        *otlp.features(engine),
+        Push(engine),
+        loop,
+    ]
+    return Agent(engine, loop, scrape, sampler)

@@ -1,0 +1,62 @@
+"""Objectives and alerts
+
+`slo_service` is the configured service, since Kubernetes scrapes add a `service` label of their own.
+A group's series has `group="model=llama"` and each `group_by` label itself; a gauge's series without
+`group` covers the whole objective. A gauge that cannot be known, as with no traffic, is absent.
+"""
+
+from inferslo.catalogue import Spec
+
+_OBJECTIVE = ("slo_service", "objective")
+_GROUP = (*_OBJECTIVE, "group")
+
+JUDGED = Spec(
+    "inferslo_objective_requests_total",
+    "counter",
+    (*_GROUP, "late"),
+    "Requests that the objective judged, outside maintenance; late if over 5 minutes old when read. "
+    "Adds up across replicas.",
+)
+BAD = Spec(
+    "inferslo_objective_bad_requests_total", "counter", JUDGED.labels, "Judged requests that were bad."
+)
+UNMEASURED = Spec(
+    "inferslo_objective_unmeasured_requests_total",
+    "counter",
+    (*_OBJECTIVE, "measure"),
+    "Successful requests on which a limit was skipped, because the log lacks its measure.",
+)
+TARGET = Spec("inferslo_objective_target_ratio", "gauge", _OBJECTIVE, "The share that must be good.")
+WINDOW = Spec(
+    "inferslo_objective_window_seconds",
+    "gauge",
+    _OBJECTIVE,
+    "The window's length; a calendar window's usual one.",
+)
+STATE = Spec(
+    "inferslo_objective_state",
+    "gauge",
+    (*_GROUP, "state"),
+    "1 for whichever holds of met, missed and no_data.",
+)
+WINDOW_JUDGED = Spec("inferslo_budget_requests", "gauge", _GROUP, "Requests judged in the window.")
+WINDOW_BAD = Spec("inferslo_budget_bad_requests", "gauge", _GROUP, "Bad requests in the window.")
+REMAINING = Spec(
+    "inferslo_budget_remaining_ratio",
+    "gauge",
+    _GROUP,
+    "The share of the budget left; negative once overspent.",
+)
+EXHAUSTION = Spec(
+    "inferslo_budget_exhaustion_seconds",
+    "gauge",
+    _GROUP,
+    "Time until the last hour's pace empties the budget; absent if it would last.",
+)
+BURN_RATE = Spec(
+    "inferslo_burn_rate",
+    "gauge",
+    (*_GROUP, "window"),
+    "How many times faster than allowed the budget is spent.",
+)
+FIRING = Spec("inferslo_alert_firing", "gauge", (*_GROUP, "kind", "severity"), "1 for each open alert.")

@@ -1,0 +1,32 @@
+"""`inferslo backtest`."""
+
+from inferslo.cli import options
+from inferslo.cli.output import show, show_bytes
+from inferslo.errors import UsageError
+
+_BLOCK_BYTES = 2**16
+"""Small, because a rejected line is placed in time by the requests in its block."""
+
+
+def backtest(
+    logs: options.Logs = None,
+    config_file: options.ConfigFile = None,
+    fields: options.Fields = None,
+    output: options.OutputFormat = options.Format.TEXT,
+) -> None:
+    """Show the alerts that these objectives would have raised on past logs."""
+    from inferslo.cli.logs import logs_or_pipe, read_logs
+    from inferslo.config.load import load, with_flags
+    from inferslo.reports.model import to_json
+    from inferslo.reports.terminal import render_backtest
+
+    config = load(config_file)
+    config = with_flags(config, logs=logs_or_pipe(logs, config), fields=fields or ())
+    if not config.sources:
+        raise UsageError("there is nothing to replay; name a log, as in: inferslo backtest requests.log")
+    with read_logs(config, block_bytes=_BLOCK_BYTES) as offline:
+        alerts, start, end = offline.backtest()
+    if output is options.Format.JSON:
+        show_bytes(to_json({"alerts": [alert.as_json() for alert in alerts], "advice": []}))
+    else:
+        show(render_backtest(alerts, offline.requests, start, end))

@@ -1,0 +1,5 @@
+"""`inferslo dashboards`."""
+
+
+def dashboards() -> None:
+    raise NotImplementedError

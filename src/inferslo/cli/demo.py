@@ -1,0 +1,50 @@
+"""`inferslo demo`."""
+
+import logging
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from inferslo.cli import options
+from inferslo.cli.output import start_logging
+
+_SERVICE = "simulated-demo"
+
+
+def demo(
+    config_file: options.ConfigFile = None,
+    listen: options.Listen = None,
+    alertmanager: options.Alertmanagers = None,
+    seed: Annotated[int, typer.Option(help="Chooses the traffic.")] = 1,
+    speed: Annotated[
+        float, typer.Option(min=1, max=60, help="How fast the clock runs until the incident is over.")
+    ] = 20,
+    once: Annotated[
+        bool, typer.Option("--once", help="Exit after the recovery instead of serving on.")
+    ] = False,
+) -> None:
+    """Run the real agent on simulated traffic: an incident pages, and then recovers."""
+    from inferslo.agent.demo.story import Clock, Story
+    from inferslo.agent.serve import opened
+    from inferslo.cli.narrator import TerminalNarrator
+    from inferslo.config.load import load, with_flags
+    from inferslo.config.sources import Source
+
+    start_logging()
+    logging.getLogger("inferslo").setLevel(logging.WARNING)
+    logging.getLogger("inferslo.agent.monitor").setLevel(logging.ERROR)  # The narrator tells of alerts.
+    with tempfile.TemporaryDirectory(prefix="inferslo-demo-") as folder:
+        log = Path(folder, "requests.log")
+        config = with_flags(
+            load(config_file), listen=listen, state=Path(folder, "state"), alertmanager=alertmanager or ()
+        )
+        config = config.model_copy(update={"service": _SERVICE, "sources": (Source(path=str(log)),)})
+        clock, narrator = Clock(speed), TerminalNarrator()
+        with opened(config, clock) as server:
+            engine = server.agent.engine
+            narrator.opening(engine.config.agent_url, speed)
+            on_end = server.stop if once else lambda: narrator.serving_on(engine.config.agent_url)
+            engine.features.append(Story(engine, log, clock, seed, narrator, on_end))
+            server.run()

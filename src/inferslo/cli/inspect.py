@@ -1,0 +1,5 @@
+"""`inferslo inspect`."""
+
+
+def inspect() -> None:
+    raise NotImplementedError

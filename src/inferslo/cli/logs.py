@@ -1,0 +1,62 @@
+"""Reads the logs that a command was given."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from inferslo.agent.offline import Offline
+from inferslo.cli.output import progress, tell
+from inferslo.collector.decoder import check_reading, decoders
+from inferslo.collector.files import BLOCK_BYTES, find_logs
+from inferslo.config.schema import Config
+from inferslo.config.sources import STDIN
+from inferslo.errors import UsageError
+from inferslo.ledger import database
+from inferslo.ledger.store import Ledger
+from inferslo.units import format_count
+
+
+def logs_or_pipe(logs: Sequence[str] | None, config: Config) -> Sequence[str]:
+    """With no log named anywhere, read standard input if something was piped or redirected into it."""
+    if logs or config.sources:
+        return logs or ()
+    try:
+        mode = os.fstat(0).st_mode
+    except OSError:
+        return ()
+    return [STDIN] if stat.S_ISFIFO(mode) or stat.S_ISREG(mode) else ()
+
+
+def check_sources(config: Config) -> None:
+    for reading in (*config.sources, config.push):
+        check_reading(reading)
+
+
+@contextmanager
+def read_logs(config: Config, at: float | None = None, block_bytes: int = BLOCK_BYTES) -> Iterator[Offline]:
+    """Read every source to its end, and say what was wrong. No request at all is an error."""
+    check_sources(config)
+    files = find_logs(config.sources)
+    make_decoder = decoders(config.limits)
+    with database.temporary() as db:
+        ledger = Ledger(db)
+        offline = Offline(config, ledger, time.time(), at)
+        with progress(sum(file.size_bytes for file in files)) as advance, ledger.transaction():
+            for file in files:
+                for decoded in file.decode(make_decoder(file.source, None), block_bytes, advance):
+                    offline.add(file.name, decoded)
+        findings = list(offline.findings())
+        if not offline.requests:
+            names = files[0].name if len(files) == 1 else format_count(len(files), "file")
+            why = (
+                f"its {format_count(offline.ignored, 'line')} tell of other things"
+                if offline.ignored
+                else "it is empty"
+            )
+            advice = "" if findings else f": {why}; name a log with one line for each request"
+            raise UsageError("\n".join([*findings, f"{names}: no request could be read{advice}"]))
+        for finding in findings:
+            tell("notice", finding)
+        yield offline

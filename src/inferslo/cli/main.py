@@ -1,0 +1,58 @@
+"""The `inferslo` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from inferslo import __version__
+from inferslo.cli import backtest, check, dashboards, demo, inspect, report, rules, run
+from inferslo.cli.output import tell
+from inferslo.errors import UsageError
+
+app = typer.Typer(
+    help="Exact SLO budgets and burn-rate alerts for AI inference.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # They would print local variables, which may hold a log's lines.
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    run.run,
+    report.report,
+    backtest.backtest,
+    inspect.inspect,
+    check.check,
+    rules.rules,
+    dashboards.dashboards,
+    demo.demo,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"inferslo {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Nothing here multiplies matrices, and OpenBLAS would start a spinning thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="inferslo")
+    except UsageError as error:
+        for line in str(error).splitlines():
+            tell("error", line)
+        sys.exit(2)

@@ -1,0 +1,55 @@
+"""Results go to standard output; notices, progress and the agent's log to standard error."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from inferslo.units import printable
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_PROGRESS_FROM_BYTES = 20 * 2**20
+
+
+def tell(level: str, message: str) -> None:
+    print(f"{level}: {printable(message)}", file=sys.stderr)
+
+
+def show(result: "RenderableType") -> None:
+    from rich.console import Console
+
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    Console(highlight=False, width=None if sys.stdout.isatty() else 200).print(result)
+
+
+def show_bytes(result: bytes) -> None:
+    sys.stdout.buffer.write(result)
+    sys.stdout.flush()
+
+
+@contextmanager
+def progress(total_bytes: int) -> Iterator[Callable[[int], None]]:
+    """Show a bar while long files are read, if someone is watching."""
+    if total_bytes < _PROGRESS_FROM_BYTES or not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Reading", total=total_bytes)
+        yield lambda done: bar.advance(task, done)
+
+
+def start_logging() -> None:
+    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    formatter.converter = time.gmtime
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
+    # Libraries stay at WARNING: httpx logs each URL at INFO, and a URL may be a secret.
+    logging.getLogger().addHandler(handler)
+    logging.getLogger("inferslo").setLevel(logging.INFO)

@@ -1,0 +1,5 @@
+"""`inferslo rules`."""
+
+
+def rules() -> None:
+    raise NotImplementedError

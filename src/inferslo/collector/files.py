@@ -1,0 +1,98 @@
+"""Reads whole logs once, for the commands that look back."""
+
+import glob
+import io
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from inferslo.collector.compression import DamagedArchiveError, decompressed
+from inferslo.collector.contract import Decoded, Decoder, Notice
+from inferslo.config.sources import STDIN, Source
+from inferslo.errors import UsageError
+
+BLOCK_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class LogFile:
+    source: Source
+    path: Path | None
+    """None for standard input."""
+
+    @property
+    def name(self) -> str:
+        if self.path is None:
+            return "standard input"
+        here = Path.cwd()
+        return str(self.path.relative_to(here) if self.path.is_relative_to(here) else self.path)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.path.stat().st_size if self.path else 0
+
+    def decode(
+        self,
+        decoder: Decoder,
+        block_bytes: int = BLOCK_BYTES,
+        advance: Callable[[int], None] = lambda _: None,
+    ) -> Iterator[Decoded]:
+        """Read to the end. `advance` hears how many of the file's bytes each step took."""
+        try:
+            with self._open() as raw:
+                content, position = decompressed(raw), 0
+                block = bytearray()
+                try:
+                    while data := content.read1(block_bytes):  # type: ignore[attr-defined]
+                        block += data
+                        if len(block) >= block_bytes:
+                            yield decoder.feed(bytes(block))
+                            block.clear()
+                            if raw.seekable():
+                                advance(raw.tell() - position)
+                                position = raw.tell()
+                except DamagedArchiveError as error:
+                    message = f"{error}, so only what comes before is counted; get a whole copy of the file"
+                    yield Decoded(notices=[Notice("damaged_archive", message)])
+                yield from decode_all(decoder, bytes(block))
+        except OSError as error:
+            raise UsageError(f"{self.name}: {error.strerror}; check the path and its permissions") from None
+
+    def _open(self) -> io.BufferedReader:
+        return self.path.open("rb") if self.path else open(sys.stdin.fileno(), "rb", closefd=False)
+
+
+def decode_all(decoder: Decoder, data: bytes) -> Iterator[Decoded]:
+    """Read the last of an input."""
+    yield decoder.feed(data)
+    yield decoder.finish()
+
+
+def find_logs(sources: Sequence[Source]) -> list[LogFile]:
+    """Expand globs. A file that several names lead to is listed once."""
+    found: dict[object, LogFile] = {}
+    for source in sources:
+        if source.path == STDIN:
+            found.setdefault(STDIN, LogFile(source, None))
+            continue
+        named = LogFile(source, Path(source.path))
+        try:
+            paths = [Path(source.path)] if Path(source.path).exists() else _matches(source.path)
+            for path in paths:
+                if path.is_dir():
+                    raise UsageError(
+                        f"{named.name}: this is a folder; name the files in it, as in '{named.name}/*.log'"
+                    )
+                status = path.stat()
+                found.setdefault((status.st_dev, status.st_ino), LogFile(source, path))
+        except OSError as error:
+            raise UsageError(f"{named.name}: {error.strerror}; check the path and its permissions") from None
+        if not paths:
+            raise UsageError(f"{named.name}: no such file; check the path")
+    return list(found.values())
+
+
+def _matches(pattern: str) -> list[Path]:
+    paths = map(Path, sorted(glob.glob(pattern, recursive=True)))  # noqa: PTH207 (the pattern is absolute)
+    return [path for path in paths if path.is_file()]

@@ -1,0 +1,7 @@
+"""The `otlp:` section."""
+
+from inferslo.config.base import Section
+
+
+class Otlp(Section):
+    pass

@@ -1,0 +1,38 @@
+"""Credentials by reference: the configuration says where one is, and never holds it."""
+
+import os
+from pathlib import Path
+
+from pydantic import model_validator
+
+from inferslo.config.base import FilePath, Section
+from inferslo.errors import UsageError
+
+
+class Secret(Section):
+    env: str | None = None
+    file: FilePath | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_place(cls, value: object) -> object:
+        if not isinstance(value, dict) or len(value) != 1 or None in value.values():
+            raise ValueError("secrets stay out of this file; write {env: NAME} or {file: PATH}")
+        return value
+
+    def reveal(self) -> str:
+        """Read the value anew, so that a replaced file takes effect. The error does not show it."""
+        if self.file is not None:
+            place = f"the secret in {self.file}"
+            try:
+                value = Path(self.file).read_bytes().decode("utf-8-sig", "replace")
+            except OSError as error:
+                raise UsageError(f"cannot read {place} ({error.strerror}); check the path") from None
+        else:
+            place, value = f"the environment variable {self.env}", os.environ.get(self.env or "", "")
+        value = value.strip()
+        if not value:
+            raise UsageError(f"{place} is empty or unset; put the secret there")
+        if not (value.isascii() and value.isprintable()):
+            raise UsageError(f"{place} is not one line of plain ASCII; put only the secret there")
+        return value

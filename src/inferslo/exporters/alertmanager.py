@@ -1,0 +1,111 @@
+"""Keeps an Alertmanager told of the open alerts, by its v2 contract."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import httpx
+
+from inferslo.exporters.announcement import Announcer
+from inferslo.slo.alerts import Alert
+from inferslo.units import MINUTE, rfc3339
+
+RESEND_SECONDS = 30
+RETRY_SECONDS = 3
+VALID_SECONDS = 15 * MINUTE
+"""Alertmanager resolves an alert that is not renewed in this time, so a restart may take this long."""
+RESOLUTION_SECONDS = 5 * MINUTE
+"""How long a resolution is repeated, in case Alertmanager restarted with the alert still firing."""
+
+log = logging.getLogger(__name__)
+
+
+def payload(alerts: Sequence[Alert], announcer: Announcer, now: float) -> list[dict[str, object]]:
+    """Return the request body. Of two episodes with the same labels only the later is sent."""
+    latest = {alert.key: alert for alert in sorted(alerts, key=lambda alert: alert.started_at)}
+    return [
+        {
+            "labels": announcer.labels(alert.key),
+            "annotations": {
+                **alert.details,
+                "summary": alert.summary,
+                "runbook_url": announcer.runbook_url(alert.key.kind),
+            },
+            "startsAt": rfc3339(alert.started_at),
+            "endsAt": rfc3339(alert.ended_at or max(now, alert.started_at) + VALID_SECONDS),
+            "generatorURL": announcer.config.agent_url + "/",
+        }
+        for alert in latest.values()
+    ]
+
+
+class Alertmanager:
+    """One instance, with a thread of its own so that a dead one delays no other."""
+
+    def __init__(
+        self,
+        url: str,
+        announcer: Announcer,
+        alerts_within: Callable[[float], Sequence[Alert]],
+        clock: Callable[[], float],
+    ) -> None:
+        """`alerts_within` returns the open alerts, and those that ended within some seconds."""
+        base = httpx.URL(url)
+        self._url = base.copy_with(
+            path=base.path.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts"
+        )
+        self.name = f"alertmanager {base.netloc.decode()}{base.path.rstrip('/')}"
+        """Without the credentials that the URL may hold."""
+        self.results = Counter(sent=0, failed=0)
+        self._announcer = announcer
+        self._alerts_within = alerts_within
+        self._clock = clock
+        self._problem: str | None = None
+        # Until a delivery succeeds, Alertmanager may hold anything that was sent while it could still be valid.
+        self._ended_seconds = VALID_SECONDS
+        self._wake = threading.Event()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def nudge(self) -> None:
+        """Send at once, because something has changed."""
+        self._wake.set()
+
+    def stop(self) -> None:
+        """Renew the open alerts a last time, which gives a restart the whole of their validity."""
+        self._stopping = True
+        self._wake.set()
+        self._thread.join(timeout=3)
+
+    def send(self, client: httpx.Client) -> bool:
+        now = self._clock()
+        alerts = self._alerts_within(self._ended_seconds)
+        if not alerts:
+            return True
+        try:
+            response = client.post(self._url, json=payload(alerts, self._announcer, now))
+            problem = None if response.is_success else f"it answered {response.status_code}"
+        except httpx.HTTPError as error:
+            problem = type(error).__name__
+        self.results["failed" if problem else "sent"] += 1
+        if problem and problem != self._problem:
+            log.error("cannot deliver alerts to %s (%s); check its URL. Retrying.", self.name, problem)
+        elif self._problem and not problem:
+            log.info("alerts reach %s again", self.name)
+        self._problem = problem
+        self._ended_seconds = VALID_SECONDS if problem else RESOLUTION_SECONDS
+        return problem is None
+
+    def _run(self) -> None:
+        with httpx.Client(timeout=10) as client:
+            while True:
+                self._wake.clear()
+                last = self._stopping
+                delivered = self.send(client)
+                if last:
+                    return
+                self._wake.wait(RESEND_SECONDS if delivered else RETRY_SECONDS)

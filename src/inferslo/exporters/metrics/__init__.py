@@ -1,0 +1,1 @@
+"""Builds what /metrics shows, from state, when it is scraped."""

@@ -1,0 +1,68 @@
+"""Gauges for budgets, burn rates and open alerts."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import get_args
+
+from prometheus_client.metrics_core import Metric
+
+from inferslo.catalogue import objectives as names
+from inferslo.exporters.metrics.exposition import family
+from inferslo.ledger.budgets import Standing
+from inferslo.records import Labels
+from inferslo.slo.alerts import AlertKey, group_text
+from inferslo.slo.budget import State, burn_rate
+from inferslo.slo.counts import Tally
+from inferslo.slo.objective import Objective
+from inferslo.units import format_window
+
+
+def objective_labels(service: str, objective: str | None, group: Labels = ()) -> Labels:
+    named = (("slo_service", service), ("objective", objective or ""), ("group", group_text(group)), *group)
+    return tuple((name, value) for name, value in named if value)
+
+
+def budget_metrics(service: str, standing: Standing, now: float) -> Iterator[Metric]:
+    objective = standing.objective
+    whole = objective_labels(service, objective.name)
+    yield family(names.TARGET, [(whole, objective.target)])
+    yield family(names.WINDOW, [(whole, objective.window.seconds)])
+    budgets = [(whole, standing.overall)]
+    budgets += [
+        (objective_labels(service, objective.name, g), budget) for g, budget in standing.groups.items()
+    ]
+    states = (((*key, ("state", s)), float(b.state == s)) for key, b in budgets for s in get_args(State))
+    yield family(names.STATE, states)
+    yield family(names.WINDOW_JUDGED, ((key, budget.tally.total) for key, budget in budgets))
+    yield family(names.WINDOW_BAD, ((key, budget.tally.bad) for key, budget in budgets))
+    yield family(names.REMAINING, ((key, budget.remaining) for key, budget in budgets))
+    yield family(names.EXHAUSTION, ((key, budget.seconds_left(now)) for key, budget in budgets))
+
+
+def burn_metric(service: str, objective: Objective, tallies: Mapping[Labels, Mapping[int, Tally]]) -> Metric:
+    whole: dict[int, Tally] = {}
+    for windows in tallies.values():
+        for seconds, tally in windows.items():
+            whole[seconds] = whole.get(seconds, Tally()) + tally
+    series = (
+        ((*objective_labels(service, objective.name, group), ("window", format_window(seconds))), tally)
+        for group, windows in {**tallies, (): whole}.items()
+        for seconds, tally in windows.items()
+    )
+    return family(names.BURN_RATE, ((labels, burn_rate(objective, tally)) for labels, tally in series))
+
+
+def firing_metric(service: str, keys: Iterable[AlertKey]) -> Metric:
+    return family(
+        names.FIRING,
+        (
+            (
+                (
+                    *objective_labels(service, k.objective, k.group),
+                    ("kind", k.kind),
+                    ("severity", k.severity),
+                ),
+                1,
+            )
+            for k in keys
+        ),
+    )

@@ -1,0 +1,103 @@
+"""Counters that live in the ledger, so that they commit with the read positions and outlast a restart."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from prometheus_client.metrics_core import Metric
+
+from inferslo.catalogue import Spec
+from inferslo.catalogue.objectives import BAD, JUDGED, UNMEASURED
+from inferslo.catalogue.requests import REQUESTS, TOKENS
+from inferslo.exporters.metrics.budgets import objective_labels
+from inferslo.exporters.metrics.exposition import family
+from inferslo.ledger.recorder import Entry
+from inferslo.ledger.store import Ledger
+from inferslo.ledger.sums import Sum
+from inferslo.records import Labels, Outcome
+from inferslo.slo.grouping import sum_by
+from inferslo.slo.objective import Objective
+from inferslo.slo.windows import in_maintenance
+from inferslo.units import MINUTE
+
+LATE_SECONDS = 5 * MINUTE
+
+_OUTCOME_LABELS = [("outcome", outcome.word) for outcome in Outcome]
+_LATE_LABELS = [("late", "false"), ("late", "true")]
+_NOTHING = Sum(0.0, 0)
+
+
+class Counters:
+    """`add` and `observe` belong inside a transaction."""
+
+    def __init__(self, ledger: Ledger, service: str, objectives: Sequence[Objective]) -> None:
+        self._sums = ledger.sums
+        self._service = service
+        self._objectives = objectives
+
+    def add(self, spec: Spec, amounts: Mapping[tuple[str, ...], float]) -> None:
+        """Raise any counter of the catalogue; the keys are its label values."""
+        series = [(tuple(zip(spec.labels, key, strict=True)), n, 0) for key, n in amounts.items() if n]
+        self._sums.bump(_family(spec), series)
+
+    def read(self, spec: Spec) -> Metric:
+        return family(spec, ((key, sums.value) for key, sums in self._sums.running(_family(spec)).items()))
+
+    def observe(self, entry: Entry, now: float) -> None:
+        if not entry.batch.synthetic:
+            self._observe_traffic(entry)
+        late = entry.batch.ts < now - LATE_SECONDS
+        for objective in self._objectives:
+            verdicts = entry.verdicts[objective.name]
+            rows = verdicts.judged & ~in_maintenance(objective.maintenance, entry.minute)
+            cells, total, (bad,) = sum_by(verdicts.group[rows] * 2 + late[rows], verdicts.bad[rows])
+            keys = [(*verdicts.groups[cell // 2], _LATE_LABELS[cell % 2]) for cell in cells.tolist()]
+            self._sums.bump(_verdicts(objective), list(zip(keys, bad.tolist(), total.tolist(), strict=True)))
+            skipped = verdicts.unmeasured.items()
+            self.add(UNMEASURED, {(self._service, objective.name, name): int(m.sum()) for name, m in skipped})
+
+    def collect(self) -> Iterator[Metric]:
+        # Series are shown from zero, since Prometheus cannot see the step with which a series appears.
+        requests = self._sums.running(_family(REQUESTS))
+        keys = [
+            (*scope, outcome)
+            for scope in dict.fromkeys(k[:-1] for k in requests)
+            for outcome in _OUTCOME_LABELS
+        ]
+        yield family(REQUESTS, ((key, requests.get(key, _NOTHING).value) for key in keys))
+        yield from map(self.read, (*TOKENS.values(), UNMEASURED))
+        for objective in self._objectives:
+            counted = self._sums.running(_verdicts(objective))
+            groups: dict[Labels, None] = dict.fromkeys(key[:-1] for key in counted)
+            series = [
+                (
+                    (*objective_labels(self._service, objective.name, group), late),
+                    counted.get((*group, late), _NOTHING),
+                )
+                for group in (groups if objective.group_by else [()])
+                for late in _LATE_LABELS
+            ]
+            yield family(JUDGED, ((labels, sums.requests) for labels, sums in series))
+            yield family(BAD, ((labels, sums.value) for labels, sums in series))
+
+    def _observe_traffic(self, entry: Entry) -> None:
+        kinds = len(Outcome)
+        cells, counts, _ = sum_by(entry.scope * kinds + entry.batch.outcome)
+        keys = [(*entry.scopes[cell // kinds], _OUTCOME_LABELS[cell % kinds]) for cell in cells.tolist()]
+        self._sums.bump(
+            _family(REQUESTS), [(key, n, 0) for key, n in zip(keys, counts.tolist(), strict=True)]
+        )
+        for column, spec in TOKENS.items():
+            tokens = getattr(entry.batch, column)
+            known = ~np.isnan(tokens)
+            scopes, _, (sums,) = sum_by(entry.scope[known], tokens[known])
+            pairs = zip(scopes.tolist(), sums.tolist(), strict=True)
+            self._sums.bump(_family(spec), [(entry.scopes[scope], amount, 0) for scope, amount in pairs])
+
+
+def _family(spec: Spec) -> str:
+    return f"counter:{spec.name}"
+
+
+def _verdicts(objective: Objective) -> str:
+    """By name as well as definition, since objectives that share one may differ in maintenance."""
+    return f"counter:verdicts:{objective.name}:{objective.definition}"

@@ -1,0 +1,78 @@
+"""Histograms and recent percentiles, for the first route and model combinations and then `other`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from prometheus_client.metrics_core import Metric
+
+from inferslo.catalogue.requests import RECENT, RECENT_BY_ROUTE
+from inferslo.exporters.metrics.exposition import Series, family
+from inferslo.exporters.metrics.histograms import Histogram
+from inferslo.ledger.recorder import Entry
+from inferslo.records import MEASURES, OTHER, Ints, Labels
+from inferslo.slo.breakdown import Breakdown, Cells
+from inferslo.slo.objective import Objective
+from inferslo.slo.sketch import PERCENTILES
+from inferslo.slo.windows import trailing
+from inferslo.units import MINUTE
+
+RECENT_SECONDS = 5 * MINUTE
+
+_OTHER: Labels = (("route", OTHER), ("model", OTHER))
+_MERGE_AT_PARTS = 16
+
+
+class Distributions:
+    def __init__(self, objectives: Sequence[Objective], most: int, known: Iterable[Labels]) -> None:
+        """`known` are the combinations seen before a restart, which keep their places."""
+        self._most = most
+        self._slots = {_OTHER: 0}
+        for scope in known:
+            self._slot(scope)
+        self._histograms = {measure: Histogram(measure, objectives, most + 1) for measure in MEASURES}
+        self._recent: dict[int, list[Breakdown]] = {}
+
+    def observe(self, entry: Entry, now: float) -> None:
+        slot = np.array([self._slot(scope) for scope in entry.scopes], dtype=np.int64)[entry.scope]
+        for histogram in self._histograms.values():
+            histogram.observe(entry.batch, slot)
+        self._remember(entry, slot, self._forget_old(now))
+
+    def collect(self, now: float) -> Iterator[Metric]:
+        self._forget_old(now)
+        scopes = list(self._slots)
+        recent = Breakdown.total([part for parts in self._recent.values() for part in parts])
+        overall, by_slot = recent.overall(), list(recent.scopes())
+        for measure, histogram in self._histograms.items():
+            yield histogram.collect(scopes)
+            yield family(RECENT[measure], _percentiles((), overall, measure))
+            series = (one for slot, cells in by_slot for one in _percentiles(scopes[slot], cells, measure))
+            yield family(RECENT_BY_ROUTE[measure], series)
+
+    def _slot(self, scope: Labels) -> int:
+        if scope not in self._slots and len(self._slots) <= self._most:
+            self._slots[scope] = len(self._slots)
+        return self._slots.get(scope, 0)
+
+    def _forget_old(self, now: float) -> int:
+        """Return the first minute that is still recent."""
+        start, stop = trailing(RECENT_SECONDS, now)
+        self._recent = {minute: parts for minute, parts in self._recent.items() if start <= minute <= stop}
+        return start
+
+    def _remember(self, entry: Entry, slot: Ints, first_minute: int) -> None:
+        if entry.minute.max() < first_minute:
+            return
+        # Everything older shares one period, which is then left out.
+        period = np.maximum(entry.minute, first_minute - 1)
+        for minute, breakdown in Breakdown.by_period(entry.batch, slot, period):
+            if minute >= first_minute:
+                parts = self._recent.setdefault(minute, [])
+                parts.append(breakdown)
+                if len(parts) >= _MERGE_AT_PARTS:
+                    parts[:] = [Breakdown.total(parts)]
+
+
+def _percentiles(scope: Labels, cells: Cells, measure: str) -> Iterator[Series]:
+    for percentile, seconds in zip(PERCENTILES, cells.percentiles(measure) or (), strict=False):
+        yield (*scope, ("percentile", f"p{percentile}")), seconds

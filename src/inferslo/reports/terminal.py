@@ -1,0 +1,149 @@
+"""Reports and backtests for a terminal. Users' text goes in as Text, so it is never read as markup."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from inferslo.reports import wording
+from inferslo.reports.model import ObjectiveResult, Report, Result
+from inferslo.slo.alerts import Alert, group_text
+from inferslo.slo.objective import FAILURES
+from inferslo.units import format_count, format_duration, printable, rfc3339
+
+_MOST_ROWS = 10
+_STYLES = {"met": "green", "missed": "bold red", "no_data": "yellow", "page": "bold red", "ticket": "yellow"}
+
+
+def render_report(report: Report, alerts: Sequence[Alert] = ()) -> RenderableType:
+    title = f"{report.service}: {format_count(report.requests, 'request')}, {wording.period(report)}"
+    parts: list[RenderableType] = [_text(title, "bold")]
+    if alerts:
+        parts.append(
+            Group(*(_text(f"{a.key.severity.upper()}: {a.summary}", _STYLES[a.key.severity]) for a in alerts))
+        )
+    parts += map(_objective, report.objectives)
+    parts += [_totals(report), *_percentiles(report), *_routes(report)]
+    return Group(parts[0], *(Group(Text(), part) for part in parts[1:]))
+
+
+def render_backtest(alerts: Sequence[Alert], requests: int, start: float, end: float) -> RenderableType:
+    pages = sum(alert.key.severity == "page" for alert in alerts)
+    period = f"{wording.moment(rfc3339(start))} to {wording.moment(rfc3339(end))} UTC"
+    raised = f"{format_count(pages, 'page')} and {format_count(len(alerts) - pages, 'ticket')}"
+    parts: list[RenderableType] = [
+        _text(f"{raised} from {format_count(requests, 'request')}, {period}", "bold")
+    ]
+    for alert in alerts:
+        ended, severity = alert.ended_at, alert.key.severity
+        lasted = (
+            "still open at the end" if ended is None else f"for {format_duration(ended - alert.started_at)}"
+        )
+        when = wording.moment(rfc3339(alert.started_at))
+        line = Text.assemble(
+            f"{when}  ", (severity, _STYLES[severity]), _text(f"  {alert.key.subject}, {lasted}")
+        )
+        parts += [Text(), line, _indented(_text(alert.summary, "dim"))]
+    return Group(*parts)
+
+
+def plain_text(report: Report, alerts: Sequence[Alert]) -> str:
+    output = io.StringIO()
+    Console(file=output, width=110, color_system=None).print(render_report(report, alerts))
+    return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
+
+
+def _objective(objective: ObjectiveResult) -> RenderableType:
+    def verdict(name: str, result: Result) -> Text:
+        words = wording.verdict(result, objective.target)
+        return Text.assemble(_text(name, "bold"), " ", (words, _STYLES[result.state]))
+
+    counts = f": {wording.counts(objective)}" if objective.total else ""
+    promise = wording.promise(objective.target, objective.match, objective.promise, objective.window)
+    lines = [_text(promise + counts, "dim")]
+    lines += [_text(caveat, "yellow") for caveat in wording.caveats(objective)]
+    worst_first = sorted(objective.groups, key=lambda group: group.budget_remaining or 0)
+    for group in worst_first[:_MOST_ROWS]:
+        name = group_text(tuple((label, value or "(none)") for label, value in group.group.items()))
+        lines.append(verdict(name, group).append(f" ({wording.counts(group)})", "dim"))
+    lines += _more(len(worst_first), "group")
+    return Group(verdict(objective.name, objective), *map(_indented, lines))
+
+
+def _totals(report: Report) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    table.add_row(
+        "Outcomes", ", ".join(f"{n:,} {word}" for word, n in report.outcomes.items() if n) or "none"
+    )
+    tokens = {
+        "in": report.tokens.input,
+        "of them cached": report.tokens.cached_input,
+        "out": report.tokens.output,
+    }
+    if known := [f"{count:,} {word}" for word, count in tokens.items() if count is not None]:
+        table.add_row("Tokens", ", ".join(known))
+    if report.cost.usd is not None:
+        unpriced = report.cost.unpriced_requests
+        rest = f", and {format_count(unpriced, 'request')} without a price" if unpriced else ""
+        table.add_row("Cost", f"${report.cost.usd:,.{2 if report.cost.usd >= 0.1 else 4}f}{rest}")
+    if report.rejected_lines:
+        table.add_row(
+            "Rejected", Text(f"{format_count(report.rejected_lines, 'line')}, not counted above", "yellow")
+        )
+    return table
+
+
+def _percentiles(report: Report) -> Iterator[RenderableType]:
+    table = _table(["Successful requests"], ["p50", "p95", "p99"])
+    for measure, name in wording.MEASURE_NAMES.items():
+        found = report.percentiles(measure)
+        if found.p50 is not None:
+            table.add_row(name, *map(_seconds, (found.p50, found.p95, found.p99)))
+    if table.rows:
+        yield table
+
+
+def _routes(report: Report) -> Iterator[RenderableType]:
+    if not any(route.route or route.model for route in report.routes):
+        return
+    table = _table(["Route", "Model"], ["Requests", "Failed", "p95 latency", "p95 TTFT"])
+    for route in report.routes[:_MOST_ROWS]:
+        failed = sum(route.outcomes[outcome.word] for outcome in FAILURES)
+        names = (_text(name or "(none)") for name in (route.route, route.model))
+        slowness = map(_seconds, (route.latency_seconds.p95, route.ttft_seconds.p95))
+        table.add_row(*names, f"{route.requests:,}", f"{failed:,}", *slowness)
+    yield Group(table, *_more(len(report.routes), "route"))
+
+
+def _table(names: Iterable[str], numbers: Iterable[str]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for name in names:
+        table.add_column(name, overflow="fold")
+    for name in numbers:
+        table.add_column(name, justify="right", no_wrap=True)
+    return table
+
+
+def _more(rows: int, noun: str) -> list[Text]:
+    hidden = rows - _MOST_ROWS
+    return (
+        [Text(f"and {format_count(hidden, f'more {noun}')}; the JSON has them all", "dim")]
+        if hidden > 0
+        else []
+    )
+
+
+def _seconds(seconds: float | None) -> str:
+    return "-" if seconds is None else format_duration(seconds)
+
+
+def _indented(text: Text) -> RenderableType:
+    return Padding(text, (0, 0, 0, 2), expand=False)
+
+
+def _text(words: str, style: str = "") -> Text:
+    return Text(printable(words), style)

@@ -1,0 +1,53 @@
+import json
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from inferslo.cli.main import main
+from tests.support.agent import SteppedAgent
+
+
+@pytest.fixture(autouse=True)
+def _own_state_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
+
+
+@pytest.fixture
+def stepped(tmp_path):
+    """Make a SteppedAgent from a configuration's text."""
+    agents = []
+
+    def make(config="", folder=tmp_path, **options):
+        agents.append(SteppedAgent(folder, config, **options))
+        return agents[-1]
+
+    yield make
+    for agent in agents:
+        agent.close()
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd):
+    """Run the command line in this process, in the test's folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["inferslo", *map(str, arguments)])
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Finished(stop.value.code or 0, *capfd.readouterr())
+
+    return run

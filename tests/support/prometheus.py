@@ -1,0 +1,99 @@
+"""Real Prometheus and Alertmanager, and a webhook for them to call."""
+
+import json
+import subprocess
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import yaml
+
+from tests.support.needs import debian_program
+from tests.support.processes import free_port, running
+
+
+def promtool(*arguments, **options):
+    command = [debian_program("promtool", "prometheus"), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
+    return result.stdout
+
+
+@dataclass
+class Prometheus:
+    url: str
+
+    def query(self, expression, **parameters):
+        """Return each series' labels and value."""
+        reply = httpx.post(f"{self.url}/api/v1/query", data={"query": expression, **parameters}, timeout=60)
+        assert reply.is_success, f"{expression}: {reply.text}"
+        return [(series["metric"], float(series["value"][1])) for series in reply.json()["data"]["result"]]
+
+    def value(self, expression, **parameters):
+        series = self.query(expression, **parameters)
+        assert len(series) <= 1, series
+        return series[0][1] if series else None
+
+
+@contextmanager
+def prometheus(folder, agent_urls, **settings):
+    """Scrape these agents every second, keeping data in `folder/prometheus`. `settings` join the file."""
+    targets = [url.removeprefix("http://") for url in agent_urls]
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "scrape_configs": [{"job_name": "inferslo", "static_configs": [{"targets": targets}]}],
+        **settings,
+    }
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{free_port()}"
+    command = [
+        debian_program("prometheus", "prometheus"),
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/prometheus",
+        "--storage.tsdb.retention.time=100d",
+        f"--web.listen-address={address}",
+        "--enable-feature=exemplar-storage",
+    ]
+    with running(command, folder / "prometheus.log", f"http://{address}/-/ready"):
+        yield Prometheus(f"http://{address}")
+
+
+@contextmanager
+def alertmanager(folder, webhook_url, port=None):
+    route = {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
+    receivers = [{"name": "hook", "webhook_configs": [{"url": webhook_url, "send_resolved": True}]}]
+    (folder / "alertmanager.yml").write_text(yaml.safe_dump({"route": route, "receivers": receivers}))
+    address = f"127.0.0.1:{port or free_port()}"
+    command = [
+        debian_program("prometheus-alertmanager", "prometheus-alertmanager"),
+        f"--config.file={folder}/alertmanager.yml",
+        f"--storage.path={folder}/alertmanager",
+        f"--web.listen-address={address}",
+        "--cluster.listen-address=",
+    ]
+    with running(command, folder / "alertmanager.log", f"http://{address}/-/ready"):
+        yield f"http://{address}"
+
+
+@contextmanager
+def webhook(port=0):
+    """Yield a URL, and the list to which every JSON body posted there is added."""
+    bodies = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", bodies
+        finally:
+            server.shutdown()
