@@ -55,6 +55,8 @@ class _State(msgspec.Struct, omit_defaults=True):
     dropping: str = ""
     replay_before: int = 0
     """Lines before this one were counted, and are read again only for the wrapper's fragments."""
+    reported_before: int = 0
+    """Over-long lines before this one were counted."""
     wrapper: Any = None
     detector: Any = None
     format: str | None = None
@@ -70,7 +72,7 @@ class StreamDecoder:
         self._splitter: LineSplitter | DocumentSplitter | None = None
         if saved.document is not None:
             self._splitter = self._make_splitter(saved.document, saved.line, saved.dropping)
-        self._replay_before = saved.replay_before
+        self._replay_before, self._reported_before = saved.replay_before, saved.reported_before
         self._bytes_since = {saved.line: 0}
         """How much input has followed the start of each line that a snapshot may have to reach back to."""
         self._unwrapper = Unwrapper(limits, saved.wrapper)
@@ -109,11 +111,11 @@ class StreamDecoder:
         if splitter := self._splitter:
             state.document = isinstance(splitter, DocumentSplitter)
             state.line, state.dropping = splitter.line, splitter.dropping
-            unread = min(self._format.waiting if self._format else (), default=splitter.line)
-            state.replay_before = max(self._replay_before, unread)
+            if not state.document:
+                unread = min(self._format.waiting if self._format else (), default=splitter.line)
+                state.replay_before = max(self._replay_before, unread)
+                state.reported_before = max(self._reported_before, splitter.line + bool(splitter.dropping))
             if not state.document and (waiting := self._waiting()):
-                # An over-long line that is being dropped will be met again, and was counted.
-                state.replay_before += bool(state.dropping) and state.replay_before == splitter.line
                 state.line, state.dropping = min(waiting), ""
                 held = self._bytes_since[state.line]
         return Snapshot(held + self._transcoder.held, msgspec.json.encode(state))
@@ -146,7 +148,7 @@ class StreamDecoder:
         for piece in self._splitter.split(text, final=final):
             if not isinstance(piece, TooLong):
                 self._read(self._unwrap(piece, out) if wrapped else piece, out)
-            elif piece.line >= self._replay_before:
+            elif piece.line >= self._reported_before:
                 limit = f"{self._limits.line_size:,} bytes"
                 advice = "log less of each request, or raise limits.line_size"
                 reject(out, piece.line, "too_long", f"the line is longer than {limit}; {advice}")

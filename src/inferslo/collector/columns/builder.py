@@ -23,6 +23,8 @@ _EVIDENCE = (*DURATIONS, *TOKENS, "status")
 _CHATTER = frozenset(("msg", "message", "level", "levelname", "lvl", "severity", "loglevel", "event"))
 _FIX = "map the log's own names with --field, as in --field latency_ms=NAME, or under `fields:` on the source"
 _MOST_KEYS = 200
+_ENOUGH_REQUESTS = 1000
+"""After how many we say that a mapped key has not appeared, since a followed file never ends."""
 _PATIENCE = 100
 """How many application log lines may come before we say that none was a request."""
 
@@ -96,6 +98,8 @@ class Builder:
             numbers = {name: column[rows] for name, column in numbers.items()}
             labels = {name: LabelColumn(column.codes[rows], column.values) for name, column in labels.items()}
         ids, parents = table.raw("request_id"), table.raw("traceparent")
+        if self._requests < _ENOUGH_REQUESTS <= self._requests + len(rows):
+            self._report_missing_keys(out)
         self._requests += len(rows)
         out.batches.append(
             Batch(
@@ -110,10 +114,8 @@ class Builder:
         """The input has ended: say what was never found."""
         if not self._requests and 0 < self._chatter < _PATIENCE:
             self._report_no_requests(out)
-        for field, (key, _) in self.names.mapped.items():
-            if self._requests and field not in self.used:
-                message = f"{field} is mapped to {key}, which no line had{naming(self.unused_keys, 'unused')}"
-                notify(out, "missing_key", message)
+        if 0 < self._requests < _ENOUGH_REQUESTS:
+            self._report_missing_keys(out)
 
     def _sift(
         self, table: Table, places: Places, out: Decoded, keys_of: Callable[[int], Iterable[str]]
@@ -139,6 +141,16 @@ class Builder:
         for fault in table.notices:
             notify(out, fault.word, fault.message, int(np.count_nonzero(fault.rows & keep)))
         return keep
+
+    def _report_missing_keys(self, out: Decoded) -> None:
+        for field, (key, _) in self.names.mapped.items():
+            if field not in self.used:
+                keys = naming(self.unused_keys, "unused")
+                notify(
+                    out,
+                    "missing_key",
+                    f"{field} is mapped to {key}, which no line has had{keys}; check the name",
+                )
 
     def _report_no_requests(self, out: Decoded) -> None:
         keys = naming(self.unused_keys, "unused")

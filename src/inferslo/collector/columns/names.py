@@ -17,7 +17,7 @@ _NAMES = {
     "timestamp_utc time_utc ts_ms ts_us ts_ns ts_s timestamp_ms timestamp_us timestamp_ns timestamp_s "
     "time_unix_nano asctime date line_prefix",
     "start_ts": "start_ts start_time started_at arrival_time received_at",
-    "latency": "latency latency.total total_latency e2e_latency end_to_end_latency request_latency duration "
+    "latency": "latency latency.total total_latency e2e_latency request_latency duration "
     "request_duration total_duration total_time response_time request_time elapsed elapsed_time took",
     "ttft": "ttft time_to_first_token first_token_latency",
     "queue_wait": "queue_wait queue_wait_time queue_time queue_duration queue time_in_queue",
@@ -52,6 +52,8 @@ _CONTAINER_NAMES = (
 _CONTAINERS = frozenset(_CONTAINER_NAMES.split())
 _DEEPEST = 5
 _LONGEST_KEY = 200
+_PLURAL = re.compile(r"(?:[qQ]ueue|[dD]uration|[tT]ime|ttft)s$")
+"""These do not end in the unit `s`."""
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
@@ -65,7 +67,8 @@ def _spellings() -> Iterator[tuple[str, str, float | None]]:
         if field in DURATIONS:
             for name in names.split():
                 yield from ((f"{name}.{unit}", field, per_second) for unit, per_second in PER_SECOND.items())
-        yield from ((name, field, None) for name in names.split())
+        # A bare `queue` is a queue's name or length.
+        yield from ((name, field, None) for name in names.split() if name != "queue")
 
 
 _ALIASES = {squash(name): (rank, field, unit) for rank, (name, field, unit) in enumerate(_spellings())}
@@ -99,6 +102,7 @@ class Names:
         keys += [key for pairs in self._differences.values() for pair in pairs for key in pair]
         self._keys = set(map(_fold, keys))
         self._parents = {_fold(key[: dot.start()]) for key in keys for dot in re.finditer(r"\.", key)}
+        self._replaced = {*self.mapped, *(["ts"] if "start_ts" in self.mapped else [])}
         self._taken = {_fold(key) for field, (key, _) in self.mapped.items() if field not in LABELS}
 
     def wants(self, key: str) -> bool:
@@ -117,7 +121,7 @@ class Names:
         origins: dict[str, list[Origin]] = {}
         usual = [(alias, key) for key in keys if len(key) <= _LONGEST_KEY and (alias := _alias(key))]
         for (_, _, field, unit), key in sorted(usual, key=lambda found: (found[0][:2], found[1])):
-            if field not in self.mapped and _fold(key) not in self._taken:
+            if field not in self._replaced and _fold(key) not in self._taken:
                 origins.setdefault(field, []).append(Origin(key, unit))
         for field, (wanted, unit) in self.mapped.items():
             found = [Origin(key, unit or _unit_in_name(key)) for key in _matches(wanted, keys)]
@@ -161,9 +165,11 @@ def _tails(key: str) -> Iterator[str]:
 
 @lru_cache(maxsize=4096)
 def _alias(key: str) -> tuple[int, int, str, float | None] | None:
-    return next(
-        ((depth, *_ALIASES[tail]) for depth, tail in enumerate(_tails(key)) if tail in _ALIASES), None
-    )
+    """Return how deep the key is nested, its rank, its field and its unit."""
+    for depth, tail in enumerate(_tails(key)):
+        if tail in _ALIASES and not _PLURAL.search(key):
+            return (depth, *_ALIASES[tail])
+    return None
 
 
 @lru_cache(maxsize=4096)

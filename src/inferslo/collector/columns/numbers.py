@@ -9,7 +9,9 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
+from unicodedata import normalize
 
+import msgspec
 import numpy as np
 
 from inferslo.config.sources import PER_SECOND
@@ -40,7 +42,7 @@ BLANKS = (
 
 _MISSING: dict[Any, Any] = dict.fromkeys((None, *BLANKS))
 _WITH_UNIT = re.compile(r"([\d.,' \u00a0\u202f]++)([a-z]++)")
-_GROUPING = re.compile(r"(?<=\d)[ '’\u00a0\u202f](?=\d{3}(?!\d))")
+_GROUPING = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _WITH_POINT = re.compile(r"(?:\d{1,3}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[eE][+-]?\d+)?")
 _SWAP_MARKS = str.maketrans(".,", ",.")
@@ -91,7 +93,7 @@ def plain_numbers(values: Sequence[Any], *, points: bool = True) -> Floats | Non
     """Convert at C speed if that gives what `to_number` would. `points` says that a point is decimal."""
     try:
         try:
-            numbers = np.frombuffer(bytearray(struct.pack(f"{len(values)}d", *values)))
+            numbers = _pack(values)
         except struct.error:
             numbers = _with_blanks_or_text(values, points)
     except (ValueError, TypeError, OverflowError):
@@ -104,10 +106,21 @@ def plain_numbers(values: Sequence[Any], *, points: bool = True) -> Floats | Non
     return numbers
 
 
+def _pack(values: Sequence[Any]) -> Floats:
+    return np.frombuffer(bytearray(struct.Struct(f"{len(values)}d").pack(*values)))
+
+
 def _with_blanks_or_text(values: Sequence[Any], points: bool) -> Floats:
     try:
-        numbers = np.fromiter(values, dtype=np.float64, count=len(values))
+        if type(values[0]) is str:
+            # Twice as fast as float(), but for blanks and odd spellings.
+            numbers = _pack(msgspec.convert(values, list[float], strict=False))
+        else:
+            numbers = np.fromiter(values, dtype=np.float64, count=len(values))
     except ValueError:
+        # A column of dates or of durations with units shows it at once.
+        if values[0] not in _MISSING:
+            float(values[0])
         values = list(map(_MISSING.get, values, values))
         numbers = np.fromiter(values, dtype=np.float64, count=len(values))
     if (unknown := np.count_nonzero(np.isnan(numbers))) and unknown != values.count(None):
@@ -130,7 +143,7 @@ def _from_text(text: str, decimal_mark: str | None, whole: bool) -> float:
             pass
         else:
             return UNUSABLE if abs(number) > 1e300 else number
-    text = _GROUPING.sub("", text.strip("$ \u00a0").removeprefix("+"))
+    text = _GROUPING.sub("", normalize("NFKC", text).strip("$ ").removeprefix("+"))
     if _EITHER.fullmatch(text):
         if decimal_mark:
             text = text.translate(_SWAP_MARKS) if decimal_mark == "comma" else text

@@ -18,6 +18,7 @@ _CODES = {
 }
 _CLASSES = {"1": Outcome.OK, "2": Outcome.OK, "3": Outcome.OK, "4": Outcome.INVALID, "5": Outcome.ERROR}
 _CODE = re.compile(r"(?:http[ _]?)?([1-5])(\d\d|xx)(?:\.0+)?(?:[ :]|$)", re.I | re.ASCII)
+_QUOTED_CODE = re.compile(r"(?:code|status|http)\W{1,3}([45]\d\d)\b", re.I | re.ASCII)
 _WORDS = {
     word: outcome
     for outcome, words in {
@@ -77,10 +78,12 @@ class Outcomes:
         if text.lower() in _NO_ERROR:
             return None
         outcome = self.of_status(text)
-        # "true" is a good status and a bad error.
-        if outcome is None or (outcome is Outcome.OK and _fold(text) in _WORDS.keys() - self._remapped):
+        if outcome is None and (quoted := _QUOTED_CODE.search(text, 0, 100)):
+            outcome = self.of_status(quoted[1])
+        # "true" is a good status and a bad error, and "200 retries failed" is not a code.
+        if outcome is Outcome.OK and not (text.isdigit() or _fold(text[:_ENDS]) in self._remapped):
             return Outcome.ERROR
-        return outcome
+        return Outcome.ERROR if outcome is None else outcome
 
 
 def outcome_of_phrase(text: str) -> Outcome | None:

@@ -10,13 +10,14 @@ Columns = dict[str, list[Any]]
 NoteKeys = Callable[[Iterable[str]], None]
 """Is told the keys that hold no field."""
 
+_MOST_COLUMNS = 128
 _EMPTY: dict[str, Any] = {}
 
 
 def gather(records: Sequence[dict[str, Any]], names: Names, note: NoteKeys, prefix: str = "") -> Columns:
     """Return the columns that may hold a field."""
     keys: set[str] = set().union(*records)
-    needed = {key for key in keys if names.needs(prefix + key)}
+    needed = _some(key for key in keys if names.needs(prefix + key))
     note(prefix + key for key in keys - needed)
     return unnest({prefix + key: list(map(dict.get, records, repeat(key))) for key in needed}, names, note)
 
@@ -26,7 +27,7 @@ def patch(
 ) -> None:
     """Fill in the rows that a format's fast path left blank."""
     keys: set[str] = set().union(*strays.values())
-    needed = set(filter(names.needs, keys))
+    needed = _some(filter(names.needs, keys))
     note(keys - needed)
     for key in needed:
         column = columns.setdefault(key, [None] * rows)
@@ -50,6 +51,11 @@ def unnest(columns: Columns, names: Names, note: NoteKeys) -> Columns:
                 ]
             columns[path] = nested
     return columns
+
+
+def _some(keys: Iterable[str]) -> set[str]:
+    """A name has endless spellings, and each would take a column."""
+    return set(sorted(keys, key=lambda key: (len(key), key))[:_MOST_COLUMNS])
 
 
 def _all_text(values: list[Any]) -> bool:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import count
+from operator import itemgetter
 from typing import Any, overload
 
 import numpy as np
@@ -17,7 +18,9 @@ _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true"),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), "false"),
 }
-_PATH = re.compile(r"(?:[A-Z]{3,7} (?=/))?(?:[a-z]+://[^/?#]*)?([^?#]*?)(?: HTTP/[\d.]+)?(?:[?#].*)?", re.S)
+_PATH = re.compile(
+    r"(?:[A-Z]{3,7} (?=/|http))?(?:[a-z]+://[^/?#]*)?([^?#]*?)(?: HTTP/[\d.]+)?(?:[?#].*)?", re.S
+)
 _ID = re.compile(
     r"(?<=/)(?:\d+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     r"|(?:[a-z]+[_-])?(?:(?=[a-z]*\d)[0-9a-z]{20,}|(?=[a-f]*\d)[0-9a-f]{8,}))(?=[/:]|$)",
@@ -43,13 +46,15 @@ def encode(values: Sequence[Any], spell: Callable[[Any], str] = to_text) -> Labe
     """Return the values as a column of text."""
     index: defaultdict[Any, int] = defaultdict(count().__next__)
     try:
-        codes = np.fromiter(map(index.__getitem__, values), dtype=np.int64, count=len(values))
+        found = itemgetter(*values)(index) if len(values) > 1 else [index[value] for value in values]
     except TypeError:
         return encode(list(map(spell, values)), str)
     # To a dictionary, True is 1.
     if (0 in index or 1 in index) and len(set(map(type, values)) & {bool, int, float}) > 1:
         return encode(list(map(spell, values)), str)
-    return LabelColumn(codes, list(map(spell, index)))
+    # Bytes are the quickest way from Python's integers to NumPy's.
+    codes = np.frombuffer(bytes(found), dtype=np.uint8) if len(index) <= 256 else np.array(found)
+    return LabelColumn(codes.astype(np.int64), list(map(spell, index)))
 
 
 def to_label(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -12,16 +11,15 @@ from inferslo.collector.columns.names import squash
 from inferslo.collector.columns.numbers import decimal_mark_of
 from inferslo.collector.columns.records import Columns
 from inferslo.collector.contract import Decoded
-from inferslo.collector.findings import notify, plain_keys, reject
+from inferslo.collector.findings import notify, reject
 from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.csv_grammar import DELIMITERS, ends_row, find_header, split_row
 from inferslo.collector.framing.lines import Lines, Places
-from inferslo.config.sources import DURATIONS
+from inferslo.config.sources import DURATIONS, PER_SECOND
 
-_DELIMITERS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\s]*', re.I)
-_NOT_A_NAME = re.compile(r"\d{4}|^-?\d[\d.,]*$|[={]")
+_DIGIT = re.compile(r"\d")
 _SUMMARY = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|average|mean):?\s*", re.I)
-_LONGEST_HEADER = 65_536
 _MOST_LINES = 10_000
 """How many lines one quoted value may span."""
 _TITLE_LINES = 20
@@ -55,7 +53,7 @@ class Delimited(Format):
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
-        return bool(_SEPARATOR_LINE.fullmatch(line) or _find_header(line, _DELIMITERS, builder))
+        return bool(_SEPARATOR_LINE.fullmatch(line) or find_header(line, DELIMITERS, builder))
 
     @property
     def waiting(self) -> Collection[int]:
@@ -67,7 +65,7 @@ class Delimited(Format):
     def read(self, lines: Lines, out: Decoded) -> None:
         for number, line in zip(lines.numbers, lines.texts, strict=True):
             quoted = self._open or ('"' in line and self._layout.header)
-            if quoted and not _grammar(self._layout.delimiter)[0].fullmatch('"' * bool(self._open) + line):
+            if quoted and not ends_row(line, self._layout.delimiter, in_quotes=bool(self._open)):
                 self._open.append((number, line))
                 self._open_size += len(line)
                 if len(self._open) > _MOST_LINES or self._open_size > self.builder.limits.line_size:
@@ -92,12 +90,12 @@ class Delimited(Format):
 
     def _take(self, number: int, line: str, out: Decoded) -> None:
         layout = self._layout
-        cells = _split(line, layout.delimiter or ",")
+        cells = split_row(line, layout.delimiter or ",")
         # Nearly every row leaves here: only one that starts with a word can be a header or a total.
         if len(cells) == len(layout.header) and cells[0][:1].isdigit():
             self._rows.append(cells)
             self._numbers.append(number)
-        elif not line.strip(_DELIMITERS + '" '):
+        elif not line.strip(DELIMITERS + '" '):
             return
         elif separator := _SEPARATOR_LINE.fullmatch(line):
             layout.delimiter = separator[1]
@@ -107,6 +105,8 @@ class Delimited(Format):
             reject(out, number, "no_header", _NO_HEADER)
         elif not layout.header or _SUMMARY.fullmatch(cells[0]) or (line[0] == "#" and not any(cells[1:])):
             layout.title_lines += 1
+            out.ignored += 1
+        elif not _DIGIT.search(line) and self._adopt_units(cells, out):
             out.ignored += 1
         elif self._fits(cells):
             self._rows.append((cells + [""] * len(layout.header))[: len(layout.header)])
@@ -124,13 +124,25 @@ class Delimited(Format):
         return len(cells) != len(header) or any(name and name in cells for name in header)
 
     def _adopt_header(self, line: str, out: Decoded) -> bool:
-        found = _find_header(line, self._layout.delimiter or _DELIMITERS, self.builder)
+        found = find_header(line, self._layout.delimiter or DELIMITERS, self.builder)
         if found:
             self._deliver(out)
             self._layout.delimiter, names = found
             self._layout.header = [name if self.builder.names.wants(name) else "" for name in names]
             self.builder.note_keys(set(names) - set(self._layout.header))
         return bool(found)
+
+    def _adopt_units(self, cells: list[str], out: Decoded) -> bool:
+        """Take a row of units under the header as part of it."""
+        header, names = self._layout.header, self.builder.names
+        found = False
+        for column, (name, unit) in enumerate(zip(header, map(squash, cells), strict=False)):
+            if name and unit in PER_SECOND:
+                found = True
+                self._deliver(out)
+                if names.wants(longer := f"{name} ({unit})") and not names.mapped:
+                    header[column] = longer
+        return found
 
     def _fits(self, cells: list[str]) -> bool:
         """Allow empty values to be added or left off at the end, unless the status would go with them."""
@@ -183,41 +195,3 @@ class Delimited(Format):
     def _use_mark(self, mark: str | None) -> None:
         if mark and not self.builder.reading.decimal_mark:
             self.builder.reading = self.builder.reading.model_copy(update={"decimal_mark": mark})
-
-
-def column_names(line: str) -> list[str]:
-    """Return the names in a line that is surely a header, even if none of them is known."""
-    for delimiter in _DELIMITERS if len(line) < _LONGEST_HEADER else ():
-        if len(names := _split(line, delimiter)) > 2 and plain_keys(names) == names:
-            return names
-    return []
-
-
-def _find_header(line: str, delimiters: str, builder: Builder) -> tuple[str, list[str]] | None:
-    if len(line) > _LONGEST_HEADER:
-        return None
-    delimiter = max(delimiters, key=lambda delimiter: len(_split(line, delimiter)))
-    names = [name.strip() for name in _split(line, delimiter)]
-    if not builder.is_request(dict.fromkeys(names, 1)):
-        return None
-    origins = builder.names.resolve(names)
-    if len(origins) < 3 and any(_NOT_A_NAME.search(name) for name in names):
-        return None
-    # A title such as "Status" or "Latency, March" names one field, and no unit.
-    has_unit = any(origin.per_second for found in origins.values() for origin in found)
-    lower = all(name == name.lower() for name in names)
-    return (delimiter, names) if len(origins) > 1 or has_unit or lower or builder.names.mapped else None
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    if '"' not in line:
-        return line.split(delimiter)
-    cells = _grammar(delimiter)[1].findall(delimiter + line)
-    return [plain or quoted.replace('""', '"') for quoted, plain in cells]
-
-
-@cache
-def _grammar(delimiter: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """Return patterns for a whole row and for each value. The csv module cannot say where it is mid-row."""
-    value = rf'(?: *+"((?:[^"]++|"")*+)"[^{delimiter}]*+|(?! *+")([^{delimiter}]*+))'
-    return re.compile(rf"{value}(?>(?:[{delimiter}]{value})*)"), re.compile(rf"[{delimiter}]{value}")

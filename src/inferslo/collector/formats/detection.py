@@ -9,7 +9,8 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import SAMPLES, naming, reject
 from inferslo.collector.formats import servers
 from inferslo.collector.formats.base import Format
-from inferslo.collector.formats.delimited import Delimited, column_names
+from inferslo.collector.formats.csv_grammar import column_names
+from inferslo.collector.formats.delimited import Delimited
 from inferslo.collector.formats.json_lines import JsonLines
 from inferslo.collector.formats.logfmt import Logfmt
 from inferslo.collector.framing.lines import Lines

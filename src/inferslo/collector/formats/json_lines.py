@@ -31,7 +31,10 @@ _decode_leniently = json.JSONDecoder(
     parse_int=lambda digits: int(digits) if len(digits) < 400 else math.inf,
 ).decode
 
+_MOST_BRACKETS = 500_000
+"""Each costs up to 200 bytes once parsed, so a line full of them would take many times its size."""
 _MESSAGES = {
+    "too_complex": f"the line has over {_MOST_BRACKETS:,} objects and arrays; log less of each request",
     "invalid_json": "the line is not one whole JSON object; it may be cut short, joined to another, or text "
     "from elsewhere, so have the service write each request as one line, in a single write",
     "too_deep": "the JSON is nested too deeply; flatten it, or raise limits.json_depth",
@@ -97,7 +100,11 @@ def parse_object(line: str) -> dict[str, Any] | str:
         if start is None:
             return "invalid_json"
         prefix, line = line[: start.start()], line[start.start() :]
+    if len(line) > _MOST_BRACKETS and line.count("{") + line.count("[") > _MOST_BRACKETS:
+        return "too_complex"
     line = line.removesuffix(",")
+    if (body := line[:-1].rstrip()).endswith(",") and line.endswith("}"):
+        line = body[:-1] + "}"
     try:
         try:
             record = _decode_strictly(line)
@@ -130,6 +137,13 @@ def _decode_each(
     """
     records: list[Any] = []
     failed: dict[int, str | None] = {}
+    if _may_have_row_longer_than(_MOST_BRACKETS, lines.data):
+        for index, row in enumerate(lines.rows):
+            if len(row) > _MOST_BRACKETS and row.count(b"{") + row.count(b"[") > _MOST_BRACKETS:
+                failed[index] = "too_complex"
+        if failed:
+            rows = (b"\n" if index in failed else row for index, row in enumerate(lines.rows))
+            lines = replace(lines, data=b"".join(rows))
     stream = BytesIO(lines.data)
     while True:
         try:
@@ -143,7 +157,7 @@ def _decode_each(
             if isinstance(record, dict):
                 records.append(record)
             else:
-                failed[len(records)] = record
+                failed.setdefault(len(records), record)
                 records.append(None)
     for index in _deep_lines(lines, len(records) - len(failed), json_depth):
         failed.setdefault(index, "too_deep")
@@ -156,10 +170,17 @@ def _decode_each(
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 
 
+def _may_have_row_longer_than(length: int, data: bytes) -> bool:
+    step = length // 2
+    return any(data.find(b"\n", start, start + step) < 0 for start in range(0, len(data), step))
+
+
 def _deep_lines(lines: Lines, objects: int, json_depth: int) -> list[int]:
     """Return the lines nested beyond the limit. Only those with enough brackets are measured."""
     data = np.frombuffer(lines.data, dtype=np.uint8)
-    opens = data | 0x20 == ord("{")
+    opens = data == ord("{")
+    if b"[" in lines.data:
+        opens |= data == ord("[")
     if np.count_nonzero(opens) - objects < json_depth:
         return []
     ends = np.flatnonzero(data == ord("\n"))
@@ -172,6 +193,7 @@ def _deep_lines(lines: Lines, objects: int, json_depth: int) -> list[int]:
 
 
 def _depth(row: bytes) -> int:
+    # Square brackets differ from braces by this one bit.
     signs = np.frombuffer(_STRING.sub(b"", row), dtype=np.uint8) | 0x20
     brackets = signs[(signs == ord("{")) | (signs == ord("}"))]
     return int(

@@ -24,6 +24,7 @@ _WORD = re.compile(rf'({_KEY})=({_QUOTED}|[^\s"]\S*+|(?!"))|(?:[^\s"]++|{_QUOTED
 _STARTS_WITH_PAIR = re.compile(r"\s*+[\w.@-]++=")
 _PLAIN_KEY = re.compile(r"[\w.@-]{1,100}")
 _MOST_KEYS = 64
+_MOST_WORDS = 10_000
 _unescape = json.JSONDecoder(strict=False).decode
 _INVALID = (
     "the line has no key=value pairs, or a quote that is never closed; "
@@ -96,7 +97,7 @@ def parse_pairs(line: str) -> dict[str, Any]:
     if "=" not in line:
         return {}
     pairs = {}
-    for key, value, open_quote in _WORD.findall(line):
+    for key, value, open_quote in map(re.Match.groups, islice(_WORD.finditer(line), _MOST_WORDS)):
         if key:
             pairs[key] = _unquote(value) if value[:1] == '"' else value
         elif open_quote:

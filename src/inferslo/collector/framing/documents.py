@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from inferslo.collector.framing.lines import Lines, TooLong
 
 _HEAD_BYTES = 4096
-_DOCUMENT = re.compile(rb'\s*+(?:\[\s*+(?:[{\]]|null)|\{(?:[^\n]*[,{\[])?[ \t\r]*+\n\s*+")')
-_UNDECIDED = re.compile(rb"\s*+(?:\[\s*+(?:n|nu|nul)?|\{[^\n]*+|\{(?:[^\n]*[,{\[])?[ \t\r]*+\n\s*+)?")
+_PREAMBLE = rb"\s*+(?:(?:#|//|```)[^\n]*+\n\s*+)*+"
+_OPEN_OBJECT = rb"\{(?:[^\n]*[,{\[])?[ \t\r]*+\n\s*+"
+_DOCUMENT = re.compile(rb'%s(?:\[\s*+(?:[{\]]|null)|%s")' % (_PREAMBLE, _OPEN_OBJECT))
+_UNDECIDED = re.compile(rb"%s(?:\[\s*+(?:n|nu|nul)?|[{#/`][^\n]*+|%s)?" % (_PREAMBLE, _OPEN_OBJECT))
 
 _BETWEEN = re.compile(r"[ \t\r\n,\[\]]*+")
 _STRING_BODY = re.compile(r'(?:[^"\\\n]++|\\[^\n])*+')
