@@ -52,6 +52,19 @@ def test_a_log_moved_to_another_folder_is_followed_there(reader, log, tmp_path):
     assert reader.read() == B
 
 
+def test_a_copy_in_another_folder_is_found_if_that_is_a_source_too(follow, log, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    append(log, A)
+    reader = follow(log, old / "*")
+    reader.read()
+    append(log, B)
+    shutil.copyfile(log, old / "app.log.1")
+    assert reader.read() == B
+    append(old / "app.log.1", append(log, C))
+    os.truncate(log, 0)
+    assert reader.settle() == C
+
+
 def test_a_deleted_log_is_read_while_it_is_written_and_then_let_go(reader, log, caplog):
     with log.open("ab", buffering=0) as writer:
         reader.read()
@@ -105,7 +118,8 @@ def test_a_copy_that_lacks_the_last_lines_read_is_not_counted(reader, log, unsee
     assert reader.settle() == []
     with unseen:
         compress(beside(log, ".1").rename(beside(log, ".2")))
-    assert reader.settle() == []
+        append(beside(log, ".1"), ["tiny"])
+    assert reader.settle() == ["tiny"]
     assert not reader.follower.gaps
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Set
 from typing import TypeVar
 
+from inferslo.collector.tail.comparing import begins, late_writes, named_after
 from inferslo.collector.tail.content import NotYetError
 from inferslo.collector.tail.files import SAMPLE, LogFile
-from inferslo.collector.tail.fingerprint import WINDOW, windows
 from inferslo.collector.tail.listing import Role, unreadable
-from inferslo.collector.tail.names import is_scratch, lineage
+from inferslo.collector.tail.names import is_scratch
 from inferslo.collector.tail.stream import RewrittenError, Stream
 
 _T = TypeVar("_T")
@@ -27,6 +27,7 @@ class Matching:
         self._now = now
         self._copies: dict[Stream, LogFile] = {}
         self._files: list[LogFile] = []
+        self._evidence: dict[LogFile, tuple[int, int]] = {}
 
     def run(self, files: Iterable[LogFile]) -> None:
         stray = {stream.position.inode: stream for stream in self._streams if not stream.file}
@@ -41,9 +42,10 @@ class Matching:
                 -file.status.st_size,
             )
         )
-        # A file is taken for a short copy only when no other has proved to be the whole.
-        for last in (False, True):
-            self._files = [file for file in self._files if not self._attempt(self._place, file, last)]
+        self._files = [file for file in self._files if not self._attempt(self._place, file, False)]
+        # A file is taken for a short copy only when no other has proved to be the whole, or more of it.
+        for file in sorted(self._files, key=self._evidence.__getitem__, reverse=True):
+            self._attempt(self._place, file, True)
         for stream in self._streams:
             if not stream.file:
                 if (stream in self._copies) != (stream.copy is not None):
@@ -96,6 +98,7 @@ class Matching:
             elif last:
                 self._copies[stream] = file
             else:
+                self._evidence[file] = agreed[stream], file.length or 0
                 return False
         elif entry.role is not Role.NEIGHBOUR and not self._continue_rewritten(file):
             self._start(file)
@@ -109,7 +112,7 @@ class Matching:
         agreed = position.read.agreement(file.digest)
         if agreed is None or agreed == stream.offset:
             return agreed
-        expected = position.lost_at is None and stream not in self._copies and _named_after(file, stream)
+        expected = position.lost_at is None and stream not in self._copies and named_after(file, stream)
         return agreed if expected and (agreed or position.truncated) else None
 
     def _is_copy(self, file: LogFile) -> bool:
@@ -117,11 +120,11 @@ class Matching:
         was_read = any(_same_file(stream, file) for stream in self._streams if not stream.file)
         for stream in self._streams:
             original = stream.file or self._copies.get(stream)
-            if original and _named_after(file, stream) and not (was_read and stream.rotated):
+            if original and named_after(file, stream) and not (was_read and stream.rotated):
                 original.forget_digests()
-                if _begins(file, original):
+                if begins(file, original):
                     return True
-                if is_scratch(file.entry.name) and (_begins(original, file) or not original.sampled_length()):
+                if is_scratch(file.entry.name) and (begins(original, file) or not original.sampled_length()):
                     return True  # A longer version that is about to replace it.
                 if stream.file and not original.compressed:
                     # They may differ only because the original was truncated a moment ago.
@@ -132,28 +135,17 @@ class Matching:
         """Move a stream to the file that has replaced its own, if that holds what was read."""
         for stream in self._streams:
             old = stream.file
-            if old and not stream.remnant and (late := self._late_writes(stream, old, file)) is not None:
+            if (
+                old
+                and not stream.remnant
+                and (late := late_writes(stream, old, file, self._files)) is not None
+            ):
                 remnant = Stream.starting(old, self._now, late)
                 remnant.remnant = True
                 self._streams.append(remnant)
                 stream.attach(file, self._now)
                 return True
         return False
-
-    def _late_writes(self, stream: Stream, old: LogFile, new: LogFile) -> int | None:
-        """Return where the lines start that only `old` has, or None if `new` is no rewrite of it."""
-        replaced = old.status.st_nlink == 0 or is_scratch(old.entry.name)
-        same_log = (old.entry.folder, stream.home) == (new.entry.folder, new.entry.home)
-        if not (replaced and same_log) or old.compressed:
-            return None
-        if stream.position.read.agreement(new.digest) != stream.offset:
-            return None
-        if _begins(old, new):
-            return old.length
-        # With a copy beside it, the old file was rotated away, and the new one merely starts alike.
-        if not new.entry.live or any(_named_after(f, stream) and _begins(f, old) for f in self._files):
-            return None
-        return _parting(old, new, stream.offset) or None
 
     def _start(self, file: LogFile) -> None:
         entry = file.entry
@@ -170,26 +162,3 @@ def _same_file(stream: Stream | None, file: LogFile) -> bool:
     if not stream or file.compressed:
         return False
     return (stream.position.inode, stream.position.generation) == (file.status.st_ino, file.generation)
-
-
-def _named_after(file: LogFile, stream: Stream) -> bool:
-    return not file.entry.live and stream.home in lineage(file.entry.name).resembles
-
-
-def _begins(part: LogFile, whole: LogFile) -> bool:
-    """Whether `whole` begins with all of `part`, which is not empty."""
-    length = part.sampled_length()
-    if whole.examine().compressed:
-        length = min(length, SAMPLE)
-    return length > 0 and all(part.digest(window) == whole.digest(window) for window in windows(length))
-
-
-def _parting(old: LogFile, new: LogFile, offset: int) -> int:
-    """Return where the first line starts that only the old file has. They agree up to `offset`."""
-    while block := old.read(offset, SAMPLE):
-        if block != (other := new.read(offset, len(block))):
-            offset += next((i for i, byte in enumerate(other) if byte != block[i]), len(other))
-            start = max(offset - WINDOW, 0)
-            return start + old.read(start, offset - start).rfind(b"\n") + 1
-        offset += len(block)
-    return offset

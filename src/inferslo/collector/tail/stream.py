@@ -110,6 +110,8 @@ class Stream:
     def verify(self, file: LogFile) -> None:
         """Raise RewrittenError unless the plain file still begins and ends as it did."""
         file.examine().forget_digests()
+        if file.generation != self.position.generation:
+            raise RewrittenError
         if self.offset:
             moved = self._hole not in (None, file.hole)
             if moved or self.position.read.agreement(file.digest, _HEAD_MARKS) != self.offset:
