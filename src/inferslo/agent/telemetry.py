@@ -1,12 +1,10 @@
-"""telemetry."""
+"""Gives the sampler the machine's sources, and the engine their alerts."""
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.sampler import Reading, Sampler
 
-
-class Sampler(Feature):
-    def __init__(self, engine: Engine) -> None:
-        pass
+__all__ = ["Reading", "Sampler", "features"]
 
 
 def features(engine: Engine, sampler: Sampler) -> list[Feature]:

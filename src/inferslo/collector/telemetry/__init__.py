@@ -1,0 +1,1 @@
+"""Readings of the machine and the model server: one module for each source."""
