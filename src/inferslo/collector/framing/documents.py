@@ -14,7 +14,7 @@ _UNDECIDED = re.compile(rb"%s(?:\[\s*+(?:n|nu|nul)?|[{#/`][^\n]*+|%s)?" % (_PREA
 
 _BETWEEN = re.compile(r"[ \t\r\n,\[\]]*+")
 _STRING_BODY = re.compile(r'(?:[^"\\\n]++|\\[^\n])*+')
-_STRUCTURE = re.compile(r'[^"{}\[\]]*+')
+_STRUCTURE = re.compile(rf'(?:[^"{{}}\[\]]++|"{_STRING_BODY.pattern}")*+')
 _BARE_VALUE = re.compile(r"[^,\]{\n]*+")
 _DEEPEST = 1000
 _skip_value = json.JSONDecoder(parse_float=len, parse_int=len).raw_decode
