@@ -3,6 +3,7 @@
 `slo_service` is the configured service, since Kubernetes scrapes add a `service` label of their own.
 A group's series has `group="model=llama"` and each `group_by` label itself; a gauge's series without
 `group` covers the whole objective. A gauge that cannot be known, as with no traffic, is absent.
+A counter with a given `counter_id` began at zero and never resets, whichever pod serves it.
 """
 
 from inferslo.catalogue import Spec
@@ -13,12 +14,18 @@ _GROUP = (*_OBJECTIVE, "group")
 JUDGED = Spec(
     "inferslo_objective_requests_total",
     "counter",
-    (*_GROUP, "late"),
+    (*_GROUP, "late", "counter_id"),
     "Requests that the objective judged, outside maintenance; late if over 5 minutes old when read. "
     "Adds up across replicas.",
 )
 BAD = Spec(
     "inferslo_objective_bad_requests_total", "counter", JUDGED.labels, "Judged requests that were bad."
+)
+COUNTING_SINCE = Spec(
+    "inferslo_counting_since_timestamp_seconds",
+    "gauge",
+    (*_OBJECTIVE, "counter_id"),
+    "When an objective's counters began at zero; without `objective`, when the agent's state did.",
 )
 UNMEASURED = Spec(
     "inferslo_objective_unmeasured_requests_total",
@@ -26,12 +33,31 @@ UNMEASURED = Spec(
     (*_OBJECTIVE, "measure"),
     "Successful requests on which a limit was skipped, because the log lacks its measure.",
 )
+DESCRIPTION = Spec(
+    "inferslo_objective_info",
+    "gauge",
+    (*_OBJECTIVE, "kind", "window", "timezone", "definition"),
+    "Always 1. `definition` is JSON that says which requests are good.",
+)
 TARGET = Spec("inferslo_objective_target_ratio", "gauge", _OBJECTIVE, "The share that must be good.")
 WINDOW = Spec(
     "inferslo_objective_window_seconds",
     "gauge",
     _OBJECTIVE,
     "The window's length; a calendar window's usual one.",
+)
+PERIOD_END = Spec(
+    "inferslo_objective_period_end_timestamp_seconds",
+    "gauge",
+    (*_OBJECTIVE, "period"),
+    "When a calendar window's budget starts afresh. `period` is when the present one began.",
+)
+MAINTENANCE = Spec("inferslo_objective_maintenance", "gauge", _OBJECTIVE, "1 during maintenance, else 0.")
+POLICY = Spec(
+    "inferslo_objective_policy",
+    "gauge",
+    (*_OBJECTIVE, "setting", "window", "policy", "tier", "severity", "short"),
+    "What the Helm chart's rules read: the budget's `allowance`, and each tier's `threshold` and `min_bad`.",
 )
 STATE = Spec(
     "inferslo_objective_state",

@@ -1,12 +1,15 @@
 """Counters that live in the ledger, so that they commit with the read positions and outlast a restart."""
 
+import hashlib
+import secrets
+import time
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from prometheus_client.metrics_core import Metric
 
 from inferslo.catalogue import Spec
-from inferslo.catalogue.objectives import BAD, JUDGED, UNMEASURED
+from inferslo.catalogue.objectives import BAD, COUNTING_SINCE, JUDGED, UNMEASURED
 from inferslo.catalogue.requests import REQUESTS, TOKENS
 from inferslo.exporters.metrics.budgets import objective_labels
 from inferslo.exporters.metrics.exposition import family
@@ -24,6 +27,12 @@ LATE_SECONDS = 5 * MINUTE
 _OUTCOME_LABELS = [("outcome", outcome.word) for outcome in Outcome]
 _LATE_LABELS = [("late", "false"), ("late", "true")]
 _NOTHING = Sum(0.0, 0)
+_BIRTHS = "counter:births"
+
+
+def definition_mark(objective: Objective) -> str:
+    """Return how the `counter_id` of this objective ends on every agent that defines it the same way."""
+    return hashlib.sha256(_verdicts(objective).encode()).hexdigest()[:8]
 
 
 class Counters:
@@ -33,6 +42,13 @@ class Counters:
         self._sums = ledger.sums
         self._service = service
         self._objectives = objectives
+        with ledger.transaction():
+            known = self._sums.running(_BIRTHS)
+            # Prometheus tells by these ids a counter that began again from one that moved to another pod.
+            state_id = min((key[0][1] for key in known), default=secrets.token_hex(6))
+            self._ids = {"": state_id} | {o.name: f"{state_id}-{definition_mark(o)}" for o in objectives}
+            keys = ((("counter_id", each),) for each in self._ids.values())
+            self._sums.bump(_BIRTHS, [(key, time.time(), 0) for key in keys if key not in known])
 
     def add(self, spec: Spec, amounts: Mapping[tuple[str, ...], float]) -> None:
         """Raise any counter of the catalogue; the keys are its label values."""
@@ -65,12 +81,19 @@ class Counters:
         ]
         yield family(REQUESTS, ((key, requests.get(key, _NOTHING).value) for key in keys))
         yield from map(self.read, (*TOKENS.values(), UNMEASURED))
+        births = self._sums.running(_BIRTHS)
+        for name, counter_id in self._ids.items():
+            key = (("counter_id", counter_id),)
+            yield family(
+                COUNTING_SINCE, [((*objective_labels(self._service, name), *key), births[key].value)]
+            )
         for objective in self._objectives:
+            identity = ("counter_id", self._ids[objective.name])
             counted = self._sums.running(_verdicts(objective))
             groups: dict[Labels, None] = dict.fromkeys(key[:-1] for key in counted)
             series = [
                 (
-                    (*objective_labels(self._service, objective.name, group), late),
+                    (*objective_labels(self._service, objective.name, group), late, identity),
                     counted.get((*group, late), _NOTHING),
                 )
                 for group in (groups if objective.group_by else [()])

@@ -1,0 +1,157 @@
+"""Fills a report from Prometheus."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from inferslo.agent.fleet.client import Prometheus
+from inferslo.agent.fleet.discovery import find_objectives, find_service
+from inferslo.agent.fleet.growth import Fleet, Key
+from inferslo.catalogue.objectives import BAD, JUDGED, UNMEASURED
+from inferslo.catalogue.requests import HISTOGRAMS, REQUESTS, TOKENS
+from inferslo.catalogue.self_health import REJECTED
+from inferslo.config.schema import Config
+from inferslo.errors import UsageError
+from inferslo.exporters.metrics.counters import definition_mark
+from inferslo.exporters.promql import parse_selector, quote, select, spell
+from inferslo.records import Outcome
+from inferslo.reports import model
+from inferslo.reports.build import _result, _traffic
+from inferslo.slo.budget import Budget
+from inferslo.slo.counts import Tally
+from inferslo.slo.objective import Objective
+from inferslo.slo.windows import Window
+from inferslo.units import HOUR, MINUTE, rfc3339
+
+NOTICE = (
+    "percentiles are estimated from histogram buckets; requests count from when they were scraped, "
+    "and those in maintenance are left out without being listed"
+)
+
+_SCOPE = ("route", "model")
+_QUANTILES = (0.5, 0.95, 0.99)
+
+
+def fleet_report(
+    url: str, config: Config, at: float, *, configured: bool, selector: str = ""
+) -> model.Report:
+    """Report with totals over the longest window. Unless `configured`, use the agents' own objectives."""
+    matchers = spell(parse_selector(selector))
+    with closing(Prometheus(url)) as server:
+        named = configured and "service" in config.model_fields_set
+        service = find_service(server, matchers, at, config.service if named else None)
+        objectives = config.objectives if configured else find_objectives(server, matchers, service, at)
+        windows = [objective.window for objective in objectives] or [Window()]
+        start = min(window.span(at).start for window in windows) * MINUTE
+        fleet = Fleet(server, service, matchers, start, at)
+        traffic = _Traffic(fleet, start)
+        overall = traffic.of(())
+        routes = [
+            model.Route(**traffic.of(scope), route=scope[0] or None, model=scope[1] or None)
+            for scope in traffic.scopes()
+        ]
+        return model.Report(
+            **overall,
+            service=service,
+            at=rfc3339(at),
+            first_request_at=None,
+            rejected_lines=fleet.growth(REJECTED, (), start).total(),
+            cost=model.Cost(None, overall["requests"]),
+            objectives=[_objective(fleet, objective) for objective in objectives],
+            routes=sorted(routes, key=lambda one: -one.requests),
+        )
+
+
+class _Traffic:
+    def __init__(self, fleet: Fleet, start: float) -> None:
+        self._requests = fleet.growth(REQUESTS, (*_SCOPE, "outcome"), start)
+        self._tokens = {name: fleet.growth(spec, _SCOPE, start) for name, spec in TOKENS.items()}
+        self._percentiles = {measure: _percentiles(fleet, measure, start) for measure in HISTOGRAMS}
+
+    def scopes(self) -> list[Key]:
+        return sorted({key[:-1] for key, count in self._requests.items() if count})
+
+    def of(self, scope: Key) -> dict[str, Any]:
+        """Return one route and model's figures, or with no scope the whole service's."""
+
+        def amount(name: str) -> float | None:
+            found = [count for key, count in self._tokens[name].items() if scope in (key, ())]
+            return sum(found) if found else None
+
+        outcomes: Counter[str] = Counter()
+        for key, count in self._requests.items():
+            outcomes[key[-1]] += count if scope in (key[:-1], ()) else 0
+        return _traffic(
+            {outcome: outcomes[outcome.word] for outcome in Outcome},
+            amount,
+            lambda measure: self._percentiles[measure].get(scope),
+        )
+
+
+def _percentiles(fleet: Fleet, measure: str, start: float) -> Mapping[Key, list[float]]:
+    series = select(f"{HISTOGRAMS[measure].name}_bucket", *fleet.matchers)
+    span = f"{max(1, round(fleet.at - start))}s"
+    highest = f"max_over_time({series}[{span}])"
+    # Histograms start again with each process. A series that began in the span gives all of its highest
+    # value, which is one process's worth; the greater of that and increase() is the better sample.
+    whole = f"({highest} unless last_over_time({series}[1h] offset {span}))"
+    risen = f"increase({series}[{span}])"
+    buckets = fleet.among_agents(f"{whole} or {risen}", start)
+    found: dict[Key, list[float]] = {}
+    for by in ((), _SCOPE):
+        summed = f"sum by ({', '.join(('le', *by))}) ({buckets})"
+        for quantile in _QUANTILES:
+            for point in fleet.server.query(f"histogram_quantile({quantile}, {summed})", fleet.at):
+                found.setdefault(tuple(point.labels.get(name, "") for name in by), []).append(point.value)
+    return found
+
+
+def _objective(fleet: Fleet, objective: Objective) -> model.ObjectiveResult:
+    at, mark = fleet.at, definition_mark(objective)
+    births = [born for counter_id, born in fleet.born.items() if counter_id.endswith(f"-{mark}")]
+    if not births:
+        raise UsageError(
+            f"no agent counts {objective.name} as it is defined here; "
+            "give --config the agents' own file, or leave it out to use their objectives"
+        )
+    start, since = objective.window.span(at).start * MINUTE, min(births)
+    name = f"objective={quote(objective.name)}"
+
+    def tallies(first: float, *matchers: str) -> dict[Key, Tally]:
+        bad, total = (
+            fleet.objective_growth(
+                spec, objective.group_by, first, name, f'counter_id=~".*-{mark}"', *matchers
+            )
+            for spec in (BAD, JUDGED)
+        )
+        return {group: Tally(bad[group], count) for group, count in sorted(total.items()) if count}
+
+    pace_start = max(at - HOUR, start, since)
+    counted, recent = tallies(start), tallies(pace_start, 'late="false"')
+
+    def result(groups: list[Key]) -> dict[str, Any]:
+        tally, lately = (sum((part.get(g, Tally()) for g in groups), Tally()) for part in (counted, recent))
+        return _result(
+            Budget(objective, tally, Tally(), lately, max(at - pace_start, MINUTE), since < start), at
+        )
+
+    unmeasured = fleet.growth(UNMEASURED, ("measure",), start, name)
+    return model.ObjectiveResult(
+        **result(list(counted)),
+        name=objective.name,
+        kind=objective.kind,
+        target=objective.target,
+        promise=objective.promise,
+        match={label: list(values) for label, values in objective.match},
+        window=str(objective.window),
+        window_start=rfc3339(start),
+        first_request_at=None,
+        counted_since=rfc3339(int(since)) if since > max(start, min(fleet.born.values()) + MINUTE) else None,
+        unmeasured={key[0]: count for key, count in unmeasured.items() if count},
+        groups=[
+            model.GroupResult(**result([group]), group=dict(zip(objective.group_by, group, strict=True)))
+            for group in counted
+            if objective.group_by
+        ],
+    )
