@@ -34,13 +34,13 @@ class Cost:
 
     def row(self, name: str, peer: "Cost") -> str:
         return (
-            f"{name:<28}{self.per_cpu_second:>10,.0f} requests per CPU second{self.peak_bytes / 2**20:>7.0f} MiB"
-            f"{self.per_cpu_second / peer.per_cpu_second:>7.1f}x mtail"
+            f"{name:<28}{self.per_cpu_second:>10,.0f} requests per CPU second"
+            f"{self.peak_bytes / 2**20:>7.0f} MiB{self.per_cpu_second / peer.per_cpu_second:>7.1f}x mtail"
         )
 
 
 def write_plain_log(path: Path, requests: int) -> None:
-    """Write the plain request line: 20 routes and models, 100 requests a second up to now, 0.05% failing."""
+    """Write the plain line: 20 routes and models, 100 requests a second up to now, 0.05% failing."""
     chance, start = random.Random(1), time.time() - requests / 100
     with path.open("w") as log:
         for index in range(requests):

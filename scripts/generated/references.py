@@ -26,7 +26,7 @@ def _runbooks() -> str:
     lines = [_NOTE, "# Runbooks", ""]
     lines += [
         "Every alert links to its runbook, which the agent serves at `/runbooks/KIND`. Set",
-        "`alerting.external_url` to where people reach the agent, or `alerting.runbook_url` to your own pages.",
+        "`alerting.external_url` to where people reach it, or `alerting.runbook_url` to your own pages.",
         "",
         "| Alert | Kind | First action |",
         "|---|---|---|",

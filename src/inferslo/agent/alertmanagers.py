@@ -28,21 +28,21 @@ class Alertmanagers(Feature):
             return engine.alerts_since(engine.clock() - seconds)
 
         urls = dict.fromkeys(engine.config.alerting.alertmanager)
-        self._instances = [Alertmanager(url, engine.announcer, alerts_within, now) for url in urls]
+        self.instances = [Alertmanager(url, engine.announcer, alerts_within, now) for url in urls]
 
     def start(self) -> None:
-        for instance in self._instances:
+        for instance in self.instances:
             instance.start()
 
     def stop(self) -> None:
-        for instance in self._instances:
+        for instance in self.instances:
             instance.stop()
 
     def on_alerts(self, changes: Sequence[Alert], now: float) -> None:
-        for instance in self._instances:
+        for instance in self.instances:
             instance.nudge()
 
     def metrics(self, now: float) -> Iterator[Metric]:
-        for instance in self._instances:
+        for instance in self.instances:
             results = instance.results.items()
             yield family(NOTIFICATIONS, (({"receiver": instance.name, "result": r}, n) for r, n in results))

@@ -1,6 +1,5 @@
 """Runs the agent as a process: takes the state and the port, serves, and stops cleanly on a signal."""
 
-import gc
 import signal
 import socket
 import time
@@ -9,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 import uvicorn
 
+from inferslo.agent import process
 from inferslo.agent.app import build_app
 from inferslo.agent.engine import Engine
 from inferslo.agent.wiring import Agent, assemble
@@ -40,7 +40,7 @@ class Server:
         for number in (signal.SIGINT, signal.SIGTERM):
             # uvicorn raises the signal again once it has shut down, which must not cut the rest short.
             signal.signal(number, lambda *_: self.stop())
-        gc.freeze()  # What start-up made lives for ever, so collections need not walk it.
+        process.tune()
         with ExitStack() as stack:
             for feature in engine.features:
                 feature.start()

@@ -50,7 +50,7 @@ class Alertmanager:
         alerts_within: Callable[[float], Sequence[Alert]],
         clock: Callable[[], float],
     ) -> None:
-        """`alerts_within` returns the open alerts, and those that ended within some seconds."""
+        """`alerts_within` gives the open alerts and the lately ended."""
         base = httpx.URL(url)
         self._url = base.copy_with(
             path=base.path.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts"
@@ -62,7 +62,7 @@ class Alertmanager:
         self._alerts_within = alerts_within
         self._clock = clock
         self._problem: str | None = None
-        # Until a delivery succeeds, Alertmanager may hold anything that was sent while it could still be valid.
+        # Until a delivery succeeds, Alertmanager may hold any alert that could still be valid.
         self._ended_seconds = VALID_SECONDS
         self._wake = threading.Event()
         self._stopping = False

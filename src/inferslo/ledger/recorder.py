@@ -12,7 +12,7 @@ from inferslo.ledger.sums import Rows
 from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
 from inferslo.slo.breakdown import SUMS, Breakdown
 from inferslo.slo.counts import Counts
-from inferslo.slo.grouping import sum_by
+from inferslo.slo.grouping import sum_by, sum_known
 from inferslo.slo.judge import Verdicts, judge
 from inferslo.slo.objective import Objective
 from inferslo.units import MINUTE
@@ -87,8 +87,7 @@ class Recorder:
         """Write each column's known values under its name."""
         parts = []
         for index, column in enumerate(columns.values()):
-            known = ~np.isnan(column)
-            minutes, requests, (sums,) = sum_by(minute[known], column[known])
+            minutes, requests, sums = sum_known(minute, column)
             parts.append((np.full(len(minutes), index), minutes, sums, requests))
         if parts:
             joined = (np.concatenate(column) for column in zip(*parts, strict=True))

@@ -19,6 +19,7 @@ MINUTES, QUARTER_HOURS, DAYS = WIDTHS = (1, 15, 1440)
 ALL_TIME = Span(0, DAYS * 2**20)
 
 _RUNNING = 0
+_FEW_ROWS = 16  # SQLite adds up so few sooner than NumPy gets going.
 _UPSERT = """INSERT INTO sums VALUES (?, ?, ?, ?, ?, ?)
     ON CONFLICT DO UPDATE SET value = value + excluded.value, count = count + excluded.count"""
 _RANGE = "FROM sums WHERE family = ? AND width = ? AND start >= ? AND start < ?"
@@ -49,15 +50,20 @@ class Sums:
     def add(self, family: str, rows: Rows) -> None:
         if not len(rows.key):
             return
-        used, key = np.unique(rows.key, return_inverse=True)
-        numbers = self._series.numbers(family, [rows.keys[index] for index in used.tolist()])
+        used = list(dict.fromkeys(rows.key.tolist()))
+        numbers = np.zeros(len(rows.keys), dtype=np.int64)
+        numbers[used] = self._series.numbers(family, [rows.keys[index] for index in used])
         family_id = self._series.family(family).id
+        key, minute, value, count = rows.key, rows.minute, rows.value, rows.requests
         for width in WIDTHS:
-            cells, _, (value, count) = sum_by(
-                rows.minute // width * len(used) + key, rows.value, rows.requests
-            )
-            starts, series = cells // len(used) * width, numbers[cells % len(used)]
-            columns = (column.tolist() for column in (starts, series, value, count))
+            if len(key) > _FEW_ROWS:
+                cells, _, (value, summed) = sum_by(minute // width * len(numbers) + key, value, count)
+                key, minute, count = (
+                    cells % len(numbers),
+                    cells // len(numbers) * width,
+                    summed.astype(np.int64),
+                )
+            columns = (column.tolist() for column in (minute // width * width, numbers[key], value, count))
             self._db.executemany(_UPSERT, zip(repeat(family_id), repeat(width), *columns))
 
     def over(self, family: str, spans: Iterable[Span]) -> dict[Labels, Sum]:

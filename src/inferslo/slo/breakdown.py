@@ -12,7 +12,7 @@ import numpy as np
 
 from inferslo.records import MEASURES, Batch, Floats, Ints, Outcome
 from inferslo.slo import sketch
-from inferslo.slo.grouping import sum_by
+from inferslo.slo.grouping import sum_by, sum_known
 
 SUMS = ("input_tokens", "output_tokens", "cached_input_tokens", "cost_usd")
 """The columns that are added up over every outcome."""
@@ -41,9 +41,7 @@ class Breakdown:
         cells, counts, _ = sum_by(np.concatenate(counted))
         keys, values = [cells], [counts.astype(np.float64)]
         for index, name in enumerate(SUMS):
-            amounts = getattr(batch, name)
-            rows = ~np.isnan(amounts)
-            scopes, _, (sums,) = sum_by(scope[rows], amounts[rows])
+            scopes, _, sums = sum_known(scope, getattr(batch, name))
             keys.append(scopes * _CELLS + _FIRST_SUM + index)
             values.append(sums)
         order = np.argsort(joined := np.concatenate(keys), kind="stable")

@@ -3,6 +3,7 @@
 import json
 from dataclasses import astuple, dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal
 
 from inferslo.records import Outcome
@@ -48,7 +49,7 @@ class Tier:
     min_bad: int = 1
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Objective:
     name: str
     kind: Kind
@@ -64,12 +65,12 @@ class Objective:
     synthetic: bool = False
     """Whether it judges the agent's probes instead of real traffic."""
 
-    @property
+    @cached_property
     def allowance(self) -> Fraction:
         """The share of requests that may be bad: exactly 1/1000 for 99.9%, which a float is not."""
         return 1 - Fraction(repr(self.target))
 
-    @property
+    @cached_property
     def definition(self) -> str:
         """Everything that decides which requests are good. Equal definitions share one count.
 
