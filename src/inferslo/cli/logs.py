@@ -10,6 +10,7 @@ from inferslo.agent.offline import Offline
 from inferslo.cli.output import progress, tell
 from inferslo.collector.decoder import check_reading, decoders
 from inferslo.collector.files import BLOCK_BYTES, find_logs
+from inferslo.config.document import Location
 from inferslo.config.schema import Config
 from inferslo.config.sources import STDIN
 from inferslo.errors import UsageError
@@ -30,8 +31,12 @@ def logs_or_pipe(logs: Sequence[str] | None, config: Config) -> Sequence[str]:
 
 
 def check_sources(config: Config) -> None:
-    for reading in (*config.sources, config.push):
-        check_reading(reading)
+    places: list[Location] = [("sources", index) for index in range(len(config.sources))]
+    for place, reading in zip([*places, ("push",)], [*config.sources, config.push], strict=True):
+        try:
+            check_reading(reading)
+        except UsageError as error:
+            raise config.fault((*place, "format"), str(error)) from None
 
 
 @contextmanager

@@ -22,6 +22,14 @@ class Section(BaseModel):
     )
 
 
+class FaultInsideError(ValueError):
+    """A validator's finding that belongs on a line further inside the value it checked."""
+
+    def __init__(self, message: str, *location: str | int) -> None:
+        super().__init__(message)
+        self.location = location
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return advice for a word that is not among the choices."""
     choices = list(choices)
@@ -111,7 +119,8 @@ def resolve_path(path: str, info: ValidationInfo) -> str:
     """Anchor a relative path at the configuration file's folder, or else the working directory."""
     if not path:
         raise ValueError("is empty; write a path")
-    folder: Path = (info.context or {}).get("folder") or Path.cwd()
+    file: Path | None = (info.context or {}).get("file")
+    folder = file.absolute().parent if file else Path.cwd()
     return str(folder / Path(path).expanduser())
 
 

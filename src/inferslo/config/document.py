@@ -26,6 +26,7 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("^<<$"),
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    path: Path
     data: object
     root: yaml.Node | None
 
@@ -47,11 +48,11 @@ class Document:
             raise UsageError(
                 f"{path}:1: this is not a YAML text file; check the path given to --config"
             ) from None
-        return cls({} if data is None else data, root)
+        return cls(path, {} if data is None else data, root)
 
-    def locate(self, location: Location) -> tuple[int, list[str | int]]:
-        """Return the line of the deepest part of `location` that the file has, and the way to it."""
-        node, line, found = self.root, 0, []
+    def fault(self, location: Location, message: str) -> tuple[int, str]:
+        """Return the line of the deepest part of `location` in the file, and the message placed there."""
+        node, line, found = self.root, 0, ""
         for step in location:
             if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
                 node = node.value[step]
@@ -61,8 +62,8 @@ class Document:
                 line = key.start_mark.line
             else:
                 continue
-            found.append(step)
-        return line + 1, found
+            found += f"[{step}]" if isinstance(step, int) else f".{step}"
+        return line + 1, f"{self.path}:{line + 1}: {found.lstrip('.') or 'the file'}: {message}"
 
 
 def _text(raw: bytes) -> str:

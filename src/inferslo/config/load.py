@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from inferslo.config.alerting import Alerting
 from inferslo.config.document import Document
-from inferslo.config.messages import explain, is_other_branch, spell
+from inferslo.config.messages import explain, is_other_branch, location_of
 from inferslo.config.schema import Config
 from inferslo.config.sources import Reading, Source
 from inferslo.errors import UsageError
@@ -25,14 +25,12 @@ def load(path: Path | None) -> Config:
         return Config()
     document = Document.read(path)
     try:
-        return Config.model_validate(document.data, context={"folder": path.absolute().parent})
+        return Config.model_validate(document.data, context={"file": path})
     except ValidationError as failure:
         errors = failure.errors()
-    faults = []
-    for error in errors:
-        if not is_other_branch(error, errors):
-            line, found = document.locate(error["loc"])
-            faults.append((line, f"{path}:{line}: {spell(found) or 'the file'}: {explain(error, Config)}"))
+    faults = {
+        document.fault(location_of(e), explain(e, Config)) for e in errors if not is_other_branch(e, errors)
+    }
     raise UsageError("\n".join(fault for _, fault in sorted(faults)[:_MOST_ERRORS]))
 
 

@@ -7,7 +7,7 @@ from typing import get_args
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
-from inferslo.config.base import suggest
+from inferslo.config.base import FaultInsideError, suggest
 from inferslo.config.document import Location
 
 _SHAPES = {
@@ -24,9 +24,9 @@ _SHAPES = {
 }
 
 
-def spell(location: Location) -> str:
-    """Return `objectives[0].target`."""
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).lstrip(".")
+def location_of(error: ErrorDetails) -> Location:
+    cause = error.get("ctx", {}).get("error")
+    return (*error["loc"], *(cause.location if isinstance(cause, FaultInsideError) else ()))
 
 
 def explain(error: ErrorDetails, schema: type[BaseModel]) -> str:

@@ -3,12 +3,13 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from inferslo.config.alerting import Alerting
-from inferslo.config.base import Address, FilePath, Section, TimeZone, split_address
+from inferslo.config.base import Address, FaultInsideError, FilePath, Section, TimeZone, split_address
+from inferslo.config.document import Document, Location
 from inferslo.config.limits import Limits
 from inferslo.config.maintenance import MaintenanceEntry
 from inferslo.config.notifiers import Notifier
@@ -19,6 +20,7 @@ from inferslo.config.servers import Server
 from inferslo.config.sources import Reading, Source
 from inferslo.config.telemetry import Telemetry
 from inferslo.config.traces import Traces
+from inferslo.errors import UsageError
 from inferslo.slo.objective import Objective
 
 
@@ -45,13 +47,26 @@ class Config(Section):
     probes: tuple[Probe, ...] = ()
     limits: Limits = Field(default_factory=Limits)
 
+    _file: Path | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self._file = (context or {}).get("file")
+
+    def fault(self, location: Location, message: str) -> UsageError:
+        """Return an error that was found after loading, with the file and line of its setting."""
+        if self._file is None:
+            return UsageError(message)
+        return UsageError(Document.read(self._file).fault(location, message)[1])
+
     @field_validator("objective_entries")
     @classmethod
     def _distinct_names(cls, entries: tuple[ObjectiveEntry, ...] | None) -> tuple[ObjectiveEntry, ...] | None:
         names = [entry.name for entry in entries or ()]
-        for name in names:
-            if names.count(name) > 1:
-                raise ValueError(f"two objectives are named {name}; give each its own name")
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise FaultInsideError(
+                    f"two objectives are named {name}; give each its own name", index, "name"
+                )
         return entries
 
     @property
