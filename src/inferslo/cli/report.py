@@ -25,6 +25,9 @@ def report(
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Report on an agent's state instead.")
     ] = None,
+    prometheus: Annotated[
+        str | None, typer.Option(metavar="URL", help="Report on the fleet that this server scrapes instead.")
+    ] = None,
     at: Annotated[
         str | None,
         typer.Option(
@@ -34,20 +37,24 @@ def report(
     output: options.OutputFormat = options.Format.TEXT,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if an objective is missed.")] = False,
 ) -> None:
-    """Say whether the objectives were met, from logs or from an agent's state."""
+    """Say whether the objectives were met, from logs, an agent's state or a fleet's Prometheus."""
     from inferslo.cli.logs import logs_or_pipe, read_logs
     from inferslo.config.load import load, with_flags
     from inferslo.reports.model import to_json
     from inferslo.reports.terminal import render_report
 
-    if logs and state:
-        raise UsageError("logs and --state are two things to report on; give one of them")
+    if sum(map(bool, (logs, state, prometheus))) > 1:
+        raise UsageError("logs, --state and --prometheus are different things to report on; give one of them")
     config = load(config_file)
     config = with_flags(
         config, logs=() if state else logs_or_pipe(logs, config), fields=fields or (), state=state
     )
     end = None if at is None else _instant(at, config.timezone)
-    if config.sources and not state:
+    if prometheus:
+        from inferslo.agent.fleet import fleet_report
+
+        result = fleet_report(prometheus, config, end or time.time(), configured=config_file is not None)
+    elif config.sources and not state:
         with read_logs(config, end) as offline:
             result = offline.report()
     elif state or config.state_folder.exists():
