@@ -1,0 +1,91 @@
+"""What the servers' formats share."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from inferslo.collector.columns.records import gather
+from inferslo.collector.contract import Decoded
+from inferslo.collector.findings import notify, reject
+from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.json_lines import parse_object
+from inferslo.collector.framing.lines import Lines, Places
+
+Row = tuple[Any, ...]
+"""A line's index in its block, then one value for each of the format's `columns`."""
+
+FROM_THE_CLIENT = "measure in the client or the application with inferslo.instrument"
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*+m")
+
+
+class ServerFormat(Format):
+    """A log in which most lines may be about other things."""
+
+    columns: ClassVar[Sequence[str]]
+    """The request line's names for the values of a row."""
+    origins: ClassVar[Mapping[str, str]]
+    """Where in the log each field is, in the server's own words."""
+    local_times: ClassVar[bool] = False
+    """Whether `ts` has no zone, so that a wrapper's time is better."""
+    keyed: ClassVar[bool] = False
+    """Whether its lines can be JSON objects, whose other keys a source may map."""
+
+    def mapping(self) -> Mapping[str, Sequence[str]]:
+        mapped = self.builder.names.mapped
+        return {
+            field: keys if field in mapped else [self.origins.get(field, field)]
+            for field, keys in self.builder.used.items()
+        }
+
+    def deliver(self, rows: Sequence[Row], lines: Lines, out: Decoded, damaged: Sequence[int] = ()) -> None:
+        """Count these rows as requests, the damaged lines as rejected, and the rest as ignored."""
+        for index in damaged:
+            message = (
+                f"the line starts like a request of the {self.name} format but is cut short or laid out "
+                "differently; restore the server's usual log format, or describe yours with `pattern:`"
+            )
+            reject(out, lines.numbers[index], "damaged_line", message)
+        out.ignored += len(lines) - len({row[0] for row in rows}) - len(damaged)
+        if not rows:
+            return
+        indexes, *values = zip(*rows, strict=True)
+        columns: dict[str, Sequence[Any]] = dict(zip(self.columns, values, strict=True))
+        self.refine(columns)
+        places = lines.places
+        if indexes != tuple(range(len(lines))):
+            times = lines.times and [lines.times[index] for index in indexes]
+            places = Places([lines.numbers[index] for index in indexes], times)
+        if self.local_times and places.times and not self.builder.reading.timezone:
+            columns["ts"] = [
+                None if outer and type(own) is str else own
+                for own, outer in zip(columns["ts"], places.times, strict=True)
+            ]
+        if self.keyed and self.builder.names.mapped:
+            columns |= self._mapped_columns(lines.texts[index] for index in indexes)
+        self.builder.add(columns, places, out)
+
+    def refine(self, columns: dict[str, Sequence[Any]]) -> None:
+        """Change whatever is quicker to change for a whole column than for each row."""
+
+    def warn(self, out: Decoded, message: str, requests: int = 1) -> None:
+        """Say that the log leaves something out, where that could mislead."""
+        notify(out, "limited_log", message, requests)
+
+    def _mapped_columns(self, texts: Iterable[str]) -> dict[str, Sequence[Any]]:
+        names = self.builder.names
+        records = [record if isinstance(record, dict) else {} for record in map(parse_object, texts)]
+        found = gather(records, names, self.builder.note_keys)
+        origins = [origin for field in names.mapped for origin in names.resolve(found).get(field, ())]
+        return {key: found[key] for origin in origins for key in (origin.key, origin.minus) if key}
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text
+
+
+def plain_texts(lines: Lines) -> list[str]:
+    """Return the lines without a terminal's colours."""
+    if b"\x1b" not in lines.data:
+        return lines.texts
+    return without_colour(lines.data.decode(errors="replace")).split("\n")[:-1]
