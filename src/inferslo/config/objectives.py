@@ -176,3 +176,13 @@ DEFAULT_OBJECTIVES = (
     Objective(name="availability", kind="availability", target=0.999),
     Objective(name="latency", kind="latency", target=0.95, limits=(Limit("latency", 3.0),)),
 )
+
+# Probes that keep failing page as `hung`. A page from their budget as well would wake someone twice.
+PROBE_OBJECTIVE = Objective(
+    name="probes",
+    kind="availability",
+    target=0.99,
+    group_by=("route",),
+    alerts=(Tier("ticket", DAY, 2 * HOUR, 3, min_bad=30),),
+    synthetic=True,
+)

@@ -5,23 +5,32 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from inferslo.config.alerting import Alerting
-from inferslo.config.base import Address, FaultInsideError, FilePath, Section, TimeZone, split_address
+from inferslo.config.base import (
+    Address,
+    FaultInsideError,
+    FilePath,
+    Section,
+    TimeZone,
+    split_address,
+    suggest,
+)
 from inferslo.config.document import Document, Location
 from inferslo.config.limits import Limits
 from inferslo.config.maintenance import MaintenanceEntry
 from inferslo.config.notifiers import Notifier
-from inferslo.config.objectives import DEFAULT_OBJECTIVES, ObjectiveEntry
+from inferslo.config.objectives import DEFAULT_OBJECTIVES, PROBE_OBJECTIVE, ObjectiveEntry
 from inferslo.config.otlp import Otlp
 from inferslo.config.probes import Probe
-from inferslo.config.servers import Server
+from inferslo.config.servers import Server, check_labels
 from inferslo.config.sources import Reading, Source
 from inferslo.config.telemetry import Telemetry
 from inferslo.config.traces import Traces
 from inferslo.errors import UsageError
 from inferslo.slo.objective import Objective
+from inferslo.slo.windows import Maintenance
 
 
 def _plain_path(value: object) -> object:
@@ -69,14 +78,45 @@ class Config(Section):
                 )
         return entries
 
+    @field_validator("servers")
+    @classmethod
+    def _distinct_servers(cls, servers: tuple[Server, ...]) -> tuple[Server, ...]:
+        check_labels(servers)
+        return servers
+
+    @field_validator("probes")
+    @classmethod
+    def _probes_fit(cls, probes: tuple[Probe, ...], info: ValidationInfo) -> tuple[Probe, ...]:
+        check_labels(probes)
+        # A section that has a fault of its own is missing from `info.data`.
+        servers, entries = info.data.get("servers"), info.data.get("objective_entries") or ()
+        for index, probe in enumerate(probes):
+            if probe.server is not None and servers is not None and not probe.answered_by(servers):
+                advice = (
+                    suggest(probe.server, (s.label for s in servers)) if servers else "add it to `servers:`"
+                )
+                raise FaultInsideError(f"no server is named {probe.server}; {advice}", index, "server")
+        name_taken = any(entry.name == PROBE_OBJECTIVE.name for entry in entries)
+        if probes and name_taken and all(entry.traffic == "real" for entry in entries):
+            raise ValueError(
+                f"the objective named {PROBE_OBJECTIVE.name} judges real traffic; "
+                "add `traffic: probes` to it, or rename it"
+            )
+        return probes
+
     @property
     def objectives(self) -> tuple[Objective, ...]:
-        """The objectives in force, built anew on each call."""
+        """The objectives in force, built anew on each call. Probes always have one."""
         timezone = self.timezone or "UTC"
-        if self.objective_entries is not None:
-            return tuple(entry.build(timezone, self.maintenance) for entry in self.objective_entries)
-        maintenance = tuple(entry.build(timezone) for entry in self.maintenance)
-        return tuple(replace(objective, maintenance=maintenance) for objective in DEFAULT_OBJECTIVES)
+        written = [entry.build(timezone, self.maintenance) for entry in self.objective_entries or ()]
+        defaults = list(DEFAULT_OBJECTIVES) if self.objective_entries is None else []
+        if self.probes and not any(objective.synthetic for objective in written):
+            defaults.append(PROBE_OBJECTIVE)
+        return (*written, *(replace(each, maintenance=self.shared_maintenance) for each in defaults))
+
+    @property
+    def shared_maintenance(self) -> tuple[Maintenance, ...]:
+        return tuple(entry.build(self.timezone or "UTC") for entry in self.maintenance)
 
     @property
     def state_folder(self) -> Path:
