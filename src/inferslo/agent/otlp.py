@@ -1,8 +1,132 @@
-"""otlp."""
+"""POST /v1/traces, and the same over gRPC."""
 
+import logging
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from prometheus_client.metrics_core import Metric
+
+from inferslo.agent.bodies import read_body
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.catalogue.self_health import PUSHES
+from inferslo.catalogue.traces import SPANS_RECEIVED
+from inferslo.collector.contract import Delivery
+from inferslo.collector.otlp import as_json
+from inferslo.collector.otlp.export import BAD_IDS, Columns, Export
+from inferslo.collector.otlp.once import Once
+from inferslo.collector.otlp.spans import Encoding, RefusedError
+from inferslo.exporters.metrics.exposition import family
+
+SOURCE = "otlp"
+
+_PROTOBUF_TYPES = ("application/x-protobuf", "application/protobuf")
+_RESULTS = {413: "too_large", 500: "failed", 503: "failed"}
+
+log = logging.getLogger(__name__)
 
 
 def features(engine: Engine) -> list[Feature]:
-    return []
+    return [OtlpReceiver(engine)]
+
+
+class OtlpReceiver(Feature):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._once = Once()
+        self._exports: Counter[str] = Counter()
+        self._spans: Counter[str] = Counter()
+        self._stop_grpc: Callable[[], None] = lambda: None
+        self._one_at_a_time = threading.Lock()
+        """Decoding holds the interpreter anyway, and several exports at once would multiply its memory."""
+
+    def routes(self) -> APIRouter:
+        router = APIRouter()
+
+        @router.post("/v1/traces", response_class=Response)
+        async def traces(request: Request) -> Response:
+            """Take OTLP spans, in protobuf or JSON. Success means that their requests are stored."""
+            content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+            encoding: Encoding = _protobuf() if content_type in _PROTOBUF_TYPES else as_json
+            try:
+                body = await self._read(request, content_type)
+                reply = await run_in_threadpool(self._take, encoding, body)
+            except RefusedError as refusal:
+                status = encoding.status(refusal.grpc_code, str(refusal))
+                headers = {"Retry-After": "2"} if refusal.http_status == 503 else None
+                return Response(status, refusal.http_status, headers, encoding.CONTENT_TYPE)
+            return Response(reply, media_type=encoding.CONTENT_TYPE)
+
+        return router
+
+    def start(self) -> None:
+        config = self._engine.config
+        if config.otlp.grpc_listen:
+            from inferslo.collector.otlp.grpc_server import GrpcServer
+
+            take = partial(self._take, _protobuf())
+            server = GrpcServer(config.otlp.grpc_listen, config.limits.body_size, take)
+            self._stop_grpc = server.stop
+            log.info("taking OTLP over gRPC on %s", server.address)
+
+    def stop(self) -> None:
+        self._stop_grpc()
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        yield family(PUSHES, (({"source": SOURCE, "result": r}, n) for r, n in dict(self._exports).items()))
+        yield family(SPANS_RECEIVED, (({"result": result}, n) for result, n in dict(self._spans).items()))
+
+    async def _read(self, request: Request, content_type: str) -> bytes:
+        if content_type not in (*_PROTOBUF_TYPES, as_json.CONTENT_TYPE):
+            advice = "this Content-Type is not OTLP's; send application/x-protobuf or application/json"
+            raise self._counted(RefusedError(advice, 415))
+        try:
+            return await read_body(request, self._engine.config.limits.body_size)
+        except HTTPException as refusal:
+            raise self._counted(RefusedError(refusal.detail, refusal.status_code)) from None
+
+    def _take(self, encoding: Encoding, body: bytes) -> bytes:
+        """Store an export and return the reply, or raise RefusedError."""
+        refusal = RefusedError("the agent failed on this export; its log says why", 500)
+        with self._one_at_a_time, self._engine.surviving(self):
+            try:
+                export = Export.of(encoding.spans(body))
+                spans = self._store(export) if export.requests or export.others else Counter()
+            except RefusedError as error:
+                refusal = error
+            except sqlite3.Error:
+                message = "the ledger cannot be written, so nothing was stored; send it again later"
+                refusal = RefusedError(message, 503)
+            else:
+                self._spans += spans
+                self._exports["duplicate" if 0 < spans["retried"] == len(export.requests) else "stored"] += 1
+                return encoding.response(spans["rejected"], BAD_IDS)
+        raise self._counted(refusal)
+
+    def _store(self, export: Export) -> Counter[str]:
+        engine, spans = self._engine, export.requests
+        columns = Columns(spans, engine.config.otlp, engine.config.limits.label_length) if spans else None
+        with engine.transaction(durable=bool(spans)):
+            verdicts = self._once.judge(
+                spans, export.hops, partial(engine.ledger.receipts.claim, now=engine.clock())
+            )
+            if columns:
+                columns.add(np.array([verdict == "counted" for verdict in verdicts]), export.decoded)
+            engine.record(Delivery(SOURCE, SOURCE, export.decoded))
+        return export.others + Counter[str](verdicts)
+
+    def _counted(self, refusal: RefusedError) -> RefusedError:
+        self._exports[_RESULTS.get(refusal.http_status, "unreadable")] += 1
+        return refusal
+
+
+def _protobuf() -> Encoding:
+    from inferslo.collector.otlp import as_protobuf
+
+    return as_protobuf

@@ -1,6 +1,7 @@
 """Histograms and recent percentiles, for the first route and model combinations and then `other`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from prometheus_client.metrics_core import Metric
@@ -37,6 +38,14 @@ class Distributions:
         for histogram in self._histograms.values():
             histogram.observe(entry.batch, slot)
         self._remember(entry, slot, self._forget_old(now))
+
+    def exemplify(
+        self, scope: Labels, seconds: Mapping[str, float], ended_at: float, ids: dict[str, str]
+    ) -> None:
+        """Link the buckets of a request that has been observed to its trace."""
+        for measure, value in seconds.items():
+            if not math.isnan(value):
+                self._histograms[measure].exemplify(self._slot(scope), value, ended_at, ids)
 
     def collect(self, now: float) -> Iterator[Metric]:
         self._forget_old(now)

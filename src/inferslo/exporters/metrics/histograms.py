@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from prometheus_client.metrics_core import Metric
+from prometheus_client.samples import Exemplar
 from prometheus_client.utils import floatToGoString
 
 from inferslo.catalogue.requests import HISTOGRAMS
@@ -62,6 +63,7 @@ class Histogram:
         self._edges = np.array(self._bounds) + ROUNDING_SECONDS
         self._counts = np.zeros((slots, len(self._bounds) + 1), dtype=np.int64)
         self._sums = np.zeros(slots)
+        self._exemplars: dict[tuple[int, int], tuple[float, Exemplar]] = {}
 
     def observe(self, batch: Batch, slot: Ints) -> None:
         seconds = batch.measure(self._measure)
@@ -71,6 +73,12 @@ class Histogram:
         self._counts += np.bincount(cells, minlength=self._counts.size).reshape(self._counts.shape)
         self._sums += np.bincount(slot, weights=seconds, minlength=len(self._sums))
 
+    def exemplify(self, slot: int, seconds: float, ended_at: float, labels: dict[str, str]) -> None:
+        """Each bucket shows its newest request, since Prometheus refuses an exemplar older than the last."""
+        cell = slot, int(np.searchsorted(self._edges, seconds))
+        if cell not in self._exemplars or ended_at >= self._exemplars[cell][0]:
+            self._exemplars[cell] = ended_at, Exemplar(labels, seconds, round(ended_at, 3))
+
     def collect(self, slots: Sequence[Labels]) -> Metric:
         metric = family(HISTOGRAMS[self._measure])
         bounds = [*map(floatToGoString, self._bounds), "+Inf"]
@@ -78,8 +86,9 @@ class Histogram:
             running = self._counts[slot].cumsum().tolist()
             if running[-1]:
                 labels = dict(scope)
-                for bound, count in zip(bounds, running, strict=True):
-                    metric.add_sample(f"{metric.name}_bucket", {**labels, "le": bound}, count)
+                for bucket, (bound, count) in enumerate(zip(bounds, running, strict=True)):
+                    _, exemplar = self._exemplars.get((slot, bucket), (None, None))
+                    metric.add_sample(f"{metric.name}_bucket", {**labels, "le": bound}, count, None, exemplar)
                 metric.add_sample(f"{metric.name}_count", labels, running[-1])
                 metric.add_sample(f"{metric.name}_sum", labels, float(self._sums[slot]))
         return metric

@@ -1,0 +1,1 @@
+"""Spans that arrive over OTLP, as requests."""

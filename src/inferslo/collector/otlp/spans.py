@@ -1,0 +1,67 @@
+"""The part of a span that the agent reads, whichever encoding it came in."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+SERVER, CLIENT = 2, 3
+"""OTLP's numbers for these kinds of span."""
+STATUS_ERROR = 2
+
+_GRPC_CODES = {413: 8, 500: 13, 503: 14}
+_INVALID_ARGUMENT = 3
+
+
+class RefusedError(Exception):
+    """Nothing of an export was stored. The message gives the fix, and quotes nothing."""
+
+    def __init__(self, message: str, http_status: int = 400) -> None:
+        super().__init__(message)
+        self.http_status = http_status
+        self.grpc_code = _GRPC_CODES.get(http_status, _INVALID_ARGUMENT)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Span:
+    trace_id: bytes
+    span_id: bytes
+    parent_id: bytes
+    name: str = field(repr=False)
+    kind: int
+    start_ns: int
+    end_ns: int
+    failed: bool
+    message: str = field(repr=False)
+    """The status message. It may quote a prompt, so it only helps to choose an outcome."""
+    attributes: Mapping[str, Any] = field(repr=False)
+    """Only those in `conventions.WANTED`, as is true of `resource`."""
+    resource: Mapping[str, Any] = field(repr=False)
+    scope: str
+
+    @property
+    def has_ids(self) -> bool:
+        return (
+            len(self.trace_id) == 16 and len(self.span_id) == 8 and any(self.trace_id) and any(self.span_id)
+        )
+
+    @property
+    def key(self) -> bytes:
+        return self.trace_id + self.span_id
+
+    @property
+    def parent_key(self) -> bytes | None:
+        return self.trace_id + self.parent_id if len(self.parent_id) == 8 and any(self.parent_id) else None
+
+
+class Encoding(Protocol):
+    """A module that reads exports and writes the replies in one of OTLP's encodings."""
+
+    CONTENT_TYPE: str
+
+    def spans(self, body: bytes) -> Iterator[Span]:
+        """Raise RefusedError if the body cannot be decoded."""
+
+    def response(self, rejected_spans: int, message: str) -> bytes: ...
+
+    def status(self, code: int, message: str) -> bytes:
+        """Return a google.rpc.Status, the body of every error."""

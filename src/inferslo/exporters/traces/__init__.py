@@ -1,0 +1,1 @@
+"""Spans for the requests that are worth a look, sent over OTLP."""

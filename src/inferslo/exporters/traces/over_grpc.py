@@ -1,0 +1,29 @@
+"""The SDK's OTLP/gRPC exporter, with a stub that shows us its replies."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import grpc
+from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace.export import SpanExporter
+
+from inferslo.exporters.traces.backend import Hear
+
+
+def connect(url: str, headers: dict[str, str], hear: Hear) -> SpanExporter:
+    def watched(stub: Any) -> Any:
+        def export(**arguments: Any) -> None:
+            try:
+                hear(stub.Export(**arguments))
+            except grpc.RpcError as error:
+                hear(f"gRPC {error.code().name}")
+                raise
+
+        return SimpleNamespace(Export=export)
+
+    class Exporter(OTLPSpanExporter):
+        def __setattr__(self, name: str, value: Any) -> None:
+            # The SDK has no hook for replies, and makes a new stub whenever it reconnects.
+            super().__setattr__(name, watched(value) if name == "_client" and value else value)
+
+    return Exporter(url, headers=headers)
