@@ -1,8 +1,130 @@
-"""notifying."""
+"""Queues the engine's alerts for every configured notifier, and keeps the queues in the ledger."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
+from inferslo.agent.faults import Faults
 from inferslo.agent.feature import Feature
+from inferslo.catalogue.notifiers import DROPPED, QUEUED
+from inferslo.catalogue.self_health import NOTIFICATIONS
+from inferslo.errors import UsageError
+from inferslo.exporters.metrics.exposition import family
+from inferslo.exporters.notifiers.backlog import Backlog
+from inferslo.exporters.notifiers.succession import claim
+from inferslo.exporters.notifiers.wording import alert_id
+from inferslo.ledger.outbox import Addressee
+from inferslo.slo.alerts import Alert, AlertKey
+
+if TYPE_CHECKING:
+    pass
+
+_STOP_SECONDS = 3
 
 
 def features(engine: Engine) -> list[Feature]:
-    return []
+    if not engine.config.notifiers:
+        with engine.transaction():
+            claim(engine.ledger.outbox, [], engine.clock())
+        return []
+    notifiers = Notifiers(engine)
+    sentries = [one for addressee, one in notifiers.couriers.items() if addressee.type == "sentry"]
+    return [notifiers, Faults(engine, sentries)] if sentries else [notifiers]
+
+
+class Notifiers(Feature):
+    def __init__(self, engine: Engine) -> None:
+        from inferslo.exporters.notifiers.courier import Courier
+        from inferslo.exporters.notifiers.registry import receivers
+
+        self._engine = engine
+        self._stopped = False
+        self.couriers: dict[Addressee, Courier] = {}
+        addressed, problems = {}, []
+        for receiver in receivers(engine.announcer):
+            try:
+                addressed[receiver.addressee()] = receiver
+            except UsageError as error:
+                problems.append(f"notifier {receiver.name}: {error}")
+        if problems:
+            raise UsageError("\n".join(problems))
+        identify, surviving = partial(alert_id, engine.announcer), partial(engine.surviving, self)
+        with engine.transaction():
+            stored = claim(engine.ledger.outbox, list(addressed), engine.clock())
+            for addressee, receiver in addressed.items():
+                backlog = Backlog(receiver.settings.routed, identify, stored.get(addressee, ()))
+                self.couriers[addressee] = Courier(receiver, backlog, engine.lock, self._save, surviving)
+            self._follow(engine.clock())
+            self._write()
+
+    def start(self) -> None:
+        for courier in self.couriers.values():
+            courier.start()
+
+    def stop(self) -> None:
+        with self._engine.lock:
+            self.on_tick(self._engine.clock())
+        deadline = time.monotonic() + _STOP_SECONDS
+        for courier in self.couriers.values():
+            courier.finish_by(deadline)
+        for courier in self.couriers.values():
+            courier.join()
+        with self._engine.lock:
+            self._stopped = True  # A request that hangs may outlive the ledger.
+
+    def on_tick(self, now: float) -> None:
+        # `on_alerts` is not called while the ledger cannot be written, and alerts must get out even then.
+        self._follow(now)
+        self._save()
+
+    def on_alerts(self, changes: Sequence[Alert], now: float) -> None:
+        self._follow(now)
+        # The commit may yet fail, so these count as unsaved until `_save` has written them too.
+        with suppress(sqlite3.Error):
+            self._write()
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        for addressee, courier in self.couriers.items():
+            name, backlog = {"receiver": addressee.name}, courier.backlog
+            yield family(NOTIFICATIONS, (({**name, "result": r}, n) for r, n in courier.results.items()))
+            yield family(DROPPED, (({**name, "reason": r}, n) for r, n in backlog.dropped.items()))
+            yield family(QUEUED, [(name, backlog.waiting())])
+
+    def _follow(self, now: float) -> None:
+        monitor = self._engine.monitor
+
+        @cache
+        def episodes() -> dict[tuple[AlertKey, float], Alert]:
+            return {(alert.key, alert.started_at): alert for alert in monitor.since(0)}
+
+        def ended(alert: Alert) -> Alert:
+            """An end that is too long ago to be remembered is taken to be now."""
+            known = episodes().get((alert.key, alert.started_at))
+            return known or replace(alert, ended_at=max(now, alert.started_at))
+
+        for courier in self.couriers.values():
+            if courier.backlog.follow(monitor.open, ended):
+                courier.nudge()
+
+    def _write(self) -> None:
+        for addressee, courier in self.couriers.items():
+            self._engine.ledger.outbox.write(addressee, courier.backlog.unsaved)
+
+    def _save(self) -> None:
+        """Call it with the lock, outside any transaction. What cannot be stored is tried at the next tick."""
+        backlogs = [courier.backlog for courier in self.couriers.values()]
+        # A small write that got through on a full disk would end `ledger_unwritable`, and make it flap.
+        if self._stopped or self._engine.ledger_problem or not any(one.unsaved for one in backlogs):
+            return
+        with suppress(sqlite3.Error):
+            with self._engine.transaction():
+                self._write()
+            for backlog in backlogs:
+                backlog.unsaved.clear()

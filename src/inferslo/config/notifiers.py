@@ -1,7 +1,76 @@
-"""The `notifiers:` section."""
+"""The `notifiers:` section: the services that the agent tells of its alerts itself."""
 
-from inferslo.config.base import Section
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
+
+from inferslo.config.base import HttpUrl, Section, WholeMinutes, as_list
+from inferslo.config.secrets import Secret
+from inferslo.errors import UsageError
+from inferslo.slo.alerts import Severity
+from inferslo.units import MINUTE
+
+_COMMON = ("type", "name", "severities", "url")
+_NEEDED = {
+    "slack": ("url",),
+    "pagerduty": ("routing_key",),
+    "webhook": ("url", "signing_secret"),
+    "sentry": ("dsn",),
+}
+_OPTIONAL = {"sentry": ("environment", "failed_requests", "interval")}
+
+
+def _url_or_secret(value: object, info: ValidationInfo) -> str | Secret:
+    if isinstance(value, str):
+        return TypeAdapter[str](HttpUrl).validate_python(value)
+    return Secret.model_validate(value, context=info.context)
 
 
 class Notifier(Section):
-    pass
+    type: Literal["slack", "pagerduty", "webhook", "sentry"]
+    name: str | None = Field(default=None, min_length=1, max_length=100)
+    """Names it in logs and metrics. By default its type: `slack`, then `slack-2`."""
+    severities: Annotated[tuple[Severity, ...], BeforeValidator(as_list)] | None = None
+    """Which alerts it gets. By default PagerDuty gets pages, and the others get both."""
+    url: Annotated[str | Secret, PlainValidator(_url_or_secret)] | None = None
+    """Where to post. For PagerDuty and Sentry it replaces the usual address."""
+    routing_key: Secret | None = None
+    signing_secret: Secret | None = None
+    dsn: Secret | None = None
+    environment: str | None = Field(default=None, min_length=1, max_length=64)
+    failed_requests: bool = True
+    interval: WholeMinutes = 10 * MINUTE
+    """The least time between two events in one Sentry issue."""
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        keys = dict.fromkeys((*_COMMON, *_NEEDED[self.type], *_OPTIONAL.get(self.type, ())))
+        if foreign := sorted(self.model_fields_set - keys.keys()):
+            raise ValueError(f"a {self.type} notifier has no {foreign[0]}; its keys are {', '.join(keys)}")
+        for key in _NEEDED[self.type]:
+            if getattr(self, key) is None:
+                raise ValueError(f"{key} is missing; add `{key}: {{env: NAME}}` or `{key}: {{file: PATH}}`")
+        if self.type == "slack" and isinstance(self.url, str):
+            raise ValueError("a Slack URL is a secret; write `url: {env: NAME}` or `url: {file: PATH}`")
+        if self.severities == () and self.type != "sentry":
+            raise ValueError("with no severities it would get nothing; list page, ticket or both")
+        return self
+
+    @property
+    def routed(self) -> tuple[Severity, ...]:
+        if self.severities is not None:
+            return self.severities
+        return ("page",) if self.type == "pagerduty" else ("page", "ticket")
+
+
+def named(notifiers: Sequence[Notifier]) -> dict[str, Notifier]:
+    """Return the notifiers by name, making one up for each that has none."""
+    given = [notifier.name for notifier in notifiers]
+    found: dict[str, Notifier] = {}
+    for notifier in notifiers:
+        if notifier.name in found:
+            raise UsageError(f"notifiers: two are named {notifier.name}; give each its own name")
+        usual = (notifier.type, *(f"{notifier.type}-{n + 2}" for n in range(len(notifiers))))
+        found[notifier.name or next(n for n in usual if n not in found and n not in given)] = notifier
+    return found
