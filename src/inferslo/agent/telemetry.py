@@ -1,11 +1,82 @@
 """Gives the sampler the machine's sources, and the engine their alerts."""
 
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+import msgspec
+
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.agent.sampler import Reading, Sampler
+from inferslo.collector.telemetry.cgroup import Cgroup
+from inferslo.collector.telemetry.dcgm import Dcgm
+from inferslo.collector.telemetry.host import Host
+from inferslo.collector.telemetry.nvml import Nvml
+from inferslo.collector.telemetry.process import ServingProcess
+from inferslo.collector.telemetry.source import NothingToReadError, TelemetrySource
+from inferslo.config.telemetry import Telemetry
+from inferslo.slo.alerts import AlertKey, Condition
+from inferslo.slo.machine import MachineRules, MachineState
 
 __all__ = ["Reading", "Sampler", "features"]
 
+_NOTE = "machine"
+
 
 def features(engine: Engine, sampler: Sampler) -> list[Feature]:
-    return []
+    alerts = MachineAlerts(engine)
+    sampler.listen(alerts.hear)
+    for source in _sources(engine.config.telemetry, alerts.rules.state):
+        sampler.add(source)
+    return [alerts]
+
+
+def _sources(settings: Telemetry, state: MachineState) -> Iterator[TelemetrySource]:
+    interval, gpu, host = settings.interval, settings.gpu, settings.host
+    if gpu.enabled and gpu.dcgm_url:
+        yield Dcgm(gpu.dcgm_url, interval, gpu.only, gpu.dcgm_token)
+    elif gpu.enabled:
+        yield Nvml(interval, gpu.only, {known.index: uuid for uuid, known in state.faults.gpus.items()})
+    if host.enabled:
+        yield Host(interval)
+        if host.process or host.pid_file:
+            yield (server := ServingProcess(interval, host.process, host.pid_file))
+            yield Cgroup(interval, host.cgroup, lambda: server.find().pid)
+        else:
+            yield Cgroup(interval, host.cgroup)
+
+
+class MachineAlerts(Feature):
+    """Keeps the rules' memory in the ledger, since the driver has no history of XIDs to ask again."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._stored = engine.ledger.note(_NOTE) or msgspec.json.encode(MachineState())
+        self._heard = False
+        state = None
+        with suppress(msgspec.DecodeError):  # What another release stored is learned anew.
+            state = msgspec.json.decode(self._stored, type=MachineState)
+        self.rules = MachineRules(engine.config.telemetry.policy(), state, engine.started_at)
+
+    def hear(self, reading: Reading) -> None:
+        self._heard = True
+        self.rules.observe(reading.samples, reading.at)
+        failed = not isinstance(reading.problem, NothingToReadError | None)
+        if failed and reading.source in (Nvml.name, Dcgm.name):
+            self.rules.state.faults.hold(reading.at)
+
+    def on_tick(self, now: float) -> None:
+        if self._heard and (state := msgspec.json.encode(self.rules.state)) != self._stored:
+            # A ledger that cannot be written must not keep a GPU fault from paging.
+            with self._engine.surviving(self):
+                with self._engine.transaction():
+                    self._engine.ledger.set_note(_NOTE, state)
+                self._stored = state
+        self._heard = False
+
+    def stop(self) -> None:
+        with self._engine.lock:
+            self.on_tick(self._engine.clock())
+
+    def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
+        return self.rules.conditions(now)

@@ -79,7 +79,7 @@ def merged(cells: Cells, width: int) -> Cells:
     cells["minute"] -= cells["minute"] % width
     differs = (np.diff(cells["series"]) != 0) | (np.diff(cells["minute"]) != 0)
     firsts = np.flatnonzero(np.append(True, differs))
-    result = cells[np.append(firsts[1:], len(cells)) - 1]
+    result: Cells = cells[np.append(firsts[1:], len(cells)) - 1]
     result["count"] = np.add.reduceat(cells["count"], firsts)
     result["sum"] = np.add.reduceat(cells["sum"], firsts, dtype=np.float64)
     result["max"] = np.maximum.reduceat(cells["max"], firsts)

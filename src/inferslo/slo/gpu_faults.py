@@ -1,0 +1,131 @@
+"""When a GPU has failed: it is lost, or it has just had an error that calls for a reset."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from inferslo.catalogue import gpu as names
+from inferslo.records import Sample
+from inferslo.slo.alerts import AlertKey, Condition, Severity
+from inferslo.units import HOUR, MINUTE, format_count
+
+RESET_XIDS = {
+    "48": "double-bit ECC error",
+    "62": "microcontroller halt",
+    "64": "row remapping failed",
+    "74": "NVLink error",
+    "79": "fallen off the bus",
+    "95": "uncontained ECC error",
+    "119": "GSP timeout",
+    "120": "GSP error",
+}
+QUIET_SECONDS = HOUR
+"""An error's alert ends after this long without another, if no reset is seen first."""
+FORGET_SECONDS = 15 * MINUTE
+"""What is no longer listed is given up after this long: it has been taken out or replaced."""
+
+_USED = {spec.name for spec in (names.INFO, names.LOST, names.ENERGY, names.ECC_ERRORS, names.XID_SEEN)}
+
+
+@dataclass(slots=True)
+class GpuState:
+    heard_at: float = 0
+    index: str = ""
+    name: str = ""
+    lost: bool = False
+    energy_joules: float | None = None
+    uncorrected: float | None = None
+    xid_at: float = 0
+    error_at: float = 0
+    xids: list[str] = field(default_factory=list)
+    new_uncorrected: int = 0
+
+    def clear(self) -> None:
+        self.xids, self.new_uncorrected = [], 0
+
+
+@dataclass(slots=True)
+class GpuFaults:
+    gpus: dict[str, GpuState] = field(default_factory=dict)
+    """By UUID."""
+
+    def observe(self, samples: Iterable[Sample], now: float) -> None:
+        by_gpu: dict[str, list[Sample]] = {}
+        for sample in samples:
+            if sample.name in _USED:
+                by_gpu.setdefault(sample.labels[0][1], []).append(sample)
+        for uuid, own in by_gpu.items():
+            _update(self.gpus.setdefault(uuid, GpuState()), own, now)
+
+    def hold(self, now: float) -> None:
+        """Note that the GPUs could not be seen, which is no sign that they have recovered."""
+        for gpu in self.gpus.values():
+            gpu.heard_at = now
+
+    def conditions(self, now: float, severity: Severity | None) -> Iterator[Condition]:
+        for uuid, gpu in list(self.gpus.items()):
+            if now - gpu.error_at >= QUIET_SECONDS:
+                gpu.clear()
+            if now - gpu.heard_at >= FORGET_SECONDS:
+                gpu.lost = False
+            faults = list(_faults(gpu))
+            if faults and severity:
+                details = {"gpu_index": gpu.index, "gpu_name": gpu.name, "xids": ",".join(gpu.xids)}
+                yield Condition(
+                    AlertKey("gpu_fault", severity, group=(("uuid", uuid),)),
+                    f"{self.title(uuid)} {' and '.join(faults)}; move traffic off it, then reset it",
+                    {name: value for name, value in details.items() if value},
+                )
+            elif not faults and now - gpu.heard_at >= FORGET_SECONDS:
+                del self.gpus[uuid]
+
+    def title(self, uuid: str) -> str:
+        """Return `GPU 0 (NVIDIA H100)`, or as much of it as is known."""
+        gpu = self.gpus.get(uuid, GpuState())
+        return (f"GPU {gpu.index}" if gpu.index else uuid) + (f" ({gpu.name})" if gpu.name else "")
+
+
+def _update(gpu: GpuState, samples: list[Sample], now: float) -> None:
+    gpu.heard_at = now
+    energy = uncorrected = None
+    xids = {}
+    for sample in samples:
+        labels = dict(sample.labels)
+        if sample.name == names.INFO.name:
+            gpu.index, gpu.name = labels["index"], labels["name"] or gpu.name
+        elif sample.name == names.LOST.name:
+            gpu.lost = bool(sample.value)
+        elif sample.name == names.ENERGY.name:
+            energy = sample.value
+        elif labels.get("kind") == "uncorrected":
+            uncorrected = sample.value
+        elif labels.get("xid") in RESET_XIDS and sample.value > gpu.xid_at:
+            xids[labels["xid"]] = sample.value
+
+    # Both counters start again from 0 when the GPU is reset or the driver is reloaded.
+    if _fell(gpu.energy_joules, energy) or _fell(gpu.uncorrected, uncorrected):
+        gpu.clear()
+    if energy is not None:
+        gpu.energy_joules = energy
+    if uncorrected is not None:
+        # Errors from before the first sight of a GPU are of unknown age, and page no one.
+        before = uncorrected if gpu.uncorrected is None else gpu.uncorrected
+        if new := int(uncorrected - before if uncorrected >= before else uncorrected):
+            gpu.new_uncorrected += new
+            gpu.error_at = now
+        gpu.uncorrected = uncorrected
+    if xids:
+        gpu.xids = sorted({*gpu.xids, *xids}, key=int)
+        gpu.xid_at, gpu.error_at = max(xids.values()), now
+
+
+def _fell(before: float | None, after: float | None) -> bool:
+    return before is not None and after is not None and after < before
+
+
+def _faults(gpu: GpuState) -> Iterator[str]:
+    if gpu.lost:
+        yield "is lost to the driver"
+    if gpu.xids:
+        yield "reported " + ", ".join(f"XID {xid} ({RESET_XIDS[xid]})" for xid in gpu.xids)
+    if gpu.new_uncorrected:
+        yield f"had {format_count(gpu.new_uncorrected, 'new uncorrected ECC error')}"
