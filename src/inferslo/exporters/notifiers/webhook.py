@@ -68,7 +68,8 @@ class Webhook(Receiver):
         if not secret.startswith(_PREFIX):
             return secret.encode()
         try:
-            key = base64.b64decode(secret.removeprefix(_PREFIX).rstrip("=") + "==")
+            text = secret.removeprefix(_PREFIX).rstrip("=")
+            key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
         except ValueError:
             key = b""
         if not key:
