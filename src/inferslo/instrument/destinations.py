@@ -1,0 +1,119 @@
+"""Where lines go: a file, or the agent's POST /v1/requests."""
+
+import http.client
+import os
+import select
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import urlsplit
+
+Target = str | os.PathLike[str] | None
+
+LOCAL_AGENT = "http://127.0.0.1:9821"
+_PUSH_PATH = "/v1/requests"
+_TIMEOUT_SECONDS = 10
+
+
+class RefusedError(Exception):
+    """Trying again would not help. The text gives the cause and the fix."""
+
+
+@dataclass
+class Parcel:
+    """Lines that travel together, however many attempts it takes."""
+
+    unsent: bytes
+    key: str = field(default_factory=lambda: os.urandom(16).hex())
+
+
+class Destination(Protocol):
+    name: str
+    linger_seconds: float
+    """How long to wait for more lines to send along."""
+
+    def deliver(self, parcel: Parcel) -> None:
+        """Raise OSError if a later attempt might work, and RefusedError if not."""
+
+
+class File:
+    # A process that a signal ends takes its waiting lines with it, and a write is cheap.
+    linger_seconds = 0.0
+
+    def __init__(self, path: str) -> None:
+        self.name = path
+
+    def deliver(self, parcel: Parcel) -> None:
+        # Opening the name each time follows any rotation, and leaves no descriptor for a fork to inherit.
+        try:
+            log = self._open()
+        except FileNotFoundError:
+            Path(self.name).parent.mkdir(parents=True, exist_ok=True)
+            log = self._open()
+        try:
+            while data := parcel.unsent:
+                # Whole lines, and few enough that even a pipe keeps them apart from another process's.
+                end = data.rfind(b"\n", 0, select.PIPE_BUF) + 1 or data.index(b"\n") + 1
+                parcel.unsent = data[os.write(log, data[:end]) :]
+        finally:
+            os.close(log)
+
+    def _open(self) -> int:
+        return os.open(self.name, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+
+
+class Agent:
+    """Uses http.client, so that a push is itself never measured, proxied or redirected."""
+
+    linger_seconds = 0.2
+
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
+            raise ValueError
+        secure = parts.scheme == "https"
+        self._connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        self._host, self._port = parts.hostname, parts.port or self._connect.default_port
+        self._path = parts.path.rstrip("/").removesuffix(_PUSH_PATH) + _PUSH_PATH
+        self.name = f"{parts.scheme}://{parts.netloc}{self._path}"
+
+    def deliver(self, parcel: Parcel) -> None:
+        headers = {"Content-Type": "application/x-ndjson", "Idempotency-Key": parcel.key}
+        connection = self._connect(self._host, self._port, timeout=_TIMEOUT_SECONDS)
+        try:
+            connection.request("POST", self._path, parcel.unsent, headers)
+            reply = connection.getresponse()
+            reply.read(65536)
+        except http.client.HTTPException as error:
+            raise OSError(type(error).__name__) from None
+        finally:
+            connection.close()
+        if reply.status >= 500 or reply.status in (408, 429):
+            raise OSError(f"HTTP {reply.status}")
+        if reply.status >= 300:
+            raise RefusedError(f"{self.name} answered {reply.status}; check that it is the agent's address")
+
+
+class Unusable:
+    # It is not quoted, because it may hold a password.
+    name = "the destination"
+    linger_seconds = 0.0
+    problem = f"the destination is unusable; give a file's path, or a plain URL such as {LOCAL_AGENT}"
+
+    def deliver(self, parcel: Parcel) -> None:
+        raise RefusedError(self.problem)
+
+
+def spell(target: Target) -> str:
+    """Return the destination as given, or else the environment's, or else the local agent."""
+    return os.fspath(target or os.environ.get("INFERSLO_DESTINATION", "").strip() or LOCAL_AGENT)
+
+
+def destination(text: str) -> Destination:
+    host, colon, port = text.removesuffix(_PUSH_PATH).rstrip("/").rpartition(":")
+    if colon and port.isdigit() and "/" not in host:  # The agent's --listen is written this way.
+        text = f"http://{text}"
+    try:
+        return Agent(text) if "://" in text else File(str(Path(text).expanduser().absolute()))
+    except (ValueError, RuntimeError, OSError):
+        return Unusable()

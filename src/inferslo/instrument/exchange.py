@@ -1,0 +1,114 @@
+"""One HTTP request and its response, seen from either side. No method raises."""
+
+import re
+import time
+from collections.abc import Mapping
+
+from inferslo.instrument import outcomes
+from inferslo.instrument.bodies import Body, body_for
+from inferslo.instrument.documents import Excerpt
+from inferslo.instrument.line import TRACEPARENT
+from inferslo.instrument.measurement import Measurement
+from inferslo.instrument.outcomes import Ending
+from inferslo.instrument.reply import Reply
+from inferslo.instrument.safety import guarded
+from inferslo.instrument.unpacking import Feed, unpacking
+
+# These values come from the other party, so anything that looks like prose is left out.
+_SHAPES = {
+    "request_id": re.compile(r"[\w.:=/+-]{1,128}", re.ASCII),
+    "model": re.compile(r"\S{1,200}"),
+    "traceparent": TRACEPARENT,
+}
+_TGI_HEADERS = {
+    "queue_wait_ms": "x-queue-time",
+    "input_tokens": "x-prompt-tokens",
+    "output_tokens": "x-generated-tokens",
+}
+
+
+class Exchange:
+    def __init__(self, measurement: Measurement, request_headers: Mapping[str, str]) -> None:
+        self.measurement = measurement
+        self.request_body = Excerpt()
+        self.code = 0
+        self.seen: dict[str, object] = {
+            "request_id": request_headers.get("x-request-id"),
+            "traceparent": request_headers.get("traceparent"),
+        }
+        """Fields that the caller knows. They win over the bodies', and "" leaves a field out."""
+        self._reply = Reply(self._on_token)
+        self._headers: Mapping[str, str] = {}
+        self._body: Body | None = None
+        self._feed: Feed | None = None
+        self._written = False
+
+    @guarded
+    def respond(self, code: int, headers: Mapping[str, str], unpacked: bool = False) -> None:
+        """Header names are in lower case."""
+        self.code, self._headers = code, headers
+        self._body = body_for(code, headers, self._reply)
+        self._feed = unpacking("" if unpacked else headers.get("content-encoding", ""), self._body.feed)
+
+    @guarded
+    def feed(self, data: bytes) -> None:
+        # If this raises, the feed stays off, and a body that we could not read is not called cut short.
+        feed, self._feed = self._feed, None
+        if feed:
+            feed(data)
+            self._feed = feed
+            if self._reply.over:
+                self.end()
+
+    @guarded
+    def fail(self, error: BaseException) -> None:
+        self.end(outcomes.of_exception(error))
+
+    @guarded
+    def end(self, interruption: Ending | None = None, at: float | None = None) -> None:
+        """Write the line, once. Without an interruption, the body came to its end."""
+        if self._written:
+            return
+        self._written, ended = True, at or time.perf_counter()
+        if 300 <= self.code < 400:
+            return  # The request that follows the redirect is the one that counts.
+        if self._body and self._feed:
+            guarded(self._body.finish)()
+        ending, fields = self._ending(interruption), guarded(self._fields)() or {}
+        self._feed, self.request_body = None, Excerpt()
+        self.measurement._write(ending, ended, fields)
+
+    def _on_token(self) -> None:
+        if self._body and self._body.streamed:
+            self.measurement.first_token()
+
+    def _ending(self, interruption: Ending | None) -> Ending:
+        reply = self._reply
+        if self.code >= 400:
+            oom = interruption and interruption.status == "oom"
+            return interruption if interruption and oom else outcomes.of_http(self.code, reply.error_text)
+        if reply.failure or reply.over:
+            return reply.failure or outcomes.OK
+        if interruption:
+            return outcomes.OK if interruption is outcomes.CANCELLED and reply.answered else interruption
+        followed = self._feed and self._body and self._body.streamed
+        return outcomes.CUT_SHORT if followed and reply.known and not reply.answered else outcomes.OK
+
+    def _fields(self) -> dict[str, object]:
+        asked, headers = self.request_body.document(), self._headers
+        stream = asked.get("stream") is True
+        if self._body and self.code < 400:
+            stream = self._body.streamed
+        stated = {name: headers.get(header) for name, header in _TGI_HEADERS.items()}
+        stated["request_id"] = headers.get("x-request-id") or headers.get("request-id")
+        fields: dict[str, object] = {"stream": stream}
+        # The model that was asked for wins: a failure has no other, and must count with the successes.
+        for source in (self._reply.fields(), stated, {"model": asked.get("model")}, self.seen):
+            fields.update((name, value) for name, value in source.items() if _fits(name, value))
+        return fields
+
+
+def _fits(name: str, value: object) -> bool:
+    if name not in _SHAPES or value == "":
+        return value is not None
+    return isinstance(value, str) and bool(_SHAPES[name].fullmatch(value))

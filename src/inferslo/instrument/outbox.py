@@ -1,0 +1,160 @@
+"""Holds finished lines, and delivers them from a background thread."""
+
+import atexit
+import os
+import sys
+import threading
+import time
+from queue import SimpleQueue
+
+from inferslo.instrument.destinations import (
+    Destination,
+    Parcel,
+    RefusedError,
+    Target,
+    Unusable,
+    destination,
+    spell,
+)
+from inferslo.instrument.safety import warn
+
+MOST_WAITING = 20_000
+EXIT_SECONDS = 2.0
+
+_MOST_IN_PARCEL = 1_000
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
+# The agent remembers a key for 10 minutes. A later attempt could count the lines twice.
+_GIVE_UP_SECONDS = 9 * 60
+
+
+class Outbox:
+    def __init__(self, target: Destination) -> None:
+        self._target = target
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """Also called in a forked child, which has no thread and must leave its parent's lines alone."""
+        # The garbage collector can call put() in the middle of another put(). SimpleQueue allows that.
+        self._queue: SimpleQueue[bytes] = SimpleQueue()
+        self._started = threading.Lock()
+        self._counting = threading.RLock()
+        self._hurry = threading.Event()
+        self._taken = self._settled = self.dropped = 0
+
+    def put(self, line: bytes) -> None:
+        """Never waits."""
+        with self._counting:
+            if room := self._taken - self._settled < MOST_WAITING:
+                self._taken += 1
+                self._queue.put(line)
+        if not room:
+            self._drop(1, f"{MOST_WAITING:,} are already waiting for {self._target.name}")
+        if self._started.acquire(blocking=False):
+            self._start()
+
+    def flush(self, deadline: float) -> bool:
+        goal = self._taken
+        if self._settled < goal:
+            self._hurry.set()
+        while self._settled < goal and time.monotonic() < deadline:
+            time.sleep(0.002)
+        return self._settled >= goal
+
+    @property
+    def waiting(self) -> int:
+        return self._taken - self._settled
+
+    def _start(self) -> None:
+        try:
+            threading.Thread(target=self._run, name="inferslo-outbox", daemon=True).start()
+        except RuntimeError:
+            self._started.release()
+            raise
+        # multiprocessing ends its children without running atexit.
+        if workers := sys.modules.get("multiprocessing.util"):
+            workers.Finalize(None, _flush_at_exit, exitpriority=0)
+
+    def _run(self) -> None:
+        while True:
+            lines = [self._queue.get()]
+            if self._target.linger_seconds and self._queue.qsize() < _MOST_IN_PARCEL:
+                self._pause(self._target.linger_seconds)
+            lines += [self._queue.get() for _ in range(min(self._queue.qsize(), _MOST_IN_PARCEL - 1))]
+            parcel = Parcel(b"".join(lines))
+            try:
+                self._deliver(parcel)
+            except Exception as error:
+                why = str(error) if isinstance(error, RefusedError) else type(error).__name__
+                self._drop(parcel.unsent.count(b"\n"), why)
+            self._settled += len(lines)
+
+    def _deliver(self, parcel: Parcel) -> None:
+        pause, give_up = _FIRST_PAUSE_SECONDS, time.monotonic() + _GIVE_UP_SECONDS
+        while True:
+            try:
+                return self._target.deliver(parcel)
+            except OSError as error:
+                problem = f"cannot write to {self._target.name} ({error.strerror or error})"
+            if time.monotonic() >= give_up:
+                raise RefusedError(problem)
+            warn("%s; trying again. To send lines elsewhere, set INFERSLO_DESTINATION", problem)
+            self._pause(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    def _pause(self, seconds: float) -> None:
+        if self._hurry.wait(seconds):
+            self._hurry.clear()
+
+    def _drop(self, lines: int, why: str) -> None:
+        with self._counting:
+            self.dropped += lines
+        warn("request lines are being dropped (%d so far): %s", self.dropped, why)
+
+
+_outboxes: dict[str, Outbox] = {}
+
+
+def outbox_for(target: Target) -> Outbox:
+    text = spell(target)
+    if text not in _outboxes:
+        # Raising here would fail requests: Starlette builds its middleware when the first one comes.
+        if isinstance(found := destination(text), Unusable):
+            warn(found.problem)
+        _outboxes.setdefault(text, Outbox(found))
+    return _outboxes[text]
+
+
+def flush(timeout: float = 5.0) -> bool:
+    """Wait up to `timeout` seconds for the lines so far to leave. Return False if some still wait."""
+    deadline = time.monotonic() + timeout
+    return sum(not outbox.flush(deadline) for outbox in list(_outboxes.values())) == 0
+
+
+def dropped_lines() -> int:
+    """Return how many lines this process has given up on."""
+    return sum(outbox.dropped for outbox in list(_outboxes.values()))
+
+
+_exited_in: set[int] = set()
+
+
+def flush_or_warn() -> None:
+    if not flush(EXIT_SECONDS):
+        waiting = sum(outbox.waiting for outbox in list(_outboxes.values()))
+        warn("stopping with %d request lines undelivered", waiting)
+
+
+def _flush_at_exit() -> None:
+    # Several hooks lead here, and a dead agent must delay the exit only once.
+    if os.getpid() not in _exited_in:
+        _exited_in.add(os.getpid())
+        flush_or_warn()
+
+
+def _after_fork() -> None:
+    for outbox in _outboxes.values():
+        outbox.start_afresh()
+
+
+atexit.register(_flush_at_exit)
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,42 @@
+"""What the transport and the middleware share: which calls are requests, their labels, and where lines go."""
+
+import fnmatch
+import re
+from collections.abc import Iterable, Mapping
+
+from inferslo.instrument.destinations import Target
+from inferslo.instrument.labels import checked, from_environment, in_force, listed
+from inferslo.instrument.measurement import Measurement
+from inferslo.instrument.outbox import outbox_for
+
+# Other housekeeping, such as /v1/models, is not a POST.
+_HOUSEKEEPING = re.compile(
+    r"""
+    /(?: (?:health|ready|live)z? | ping | metrics | version | (?:de)?tokenize | apply-template
+       | count[-_]tokens | input_tokens | cancel | token
+       | (?:un)?load_lora_adapter | lora-adapters | sleep | wake_up | reset_\w+_cache | flush_cache
+       | (?:start|stop)_profile | props | slots/\d+ )/?$
+    | /api/(?:show|pull|push|create|copy|blobs|me)(?:/|$)
+    | /(?:v1|openai)/(?:messages/)?
+      (?:files|uploads|batches|fine_tuning|vector_stores|assistants|containers|evals|skills|organizations?)(?:/|$)
+    """,
+    re.VERBOSE,
+)
+
+
+class Settings:
+    def __init__(
+        self, destination: Target, paths: Iterable[str] | None, labels: Mapping[str, object]
+    ) -> None:
+        self._outbox = outbox_for(destination)
+        self._labels = from_environment() | checked(labels)
+        globs = [paths] if isinstance(paths, str) else list(paths or listed("INFERSLO_PATHS"))
+        self._paths = re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
+
+    def counts(self, method: str, path: str) -> bool:
+        if self._paths:
+            return method not in ("OPTIONS", "HEAD") and bool(self._paths.match(path))
+        return method == "POST" and not _HOUSEKEEPING.search(path)
+
+    def begin(self) -> Measurement:
+        return Measurement(self._outbox, {**self._labels, **in_force()})

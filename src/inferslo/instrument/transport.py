@@ -1,0 +1,156 @@
+"""Measures an application's calls to a model, through httpx or httpx2."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+
+from inferslo.instrument.destinations import Target
+from inferslo.instrument.exchange import Exchange
+from inferslo.instrument.labels import Labels
+from inferslo.instrument.safety import guarded
+from inferslo.instrument.settings import Settings
+from inferslo.instrument.streams import WatchedAsync, WatchedSync, Watcher, watched
+
+# Type checkers should accept a Transport for either library's clients. At run time it may inherit from
+# neither: one may be missing, and Anthropic's SDK refuses whatever descends from httpx.
+if TYPE_CHECKING:
+    _Base = Any
+else:
+    _Base = object
+
+_Client = TypeVar("_Client")
+
+_PROVIDERS = {
+    "openai.com": "openai",
+    "anthropic.com": "anthropic",
+    "azure.com": "azure",
+    "googleapis.com": "google",
+    "groq.com": "groq",
+    "mistral.ai": "mistral",
+    "deepseek.com": "deepseek",
+    "together.xyz": "together",
+    "fireworks.ai": "fireworks",
+    "openrouter.ai": "openrouter",
+}
+
+
+class Transport(_Base):  # type: ignore[misc]
+    """Wraps a transport of httpx or httpx2, sync or async, and writes a line for each request."""
+
+    def __init__(
+        self,
+        transport: Any,
+        *,
+        destination: Target = None,
+        paths: Iterable[str] | None = None,
+        **labels: Unpack[Labels],
+    ) -> None:
+        if not hasattr(transport, "handle_request") and not hasattr(transport, "handle_async_request"):
+            raise TypeError(
+                f"{type(transport).__name__} is not a transport; pass one such as httpx.HTTPTransport(), "
+                "or give a whole client to instrument_client()"
+            )
+        # Wrapping twice would count each request twice.
+        self._inner: Any = transport._inner if isinstance(transport, Transport) else transport
+        self._settings = Settings(destination, paths, labels)
+
+    def handle_request(self, request: Any) -> Any:
+        exchange = self._begin(request)
+        try:
+            response = self._inner.handle_request(request)
+        except BaseException as error:
+            _fail(exchange, error)
+            raise
+        _follow(exchange, response, WatchedSync)
+        return response
+
+    async def handle_async_request(self, request: Any) -> Any:
+        exchange = self._begin(request)
+        try:
+            response = await self._inner.handle_async_request(request)
+        except BaseException as error:
+            _fail(exchange, error)
+            raise
+        _follow(exchange, response, WatchedAsync)
+        return response
+
+    def close(self) -> None:
+        self._inner.close()
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
+
+    def __enter__(self) -> Self:
+        self._inner.__enter__()
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._inner.__exit__(*failure)
+
+    async def __aenter__(self) -> Self:
+        await self._inner.__aenter__()
+        return self
+
+    async def __aexit__(self, *failure: object) -> None:
+        await self._inner.__aexit__(*failure)
+
+    @guarded
+    def _begin(self, request: Any) -> Exchange | None:
+        url = request.url
+        if not self._settings.counts(request.method, path := url.path):
+            return None
+        exchange = Exchange(self._settings.begin(), dict(request.headers.items()))
+        exchange.seen.update(route=path, provider=_provider(url))
+        # An upload that is still to be read is left alone.
+        if type(request.stream).__name__ == "ByteStream":
+            exchange.request_body.add(b"".join(request.stream))
+        return exchange
+
+
+def _provider(url: Any) -> str:
+    domain = ".".join(url.host.split(".")[-2:])
+    return _PROVIDERS.get(domain) or str(url.netloc.decode())
+
+
+def _fail(exchange: Exchange | None, error: BaseException) -> None:
+    if exchange:
+        exchange.fail(error)
+
+
+@guarded
+def _follow(exchange: Exchange | None, response: Any, watcher: Watcher) -> None:
+    if not exchange:
+        return
+    # A cache or a mock may hand over a response that is already read.
+    exchange.respond(response.status_code, dict(response.headers.items()), unpacked=response.is_closed)
+    if response.is_closed:
+        exchange.feed(response.content)
+        exchange.end()
+    else:
+        response.stream = watched(response.stream, watcher, exchange)
+
+
+def instrument_client(
+    client: _Client,
+    *,
+    destination: Target = None,
+    paths: Iterable[str] | None = None,
+    **labels: Unpack[Labels],
+) -> _Client:
+    """Make an OpenAI, Anthropic, httpx or httpx2 client write a line for each request, and return it.
+
+    The client keeps its proxies, certificates and connection limits, which `transport=` would replace.
+    """
+    http: Any = client if hasattr(client, "_mounts") else getattr(client, "_client", None)
+    if not hasattr(http, "_mounts") or not hasattr(http, "_transport"):
+        raise TypeError(
+            f"{type(client).__name__} has no httpx or httpx2 client inside; "
+            "pass the HTTP client that it uses, or put measure() around its calls"
+        )
+    globs = paths if paths is None or isinstance(paths, str) else list(paths)
+
+    def wrap(transport: object) -> Transport:
+        return Transport(transport, destination=destination, paths=globs, **labels)
+
+    http._transport = wrap(http._transport)
+    http._mounts = {pattern: mount and wrap(mount) for pattern, mount in http._mounts.items()}
+    return client
