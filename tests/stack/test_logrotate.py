@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from tests.collector.tail.harness import Reader, numbered, text
-from tests.support.needs import debian_program, missing
+from tests.support.needs import debian_program
 
 POLICIES = {
     "rename": "create",
@@ -18,10 +18,7 @@ POLICIES = {
 
 @pytest.fixture(scope="module")
 def logrotate():
-    program = debian_program("logrotate", "logrotate")
-    if subprocess.run([program, "--version"], capture_output=True).returncode:
-        missing("logrotate does not start; install Debian's libpopt0 package")
-    return program
+    return debian_program("logrotate", "logrotate", "libpopt0")
 
 
 @pytest.mark.parametrize("pattern", ["app.log", "app*"])

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from shlex import quote
 
 import pytest
 
@@ -43,11 +44,11 @@ def install_step(*command, **options):
         missing(f"{' '.join(map(str, command))} failed:\n{result.stdout[-1500:]}{result.stderr[-1500:]}")
 
 
-def debian_program(program, package):
+def debian_program(program, package, *libraries):
     """Return a program's path, unpacking Debian's package into .tools if it is not on the PATH.
 
-    Unpacking needs no root and, unlike installing, starts no system service. It suits
-    self-contained programs, as servers written in Go are.
+    Unpacking needs no root and, unlike installing, starts no system service. Name the
+    packages of any shared libraries that a bare system lacks.
     """
     if found := shutil.which(program):
         return found
@@ -61,12 +62,21 @@ def debian_program(program, package):
             if not any(lists.glob("*Packages*")):
                 (lists / "partial").mkdir(parents=True, exist_ok=True)
                 install_step(*apt, "update")
-            install_step(*apt, "download", package, cwd=home)
+            install_step(*apt, "download", package, *libraries, cwd=home)
             for archive in home.glob("*.deb"):
                 install_step("dpkg", "-x", archive, home)
                 archive.unlink()
-            found = _unpacked(home, program)
-    return found or missing(f"Debian's {package} package has no {program}")
+            found = _unpacked(home, program) or missing(f"Debian's {package} package has no {program}")
+        return _with_libraries(home, found) if libraries else found
+
+
+def _with_libraries(home, program):
+    folders = ":".join(map(str, [*home.glob("lib/*-linux-*"), *home.glob("usr/lib/*-linux-*")]))
+    wrapper = home / Path(program).name
+    if not wrapper.exists():
+        wrapper.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={quote(folders)} exec {quote(program)} "$@"\n')
+        wrapper.chmod(0o755)
+    return str(wrapper)
 
 
 def _unpacked(home, program):
