@@ -30,6 +30,9 @@ FRESH_BAD = 3
 KEEPING_UP = 0.8
 """A window with less than this part of a longer one's bad share holds an incident's tail."""
 
+WITHIN_ALLOWANCE = 0.9
+"""An alert may always end at this part of the allowed bad share."""
+
 
 class Verdict(NamedTuple):
     """An alert opens where `starts`, and then stays open while `holds`. Starting implies holding."""
@@ -115,7 +118,7 @@ class BurnRule:
 
     def _calm_share(self, severity: Severity, times_lower: int) -> float:
         """Return a bad share at which an alert may end. One within the allowance always may."""
-        return max(min(self._tiers[severity].values()) / times_lower, 0.9 * self._allowance)
+        return max(min(self._tiers[severity].values()) / times_lower, WITHIN_ALLOWANCE * self._allowance)
 
     def condition(self, view: View, case: int, severity: Severity, group: Labels) -> Condition:
         """Describe an open alert by its quickest tier that is over the threshold, or else the nearest."""

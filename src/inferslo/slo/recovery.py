@@ -10,6 +10,15 @@ from inferslo.slo.timeline import View
 MARGIN = 3.3
 """Between the square roots of expected and seen bad requests: none where 11 were due, 1 where 19 were."""
 
+MOST_SHARE = 0.999
+"""Short of 1, at which a single good request would prove a drop."""
+
+ARRIVING = 5
+"""So many requests in a window show that traffic still arrives."""
+
+STEADY = 20
+"""After so many, a silence means that the traffic stopped."""
+
 
 def dropped(view: View, ladder: Sequence[int], window: int, threshold: float) -> Mask:
     """Return where `window` holds far fewer bad requests than chance could explain.
@@ -23,7 +32,7 @@ def dropped(view: View, ladder: Sequence[int], window: int, threshold: float) ->
         # Dividing at the window's midpoint approximates drawing its requests without replacement.
         share = (view.bad[longer] - bad) / np.maximum(view.total[longer] - total / 2, 1)
         before = np.maximum(before, share)
-    expected = -total * np.log1p(-np.minimum(before, 0.999))
+    expected = -total * np.log1p(-np.minimum(before, MOST_SHARE))
     return np.asarray(np.sqrt(expected) > np.sqrt(bad) + MARGIN)
 
 
@@ -32,8 +41,8 @@ def faded(view: View, windows: Sequence[int], calm_share: float) -> Mask:
     patience, longer, longest = windows
     # An incident that reaches back beyond `longer` may be a thin and steady one, with long lulls.
     brief = view.bad[longest] - view.bad[longer] <= calm_share * (view.total[longest] - view.total[longer])
-    over = brief & (view.bad[patience] == 0) & (view.total[patience] >= 5) | (view.bad[longest] == 0)
+    over = brief & (view.bad[patience] == 0) & (view.total[patience] >= ARRIVING) | (view.bad[longest] == 0)
     # A silence proves nothing in sparse traffic. After steady traffic, it means that the traffic stopped.
     for window, around in ((patience, longer), (longer, longest)):
-        over |= (view.total[window] == 0) & (view.total[around] >= 20)
+        over |= (view.total[window] == 0) & (view.total[around] >= STEADY)
     return np.asarray(over)

@@ -1,0 +1,98 @@
+"""Puts the rules in order, for one configuration."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from inferslo.catalogue.objectives import JUDGED, POLICY
+from inferslo.config.schema import Config
+from inferslo.errors import UsageError
+from inferslo.exporters.metrics.budgets import policy_settings, tier_labels
+from inferslo.exporters.rules import budgets, names, sloth
+from inferslo.exporters.rules.agents import agent_rules
+from inferslo.exporters.rules.burn import alert_rules, tier_rules
+from inferslo.exporters.rules.counting import step_rules, sum_range, window_rules
+from inferslo.exporters.rules.recovery import recovery_rules
+from inferslo.exporters.rules.scope import Rule, Scope
+from inferslo.records import Labels
+from inferslo.slo import policy
+from inferslo.slo.burn import LADDER
+from inferslo.slo.objective import Objective
+from inferslo.units import MINUTE, format_window
+
+INTERVAL_SECONDS = 30
+USUAL_WINDOWS = tuple(sorted({*LADDER, *sloth.WINDOWS}))
+
+_OUR_LABELS = {*JUDGED.labels, *POLICY.labels, "count", "delayed", "period", "times", "kind", "alertname"}
+_LONGEST_BUDGET_INTERVAL = 4 * MINUTE
+"""Prometheus no longer shows a sample that is 5 minutes old."""
+
+
+def rule_groups(
+    config: Config,
+    matchers: Sequence[tuple[str, str, str]] = (),
+    interval_seconds: int = INTERVAL_SECONDS,
+    *,
+    alerts: bool = True,
+) -> list[dict[str, Any]]:
+    for label, _, _ in matchers:
+        if label in _OUR_LABELS or label.startswith(("__", "sloth_")):
+            raise UsageError(f"--selector: the rules use {label} themselves; select by a label of the scrape")
+    alerting, objectives = config.alerting, config.objectives
+    if not alerts:
+        objectives = tuple(replace(objective, alerts="off") for objective in objectives)
+    served = alerting.external_url and f"{config.agent_url}/runbooks/{{kind}}"
+    scope = Scope(config.service, tuple(matchers), alerting.labels, alerting.runbook_url or served)
+    tiers = [tier for objective in objectives for tier in policy.tiers(objective)]
+    windows = sorted({*USUAL_WINDOWS, *(w for t in tiers for w in (t.long_seconds, t.short_seconds))})
+    burn = [
+        *(
+            scope.record(names.POLICY, f"vector({value!r})", **dict(labels))
+            for objective in objectives
+            for labels, value in policy_settings(config.service, objective)
+        ),
+        *step_rules(scope),
+        *(rule for each in windows for rule in window_rules(scope, format_window(each), sum_range(each))),
+        *judging_rules(scope, objectives),
+    ]
+    periods = {str(objective.window): objective.window for objective in objectives}
+    budget = [rule for window in periods.values() for rule in budgets.window_budget_rules(scope, window)]
+    all_gone = "page" if alerting.no_data.severity == "page" else "ticket"
+    groups = {
+        "burn": (interval_seconds, burn),
+        "budgets": (min(4 * interval_seconds, _LONGEST_BUDGET_INTERVAL), [*budget, *remaining_rules(scope)]),
+        "agents": (interval_seconds, list(agent_rules(scope, all_gone))),
+    }
+    owner = "-".join(scope.labels.values())
+    return [
+        {
+            "name": f"inferslo-{owner}-{name}",
+            "interval": format_window(seconds),
+            "rules": [rule for rule in rules if alerts or "record" in rule],
+        }
+        for name, (seconds, rules) in groups.items()
+    ]
+
+
+def judging_rules(scope: Scope, objectives: Iterable[Objective]) -> Iterator[Rule]:
+    """Yield what follows from the windows' counts. Objectives with tiers of the same shape share rules."""
+    shapes: dict[Labels, int] = {}
+    group_labels: dict[str, None] = {}
+    auto = False
+    for objective in objectives:
+        for number, tier in enumerate(policy.tiers(objective), 1):
+            shapes[tier_labels(objective, number, tier)] = tier.long_seconds
+        group_labels |= dict.fromkeys(objective.group_by)
+        auto |= objective.alerts == "auto"
+    yield from budgets.burn_rate_rules(scope)
+    for labels, long_seconds in shapes.items():
+        yield from tier_rules(scope, dict(labels), long_seconds)
+    if auto:
+        yield from recovery_rules(scope)
+    if shapes:
+        yield from alert_rules(scope, list(group_labels))
+    yield from sloth.current_rules(scope)
+
+
+def remaining_rules(scope: Scope) -> list[Rule]:
+    return [*budgets.remaining_rules(scope), *sloth.remaining_rules(scope)]

@@ -1,0 +1,97 @@
+"""`slo.burn` in PromQL: the tiers, and the one alert for each objective, group and severity."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from inferslo.catalogue.objectives import MAINTENANCE
+from inferslo.exporters.promql import quote
+from inferslo.exporters.rules import names
+from inferslo.exporters.rules.scope import Rule, Scope, lines, wrap
+from inferslo.exporters.rules.terms import BY_CASE, CASE, PER_CASE, PER_OBJECTIVE, Terms
+from inferslo.records import FLAGS, LABELS
+from inferslo.slo.alerts import AlertKey, Severity
+from inferslo.slo.burn import FRESH_BAD, KEEPING_UP, LADDER, SEVERITIES
+from inferslo.units import HOUR, MINUTE
+
+
+def tier_rules(scope: Scope, tier: Mapping[str, str], long_seconds: int | str) -> Iterator[Rule]:
+    """Serve every objective that has a tier with these labels. While it fires, its value is its length."""
+    terms, long, short = Terms(scope), tier["window"], tier["short"]
+    threshold, least = (scope.recorded(names.POLICY, **tier, setting=s) for s in ("threshold", "min_bad"))
+
+    def burning(*windows: int | str) -> str:
+        return f"{terms.ratio(*windows)} > {PER_OBJECTIVE} {threshold}"
+
+    def confirming(windows: Sequence[int], longer: int | str) -> str:
+        keeps_up = f"{terms.ratio(*windows)} >= {PER_CASE} {KEEPING_UP} * {terms.ratio(longer)}"
+        plenty = f"{terms.bad(*windows)} >= {PER_OBJECTIVE} {least}"
+        confirms = wrap(f"count {BY_CASE}", burning(*windows), wrap("and", keeps_up, f"or {plenty}"))
+        return f"{confirms} == {len(windows)}"
+
+    tests = [f"{terms.bad(long)} >= {PER_OBJECTIVE} {least}"]
+    if tier["policy"] == "auto":
+        # The ladder up to the long window holds the short one too.
+        tests.append(confirming([each for each in LADDER if each <= int(long_seconds)], long))
+        tests.append(f"{terms.bad(short)} >= {PER_OBJECTIVE} clamp_max(floor({least} / 3), {FRESH_BAD})")
+        if tier["severity"] == "ticket":
+            tests += [f"{terms.bad(HOUR)} >= {FRESH_BAD}", confirming([10 * MINUTE], 2 * HOUR)]
+    else:
+        tests += [burning(long), burning(short)]
+    fires = wrap(f"group {BY_CASE}", f"\nand {CASE} ".join(tests))
+    yield scope.record(names.TIER, f"{long_seconds} * {fires}", **tier)
+    if tier["policy"] == "custom":
+        unproven = wrap(f"group {BY_CASE}", burning(long), f"unless {CASE} {terms.total(short)} > 0")
+        yield scope.record(names.HOLDS, unproven, **tier)
+
+
+def alert_rules(scope: Scope, group_labels: Sequence[str]) -> Iterator[Rule]:
+    for index, severity in enumerate(SEVERITIES):
+        firing = scope.recorded(names.TIER, severity=severity)
+        plain = scope.recorded(names.TIER, 'policy!="auto"', severity=severity)
+        holds, waning = (scope.recorded(name, severity=severity) for name in (names.HOLDS, names.WANING))
+        starts = wrap("", plain, f"or ({firing} and {CASE} {holds} unless {CASE} {waning})")
+        is_open = wrap(
+            f"group {scope.by('objective', 'group')}",
+            wrap("", starts, f"unless on (objective) {scope.scraped(MAINTENANCE)} == 1"),
+            f"or (({plain} or {holds}) and {CASE} {_open(scope, severity)})",
+        )
+        expression = lines(is_open, *(f"unless {CASE} {_open(scope, each)}" for each in SEVERITIES[:index]))
+        for label in group_labels:
+            pattern = f"(?s:.*,)?{label}=(?s:(.*?))(?s:,(?:{'|'.join(LABELS + FLAGS)})=.*)?"
+            expression = f'label_replace({expression},\n"{label}", "$1", "group", {quote(pattern)})'
+        yield scope.alert(
+            "burn",
+            expression,
+            _summary(scope, severity),
+            severity=severity,
+            sloth_severity=severity,
+            sloth_id="{{ $labels.slo_service }}-{{ $labels.objective }}",
+            sloth_service="{{ $labels.slo_service }}",
+            sloth_slo="{{ $labels.objective }}",
+        )
+
+
+def _open(scope: Scope, severity: Severity) -> str:
+    name = AlertKey("burn", severity).name
+    return scope.recorded("ALERTS", alertname=name, alertstate="firing", severity=severity)
+
+
+def _summary(scope: Scope, severity: Severity) -> str:
+    """Describe the alert by its quickest tier that fires, or else by the last hour."""
+
+    def figure(name: str, digits: int = 0) -> str:
+        found = f'printf "{name}{{%s,window=%q}}" $case $window | query'
+        number = f'{{{{ . | first | value | printf "%.{digits}f" }}}}'
+        return f"{{{{ with {found} }}}}{number}{{{{ else }}}}0{{{{ end }}}}"
+
+    quickest = f'printf "bottomk(1, {names.TIER}{{%s,severity=%q}})" $case "{severity}" | query'
+    return "".join(
+        (
+            f'{{{{ $case := {scope.template_matchers("objective", "group")} }}}}{{{{ $window := "1h" }}}}',
+            "{{ $labels.objective }}{{ with $labels.group }} ({{ . }}){{ end }} ",
+            f'{{{{ with {quickest} }}}}{{{{ $window = . | first | label "window" }}}}',
+            f"is burning its budget {figure(names.BURN_RATE, 1)} times too fast",
+            "{{ else }}has not yet shown that it has recovered{{ end }}: ",
+            f"{figure(names.BAD)} of {figure(names.JUDGED)} requests across the fleet ",
+            "were bad in the last {{ $window }}",
+        )
+    )

@@ -1,0 +1,84 @@
+"""From the agents' counters to exact counts for the fleet, without `increase()`.
+
+Each evaluation notes every counter's value, and records how far they rose since the last note. A counter is
+known by its `counter_id`, not by where it was scraped: so a pod that moves counts nothing twice, a new one
+counts from zero, and a missed scrape or evaluation is made up by the next. Windows add up those steps, which
+are per group and not per replica.
+"""
+
+from collections.abc import Iterator
+
+from inferslo.catalogue import objectives
+from inferslo.catalogue.self_health import INFO
+from inferslo.exporters.metrics.counters import LATE_SECONDS
+from inferslo.exporters.promql import relabel
+from inferslo.exporters.rules import names
+from inferslo.exporters.rules.scope import Rule, Scope, lines, tagged, wrap
+from inferslo.units import HOUR, format_window
+
+MEMORY_SECONDS = 6 * HOUR
+"""How long a counter may go unscraped and still lose nothing."""
+
+_COUNTER = "objective, counter_id"
+_SERIES = f"{_COUNTER}, group, late, count"
+
+
+def sum_range(seconds: int) -> str:
+    """Prometheus 2 includes both ends of a range, which would add a step too many."""
+    return f"{seconds - 1}s"
+
+
+def while_agents_are_away(scope: Scope, name: str, scraped: str) -> Rule:
+    """Record something that the agents say, and keep their last word while there are none."""
+    kept = f"{scope.recorded(name)} unless on () {scope.scraped(INFO)}"
+    return scope.record(name, lines(scraped, f"or ({kept})"))
+
+
+def step_rules(scope: Scope) -> Iterator[Rule]:
+    def noted(seconds: int, *matchers: str) -> str:
+        # The offset passes over this evaluation's own note, in whichever order the rules run.
+        return f"last_over_time({scope.recorded(names.SEEN, *matchers)}[{format_window(seconds)}] offset 1ms)"
+
+    def followed(seconds: int) -> str:
+        """The counters whose rise is known to have happened within this time."""
+        seen = noted(seconds, 'count="since"')
+        return wrap(f"group by ({_COUNTER})", seen, f"or {since} > time() - {seconds}")
+
+    since = scope.scraped(objectives.COUNTING_SINCE, 'objective!=""')
+    counters = {"judged": scope.scraped(objectives.JUDGED), "bad": scope.scraped(objectives.BAD)}
+    period_end = f"max by (objective, period) ({scope.scraped(objectives.PERIOD_END)})"
+    yield while_agents_are_away(scope, names.PERIOD_END, f"topk by (objective) (1, {period_end})")
+
+    now = _highest(counters)
+    rise = lines(
+        f"{now} - on ({_SERIES}) {noted(MEMORY_SECONDS)}",
+        f"or on ({_SERIES}) {now} and on (counter_id) {followed(MEMORY_SECONDS)}",
+    )
+    # What piled up unscraped is too old to page for, like what the agent itself read late.
+    delayed = relabel(f"group by ({_COUNTER}) ({since})", "delayed", "true")
+    timing = wrap("", followed(LATE_SECONDS), f"or on (counter_id) {delayed}")
+    period = wrap(
+        "",
+        f"group by (objective, period) (topk by (objective) (1, {scope.recorded(names.PERIOD_END)}))",
+        f"or on (objective) group by (objective) ({since})",
+    )
+    steps = wrap(
+        "sum by (objective, group, late, count, delayed, period)",
+        wrap("clamp_min", rise + ", 0"),
+        f"* on (counter_id) group_left (delayed) {timing}",
+        f"* on (objective) group_left (period) {period}",
+    )
+    yield scope.record(names.STEP, steps)
+    yield scope.record(names.SEEN, _highest({**counters, "since": since}))
+
+
+def window_rules(scope: Scope, window: str, span: str) -> Iterator[Rule]:
+    for name, count in ((names.JUDGED, "judged"), (names.BAD, "bad")):
+        steps = scope.recorded(names.STEP, count=count, late="false", delayed="")
+        yield scope.record(name, f"sum by (objective, group) (sum_over_time({steps}[{span}]))", window=window)
+
+
+def _highest(counters: dict[str, str]) -> str:
+    # Prometheus renames our `group` where the scrape configuration sets one too.
+    ours = wrap("label_replace", tagged("count", counters) + ',\n"group", "$1", "exported_group", "(.+)"')
+    return wrap(f"max by ({_SERIES})", ours)

@@ -1,0 +1,30 @@
+"""The recorded series. Each has `slo_service`, and the labels that `--selector` pins with `=`."""
+
+# For dashboards. Like the agent's gauges of the same name, a series without `group` covers the whole
+# objective, and what cannot be known is absent.
+AGENTS = "inferslo:fleet_agents"
+"""How many agents are being scraped."""
+TARGET = "inferslo:fleet_objective_target_ratio"
+"""By objective."""
+BUDGET_JUDGED = "inferslo:fleet_budget_requests"
+BUDGET_BAD = "inferslo:fleet_budget_bad_requests"
+REMAINING = "inferslo:fleet_budget_remaining_ratio"
+"""These three are by objective and group, and name the budget's `window`."""
+BURN_RATE = "inferslo:fleet_burn_rate"
+"""By objective, group and window: 4m, 5m, 10m, 20m, 30m, 1h, 2h, 6h, 1d, 3d, and any custom tier's."""
+
+# The rules' own working.
+POLICY = "inferslo:policy"
+PERIOD_END = "inferslo:period_end"
+SEEN = "inferslo:counter_seen"
+STEP = "inferslo:counter_step"
+JUDGED = "inferslo:window_requests"
+BAD = "inferslo:window_bad_requests"
+BUDGET_COUNTS = "inferslo:budget_counts"
+SECONDS = "inferslo:window_seconds"
+TIER = "inferslo:tier_firing"
+CALM_SHARE = "inferslo:calm_share"
+SHARE_BEFORE = "inferslo:share_before"
+DROPPED = "inferslo:burn_dropped"
+WANING = "inferslo:burn_waning"
+HOLDS = "inferslo:burn_holds"

@@ -1,0 +1,40 @@
+"""The terms in which the burn rules are written: what `timeline.View` is to the agent."""
+
+from dataclasses import dataclass
+
+from inferslo.exporters.promql import one_of
+from inferslo.exporters.rules import names
+from inferslo.exporters.rules.scope import Scope
+from inferslo.units import format_window
+
+CASE = "on (objective, group)"
+"""One objective's group, which has alerts of its own."""
+BY_CASE = "by (objective, group)"
+EACH_WINDOW = "on (objective, group, window)"
+PER_CASE = f"{CASE} group_left ()"
+PER_OBJECTIVE = "on (objective) group_left ()"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A window is in seconds, or already spelled. An empty one has no ratio, so it exceeds nothing."""
+
+    scope: Scope
+
+    def of(self, name: str, *windows: int | str, **equal: str) -> str:
+        words = [each if isinstance(each, str) else format_window(each) for each in windows]
+        if len(words) == 1:
+            return self.scope.recorded(name, window=words[0], **equal)
+        return self.scope.recorded(name, *([one_of("window", words)] if words else []), **equal)
+
+    def bad(self, *windows: int | str) -> str:
+        return self.of(names.BAD, *windows)
+
+    def total(self, *windows: int | str) -> str:
+        return self.of(names.JUDGED, *windows)
+
+    def ratio(self, *windows: int | str) -> str:
+        return f"({self.bad(*windows)} / ({self.total(*windows)} > 0))"
+
+    def allowance(self) -> str:
+        return f"max by (objective) ({self.of(names.POLICY, setting='allowance')})"

@@ -1,0 +1,118 @@
+"""The generated rules raise the agent's alerts, minute for minute, when real promtool evaluates them.
+
+Every situation is one group of an objective, so that they share one run.
+"""
+
+import numpy as np
+
+from inferslo.exporters.rules.build import rule_groups
+from tests.support.rules import Bench, from_recipe
+from tests.support.scenarios import DAY_MINUTES, ONSET, SCENARIOS, Traffic, traffic
+
+AFTER_ONSET = 330
+SLOW = "kind: latency, target: 95%, limits: {latency: 3s}"
+CUSTOM = "[{long: 45m, short: 5m, burn: 10, min_bad: 4}, {severity: ticket, long: 90m, short: 20m, burn: 2}]"
+
+
+def configuration(*policies):
+    return "objectives:\n" + "".join(
+        f"- {{name: {name}-{number}, {kind}, group_by: route, alerts: {policy}}}\n"
+        for name, kind in (("availability", "kind: availability, target: 99.9%"), ("latency", SLOW))
+        for number, policy in enumerate(policies)
+    )
+
+
+def excerpt(whole, minutes, first=0):
+    rows = slice(first, first + minutes)
+    bad, total = (np.pad(each[rows], (0, minutes - len(each[rows]))) for each in (whole.bad, whole.total))
+    return Traffic(whole.minute[0] + np.arange(minutes), bad, total)
+
+
+def situations(scenario, minutes):
+    """A month is too long for promtool, so a random one gives the stretch around its worst hour."""
+    whole = scenario.traffic()
+    if not scenario.random:
+        return excerpt(whole, minutes)
+    worst = int(np.convolve(whole.bad, np.ones(60), "valid").argmax())
+    return excerpt(whole, minutes, max(0, worst - DAY_MINUTES))
+
+
+def compare(bench, agent, objective, route, incident):
+    """Feed the incident to the rules, beside what the agent raises for it. Return the latter."""
+    agent.count(incident.bad, incident.total, objective.name, group=f"route={route}")
+    onset = ONSET - int(incident.minute[0])
+    since_onset = np.arange(agent.minutes) - onset
+    for severity in ("page", "ticket"):
+        if episodes := incident.episodes(objective, severity):
+            values = [1 if any(a <= m < b for a, b in episodes) else None for m in since_onset]
+            bench.series("agent_alert", values, objective=objective.name, route=route, severity=severity)
+    return incident.episodes(objective)
+
+
+def run_in_step(bench, minutes):
+    ours, theirs, on = 'ALERTS{alertname="InfersloBurn"}', "agent_alert", "(objective, route, severity)"
+    differing = f"group by {on} (({ours} unless on {on} {theirs}) or ({theirs} unless on {on} {ours}))"
+    bench.groups.append({"name": "comparison", "rules": [{"record": "differing", "expr": differing}]})
+    check = {"expr": f"count_over_time(differing[{minutes}m])", "eval_time": f"{minutes}m", "exp_samples": []}
+    bench.test["promql_expr_test"].append(check)
+    bench.run()
+
+
+def test_every_situation_of_the_policies_table(tmp_path):
+    minutes = DAY_MINUTES + AFTER_ONSET
+    # Budgets, and what only dashboards read, have tests of their own.
+    bench = Bench(tmp_path, configuration("auto", "workbook"), lambda config: rule_groups(config)[:1])
+    bench.groups[0]["rules"] = [
+        r for r in bench.groups[0]["rules"] if "sloth_service" not in r["labels"] or "alert" in r
+    ]
+    agent = bench.agent("a", minutes + 1)
+    objectives = {objective.name: objective for objective in bench.config.objectives}
+    for scenario in SCENARIOS:
+        kind, incident = scenario.objective().name, situations(scenario, minutes)
+        auto, workbook = (objectives[f"{kind}-{number}"] for number in range(2))
+        for objective in (auto, workbook):
+            compare(bench, agent, objective, scenario.name, incident)
+
+        def pages(objective, minute, count, route=scenario.name):
+            labels = {"objective": objective.name, "route": route, "severity": "page"}
+            bench.expect_alerts(DAY_MINUTES + minute, count, **labels)
+
+        def never_pages(objective, route=scenario.name):
+            alerts = f'ALERTS{{objective="{objective.name}", route="{route}", severity="page"}}'
+            bench.expect(minutes, f"count_over_time({alerts}[{minutes}m])", None)
+
+        if scenario.pages_by is None:
+            never_pages(auto)
+        else:
+            pages(auto, scenario.pages_by, 1)
+        if scenario.clears_within:
+            pages(auto, scenario.minutes + scenario.clears_within, 0)
+        if scenario.workbook:
+            start, end = scenario.workbook
+            for minute, count in ((start - 1, 0), (start, 1), (end - 1, 1), (end, 0)):
+                pages(workbook, minute, count)
+        elif scenario.random and kind == "availability":
+            assert incident.episodes(workbook), "the stretch should hold one of the workbook's chance pages"
+        else:
+            never_pages(workbook)
+    run_in_step(bench, minutes)
+
+
+def test_the_charts_rules_follow_the_agent_through_random_incidents_under_every_policy(tmp_path):
+    minutes, random = 260, np.random.default_rng(1)
+    bench = Bench(tmp_path, configuration("auto", "workbook", CUSTOM), from_recipe)
+    agent = bench.agent("a", minutes + 1).export_policy()
+    paged = set()
+    for objective in bench.config.objectives:
+        for seed in range(12 if objective.alerts == "auto" else 3):
+            rate, share = random.choice([0.2, 2, 30, 300]), random.choice([0.01, 0.2, 0.5, 1])
+            ordinary, afterwards = float(objective.allowance) / 2, rate * (seed % 3 > 0)
+            phases = (
+                (60, rate, ordinary),
+                (random.integers(3, 60), rate, share),
+                (minutes, afterwards, ordinary),
+            )
+            incident = excerpt(traffic(*phases, seed=seed, before=1), minutes)
+            paged |= {objective.name for _ in compare(bench, agent, objective, str(seed), incident)}
+    assert len(paged) >= 5
+    run_in_step(bench, minutes)
