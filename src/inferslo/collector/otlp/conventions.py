@@ -114,7 +114,7 @@ class Endings:
             return told
         for text, outcome in found:
             # A 500 is an error for certain. An exception with an unknown name leaves it to the next clue.
-            if outcome is not None and (outcome is not Outcome.ERROR or self._outcomes.of_status(text)):
+            if outcome is not None and (outcome is not Outcome.ERROR or text.isdigit()):
                 return outcome
         if told is not None and told is not Outcome.OK:
             return told
