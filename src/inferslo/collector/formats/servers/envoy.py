@@ -1,0 +1,123 @@
+"""Envoy's access log: the default line, Istio's longer one, and JSON with the usual keys."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import msgspec
+
+from inferslo.collector.columns.builder import Builder
+from inferslo.collector.contract import Decoded
+from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
+from inferslo.collector.formats.servers.housekeeping import is_housekeeping, route_of
+from inferslo.collector.formats.servers.objects import Picker
+from inferslo.collector.framing.lines import Lines
+
+_START = r'\[(\d{4}-\d\d-\d\dT[\d:.]++Z)\] "'
+_ACCESS = re.compile(
+    rf'{_START}(\S++) ([^ ?]*+)\S*+ [^"]*+" (\d{{1,3}}) ([A-Za-z,-]++) (?:\S++ \S++ "[^"]*+" )?'
+    r'\d++ \d++ (\d++|-) \S++ "[^"]*+"(?: "([^"]*+)" "([^"]*+)")?'
+)
+_RESEMBLES = re.compile(_START)
+_BANNER = re.compile(r"\[\d{4}-\d\d-\d\d [\d:.]++\]\[\d++\]\[\w++\]\[\w++\]|\S++Z\t(?:info|warn)\t")
+_FLAGS = {
+    "timeout": {"UT", "SI", "DT", "UMSDR"},
+    "overloaded": {"UO", "RL", "OM", "DO"},
+    "error": {"UH", "UF", "UC", "UR", "URX", "UPE", "NC", "DF"},
+    "cancelled": {"DC", "DR"},
+}
+"""The first that a request has decides, whatever its code: a stream that breaks has already sent its 200."""
+
+
+class Entry(msgspec.Struct, gc=False):
+    start_time: Any = None
+    method: Any = None
+    path: Any = None
+    origin_path: Any = msgspec.field(name="x-envoy-origin-path", default=None)
+    response_code: Any = None
+    response_flags: Any = None
+    duration: Any = None
+    duration_ms: Any = None
+    user_agent: Any = None
+    dashed_agent: Any = msgspec.field(name="user-agent", default=None)
+    request_id: Any = None
+    dashed_id: Any = msgspec.field(name="x-request-id", default=None)
+
+    def inference(self) -> Row:
+        """Return the values of the columns that a subclass of the format adds."""
+        return ()
+
+
+class Envoy(ServerFormat):
+    name = "envoy"
+    notes: ClassVar[Sequence[str]] = (
+        f"Envoy logs no model, tokens, queue wait or TTFT. For those, {FROM_THE_CLIENT}.",
+        "An error that the server sends inside a stream, after its 200, shows as 200.",
+    )
+    columns: ClassVar[Sequence[str]] = ("start_ts", "route", "status", "latency_ms", "request_id")
+    origins: ClassVar[Mapping[str, str]] = {
+        "start_ts": "START_TIME",
+        "route": "the path",
+        "status": "RESPONSE_FLAGS, then RESPONSE_CODE",
+        "latency": "DURATION",
+        "request_id": "X-REQUEST-ID",
+    }
+    keyed = True
+    picker: ClassVar[Picker[Any]] = Picker(Entry)
+
+    @classmethod
+    def detect(cls, line: str, builder: Builder) -> bool:
+        entry = cls.picker.pick(line) if '"response_code"' in line else None
+        if entry is None:
+            return _ACCESS.match(line) is not None
+        return entry.response_code is not None and '"response_flags"' in line
+
+    @classmethod
+    def is_banner(cls, line: str) -> bool:
+        return _BANNER.match(line) is not None
+
+    def read(self, lines: Lines, out: Decoded) -> None:
+        rows: list[Row] = []
+        damaged = []
+        pick, unknown = self.picker.pick, (None,) * (len(self.columns) - len(Envoy.columns))
+        for index, text in enumerate(lines.texts):
+            more: Row = unknown
+            if found := _ACCESS.match(text):
+                start, method, path, code, flags, duration, agent, request = found.groups()
+            elif '{"' in text and (entry := pick(text)):
+                start, method, code, flags = (
+                    entry.start_time,
+                    entry.method,
+                    entry.response_code,
+                    entry.response_flags,
+                )
+                if code is None:
+                    continue
+                path = str(entry.origin_path or entry.path or "").partition("?")[0]
+                duration = entry.duration_ms if entry.duration is None else entry.duration
+                agent, request = entry.user_agent or entry.dashed_agent, entry.request_id or entry.dashed_id
+                more = entry.inference()
+            else:
+                if text.startswith('{"') or _RESEMBLES.match(text):
+                    damaged.append(index)
+                continue
+            # A TCP connection is logged with no method.
+            if method != "-" and not is_housekeeping(method := str(method), path, str(agent)):
+                status = _status(str(code), str(flags))
+                rows.append((index, start, route_of(method, path, code), status, duration, request, *more))
+        self.deliver(rows, lines, out, damaged)
+
+
+def _status(code: str, flags: str) -> str:
+    return code if flags == "-" and code != "0" else _flagged(code[:20], flags[:100])
+
+
+@lru_cache(maxsize=256)
+def _flagged(code: str, flags: str) -> str:
+    raised = set(flags.split(","))
+    word = next((word for word, family in _FLAGS.items() if raised & family), None)
+    # A client that leaves after a failure does not undo it.
+    if word is None or (word == "cancelled" and code.startswith("5")):
+        return "error" if code == "0" else code
+    return word

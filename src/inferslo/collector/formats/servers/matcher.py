@@ -1,0 +1,64 @@
+"""Runs users' regular expressions in another process, where one that runs away can be stopped.
+
+Python's `re` backtracks, holds the interpreter's lock while it does, and can be interrupted only in a
+main thread. No inspection of a pattern catches every slow one: `.*a.*b.*c` is enough on a long line.
+"""
+
+import atexit
+import marshal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+Result = tuple[str | None, ...] | None
+"""A line's groups, None if it did not match, or no groups if it took too long."""
+
+
+class Matcher:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._worker: subprocess.Popen[bytes] | None = None
+
+    def search(self, pattern: str, lines: list[str]) -> list[Result]:
+        job = marshal.dumps((pattern, lines))
+        with self._lock:
+            # The second try is for a worker that something killed while it was idle.
+            for _ in range(2):
+                try:
+                    return self._ask(job)
+                except (OSError, EOFError, ValueError):
+                    self.close()
+        return [()] * len(lines)
+
+    def close(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.kill()
+            with suppress(OSError, ValueError):
+                worker.communicate()
+
+    def _ask(self, job: bytes) -> list[Result]:
+        worker = self._worker = self._worker or subprocess.Popen(
+            [sys.executable, "-I", "-S", Path(__file__).with_name("matcher_worker.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is for the agent, which may still have lines to read.
+        )
+        assert worker.stdin and worker.stdout
+        marshal.dump(job, worker.stdin)
+        worker.stdin.flush()
+        # As bytes within bytes, because `load` would read the pipe once for every small object.
+        results: list[Result] = marshal.loads(marshal.load(worker.stdout))
+        return results
+
+
+@cache
+def shared_matcher() -> Matcher:
+    """One process serves every stream, since a glob may match hundreds of files."""
+    matcher = Matcher()
+    atexit.register(matcher.close)
+    return matcher

@@ -1,0 +1,50 @@
+import psutil
+import pytest
+
+from tests.support.decoding import decode
+from tests.support.server_logs import MARKER, NOON, cri, lines
+
+PATTERN = r"^(?P<ts>\S+) done (?P<route>\S+) (?P<status>\w+)(?: in (?P<latency_ms>[\d.]+)ms)?"
+LOG = lines(
+    "starting", f"2026-03-01T12:00:00Z done /chat?q={MARKER} ok in 12.5ms", f"{NOON} done /chat timeout"
+)
+
+
+@pytest.mark.parametrize("data", [LOG.encode(), cri(LOG, 20)], ids=["bare", "cri"])
+def test_named_groups_are_the_fields(data):
+    result = decode(data, pattern=PATTERN)
+    assert [(one.ts, one.route, one.outcome.word, one.latency_seconds) for one in result.requests] == [
+        (NOON, "/chat", "ok", 0.0125),
+        (NOON, "/chat", "timeout", None),
+    ]
+    assert (result.ignored, result.rejected, result.notices) == (1, {}, {})
+    assert decode(data, pattern=PATTERN, cuts=range(len(data)), restart=True) == result
+
+
+@pytest.mark.parametrize("count", [3, 250])
+def test_a_pattern_that_never_matches_is_reported_once(count):
+    assert decode("other\n" * count, pattern=PATTERN, cuts=[12], restart=True).notices == {"no_requests": 1}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line"),
+    [(r"^(?:a+)+ (?P<status>\d+)$", "a" * 60), (r".*a.*a.*a.* (?P<status>\d+)$", "a" * 9000)],
+    ids=["exponential", "polynomial"],
+)
+def test_a_runaway_match_is_stopped_and_costs_no_other_line(pattern, line):
+    result = decode(lines("aaa 200", line, "aaa 500"), pattern=pattern)
+    assert [outcome.word for outcome in result.column("outcome")] == ["ok", "error"]
+    assert [(one.line, one.reason) for one in result.rejections] == [(2, "slow_pattern")]
+
+
+def test_a_block_full_of_runaway_matches_is_given_up():
+    result = decode(lines(*["a" * 60] * 10_000), pattern=r"^(?:a+)+ (?P<status>\d+)$")
+    assert result.rejected == {"slow_pattern": 10_000}
+
+
+def test_matching_goes_on_after_its_process_is_killed():
+    before = decode(LOG, pattern=PATTERN)
+    children = (child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE)
+    (worker,) = (child for child in children if "matcher_worker" in " ".join(child.cmdline()))
+    worker.kill()
+    assert decode(LOG, pattern=PATTERN) == before
