@@ -39,6 +39,8 @@ class Notice:
 
     id: str
     alert: Alert | None = None
+    alert_id: str = ""
+    """Shared by an alert's episodes. It is stored, so that renaming the service orphans no incident."""
     event: dict[str, Any] | None = None
     announced: bool = False
     """Whether the receiver has been told that the alert began."""

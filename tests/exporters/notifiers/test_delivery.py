@@ -200,6 +200,16 @@ def test_a_renamed_notifier_repeats_nothing_and_an_added_one_hears_of_open_alert
     assert scene.to.pagerduty.actions == ["trigger", "resolve"]
 
 
+def test_renaming_the_service_orphans_no_incident(scene):
+    scene.run("pagerduty")
+    scene.fire()
+    scene.deliver()
+    scene.run(config=scene.to.config("pagerduty").replace("copilot", "assistant"))
+    scene.clear()
+    scene.deliver()
+    assert (scene.to.pagerduty.actions, scene.to.pagerduty.open) == (["trigger", "resolve"], {})
+
+
 def test_unnamed_notifiers_keep_their_queues_when_reordered(scene):
     def run(*paths):
         entry = "  - {type: webhook, signing_secret: {env: SIGNING_SECRET}, url: '%s'}\n"

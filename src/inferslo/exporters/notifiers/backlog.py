@@ -48,8 +48,9 @@ class Backlog:
                 self._notices[notice_id] = replace(notice, alert=alert)
         for key, alert in open_alerts.items():
             if key not in self._open and key.severity in self._severities:
-                self._open[key] = digest(self._identify(key), alert.started_at)
-                self._put(Notice(self._open[key], alert))
+                alert_id = self._identify(key)
+                self._open[key] = digest(alert_id, alert.started_at)
+                self._put(Notice(self._open[key], alert, alert_id))
                 news = True
         if news:
             self._trim()

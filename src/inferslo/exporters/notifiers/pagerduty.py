@@ -7,7 +7,7 @@ import httpx
 from inferslo.exporters.notifiers import wording
 from inferslo.exporters.notifiers.receiver import Pace, Receiver
 from inferslo.ledger.outbox import Notice
-from inferslo.slo.alerts import AlertKey, group_text
+from inferslo.slo.alerts import group_text
 from inferslo.units import rfc3339
 
 DEFAULT_URL = "https://events.pagerduty.com/v2/enqueue"
@@ -25,22 +25,20 @@ class PagerDuty(Receiver):
 
     def batch(self, due: Sequence[Notice]) -> Sequence[Notice]:
         """Take an alert's episodes together, so that one that flapped during an outage pages once."""
-        key = wording.alert_of(due[0]).key
-        return [notice for notice in due if wording.alert_of(notice).key == key]
+        return [notice for notice in due if notice.alert_id == due[0].alert_id]
 
     def requests(self, notices: Sequence[Notice]) -> Iterator[httpx.Request]:
         latest = notices[-1]
-        alert = wording.alert_of(latest)
         if any(notice.announced for notice in notices):
-            yield self._event("resolve", alert.key)
+            yield self._event("resolve", latest)
         if not latest.announced:
             yield self._trigger(latest, sum(map(wording.is_missed, notices[:-1])))
-            if alert.ended_at is not None:
-                yield self._event("resolve", alert.key)
+            if wording.is_missed(latest):
+                yield self._event("resolve", latest)
 
     def trial(self, notice: Notice) -> Iterator[httpx.Request]:
         yield self._trigger(notice, 0)
-        yield self._event("resolve", wording.alert_of(notice).key)
+        yield self._event("resolve", notice)
 
     def _trigger(self, notice: Notice, missed: int) -> httpx.Request:
         alert, announcer = wording.alert_of(notice), self.announcer
@@ -64,17 +62,17 @@ class PagerDuty(Receiver):
         }
         return self._event(
             "trigger",
-            key,
+            notice,
             payload=payload,
             client="inferslo",
             client_url=links["Status"],
             links=[{"href": url, "text": text} for text, url in links.items()],
         )
 
-    def _event(self, action: str, key: AlertKey, **more: object) -> httpx.Request:
+    def _event(self, action: str, notice: Notice, **more: object) -> httpx.Request:
         body = {
             "routing_key": self.secret("routing_key"),
             "event_action": action,
-            "dedup_key": f"inferslo-{wording.alert_id(self.announcer, key)}",
+            "dedup_key": f"inferslo-{notice.alert_id}",
         }
         return httpx.Request("POST", self.url(DEFAULT_URL), json={**body, **more})

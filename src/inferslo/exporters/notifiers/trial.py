@@ -24,7 +24,8 @@ def send_tests(announcer: Announcer) -> Iterator[tuple[str, Result]]:
     trials: list[tuple[str, Endpoint, Iterable[httpx.Request]]] = []
     for receiver in receivers(announcer):
         alert = _alert("page" if "page" in receiver.settings.routed else "ticket")
-        trials.append((receiver.name, receiver, receiver.trial(Notice(uuid.uuid4().hex, alert))))
+        unique = uuid.uuid4().hex
+        trials.append((receiver.name, receiver, receiver.trial(Notice(unique, alert, unique))))
     for url in dict.fromkeys(announcer.config.alerting.alertmanager):
         instance = _TriedAlertmanager(url, announcer, lambda _: (), time.time)
         trials.append((instance.name, Endpoint(), instance.trial()))
