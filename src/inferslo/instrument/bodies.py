@@ -64,6 +64,8 @@ class Events:
 
     def feed(self, data: bytes) -> None:
         for piece in data.splitlines(keepends=True):
+            if piece == b"\n" and self._unfinished is None:
+                continue
             ended = piece[-1] in b"\r\n"
             if ended and self._unfinished is None and len(piece) <= MOST_BYTES:
                 self._read(piece)
@@ -80,8 +82,6 @@ class Events:
 
     def _read(self, line: bytes, tail: bytes = b"") -> None:
         """`tail` is the end of a line too long to keep, of which `line` is the start."""
-        if len(line) <= 2:
-            return
         field, _, value = (b"data", b"", line) if line.startswith(b"{") else line.partition(b":")
         value, reply = value.strip(), self._reply
         if field == b"event":

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from inferslo.instrument import outcomes
 from inferslo.instrument.bodies import Body, body_for
@@ -25,6 +25,13 @@ _TGI_HEADERS = {
     "input_tokens": "x-prompt-tokens",
     "output_tokens": "x-generated-tokens",
 }
+_HEADERS = {
+    name.encode(): name
+    for name in (
+        *("content-type", "content-length", "content-encoding", "x-request-id", "request-id", "traceparent"),
+        *_TGI_HEADERS.values(),
+    )
+}
 
 
 class Exchange:
@@ -36,7 +43,9 @@ class Exchange:
             "request_id": request_headers.get("x-request-id"),
             "traceparent": request_headers.get("traceparent"),
         }
-        """Fields that the caller knows. They win over the bodies', and "" leaves a field out."""
+        """Fields that the caller knows. They win over the bodies'."""
+        self.withheld: tuple[str, ...] = ()
+        """Fields to leave out, whatever was seen."""
         self._reply = Reply(self._on_token)
         self._headers: Mapping[str, str] = {}
         self._body: Body | None = None
@@ -45,7 +54,6 @@ class Exchange:
 
     @guarded
     def respond(self, code: int, headers: Mapping[str, str], unpacked: bool = False) -> None:
-        """Header names are in lower case."""
         self.code, self._headers = code, headers
         self._body = body_for(code, headers, self._reply)
         self._feed = unpacking("" if unpacked else headers.get("content-encoding", ""), self._body.feed)
@@ -72,11 +80,15 @@ class Exchange:
         self._written, ended = True, at or time.perf_counter()
         if 300 <= self.code < 400:
             return  # The request that follows the redirect is the one that counts.
-        if self._body and self._feed:
-            guarded(self._body.finish)()
-        ending, fields = self._ending(interruption), guarded(self._fields)() or {}
+        self._finish_body()
+        ending, fields = self._ending(interruption), self._fields() or {}
         self._feed, self.request_body = None, Excerpt()
         self.measurement._write(ending, ended, fields)
+
+    @guarded
+    def _finish_body(self) -> None:
+        if self._body and self._feed:
+            self._body.finish()
 
     def _on_token(self) -> None:
         if self._body and self._body.streamed:
@@ -94,6 +106,7 @@ class Exchange:
         followed = self._feed and self._body and self._body.streamed
         return outcomes.CUT_SHORT if followed and reply.known and not reply.answered else outcomes.OK
 
+    @guarded
     def _fields(self) -> dict[str, object]:
         asked, headers = self.request_body.document(), self._headers
         stream = asked.get("stream") is True
@@ -104,11 +117,17 @@ class Exchange:
         fields: dict[str, object] = {"stream": stream}
         # The model that was asked for wins: a failure has no other, and must count with the successes.
         for source in (self._reply.fields(), stated, {"model": asked.get("model")}, self.seen):
-            fields.update((name, value) for name, value in source.items() if _fits(name, value))
-        return fields
+            for name, value in source.items():
+                if value is not None and (name not in _SHAPES or _fits(name, value)):
+                    fields[name] = value
+        return fields | dict.fromkeys(self.withheld)
+
+
+def header_texts(pairs: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+    """Return the headers that an exchange reads, named in lower case."""
+    found = ((_HEADERS.get(name.lower()), value) for name, value in pairs)
+    return {name: value.decode("latin-1") for name, value in found if name}
 
 
 def _fits(name: str, value: object) -> bool:
-    if name not in _SHAPES or value == "":
-        return value is not None
     return isinstance(value, str) and bool(_SHAPES[name].fullmatch(value))

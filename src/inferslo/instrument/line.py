@@ -15,8 +15,11 @@ TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{1
 
 
 def _label(value: Any) -> str | None:
-    value = getattr(value, "value", value)  # An enum's.
-    return (str(value)[:_LONGEST_LABEL] or None) if not isinstance(value, dict | list | bytes) else None
+    if type(value) is not str:
+        if isinstance(value, dict | list | bytes):
+            return None
+        value = str(getattr(value, "value", value))  # An enum's value says more than its name.
+    return value[:_LONGEST_LABEL] or None
 
 
 def _amount(value: Any) -> float | None:

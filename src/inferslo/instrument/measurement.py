@@ -51,7 +51,7 @@ class Measurement:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        ending = outcomes.OK if error is None else guarded(outcomes.of_exception)(error)
+        ending = outcomes.OK if error is None else _ending_of(error)
         self._write(ending or Ending("error"), time.perf_counter(), {})
 
     async def __aenter__(self) -> Self:
@@ -72,12 +72,14 @@ class Measurement:
         """`ended` is a reading of perf_counter. `seen` is what the HTTP exchange showed."""
         values: dict[str, object] = {"latency_ms": self._since_start_ms(ended), **ending._asdict()}
         for source in (self._observed, seen, vars(self)):
-            values.update((name, value) for name, value in source.items() if value is not None)
+            values |= {name: value for name, value in source.items() if value is not None}
         if self._outbox:
             self._outbox.put(spell_line(time.time() - (time.perf_counter() - ended), values))
 
 
 _active_span = guarded(current_traceparent)
+_ending_of = guarded(outcomes.of_exception)
+_outbox_for = guarded(outbox_for)
 
 
 def measure(*, destination: Target = None, **labels: Unpack[Labels]) -> Measurement:
@@ -85,6 +87,4 @@ def measure(*, destination: Target = None, **labels: Unpack[Labels]) -> Measurem
 
     An exception decides the outcome, and passes on unchanged.
     """
-    return Measurement(
-        guarded(outbox_for)(destination), {**from_environment(), **in_force(), **checked(labels)}
-    )
+    return Measurement(_outbox_for(destination), {**from_environment(), **in_force(), **checked(labels)})

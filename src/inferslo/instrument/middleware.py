@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from inferslo.instrument import outcomes
 from inferslo.instrument.destinations import Target
-from inferslo.instrument.exchange import Exchange
+from inferslo.instrument.exchange import Exchange, header_texts
 from inferslo.instrument.labels import Labels
 from inferslo.instrument.outbox import flush_or_warn
 from inferslo.instrument.outcomes import Ending
@@ -146,14 +146,14 @@ class _Call:
         self._exchange.seen["route"] = route
         # Whoever can reach the port could otherwise fill the agent's labels with made-up names.
         if self._exchange.code in _STRANGERS:
-            self._exchange.seen.update(model="", route=route if "endpoint" in self._scope else "")
+            self._exchange.withheld = ("model",) if "endpoint" in self._scope else ("model", "route")
 
 
 def _headers(message: Message) -> dict[str, str]:
     pairs = message.get("headers", ())
     if iter(pairs) is pairs:  # Reading a generator would use it up.
         message["headers"] = pairs = list(pairs)
-    return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in pairs}
+    return header_texts(pairs)
 
 
 def _asyncio_loop() -> asyncio.AbstractEventLoop | None:

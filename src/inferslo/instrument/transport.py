@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from inferslo.instrument.destinations import Target
-from inferslo.instrument.exchange import Exchange
+from inferslo.instrument.exchange import Exchange, header_texts
 from inferslo.instrument.labels import Labels
 from inferslo.instrument.safety import guarded
 from inferslo.instrument.settings import Settings
@@ -98,7 +98,7 @@ class Transport(_Base):  # type: ignore[misc]
         url = request.url
         if not self._settings.counts(request.method, path := url.path):
             return None
-        exchange = Exchange(self._settings.begin(), dict(request.headers.items()))
+        exchange = Exchange(self._settings.begin(), header_texts(request.headers.raw))
         exchange.seen.update(route=path, provider=_provider(url))
         # An upload that is still to be read is left alone.
         if type(request.stream).__name__ == "ByteStream":
@@ -121,7 +121,7 @@ def _follow(exchange: Exchange | None, response: Any, watcher: Watcher) -> None:
     if not exchange:
         return
     # A cache or a mock may hand over a response that is already read.
-    exchange.respond(response.status_code, dict(response.headers.items()), unpacked=response.is_closed)
+    exchange.respond(response.status_code, header_texts(response.headers.raw), unpacked=response.is_closed)
     if response.is_closed:
         exchange.feed(response.content)
         exchange.end()
