@@ -1,0 +1,127 @@
+"""Alerts as the dashboards show them: the verdict, the list, the annotations and the runbooks."""
+
+import re
+
+from grafana_foundation_sdk.builders import dashboard, stat, text
+from grafana_foundation_sdk.builders import table as table_builder
+from grafana_foundation_sdk.cog.builder import Builder
+from grafana_foundation_sdk.models import dashboard as model
+from grafana_foundation_sdk.models.text import TextMode
+
+from inferslo import runbooks
+from inferslo.catalogue.objectives import FIRING, JUDGED
+from inferslo.exporters.dashboards.budgets import ON_TIME, Budgets, named_groups
+from inferslo.exporters.dashboards.panels import DATASOURCE, UNKNOWN, State, verdict
+from inferslo.exporters.dashboards.queries import (
+    AGENTS,
+    SERVICE,
+    UNREACHABLE,
+    aggregate,
+    or_zero,
+    rate,
+    series,
+)
+from inferslo.exporters.dashboards.tables import COLOURED, Column, restyle, table
+from inferslo.exporters.promql import select
+
+_RUNBOOKS_ID = 1000
+RUNBOOKS_URL = f"/d/inferslo-slos?viewPanel={_RUNBOOKS_ID}"
+
+_COLOURS = {"page": "red", "ticket": "orange"}
+_HEADINGS = {
+    "severity": "Severity",
+    "kind": "Alert",
+    "slo_service": "Service",
+    "objective": "Objective",
+    "group": "Group",
+    "instance": "Agent",
+    "action": "First action",
+}
+
+
+def firing(*matchers: str) -> str:
+    """Return the agents' open alerts, and those of the fleet rules that are not copies of them."""
+    fleet = select("ALERTS", SERVICE, 'kind=~"burn|agent_gone"', *matchers, alertstate="firing")
+    both = named_groups(f"{series(FIRING, *matchers)} or {fleet}")
+    placed = f'label_replace({both}, "instance", "fleet", "instance", "")'
+    return aggregate("group", placed, "slo_service, kind, severity, objective, group, instance")
+
+
+def service_verdict() -> stat.Panel:
+    gone = f"last_over_time({AGENTS}[$__range]) unless on (slo_service) {AGENTS}"
+    return verdict(
+        "Verdict",
+        "The worst thing that is true of each service now. Healthy means that requests were judged in the "
+        "last 15 minutes, every agent answers, no alert is open and no budget is spent. No traffic proves "
+        "nothing.",
+        [
+            State("Paging", "red", firing('severity="page"')),
+            State("Agent down", "orange", f"({UNREACHABLE}) or ({gone})"),
+            State("Ticket open", "orange", firing()),
+            State("Budget spent", "orange", f"{Budgets(groups=True).remaining} < -1e-9"),
+            State("Healthy", "green", f"{rate(JUDGED, ON_TIME, over='15m')} > 0"),
+            State("No traffic", UNKNOWN, AGENTS),
+        ],
+        absent="No agent",
+        per="slo_service",
+    )
+
+
+def open_alerts() -> table_builder.Panel:
+    listed = f'label_replace({or_zero(firing(), "kind")}, "action", "$1", "kind", "(.+)")'
+    panel = table(
+        "Open alerts",
+        "Take the first action. An alert's name leads to the runbooks, and its agent to that agent's own "
+        "copy. Alerts of the agent `fleet` come from the generated Prometheus rules.",
+        _HEADINGS,
+        [Column("", listed)],
+        absent="No agent answers, so alerts are unknown",
+    )
+    severities = {word: model.ValueMappingResult(word, colour) for word, colour in _COLOURS.items()}
+    actions = {kind: model.ValueMappingResult(_first_action(kind)) for kind in runbooks.kinds()}
+    actions["none"] = model.ValueMappingResult("No alert is open.")
+    here = f"{RUNBOOKS_URL}&${{__url_time_range}}&${{__all_variables}}"
+    there = "http://${__value.raw}/runbooks/${__data.fields.kind}"
+    restyle(panel, "Severity", {"mappings": [model.ValueMap(severities)], "custom.width": 90, **COLOURED})
+    restyle(panel, "Alert", {"links": [{"title": "Runbooks", "url": here}], "custom.width": 150})
+    restyle(panel, "Agent", {"links": [{"title": "Its runbook", "url": there, "targetBlank": True}]})
+    for heading in ("Service", "Objective", "Group", "Agent"):
+        restyle(panel, heading, {"custom.width": 150})
+    restyle(panel, "First action", {"mappings": [model.ValueMap(actions)], "custom.wrapText": True})
+    return panel.height(6)
+
+
+def annotations() -> list[Builder[model.AnnotationQuery]]:
+    return [
+        dashboard.AnnotationQuery()
+        .name(f"{severity.title()}s")
+        .datasource(DATASOURCE)
+        .enable(True)
+        .icon_color(colour)
+        # One region for an incident, however many agents see it.
+        .expr(aggregate("group", firing(f'severity="{severity}"'), "slo_service, kind, objective, group"))
+        .step("30s")
+        .title_format(f"{severity.title()}: {{{{kind}}}}")
+        .text_format("{{slo_service}}")
+        .tag_keys("objective,group")
+        for severity, colour in _COLOURS.items()
+    ]
+
+
+def runbook_pages() -> text.Panel:
+    """A copy, since people often cannot reach an agent at the address that Prometheus scrapes."""
+    return (
+        text.Panel()
+        .id(_RUNBOOKS_ID)
+        .title("Runbooks")
+        .description("What to do about each kind of alert.")
+        .mode(TextMode.MARKDOWN)
+        .content("\n".join(f"##{runbooks.as_markdown(kind)}" for kind in runbooks.kinds()))
+        .height(14)
+    )
+
+
+def _first_action(kind: str) -> str:
+    paragraph = re.split(r"\*\*First action:\*\*", runbooks.as_markdown(kind))[-1].split("\n\n")[0]
+    words = " ".join(paragraph.replace("`", "").split())
+    return words[0].upper() + words[1:]
