@@ -243,7 +243,7 @@ def test_a_full_queue_drops_healthy_requests_first(tracing, monkeypatch):
     eventually(lambda: exported(agent) == [7, 0, 4], "the rest to be exported")
 
 
-def test_stopping_sends_what_waits_but_gives_up_on_a_backend_that_hangs(tracing, monkeypatch):
+def test_stopping_sends_what_waits_but_gives_up_on_a_backend_that_hangs(tracing, monkeypatch, caplog):
     monkeypatch.setattr(sender, "_PAUSE_SECONDS", 600)
     monkeypatch.setattr(sender, "FLUSH_SECONDS", 60)
     agent, traces = tracing()
@@ -263,6 +263,7 @@ def test_stopping_sends_what_waits_but_gives_up_on_a_backend_that_hangs(tracing,
     started = time.monotonic()
     agent.feature(Tracing).stop()
     assert time.monotonic() - started < 30
+    assert "no answer before the agent stopped" in caplog.text
 
 
 @both_protocols

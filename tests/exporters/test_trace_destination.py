@@ -13,7 +13,9 @@ PROTOCOL, TRACES_PROTOCOL = "OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_T
     [
         ({"endpoint": "http://a:4318/"}, {TRACES: "http://b"}, "http://a:4318/v1/traces", False),
         ({"endpoint": "https://a/otlp/spans"}, {}, "https://a/otlp/spans", False),
-        ({"endpoint": "http://a:4317"}, {PROTOCOL: "grpc"}, "http://a:4317", True),
+        ({"endpoint": "https://a"}, {PROTOCOL: "grpc"}, "https://a", True),
+        ({"endpoint": "http://a:4317"}, {}, "http://a:4317", True),
+        ({}, {TRACES: "grpc://a:9000"}, "grpc://a:9000", True),
         ({"protocol": "grpc"}, {BASE: "a:4317", PROTOCOL: "http/protobuf"}, "a:4317", True),
         ({}, {BASE: "http://a/otlp/", TRACES: " "}, "http://a/otlp/v1/traces", False),
         ({}, {BASE: "http://a", TRACES: "http://b"}, "http://b", False),

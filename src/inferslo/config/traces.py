@@ -25,7 +25,7 @@ class Traces(Section):
     endpoint: HttpUrl | None = None
     """Switches traces on, as OTEL_EXPORTER_OTLP_ENDPOINT does. Without a path, HTTP posts to /v1/traces."""
     protocol: Literal["http/protobuf", "grpc"] | None = None
-    """By default OTEL_EXPORTER_OTLP_PROTOCOL, or else http/protobuf."""
+    """By default OTEL_EXPORTER_OTLP_PROTOCOL, or else grpc for port 4317 and http/protobuf for any other."""
     headers: dict[Annotated[str, AfterValidator(_header_name)], Secret] = Field(default_factory=dict)
     max_per_second: float = Field(default=10, gt=0, le=500)
     """The most requests that get a span, on average over a minute."""

@@ -40,11 +40,13 @@ def find_destination(settings: Traces, environ: Mapping[str, str]) -> Destinatio
     if not url or word("OTEL_TRACES_SAMPLER") == "always_off":
         return None
     protocol_variable = _in_force("PROTOCOL", environ)
-    grpc = _IS_GRPC.get(settings.protocol or word(protocol_variable, "http/protobuf"))
+    # vLLM's manual writes grpc://, and a sidecar may share its variables. 4317 is OTLP's port for gRPC.
+    usual = "grpc" if url.startswith("grpc://") or url.rstrip("/").endswith(":4317") else "http/protobuf"
+    grpc = _IS_GRPC.get(settings.protocol or word(protocol_variable, usual))
     if grpc is None:
         raise UsageError(f"{protocol_variable} names no OTLP protocol; set it to http/protobuf or grpc")
     try:
-        TypeAdapter(HttpUrl).validate_python(f"http://{url}" if grpc and "://" not in url else url)
+        TypeAdapter(HttpUrl).validate_python("http://" + url.split("://", 1)[-1] if grpc else url)
     except ValidationError:
         raise UsageError(f"{variable} is not a URL; write it as in http://localhost:4318") from None
     parts = urlsplit(url)

@@ -51,6 +51,8 @@ class Sender:
             self._stopping.set()
             self._changed.notify()
         self._thread.join(FLUSH_SECONDS)
+        if self._thread.is_alive():
+            self._report("no answer before the agent stopped")
         with self._changed:
             for waiting in self._waiting.values():
                 waiting.clear()
