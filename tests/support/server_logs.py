@@ -281,11 +281,12 @@ def _torchserve(head):
 
 VLLM = lines(
     f"(APIServer pid=1) INFO 03-01 12:00:00 [utils.py:233] non-default args: {{'api_key': ['{MARKER}']}}",
-    f"(APIServer pid=1) INFO 03-01 12:00:01 [logger.py:47] Received request a: prompt: '{MARKER}', status=1 n=1",
+    f"(APIServer pid=1) INFO 03-01 12:00:01 [logger.py:4] Received request: '{MARKER}', status=1 n=1",
     '(APIServer pid=1) INFO:     10.0.0.1:5 - "POST /v1/chat/completions HTTP/1.1" 200 OK',
 )
 _OLLAMA = lines(
-    f'time=2026-03-01T12:00:00Z level=INFO source=routes.go:1 msg="server config" env="map[A:{MARKER} OLLAMA_X:]"',
+    f'time=2026-03-01T12:00:00Z level=INFO source=routes.go:1 msg="server config" '
+    f'env="map[A:{MARKER} OLLAMA_X:]"',
     'time=2026-03-01T12:00:00Z level=INFO source=server.go:9 msg="waiting" status="llm server loading model"',
     *(
         f'[GIN] 2026/03/01 - 12:00:02 | {code} | {took:>13} |       127.0.0.1 | POST     "{_CHAT}"'

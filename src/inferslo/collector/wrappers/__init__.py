@@ -1,6 +1,7 @@
 """Taking off what a container runtime puts around each line, and joining the lines that it split."""
 
 from collections.abc import Collection
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -53,7 +54,9 @@ class Unwrapper:
 
     def unwrap(self, lines: Lines, out: Decoded) -> Lines:
         """Return the application's lines that these complete, with the wrapper's `times`."""
-        start = 0 if self.name else self._detect(lines)
+        if not (self.name or self._state.begun):
+            lines = _past_preamble(lines, out)
+        start = 0 if self.name or not lines else self._detect(lines)
         if self.name is None:
             return lines
         wrapper, fragments = WRAPPERS[self.name], self._state.fragments
@@ -70,7 +73,7 @@ class Unwrapper:
                         f"the line is not as {self.name} writes them; check that nothing else writes here"
                     )
                     reject(out, number, "invalid_wrapper", message)
-                elif PREAMBLE.match(row):
+                elif index >= start and PREAMBLE.match(row):
                     out.ignored += bool(row.strip())
                 else:
                     done.append((row[:-1], number, None))
@@ -123,7 +126,7 @@ class Unwrapper:
                 if (wrapper.splits or not state.begun) and wrapper.detect(row):
                     state.name = wrapper.name
                     return index
-            state.begun = state.begun or not PREAMBLE.match(row)
+            state.begun = True
         return 0
 
     def _extend(self, stream: str, content: bytes, number: int, time: str | None, out: Decoded) -> None:
@@ -145,6 +148,12 @@ class Unwrapper:
     def _end(self, stream: str) -> list[_Line]:
         fragment, content = self._state.fragments.pop(stream), self._content.pop(stream, None)
         return [] if content is None else [(bytes(content), fragment.first, self._times[stream])]
+
+
+def _past_preamble(lines: Lines, out: Decoded) -> Lines:
+    skipped = list(takewhile(PREAMBLE.match, lines.rows))
+    out.ignored += sum(not row.isspace() for row in skipped)
+    return lines.take(range(len(skipped), len(lines))) if skipped else lines
 
 
 def _block(lines: list[_Line]) -> Lines:

@@ -113,7 +113,7 @@ class Sglang(ServerFormat):
                 found = _from_json(text, start)
             elif text.startswith("Finish: obj=", start):
                 found = _from_text(text)
-            elif "disconnected from the client" in text and "Receive: " not in text[:90]:
+            elif "disconnected from the client" in text and not text.startswith("Receive", start):
                 gone = _GONE.search(text)
                 found = _row(_Meta(gone[1], {"type": "abort"}), leading_time(text), None) if gone else ()
             else:

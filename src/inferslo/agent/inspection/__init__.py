@@ -1,0 +1,1 @@
+"""What `inferslo inspect` finds out about a log. None of it is the log's content."""

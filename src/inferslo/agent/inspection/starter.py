@@ -1,0 +1,65 @@
+"""A configuration to start from, with only the objectives that the logs can measure."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+
+import yaml
+
+from inferslo.agent.inspection.survey import Survey
+from inferslo.units import format_duration, format_window
+
+_ROUND_NUMBERS = (1, 2, 3, 5, 10)
+
+
+def starter(surveys: Sequence[Survey], service: str) -> str:
+    lines = ["# inferslo.yaml", _setting({"service": service})]
+    if any(survey.detected.format == "vllm" and not survey.requests for survey in surveys):
+        lines += [
+            "otlp:",
+            "  grpc_listen: 127.0.0.1:4317  # vllm serve ... --otlp-traces-endpoint grpc://127.0.0.1:4317",
+        ]
+    else:
+        lines.append("sources:")
+        for survey in {survey.file.source.path: survey for survey in surveys}.values():
+            lines += _source(survey)
+    if objectives := list(_objectives(surveys)):
+        lines += ["objectives:", *objectives]
+    return "\n".join(lines) + "\n"
+
+
+def _setting(value: object) -> str:
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=math.inf).rstrip("\n")
+
+
+def _source(survey: Survey) -> Iterator[str]:
+    source, detected = survey.file.source, survey.detected
+    settings = {"path": source.path, **source.model_dump(exclude_defaults=True)}
+    if source.statuses:
+        settings["statuses"] = {status: outcome.word for status, outcome in source.statuses.items()}
+    yield textwrap.indent(_setting([settings]), "  ")
+    if any(kind == "zoneless_time" for kind, _ in survey.notices):
+        yield "    # timezone: Europe/Berlin  # The log's times have no zone, and are read as UTC."
+    if survey.requests and not survey.known["model"] and not source.labels:
+        yield "    # labels: {model: NAME}  # The log does not name the model."
+    if not survey.known["latency"] and not source.fields and (detected.unused_keys or survey.rejected):
+        yield "    # fields: {latency_ms: KEY}  # Or latency_s, with the key that holds the duration."
+
+
+def _objectives(surveys: Sequence[Survey]) -> Iterator[str]:
+    if any(survey.known["status"] for survey in surveys):
+        yield "  - name: availability\n    kind: availability\n    target: 99.9%"
+    for measure in ("latency", "ttft", "tpot"):
+        seen = [p95 for survey in surveys if (p95 := survey.p95_seconds(measure)) is not None]
+        if seen:
+            limit = format_window(_rounded_up(max(seen)))
+            yield (
+                f"  - name: {measure}\n    kind: latency\n    target: 95%\n    limits: {{{measure}: {limit}}}"
+                f"  # The log's p95 is {format_duration(max(seen))}. Set what your users need."
+            )
+
+
+def _rounded_up(seconds: float) -> float:
+    seconds = max(seconds, 0.001)
+    scale = 10.0 ** math.floor(math.log10(seconds))
+    return round(next(step * scale for step in _ROUND_NUMBERS if step * scale >= seconds), 3)

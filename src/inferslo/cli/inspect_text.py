@@ -1,0 +1,75 @@
+"""An inspection for a terminal. Names go in as Text, so that none is read as markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from inferslo.agent.inspection.results import Inspection
+from inferslo.units import format_count, format_share, printable
+
+_MOST_KEYS = 40
+
+
+def render_inspection(log: Inspection) -> RenderableType:
+    counts = (
+        f"{format_count(log.requests, 'request')}, {format_count(log.ignored_lines, 'line')} ignored, "
+        f"{log.rejected_lines:,} rejected"
+    )
+    return Group(
+        *_section(f"{log.path}: {counts}", _overview(log)),
+        *_section(
+            "Fields",
+            (
+                (name, format_share(found.requests / log.requests, 0), ", ".join(found.origins))
+                for name, found in log.fields.items()
+            ),
+        ),
+        *_section("Missing", log.missing.items()),
+        *_section(
+            "Objectives",
+            (
+                (each.name, "; ".join([f"judges {each.judged:,} of {log.requests:,}", *each.problems]))
+                for each in log.objectives
+            ),
+        ),
+        *_section(
+            "Rejected",
+            (
+                (
+                    each.reason,
+                    f"{format_count(each.lines, 'line')}, from line {each.first_line}: {each.message}",
+                )
+                for each in log.rejections
+            ),
+        ),
+        *_section(
+            "Notices",
+            ((each.kind, f"{each.message} ({format_count(each.count, 'time')})") for each in log.notices),
+        ),
+        *_section(f"About {log.format}", (("-", note) for note in log.notes)),
+    )
+
+
+def _overview(log: Inspection) -> Iterator[tuple[str, str]]:
+    is_empty = not (log.requests or log.ignored_lines or log.rejected_lines)
+    yield "format", log.format or ("unknown, since the log is empty" if is_empty else "not recognised")
+    yield "wrapper", log.wrapper or "none"
+    yield "encoding", log.encoding or "unknown"
+    if log.first_at:
+        yield "period", f"{log.first_at} to {log.last_at}"
+    if log.outcomes:
+        yield "outcomes", ", ".join(f"{count:,} {word}" for word, count in log.outcomes.items())
+    if keys := log.unused_keys:
+        shown = ", ".join(keys[:_MOST_KEYS]) + ", …" * (len(keys) > _MOST_KEYS)
+        yield "unused keys", f"{shown} (to use one: --field OURS=THEIRS)"
+
+
+def _section(title: str, rows: Iterable[Sequence[str]]) -> Iterator[RenderableType]:
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(printable(cell), overflow="fold") for cell in row))
+    if table.row_count:
+        yield from (Text(printable(title), "bold"), Padding(table, (0, 0, 0, 2), expand=False), Text())
