@@ -1,0 +1,58 @@
+# The demo with Prometheus, Alertmanager and Grafana: `docker compose up`, then http://localhost:3000.
+# For your own service, replace the demo's command with the one below it and mount your log.
+name: inferslo
+
+services:
+  inferslo:
+    build: ..
+    command: [demo, --config, /etc/inferslo.yaml, --listen, "0.0.0.0:9821", --speed, "1"]
+    # command: [run, /logs/requests.log, --config, /etc/inferslo.yaml, --listen, "0.0.0.0:9821"]
+    volumes:
+      - ./inferslo.yaml:/etc/inferslo.yaml:ro
+      - state:/var/lib/inferslo
+      # - /var/log/app:/logs:ro
+    ports: ["127.0.0.1:9821:9821"]
+
+  rules:
+    build: ..
+    entrypoint: [sh, -c, "inferslo rules --config /etc/inferslo.yaml > /var/lib/inferslo/rules.yml"]
+    volumes:
+      - ./inferslo.yaml:/etc/inferslo.yaml:ro
+      - rules:/var/lib/inferslo
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    depends_on:
+      rules: {condition: service_completed_successfully}
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --storage.tsdb.retention.time=35d  # Longer than the longest window.
+      - --enable-feature=exemplar-storage
+    volumes:
+      - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - rules:/etc/prometheus/rules:ro
+      - prometheus:/prometheus
+    ports: ["127.0.0.1:9090:9090"]
+
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    volumes:
+      - ./alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
+    ports: ["127.0.0.1:9093:9093"]
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    environment:
+      # No login: the port is open to this machine only.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+    volumes:
+      - ./grafana/datasources.yml:/etc/grafana/provisioning/datasources/inferslo.yml:ro
+      - ./grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/inferslo.yml:ro
+      - ../dashboards:/etc/grafana/dashboards:ro
+    ports: ["127.0.0.1:3000:3000"]
+
+volumes:
+  state:
+  rules:
+  prometheus:

@@ -1,0 +1,47 @@
+{{/* The agent's configuration file. */}}
+{{- define "inferslo.config" -}}
+{{- include "inferslo.validate" . -}}
+{{- $config := deepCopy .Values.config -}}
+{{- $_ := set $config "service" (include "inferslo.service" .) -}}
+{{- $_ := set $config "listen" (printf "0.0.0.0:%d" (int .Values.port)) -}}
+{{- $_ := set $config "state" "/var/lib/inferslo" -}}
+{{- if and (eq .Values.mode "sidecar") (not (hasKey $config "sources")) -}}
+  {{- if .Values.nodeLogs.enabled -}}
+    {{- $path := printf "/var/log/pod/%s/*.log" .Values.nodeLogs.container -}}
+    {{- $_ := set $config "sources" (list (dict "path" $path)) -}}
+  {{- else if .Values.sharedLogs.enabled -}}
+    {{- $_ := set $config "sources" (list (dict "path" "/var/log/inferslo/*.log")) -}}
+  {{- end -}}
+{{- end -}}
+{{- if .Values.otlpGrpc.enabled -}}
+  {{- $host := eq .Values.mode "sidecar" | ternary "127.0.0.1" "0.0.0.0" -}}
+  {{- $grpc := dict "grpc_listen" (printf "%s:%d" $host (int .Values.otlpGrpc.port)) -}}
+  {{- $_ := set $config "otlp" (merge $grpc (default dict $config.otlp)) -}}
+{{- end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{/* Restarts the pods when the configuration changes. */}}
+{{- define "inferslo.podAnnotations" -}}
+checksum/inferslo-config: {{ include "inferslo.config" . | sha256sum | quote }}
+{{- end -}}
+
+{{- define "inferslo.validate" -}}
+{{- $sends := not (empty (dig "alerting" "alertmanager" "" .Values.config)) -}}
+{{- range .Values.config.notifiers -}}
+  {{- $sends = or $sends (not (and (hasKey . "severities") (empty .severities))) -}}
+{{- end -}}
+{{- if eq .Values.alertsFrom "rules" -}}
+  {{- if not .Values.prometheusRule.enabled -}}
+    {{- fail "alertsFrom is rules, but there are none, so nobody would be paged; set prometheusRule.enabled" -}}
+  {{- else if $sends -}}
+    {{- fail "alertsFrom is rules, but the agents would send alerts too, so one incident would page twice; remove config.alerting.alertmanager and config.notifiers (Sentry may stay, with severities: []), or set alertsFrom: agent" -}}
+  {{- end -}}
+{{- end -}}
+{{- if and .Values.nodeLogs.enabled (or (ne .Values.mode "sidecar") (not .Values.nodeLogs.container)) -}}
+  {{- fail "nodeLogs reads a container of the agent's own pod; set mode: sidecar and nodeLogs.container" -}}
+{{- end -}}
+{{- if and (eq .Values.mode "sidecar") .Values.state.existingClaim -}}
+  {{- fail "replicas cannot share one state, so sidecars take no state.existingClaim; use state.volumeName" -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,16 @@
+{{- if .Values.monitor.enabled }}
+{{- $sidecar := eq .Values.mode "sidecar" }}
+apiVersion: monitoring.coreos.com/v1
+kind: {{ $sidecar | ternary "PodMonitor" "ServiceMonitor" }}
+metadata:
+  name: {{ include "inferslo.fullname" . }}
+  labels:
+    {{- include "inferslo.labels" . | nindent 4 }}
+    {{- with .Values.monitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels: {{- include "inferslo.podLabels" . | nindent 6 }}
+  {{ $sidecar | ternary "podMetricsEndpoints" "endpoints" }}:
+    - port: inferslo
+      interval: {{ .Values.monitor.interval }}
+{{- end }}

@@ -1,0 +1,174 @@
+"""The chart on a real API server, and the agent on what it renders."""
+
+import json
+import shutil
+import time
+
+import pytest
+import yaml
+
+from inferslo.exporters import dashboards
+from tests.support.agent import running_agent
+from tests.support.kubernetes import api_server
+from tests.support.needs import ROOT, reference_data
+from tests.support.processes import eventually, free_port
+from tests.support.prometheus import promtool
+from tests.support.traffic import lines
+
+CHART = ROOT / "helm/inferslo"
+CHAT = {"name": "chat", "kind": "latency", "target": "95%", "window": "4w", "limits": {"ttft": "800ms"}}
+TIERED = {
+    "name": "up",
+    "kind": "availability",
+    "target": 0.99,
+    "window": "month",
+    "alerts": [{"long": "90m", "short": "7m", "burn": 10}],
+}
+EVERYTHING = {
+    "config": {
+        "service": 'support "{{ bot }}"',
+        "objectives": [CHAT, TIERED],
+        "limits": {"line_size": 16_777_216},
+        "alerting": {"labels": {"team": "ml"}, "external_url": "https://slo.example.com/"},
+    },
+    "alertsFrom": "rules",
+    "secrets": ["pager"],
+    "gpu": {"visible": True, "runtimeClassName": ""},
+    **{part: {"enabled": True} for part in ("otlpGrpc", "monitor", "prometheusRule", "dashboards")},
+}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with api_server(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.run("kubectl", "apply", "--server-side", "-f", reference_data("prometheus-operator-crds"))
+        cluster.run("kubectl", "wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
+        cluster.run("kubectl", "label", "namespace", "default", "pod-security.kubernetes.io/warn=restricted")
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def example(cluster):
+    shutil.copytree(ROOT / "helm", cluster.folder / "charts")
+    cluster.run("helm", "dependency", "update", cluster.folder / "charts/example")
+    return cluster.folder / "charts/example"
+
+
+def helm(cluster, *arguments, values=None):
+    (cluster.folder / "values.yaml").write_text(yaml.safe_dump(values or {}))
+    return cluster.attempt("helm", *arguments, "-f", cluster.folder / "values.yaml")
+
+
+def deploy(cluster, verb, release, chart, values=None):
+    """Install or upgrade within the restricted profile, and return the pod's template."""
+    result = helm(cluster, verb, release, chart, values=values)
+    assert result.returncode == 0, result.stderr
+    assert "PodSecurity" not in result.stderr
+    deployments = cluster.get("deployments")["items"]
+    (found,) = [
+        d for d in deployments if d["metadata"]["annotations"]["meta.helm.sh/release-name"] == release
+    ]
+    return found["spec"]["template"]
+
+
+def start_on(cluster, name, folder):
+    """Run the agent on a release's configuration, moved to loopback and to the test's folder."""
+    text = cluster.get("configmap", name)["data"]["inferslo.yaml"]
+    text = text.replace("0.0.0.0:4317", f"127.0.0.1:{free_port()}").replace("/var/log/inferslo", str(folder))
+    (folder / "inferslo.yaml").write_text(text)
+    (folder / "agent").mkdir()
+    return running_agent(folder / "agent", "--config", folder / "inferslo.yaml")
+
+
+def checked_rules(cluster, name, folder):
+    spec = cluster.get("prometheusrule", name)["spec"]
+    (folder / "rules.yml").write_text(yaml.safe_dump(spec))
+    promtool("check", "rules", folder / "rules.yml")
+    return [rule for group in spec["groups"] for rule in group["rules"]]
+
+
+def test_standalone_installs_and_upgrades(cluster, tmp_path):
+    before = deploy(cluster, "install", "alone", CHART)
+    after = deploy(cluster, "upgrade", "alone", CHART, EVERYTHING)
+    assert before["metadata"]["annotations"] != after["metadata"]["annotations"]
+
+    service = cluster.get("service", "alone-inferslo")
+    monitor = cluster.get("servicemonitor", "alone-inferslo")["spec"]
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["endpoints"][0]["port"] in [port["name"] for port in service["spec"]["ports"]]
+    assert service["spec"]["selector"].items() <= after["metadata"]["labels"].items()
+
+    maps = cluster.get("configmaps", "-l", "grafana_dashboard=1")["items"]
+    shipped = [json.loads(text) for one in maps for text in one["data"].values()]
+    assert {b["uid"]: b for b in shipped} == {
+        b["uid"]: b for b in map(json.loads, dashboards.files().values())
+    }
+
+    rules = checked_rules(cluster, "alone-inferslo", tmp_path)
+    assert {"28d", "month", "90m", "7m"} <= {rule.get("labels", {}).get("window") for rule in rules}
+    burn = next(rule for rule in rules if rule.get("alert") == "InfersloBurn")
+    assert (burn["labels"]["team"], burn["annotations"]["runbook_url"]) == (
+        "ml",
+        "https://slo.example.com/runbooks/burn",
+    )
+
+    with start_on(cluster, "alone-inferslo", tmp_path) as agent:
+        probes = (after["spec"]["containers"][0][kind] for kind in ("livenessProbe", "readinessProbe"))
+        assert all(agent.get(probe["httpGet"]["path"]) for probe in probes)
+        agent.http.post("/v1/requests", content=lines(3, time.time(), ttft_ms=5))
+        report = agent.report()
+    assert report["service"] == EVERYTHING["config"]["service"]
+    assert [(o["name"], o["total"]) for o in report["objectives"]] == [("chat", 3), ("up", 3)]
+
+    cluster.run("helm", "uninstall", "alone")
+    assert "deletionTimestamp" not in cluster.get("pvc", "alone-inferslo")["metadata"]
+
+
+def test_the_sidecar_installs_and_upgrades_in_a_users_own_pod(cluster, example, tmp_path):
+    before = deploy(cluster, "install", "llm", example)
+    own_volume = {"config": {"objectives": [CHAT]}, "state": {"volumeName": "data"}, "alertsFrom": "agent"}
+    after = deploy(cluster, "upgrade", "llm", example, {"inferslo": own_volume})
+    assert before["metadata"]["annotations"] != after["metadata"]["annotations"]
+
+    (sidecar,) = after["spec"]["initContainers"]
+    assert sidecar["restartPolicy"] == "Always"
+    assert not {"readinessProbe", "startupProbe"} & sidecar.keys()
+    monitor = cluster.get("podmonitor", "llm-inferslo")["spec"]
+    assert monitor["selector"]["matchLabels"].items() <= after["metadata"]["labels"].items()
+    assert monitor["podMetricsEndpoints"][0]["port"] == sidecar["ports"][0]["name"]
+    script = cluster.get("configmap", "llm-inferslo-scripts")["data"]["log-to-file"]
+    assert script.split() == (CHART / "files/log-to-file").read_text().split()
+
+    # The agents page for themselves now, so the rules keep only the alert that no agent can send.
+    rules = checked_rules(cluster, "llm-inferslo", tmp_path)
+    assert {rule["alert"] for rule in rules if "alert" in rule} == {"InfersloAgentGone"}
+
+    with start_on(cluster, "llm-inferslo", tmp_path) as agent:
+        (tmp_path / "server.log").write_text(lines(4, time.time()))
+        eventually(lambda: agent.report()["requests"] == 4, "the shared log to be read")
+
+
+def test_reading_the_nodes_logs_is_valid_but_outside_the_restricted_profile(cluster, example):
+    values = {"inferslo": {"nodeLogs": {"enabled": True, "container": "server"}}}
+    result = helm(cluster, "install", "node", example, values=values)
+    assert result.returncode == 0, result.stderr
+    assert "hostPath" in result.stderr
+    assert "/var/log/pod/server/*.log" in cluster.get("configmap", "node-inferslo")["data"]["inferslo.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({**EVERYTHING, "config": {"alerting": {"alertmanager": "http://am:9093"}}}, "would page twice"),
+        ({**EVERYTHING, "config": {"notifiers": [{"type": "pagerduty"}]}}, "would page twice"),
+        ({"alertsFrom": "rules"}, "nobody would be paged"),
+        ({**EVERYTHING, "config": {"objectives": [{**CHAT, "window": 30}]}}, "30 is not a duration"),
+        ({"nodeLogs": {"enabled": True}}, "set mode: sidecar"),
+        ({"mode": "side-car"}, "/mode"),
+        ({"monitr": {"enabled": True}}, "monitr"),
+    ],
+)
+def test_values_that_cannot_work_are_refused(cluster, values, words):
+    result = helm(cluster, "template", "x", CHART, values=values)
+    assert result.returncode == 1
+    assert words in result.stderr
