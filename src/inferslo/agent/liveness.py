@@ -1,9 +1,185 @@
-"""liveness."""
+"""Gives the sampler the model servers, starts the probes, and pages when either shows a hang."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import msgspec
+import numpy as np
+from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
-from inferslo.agent.telemetry import Sampler
+from inferslo.agent.sampler import Reading, Sampler
+from inferslo.catalogue.servers import STALLED
+from inferslo.collector.telemetry.servers import BusyError, ServerGauges, SilenceError
+from inferslo.collector.telemetry.source import TelemetryError
+from inferslo.config.probes import Probe
+from inferslo.config.servers import Addressed, Server
+from inferslo.exporters.metrics.exposition import family
+from inferslo.ledger.recorder import Entry
+from inferslo.slo.alerts import AlertKey, Condition
+from inferslo.slo.hung import verdicts
+from inferslo.slo.hung.probes import ProbeWatch, Result
+from inferslo.slo.hung.servers import ServerWatch
+from inferslo.slo.hung.verdicts import Memory
+from inferslo.slo.windows import in_maintenance, minute_of
+
+if TYPE_CHECKING:
+    from inferslo.collector.probes.client import Measurement
+
+_NOTE = "liveness"
+_GLANCE_SECONDS = 2
 
 
 def features(engine: Engine, sampler: Sampler) -> list[Feature]:
-    return []
+    if not (engine.config.servers or engine.config.probes):
+        return []
+    liveness = Liveness(engine)
+    for watched in liveness.servers.values():
+        sampler.add(watched.gauges)
+    sampler.listen(liveness.hear_reading)
+    if not engine.config.probes:
+        return [liveness]
+    from inferslo.agent.probing import Prober
+
+    return [liveness, Prober(engine, liveness.hear_probe)]
+
+
+@dataclass(slots=True)
+class _Watched:
+    gauges: ServerGauges
+    watch: ServerWatch
+    probed_at: float = -math.inf
+    """When a probe last got tokens out of it."""
+
+    @classmethod
+    def of(cls, server: Server, memory: Memory) -> "_Watched":
+        gap = 2 * (server.interval + server.timeout)
+        watch = ServerWatch(server.hung_after or math.inf, server.longest_request, gap, memory)
+        return cls(ServerGauges(server), watch)
+
+    def hear(self, at: float, problem: TelemetryError | None, served_at: float) -> None:
+        if problem is None:
+            self.watch.answered(at, self.gauges.activities)
+        elif isinstance(problem, SilenceError):
+            served_at = max(served_at, self.probed_at)
+            self.watch.timed_out(at, process_answers=isinstance(problem, BusyError), served_at=served_at)
+        else:
+            self.watch.failed(at)
+
+
+class Liveness(Feature):
+    """Verdicts are kept in the ledger, so after a restart they hold from the first evaluation on."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, config = engine, engine.config
+        self._maintenance = config.shared_maintenance
+        self._served_at = -math.inf
+        self._memories: dict[str, Memory] = {}
+        self._saved = engine.ledger.note(_NOTE)
+        stored: dict[str, Memory] = {}
+        with suppress(msgspec.DecodeError):
+            stored = msgspec.json.decode(self._saved or b"{}", type=dict[str, Memory])
+
+        def recall(entry: Server | Probe) -> Memory:
+            identity = _identity(entry)
+            memory = stored.get(identity, Memory())
+            self._memories[identity] = (
+                memory if entry.hung_after else Memory(memory.worked, None, memory.failing)
+            )
+            return self._memories[identity]
+
+        self.servers = {server.label: _Watched.of(server, recall(server)) for server in config.servers}
+        self._probes = {
+            probe.label: ProbeWatch(
+                probe.hung_after or math.inf,
+                probe.restart_time,
+                2 * (probe.interval + probe.timeout),
+                recall(probe),
+            )
+            for probe in config.probes
+        }
+        self._unlisted = {
+            probe.label: _Watched.of(_server_behind(probe), Memory())
+            for probe in config.probes
+            if probe.kind != "http" and not probe.answered_by(config.servers)
+        }
+
+    def on_entry(self, entry: Entry, now: float) -> None:
+        batch = entry.batch
+        if not batch.synthetic:
+            self._served_at = float(batch.ts.max(where=batch.ok, initial=min(self._served_at, now)))
+
+    def hear_reading(self, reading: Reading) -> None:
+        for watched in self.servers.values():
+            if watched.gauges.name == reading.source:
+                watched.hear(reading.at, reading.problem, self._logged_success())
+
+    def hear_probe(self, probe: Probe, measured: "Measurement | None") -> None:
+        engine = self._engine
+        server = probe.answered_by(engine.config.servers)
+        watched = self.servers[server.label] if server else self._unlisted.get(probe.label)
+        if watched and not server and measured:
+            if measured.result is Result.TIMEOUT:
+                _glance(watched, engine.clock())
+            else:
+                watched.watch.forget()
+        with engine.lock:
+            now, watch = engine.clock(), self._probes[probe.label]
+            alive_at = self._logged_success() if server else self._served_at
+            alive_at = max(alive_at, watched.watch.alive_at) if watched else alive_at
+            if measured is None:
+                watch.paused(now, alive_at=alive_at)
+                return
+            if watched and measured.result is Result.OK and probe.kind != "http":
+                watched.probed_at = now
+            took, patience = measured.request.latency_seconds or 0, watched.watch.patience if watched else 0
+            watch.hear(measured.result, measured.cause, now, took, alive_at=alive_at, patience=patience)
+
+    def on_tick(self, now: float) -> None:
+        if (state := msgspec.json.encode(self._memories)) != self._saved:
+            with self._engine.surviving(self):
+                with self._engine.transaction():
+                    self._engine.ledger.set_note(_NOTE, state)
+                self._saved = state
+
+    def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
+        found = verdicts.conditions(
+            {name: watched.watch.memory for name, watched in self.servers.items()},
+            {name: watch.memory for name, watch in self._probes.items()},
+        )
+        if found and in_maintenance(self._maintenance, np.array([minute_of(now)]))[0]:
+            return [condition for condition in found if condition.key in open_keys]
+        return found
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        known = ((name, each.watch) for name, each in self.servers.items() if each.watch.memory.worked)
+        yield family(STALLED, (({"server": name}, watch.stalled_seconds) for name, watch in known))
+
+    def _logged_success(self) -> float:
+        """With several servers, a log does not say which of them did the work."""
+        return self._served_at if len(self.servers) == 1 else -math.inf
+
+
+def _identity(entry: Addressed) -> str:
+    """A URL that was changed has never worked. Credentials and the query stay out of the ledger."""
+    return f"{type(entry).__name__} {entry.label} {entry.address}{urlsplit(entry.url).path}"
+
+
+def _server_behind(probe: Probe) -> Server:
+    url = f"{urlsplit(probe.url).scheme}://{probe.address}"
+    return Server.model_validate({"url": url, "timeout": f"{min(probe.timeout, _GLANCE_SECONDS):f}s"})
+
+
+def _glance(watched: _Watched, now: float) -> None:
+    """Look for a metrics page behind a probe that timed out: it shows whether the probe was only queueing."""
+    problem = None
+    try:
+        watched.gauges.read(now)
+    except TelemetryError as error:
+        problem = error
+    watched.hear(now, problem, -math.inf)

@@ -31,5 +31,5 @@ SHARE = Spec(
     "inferslo_probe_traffic_ratio",
     "gauge",
     (),
-    "The most that probes can make up of the last hour's logged requests, where a log cannot tell them apart.",
+    "The most that probes make up of the last hour's logged requests, where a log cannot tell them apart.",
 )

@@ -1,7 +1,7 @@
 """Model servers
 
-One set of names for vLLM, SGLang, TGI, llama-server and Triton. A series is absent where the server has no such
-figure, and `model` is empty where it names none. Several engines of one model are added up.
+One set of names for vLLM, SGLang, TGI, llama-server and Triton. A series is absent where the server has no
+such figure, and `model` is empty where it names none. Several engines of one model are added up.
 """
 
 from inferslo.catalogue import Spec

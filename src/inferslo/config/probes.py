@@ -55,7 +55,7 @@ class Target(Addressed):
     method: Literal["GET", "HEAD", "POST", "PUT"] | None = None
     """For `http`. By default POST with a body, and GET without."""
     body: str | None = None
-    """For `http` the body itself. For a model, a JSON object laid over the request, where null removes a key."""
+    """For `http` the body itself. For a model, a JSON object laid over the request: null removes a key."""
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
