@@ -10,8 +10,6 @@ import typer
 from inferslo.cli import options
 from inferslo.cli.output import start_logging
 
-_SERVICE = "simulated-demo"
-
 
 def demo(
     config_file: options.ConfigFile = None,
@@ -26,11 +24,10 @@ def demo(
     ] = False,
 ) -> None:
     """Run the real agent on simulated traffic: an incident pages, and then recovers."""
-    from inferslo.agent.demo.story import Clock, Story
+    from inferslo.agent.demo.story import Clock, Story, simulated
     from inferslo.agent.serve import opened
     from inferslo.cli.narrator import TerminalNarrator
     from inferslo.config.load import load, with_flags
-    from inferslo.config.sources import Source
 
     start_logging()
     logging.getLogger("inferslo").setLevel(logging.WARNING)
@@ -40,11 +37,10 @@ def demo(
         config = with_flags(
             load(config_file), listen=listen, state=Path(folder, "state"), alertmanager=alertmanager or ()
         )
-        config = config.model_copy(update={"service": _SERVICE, "sources": (Source(path=str(log)),)})
         clock, narrator = Clock(speed), TerminalNarrator()
-        with opened(config, clock) as server:
+        with opened(simulated(config, log), clock) as server:
             engine = server.agent.engine
             narrator.opening(engine.config.agent_url, speed)
             on_end = server.stop if once else lambda: narrator.serving_on(engine.config.agent_url)
-            engine.features.append(Story(engine, log, clock, seed, narrator, on_end))
+            engine.features.append(Story(server.agent, log, clock, seed, narrator, on_end))
             server.run()

@@ -12,6 +12,9 @@ from inferslo.units import format_duration, rfc3339
 class TerminalNarrator:
     def opening(self, url: str, speed: float) -> None:
         show(Text("inferslo demo: the real agent, on simulated traffic", "bold"))
+        show(
+            Text("Its GPU, host, model server and probe are simulated too: it reads none of this machine's.")
+        )
         show(Text(f"See {url}/ and {url}/metrics. Ctrl-C stops it."))
         pace = (
             f"Times are UTC, and run {speed:g} times as fast until the incident is over." if speed > 1 else ""

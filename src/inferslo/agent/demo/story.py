@@ -1,4 +1,4 @@
-"""The demo's plot: a day of history, an overload, a page, and the recovery."""
+"""The demo's story: a day of history, an overload, a page, and the recovery."""
 
 import threading
 import time
@@ -6,20 +6,37 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from inferslo.agent.demo import telemetry
+from inferslo.agent.demo.plot import Plot
 from inferslo.agent.demo.traffic import Traffic
-from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.wiring import Agent
+from inferslo.config.schema import Config
+from inferslo.config.sources import Source
+from inferslo.config.telemetry import Gpu, Host, Telemetry
 from inferslo.reports.build import ledger_report
 from inferslo.reports.model import Report
 from inferslo.slo.alerts import Alert
-from inferslo.units import DAY, HOUR, MINUTE
+from inferslo.units import DAY, MINUTE
 
 HISTORY_SECONDS = DAY
-CALM_SECONDS = 2 * MINUTE
-INCIDENT_SECONDS = 6 * MINUTE
-REPEAT_SECONDS = 3 * HOUR
 
+_SERVICE = "simulated-demo"
 _HEAD_START_SECONDS = 20 * MINUTE
+_LONGEST_UNSERVED_SECONDS = 10
+
+
+def simulated(config: Config, log: Path) -> Config:
+    """Keep the objectives and receivers, and switch off all that would read a real machine or server."""
+    return config.model_copy(
+        update={
+            "service": _SERVICE,
+            "sources": (Source(path=str(log)),),
+            "telemetry": Telemetry(gpu=Gpu(enabled=False), host=Host(enabled=False)),
+            "servers": (),
+            "probes": (),
+        }
+    )
 
 
 class Clock:
@@ -51,26 +68,32 @@ class Story(Feature):
 
     def __init__(
         self,
-        engine: Engine,
+        agent: Agent,
         log: Path,
         clock: Clock,
         seed: int,
         narrator: Narrator,
         on_end: Callable[[], None],
     ) -> None:
-        self._engine = engine
+        self._engine, self._sampler = agent.engine, agent.sampler
         self._log = log
         self._clock = clock
         self._narrator = narrator
         self._on_end = on_end
-        self._traffic = Traffic(seed, clock.opening - HISTORY_SECONDS)
+        self._plot = Plot(clock.opening)
+        self._traffic = Traffic(seed, self._plot, clock.opening - HISTORY_SECONDS)
+        self._caught_up = threading.Event()
         self._paged = threading.Event()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._play, name="story", daemon=True)
-        self._write(clock.opening, overloaded=False)
+        for source in telemetry.sources(self._plot):
+            agent.sampler.add(source)
+        self._write(clock.opening)
 
     def start(self) -> None:
         self._thread.start()
+        # A scrape in the midst of the history would see a day's requests arrive in one second.
+        self._caught_up.wait(_LONGEST_UNSERVED_SECONDS)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -86,13 +109,15 @@ class Story(Feature):
         engine, clock = self._engine, self._clock
         while (engine.monitor.last_request_at or 0) < clock.opening - 10 and not self._stopping.wait(0.1):
             pass
+        self._caught_up.set()
         self._narrator.event(clock(), "The agent has read a day of history, and the service is healthy.")
         clock.start()
         overloaded = told = False
         while not self._stopping.wait(0.1):
             now = clock()
-            self._write(now, overloaded=overloaded)
-            if overloaded != ((now - clock.opening - CALM_SECONDS) % REPEAT_SECONDS < INCIDENT_SECONDS):
+            self._write(now)
+            self._sampler.step()  # Its own threads keep real time, which is too slow for this clock.
+            if overloaded != self._plot.overloaded(now):
                 overloaded = not overloaded
                 rise = "Traffic doubles: requests queue up, and some are turned away."
                 self._narrator.event(now, rise if overloaded else "Traffic is back to normal.")
@@ -102,6 +127,6 @@ class Story(Feature):
                     self._narrator.report(ledger_report(engine.ledger, engine.profile, now))
                     self._on_end()
 
-    def _write(self, end: float, *, overloaded: bool) -> None:
+    def _write(self, end: float) -> None:
         with self._log.open("ab") as log:
-            log.writelines(self._traffic.until(end, overloaded=overloaded))
+            log.writelines(self._traffic.until(end))
