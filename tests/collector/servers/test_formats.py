@@ -184,6 +184,14 @@ def test_sglang_without_its_request_log_says_what_to_switch_on():
     assert "--log-requests" in result.messages
 
 
+def test_sglang_text_with_values_that_only_python_spells():
+    text = SAMPLES["sglang-text"].text
+    odd = text.replace("'status_code': 503", "'status_code': <HTTPStatus.X: 503>").replace(
+        "'length': 50", "'x': (1,)"
+    )
+    assert decode(odd) == decode(text)
+
+
 UVICORN = lines('INFO:     10.0.0.1:5 - "POST /chat HTTP/1.1" 200 OK')
 
 

@@ -1,6 +1,5 @@
 """What the servers' formats share."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -15,8 +14,6 @@ Row = tuple[Any, ...]
 """A line's index in its block, then one value for each of the format's `columns`."""
 
 FROM_THE_CLIENT = "measure in the client or the application with inferslo.instrument"
-
-_COLOUR = re.compile(r"\x1b\[[\d;]*+m")
 
 
 class ServerFormat(Format):
@@ -78,14 +75,3 @@ class ServerFormat(Format):
         found = gather(records, names, self.builder.note_keys)
         origins = [origin for field in names.mapped for origin in names.resolve(found).get(field, ())]
         return {key: found[key] for origin in origins for key in (origin.key, origin.minus) if key}
-
-
-def without_colour(text: str) -> str:
-    return _COLOUR.sub("", text) if "\x1b" in text else text
-
-
-def plain_texts(lines: Lines) -> list[str]:
-    """Return the lines without a terminal's colours."""
-    if b"\x1b" not in lines.data:
-        return lines.texts
-    return without_colour(lines.data.decode(errors="replace")).split("\n")[:-1]

@@ -16,6 +16,10 @@ from pathlib import Path
 Result = tuple[str | None, ...] | None
 """A line's groups, None if it did not match, or no groups if it took too long."""
 
+_TICKS_A_BLOCK = 20
+_LINES_A_JOB = 2000
+"""Keeps the worker small."""
+
 
 class Matcher:
     def __init__(self) -> None:
@@ -23,15 +27,19 @@ class Matcher:
         self._worker: subprocess.Popen[bytes] | None = None
 
     def search(self, pattern: str, lines: list[str]) -> list[Result]:
-        job = marshal.dumps((pattern, lines))
+        results: list[Result] = []
+        ticks, tries = _TICKS_A_BLOCK, 2
         with self._lock:
-            # The second try is for a worker that something killed while it was idle.
-            for _ in range(2):
+            while len(results) < len(lines) and ticks > 0 and tries:
+                job = pattern, lines[len(results) : len(results) + _LINES_A_JOB], ticks
                 try:
-                    return self._ask(job)
+                    ticks, found = self._ask(marshal.dumps(job))
+                    results += found
                 except (OSError, EOFError, ValueError):
+                    # Something may have killed the worker while it was idle.
                     self.close()
-        return [()] * len(lines)
+                    tries -= 1
+        return results + [()] * (len(lines) - len(results))
 
     def close(self) -> None:
         worker, self._worker = self._worker, None
@@ -40,7 +48,7 @@ class Matcher:
             with suppress(OSError, ValueError):
                 worker.communicate()
 
-    def _ask(self, job: bytes) -> list[Result]:
+    def _ask(self, job: bytes) -> tuple[int, list[Result]]:
         worker = self._worker = self._worker or subprocess.Popen(
             [sys.executable, "-I", "-S", Path(__file__).with_name("matcher_worker.py")],
             stdin=subprocess.PIPE,
@@ -52,8 +60,8 @@ class Matcher:
         marshal.dump(job, worker.stdin)
         worker.stdin.flush()
         # As bytes within bytes, because `load` would read the pipe once for every small object.
-        results: list[Result] = marshal.loads(marshal.load(worker.stdout))
-        return results
+        ticks, results = marshal.loads(marshal.load(worker.stdout))
+        return ticks, results
 
 
 @cache

@@ -16,7 +16,7 @@ _ACCESS = re.compile(
 )
 _RESEMBLES = re.compile(_START[:-2])
 _SECONDS = r"(\d{1,6}\.\d{3})(?![\d.])"
-_INGRESS = re.compile(rf" \d++ {_SECONDS} \[.*?(?: ([0-9a-f]{{32}}))?$")
+_INGRESS = re.compile(rf" \d++ {_SECONDS} \[(?:.*+(?<= ([0-9a-f]{{32}})))?")
 # Quoted values are the client's own words, so the search steps over them.
 _NAMED = re.compile(rf'(?:"[^"]*+"|[^"])*? (?:rt|request_time|req_time|duration)[=:]"?{_SECONDS}')
 _BARE = re.compile(rf'(?: "[^"]*+"| [^\s"]\S*+(?:"[^"]*+")?)*? {_SECONDS}')

@@ -8,7 +8,7 @@ from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import notify, reject
 from inferslo.collector.formats.base import Format
-from inferslo.collector.formats.servers.common import plain_texts
+from inferslo.collector.formats.servers.colour import plain_texts
 from inferslo.collector.formats.servers.matcher import shared_matcher
 from inferslo.collector.framing.lines import Lines
 

@@ -1,7 +1,6 @@
 """SGLang's request log, as JSON or text, and the files that it exports request metrics to."""
 
 import re
-from contextlib import suppress
 from typing import Any
 from zlib import crc32
 
@@ -23,7 +22,7 @@ _OWN = re.compile(
 _BANNER = re.compile(r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[^\]]{0,40}\] INFO:  ")
 _EVENT = re.compile(r'"event": ?"request\.(finished|received)"')
 _GONE = re.compile(r"Request is disconnected from the client side [^=]{0,60}rid='([^']{1,200})'")
-_SCALAR = re.compile(r"""'(\w{1,40})': (?:'([^']*+)'|"([^"]*+)"|(?:<[\w.]++: )?(\d[\d.e+-]*+))""")
+_SCALAR = re.compile(r"""'(\w++)': (?:<[\w.]++: )?(\d[\d.e+-]*+|'[^']*+'|"[^"]*+")""")
 _REMEMBERED = 256
 
 
@@ -57,6 +56,7 @@ class _Record(_Meta, gc=False):
 
 
 _pick = Picker(_Record).pick
+_decode_meta = msgspec.json.Decoder(_Meta).decode
 
 
 class Sglang(ServerFormat):
@@ -158,12 +158,15 @@ def _from_text(line: str) -> Row | None:
     start = line.rfind("'meta_info': {")
     if start < 0 or not line.rstrip().endswith("}"):
         return None
-    values = {key: "".join(spellings) for key, *spellings in reversed(_SCALAR.findall(line, start))}
-    meta = msgspec.convert(values, _Meta)
-    meta.finish_reason = values
-    with suppress(TypeError, ValueError):
-        meta.request_finished_ts = float(meta.request_finished_ts)
-    return _row(meta, leading_time(line), None)
+    text = line[start + len("'meta_info': ") :]
+    try:
+        # Python's spelling of plain values is nearly JSON, which is read several times as fast.
+        meta = _decode_meta(text[:-1].replace("'", '"').replace("None", "null").replace("False", "false"))
+    except (ValueError, RecursionError):
+        values = {key: value.strip("'") for key, value in reversed(_SCALAR.findall(text))}
+        meta = _Meta(*map(values.get, _Meta.__struct_fields__))
+        meta.finish_reason = values
+    return _row(meta, meta.request_finished_ts or leading_time(line), None)
 
 
 def _row(meta: _Meta, time: Any, stream: Any) -> Row:

@@ -11,13 +11,8 @@ from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.numbers import to_seconds
 from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.common import (
-    FROM_THE_CLIENT,
-    Row,
-    ServerFormat,
-    plain_texts,
-    without_colour,
-)
+from inferslo.collector.formats.servers.colour import plain_texts, without_colour
+from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
 from inferslo.collector.formats.servers.objects import Picker
 from inferslo.collector.framing.lines import Lines
 from inferslo.records import Outcome
@@ -38,15 +33,15 @@ _TIMINGS = re.compile(
 )
 _TARGET = re.compile(r" (text_(?:generation|embeddings)_[\w:]+?): (?:[\w./-]++:(?: ?\d++:)? (?<=\d: ))?")
 _TARGETS = ("text_generation_", "text_embeddings_")
-_NO_TIMINGS = (None,) * 4
+_NO_TIMINGS = ("",) * 4
 
 
 class _Span(msgspec.Struct, gc=False):
     name: str = ""
-    total_time: Any = None
-    queue_time: Any = None
-    inference_time: Any = None
-    time_per_token: Any = None
+    total_time: str = ""
+    queue_time: str = ""
+    inference_time: str = ""
+    time_per_token: str = ""
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -67,7 +62,7 @@ class Tgi(ServerFormat):
         f"TGI logs no TTFT, input tokens or model. For those, {FROM_THE_CLIENT}.",
         "Failures have no duration, and most cancels leave no line.",
     )
-    columns = ("ts", "route", "status", "latency", "queue_wait", "inference", "per_token")
+    columns = ("ts", "route", "status", "latency_s", "queue_wait_s", "inference", "per_token")
     origins = {  # noqa: RUF012
         "ts": "the line's time",
         "route": "the span's name",
@@ -97,10 +92,18 @@ class Tgi(ServerFormat):
         self.deliver(rows, lines, out, damaged)
 
     def refine(self, columns: dict[str, Sequence[Any]]) -> None:
-        inference, per_token = (to_seconds(columns.pop(key), None) for key in ("inference", "per_token"))
+        columns |= {key: _in_seconds(columns[key]) for key in self.columns[3:]}
+        inference, per_token = (to_seconds(columns.pop(key), 1.0) for key in ("inference", "per_token"))
         known = (inference > 0) & (per_token > 0)
         tokens = np.divide(inference, per_token, out=np.full(len(known), np.nan), where=known)
         columns["output_tokens"] = np.round(tokens).tolist()
+
+
+def _in_seconds(durations: Sequence[str]) -> Sequence[str]:
+    """Spell each unit as an exponent, so that the whole column can be read as plain numbers."""
+    text = "\n".join(durations).replace("ms", "e-3").replace("µs", "e-6").replace("ns", "e-9")
+    numbers = text.replace("s", "").split("\n")
+    return numbers if len(numbers) == len(durations) else durations
 
 
 def _from_text(line: str) -> Row | None:
@@ -121,7 +124,7 @@ def _from_text(line: str) -> Row | None:
     if not line.rstrip().endswith(": Success"):
         return None if start > 0 and ": text_" not in line[start:] else ()
     timings = _TIMINGS.match(line, max(start, 0))
-    return (head[1], route, "ok", *timings.groups()) if timings else None
+    return (head[1], route, "ok", *timings.groups("")) if timings else None
 
 
 def _from_json(line: str) -> Row | None:

@@ -11,7 +11,8 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.json_lines import JsonLines
 from inferslo.collector.formats.logfmt import Logfmt
-from inferslo.collector.formats.servers.common import ServerFormat, plain_texts, without_colour
+from inferslo.collector.formats.servers.colour import plain_texts, without_colour
+from inferslo.collector.formats.servers.common import ServerFormat
 from inferslo.collector.formats.servers.litellm import LiteLlm
 from inferslo.collector.framing.lines import Lines
 

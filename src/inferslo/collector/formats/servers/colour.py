@@ -1,0 +1,33 @@
+"""Taking out the colours of a log that was meant for a terminal."""
+
+import re
+
+import numpy as np
+
+from inferslo.collector.framing.lines import Lines
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*+m")
+_LARGEST_BLOCK = 4 * 2**20
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text
+
+
+def plain_texts(lines: Lines) -> list[str]:
+    if b"\x1b" not in lines.data:
+        return lines.texts
+    data = _without_styles(lines.data) if len(lines.data) < _LARGEST_BLOCK else lines.data
+    return without_colour(data.decode(errors="replace")).split("\n")[:-1]
+
+
+def _without_styles(data: bytes) -> bytes:
+    """Remove the one-digit codes all at once. TGI writes dozens on a line, too many to take one by one."""
+    cells = np.frombuffer(data, dtype=np.uint8)
+    starts = np.flatnonzero(cells[:-3] == 0x1B)
+    is_digit = cells[starts + 2] - np.uint8(ord("0")) < 10
+    starts = starts[(cells[starts + 1] == ord("[")) & is_digit & (cells[starts + 3] == ord("m"))]
+    keep = np.ones(len(cells), dtype=np.bool_)
+    for offset in range(4):
+        keep[starts + offset] = False
+    return cells[keep].tobytes()
