@@ -90,3 +90,9 @@ def raw_server(reply):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         yield RawServer(listener, reply)
         listener.shutdown(socket.SHUT_RDWR)
+
+
+def write_tree(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text + "\n")

@@ -5,7 +5,9 @@ import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
+from inferslo.agent.gpu_history import GpuHistory
 from inferslo.agent.offline import Offline
 from inferslo.cli.output import progress, tell
 from inferslo.collector.decoder import check_reading, decoders
@@ -39,9 +41,18 @@ def check_sources(config: Config) -> None:
             raise config.fault((*place, "format"), str(error)) from None
 
 
+def read_gpu_csv(paths: Sequence[Path] | None, config: Config) -> GpuHistory | None:
+    if not paths:
+        return None
+    history = GpuHistory(paths, config)
+    for notice in history.notices():
+        tell("notice", notice)
+    return history
+
+
 @contextmanager
 def read_logs(config: Config, at: float | None = None, block_bytes: int = BLOCK_BYTES) -> Iterator[Offline]:
-    """Read every source to its end, and say what was wrong. No request at all is an error."""
+    """Read every source to its end, and say what was wrong. Logs without a request are an error."""
     check_sources(config)
     files = find_logs(config.sources)
     make_decoder = decoders(config.limits)
@@ -53,7 +64,7 @@ def read_logs(config: Config, at: float | None = None, block_bytes: int = BLOCK_
                 for decoded in file.decode(make_decoder(file.source, None), block_bytes, advance):
                     offline.add(file.name, decoded)
         findings = list(offline.findings())
-        if not offline.requests:
+        if files and not offline.requests:
             names = files[0].name if len(files) == 1 else format_count(len(files), "file")
             why = (
                 f"its {format_count(offline.ignored, 'line')} tell of other things"

@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from inferslo.config.schema import Config
     from inferslo.reports.model import Report
 
+GpuCsv = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE", help="Saved `nvidia-smi --query-gpu=… --format=csv` output. May be repeated."
+    ),
+]
+
 
 def report(
     logs: options.Logs = None,
@@ -28,6 +35,7 @@ def report(
     prometheus: Annotated[
         str | None, typer.Option(metavar="URL", help="Report on the fleet that this server scrapes instead.")
     ] = None,
+    gpu_csv: GpuCsv = None,
     at: Annotated[
         str | None,
         typer.Option(
@@ -38,7 +46,7 @@ def report(
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if an objective is missed.")] = False,
 ) -> None:
     """Say whether the objectives were met, from logs, an agent's state or a fleet's Prometheus."""
-    from inferslo.cli.logs import logs_or_pipe, read_logs
+    from inferslo.cli.logs import logs_or_pipe, read_gpu_csv, read_logs
     from inferslo.config.load import load, with_flags
     from inferslo.reports.model import to_json
     from inferslo.reports.terminal import render_report
@@ -50,17 +58,20 @@ def report(
         config, logs=() if state else logs_or_pipe(logs, config), fields=fields or (), state=state
     )
     end = None if at is None else _instant(at, config.timezone)
+    gpus = read_gpu_csv(gpu_csv, config)
     if prometheus:
         from inferslo.agent.fleet import fleet_report
 
         result = fleet_report(prometheus, config, end or time.time(), configured=config_file is not None)
-    elif config.sources and not state:
+    elif (config.sources or gpus) and not state:
         with read_logs(config, end) as offline:
             result = offline.report()
     elif state or config.state_folder.exists():
         result = _from_state(config, end or time.time(), configured=config_file is not None)
     else:
         raise UsageError("there is nothing to report on; name a log, or give --state an agent's state folder")
+    if gpus:
+        gpus.add_to(result)
     if output is options.Format.JSON:
         show_bytes(to_json(result))
     else:

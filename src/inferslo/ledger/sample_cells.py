@@ -51,7 +51,8 @@ class Rollup:
         self.minutes: Minutes = {}
         self._totals: dict[Key, float] = {}
 
-    def add(self, samples: Iterable[Sample]) -> None:
+    def add(self, samples: Iterable[Sample], into: dict[Key, Summary] | None = None) -> None:
+        """With `into`, sum them up there whatever their minute."""
         if len(self._totals) > _MOST_COUNTERS:
             self._totals = {}
         for sample in samples:
@@ -61,7 +62,7 @@ class Rollup:
                 value -= before if value >= before else 0  # A counter that fell has started again from 0.
             elif sample.name.endswith("_timestamp_seconds"):
                 continue
-            series = self.minutes.setdefault(minute_of(sample.ts), {})
+            series = self.minutes.setdefault(minute_of(sample.ts), {}) if into is None else into
             reading = Summary(1, value, value, value)
             if (summary := series.setdefault(key, reading)) is not reading:
                 summary.add(reading)

@@ -10,6 +10,7 @@ from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME, Sum
 from inferslo.records import MEASURES, Outcome
 from inferslo.reports import model
+from inferslo.reports.telemetry import telemetry_of
 from inferslo.slo.breakdown import Breakdown, Cells
 from inferslo.slo.budget import Budget
 from inferslo.slo.windows import Span, Window, minute_of
@@ -54,6 +55,7 @@ def _report(
         cost=model.Cost(cost and round(cost.value, 9), traffic["requests"] - (cost.requests if cost else 0)),
         objectives=[_objective(ledger, profile, standing(ledger, o, at), at) for o in profile.objectives],
         routes=_routes(ledger, breakdown),
+        telemetry=telemetry_of(ledger.samples.over(span)),
     )
 
 

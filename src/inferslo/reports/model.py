@@ -3,6 +3,7 @@
 import msgspec
 from msgspec import Struct
 
+from inferslo.reports.telemetry import Telemetry
 from inferslo.slo.budget import State
 from inferslo.slo.objective import Kind
 
@@ -92,6 +93,7 @@ class Report(Traffic, kw_only=True):
     cost: Cost
     objectives: list[ObjectiveResult]
     routes: list[Route]
+    telemetry: Telemetry | None = None
 
 
 def to_json(value: object) -> bytes:

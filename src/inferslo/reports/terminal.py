@@ -10,6 +10,7 @@ from rich.text import Text
 
 from inferslo.reports import wording
 from inferslo.reports.model import ObjectiveResult, Report, Result
+from inferslo.reports.telemetry_wording import telemetry_lines
 from inferslo.slo.alerts import Alert, group_text
 from inferslo.slo.objective import FAILURES
 from inferslo.units import format_count, format_duration, printable, rfc3339
@@ -26,7 +27,7 @@ def render_report(report: Report, alerts: Sequence[Alert] = ()) -> RenderableTyp
             Group(*(_text(f"{a.key.severity.upper()}: {a.summary}", _STYLES[a.key.severity]) for a in alerts))
         )
     parts += map(_objective, report.objectives)
-    parts += [_totals(report), *_percentiles(report), *_routes(report)]
+    parts += [_totals(report), *_percentiles(report), *_routes(report), *_telemetry(report)]
     return Group(parts[0], *(Group(Text(), part) for part in parts[1:]))
 
 
@@ -117,6 +118,16 @@ def _routes(report: Report) -> Iterator[RenderableType]:
         slowness = map(_seconds, (route.latency_seconds.p95, route.ttft_seconds.p95))
         table.add_row(*names, f"{route.requests:,}", f"{failed:,}", *slowness)
     yield Group(table, *_more(len(report.routes), "route"))
+
+
+def _telemetry(report: Report) -> Iterator[RenderableType]:
+    table = _table(["Telemetry", "Mean (peak)"], [])
+    for line in telemetry_lines(report.telemetry) if report.telemetry else ():
+        parts = (_text(line.figures), _text(line.troubles, "yellow"))
+        if line.figures or line.troubles:
+            table.add_row(_text(line.subject), Text("; ").join(filter(None, parts)))
+    if table.rows:
+        yield table
 
 
 def _table(names: Iterable[str], numbers: Iterable[str]) -> Table:
