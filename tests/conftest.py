@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from dataclasses import dataclass
 
@@ -9,7 +10,9 @@ from tests.support.agent import SteppedAgent
 
 
 @pytest.fixture(autouse=True)
-def _own_state_home(tmp_path, monkeypatch):
+def _own_environment(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("OTEL_")]:
+        monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
 
 

@@ -47,7 +47,9 @@ def test_compose_mounts_files_that_exist_and_publishes_on_loopback():
         v["target"]: v["source"] for s in services.values() for v in s["volumes"] if v["type"] == "bind"
     }
     assert all((FOLDER / source).exists() for source in mounts.values())
-    assert {port["host_ip"] for service in services.values() for port in service["ports"]} == {"127.0.0.1"}
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {
+        "127.0.0.1"
+    }
     assert mounts[read("grafana/dashboards.yml")["providers"][0]["options"]["path"]] == str(
         ROOT / "dashboards"
     )

@@ -90,7 +90,7 @@ class Engine:
                 summary = (
                     f"the agent cannot write its ledger ({self.ledger_problem}), so it has stopped counting"
                 )
-                conditions.append(Condition(AlertKey("ledger_unwritable", "ticket"), summary))
+                conditions.append(Condition(AlertKey("ledger_unwritable", "page"), summary))
             self._unsaved += self.monitor.update(map(self._detailed, conditions), now, undecided)
             if self._unsaved:
                 self._save_alerts(now)
