@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,18 @@ class LabelColumn:
         return cls(np.array(codes, dtype=np.int64), list(index))
 
     @classmethod
+    def joined(cls, columns: Iterable[LabelColumn]) -> LabelColumn:
+        """Return the columns end to end, with each text once and none that no row uses."""
+        index: dict[str, int] = {}
+        codes = [np.zeros(0, dtype=np.int64)]
+        for column in columns:
+            used = np.flatnonzero(np.bincount(column.codes, minlength=1)[: len(column.values)]).tolist()
+            recoded = np.zeros(len(column.values), dtype=np.int64)
+            recoded[used] = [index.setdefault(column.values[code], len(index)) for code in used]
+            codes.append(recoded[column.codes])
+        return cls(np.concatenate(codes), list(index))
+
+    @classmethod
     def constant(cls, text: str, rows: int) -> LabelColumn:
         return cls(np.zeros(rows, dtype=np.int64), [text])
 
@@ -144,6 +157,21 @@ class Batch:
             synthetic=synthetic,
             **numbers,
         )
+
+    @classmethod
+    def joined(cls, batches: Sequence[Batch]) -> Batch:
+        """Return batches of real traffic end to end."""
+        batches = batches or [cls.of([])]
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(batch, name) for batch in batches])
+            for name in ("outcome", *NUMBERS)
+        }
+        for name in ("request_ids", "traceparents"):
+            texts = (getattr(batch, name) or [None] * len(batch) for batch in batches)
+            columns[name] = list(chain.from_iterable(texts))
+        names = dict.fromkeys(name for batch in batches for name in batch.labels)
+        labels = {name: LabelColumn.joined(batch.label(name) for batch in batches) for name in names}
+        return cls(labels=labels, **columns)
 
     def __len__(self) -> int:
         return len(self.outcome)

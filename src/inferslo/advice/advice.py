@@ -1,0 +1,56 @@
+"""A recommendation, as applications and people receive it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from inferslo.advice.evidence import Cause
+from inferslo.records import Labels
+from inferslo.units import rfc3339
+
+Action = Literal[
+    "cap_output_tokens",
+    "smaller_model",
+    "disable_streaming",
+    "queue_noncritical",
+    "isolate_long_prompts",
+    "limit_concurrency",
+    "fail_over",
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Estimate:
+    """What an action is expected to do, and its price. None is unknown."""
+
+    summary: str
+    """As in "p95 7.9 s to about 2.4 s; shortens 31% of replies"."""
+    p95_before_seconds: float | None = None
+    p95_after_seconds: float | None = None
+    affected_share: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Advice:
+    """One episode of one recommendation. Action, scope and start identify it; the rest may be revised."""
+
+    action: Action | None
+    """None says that a cause was found and no allowed action would help."""
+    cause: Cause
+    scope: Labels = ()
+    """The requests to apply it to: those with all of these labels."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    reason: str
+    exit_condition: str
+    estimate: Estimate | None = None
+    forced: bool = False
+    started_at: float
+    ended_at: float | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            **asdict(self),
+            "scope": dict(self.scope),
+            "started_at": rfc3339(self.started_at),
+            "ended_at": None if self.ended_at is None else rfc3339(self.ended_at),
+        }
