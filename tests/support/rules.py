@@ -1,6 +1,7 @@
 """Made-up agents for promtool, and the Helm chart's recipe in Python."""
 
 import json
+import os
 
 import numpy as np
 import yaml
@@ -49,7 +50,8 @@ class Bench:
         order = [group["name"] for group in self.groups]
         suite = {"rule_files": ["rules.yml"], "group_eval_order": order, "tests": [self.test]}
         (self.folder / "suite.yml").write_text(yaml.safe_dump(suite))
-        promtool("test", "rules", self.folder / "suite.yml")
+        # Collecting garbage less often saves a third of the time.
+        promtool("test", "rules", self.folder / "suite.yml", env=os.environ | {"GOGC": "800"})
 
 
 class Agent:

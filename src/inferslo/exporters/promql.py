@@ -38,6 +38,10 @@ def parse_selector(text: str) -> list[tuple[str, str, str]]:
                 """'namespace="prod",cluster=~"eu-.*"'"""
             )
         label, operator, value = matcher[1], matcher[2], json.loads(matcher[3], strict=False)
+        try:
+            re.compile(value if "~" in operator else "")
+        except re.error as error:
+            raise UsageError(f"--selector: {value} is not a regular expression ({error}); mend it") from None
         found.append((label, operator, value))
         rest = rest[matcher.end() :]
     return found

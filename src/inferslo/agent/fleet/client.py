@@ -6,6 +6,7 @@ from typing import NamedTuple
 import httpx
 
 from inferslo.errors import UsageError
+from inferslo.records import LABELS
 
 _TIMEOUT = httpx.Timeout(120, connect=10)
 _EXAMPLE = "give the server's address, such as http://prometheus:9090"
@@ -54,10 +55,17 @@ class Prometheus:
             body = reply.json()
             if body["status"] != "success":
                 raise UsageError(f"{self.name} could not run a query: {str(body['error'])[:300]}")
-            points = [Point(dict(one["metric"]), float(one["value"][1])) for one in body["data"]["result"]]
+            points = [
+                Point(_as_exposed(one["metric"]), float(one["value"][1])) for one in body["data"]["result"]
+            ]
         except (ValueError, LookupError, TypeError):
             raise UsageError(
                 f"{self.name} did not answer as Prometheus does (HTTP {reply.status_code}); "
                 f"{_EXAMPLE}, with any path that comes before /api/v1"
             ) from None
         return [point for point in points if math.isfinite(point.value)]
+
+
+def _as_exposed(labels: dict[str, str]) -> dict[str, str]:
+    """Undo Prometheus's renaming of our labels where the scrape configuration sets the same ones."""
+    return labels | {name: labels[key] for name in LABELS if (key := f"exported_{name}") in labels}

@@ -1,20 +1,20 @@
 """Fills a report from Prometheus."""
 
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
 from inferslo.agent.fleet.client import Prometheus
 from inferslo.agent.fleet.discovery import find_objectives, find_service
 from inferslo.agent.fleet.growth import Fleet, Key
+from inferslo.agent.fleet.percentiles import estimate
 from inferslo.catalogue.objectives import BAD, JUDGED, UNMEASURED
 from inferslo.catalogue.requests import HISTOGRAMS, REQUESTS, TOKENS
 from inferslo.catalogue.self_health import REJECTED
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.exporters.metrics.counters import definition_mark
-from inferslo.exporters.promql import parse_selector, quote, select, spell
+from inferslo.exporters.promql import parse_selector, quote, spell
 from inferslo.records import Outcome
 from inferslo.reports import model
 from inferslo.reports.build import _result, _traffic
@@ -30,7 +30,6 @@ NOTICE = (
 )
 
 _SCOPE = ("route", "model")
-_QUANTILES = (0.5, 0.95, 0.99)
 
 
 def fleet_report(
@@ -67,7 +66,7 @@ class _Traffic:
     def __init__(self, fleet: Fleet, start: float) -> None:
         self._requests = fleet.growth(REQUESTS, (*_SCOPE, "outcome"), start)
         self._tokens = {name: fleet.growth(spec, _SCOPE, start) for name, spec in TOKENS.items()}
-        self._percentiles = {measure: _percentiles(fleet, measure, start) for measure in HISTOGRAMS}
+        self._percentiles = {measure: estimate(fleet, spec, start) for measure, spec in HISTOGRAMS.items()}
 
     def scopes(self) -> list[Key]:
         return sorted({key[:-1] for key, count in self._requests.items() if count})
@@ -87,24 +86,6 @@ class _Traffic:
             amount,
             lambda measure: self._percentiles[measure].get(scope),
         )
-
-
-def _percentiles(fleet: Fleet, measure: str, start: float) -> Mapping[Key, list[float]]:
-    series = select(f"{HISTOGRAMS[measure].name}_bucket", *fleet.matchers)
-    span = f"{max(1, round(fleet.at - start))}s"
-    highest = f"max_over_time({series}[{span}])"
-    # Histograms start again with each process. A series that began in the span gives all of its highest
-    # value, which is one process's worth; the greater of that and increase() is the better sample.
-    whole = f"({highest} unless last_over_time({series}[1h] offset {span}))"
-    risen = f"increase({series}[{span}])"
-    buckets = fleet.among_agents(f"{whole} or {risen}", start)
-    found: dict[Key, list[float]] = {}
-    for by in ((), _SCOPE):
-        summed = f"sum by ({', '.join(('le', *by))}) ({buckets})"
-        for quantile in _QUANTILES:
-            for point in fleet.server.query(f"histogram_quantile({quantile}, {summed})", fleet.at):
-                found.setdefault(tuple(point.labels.get(name, "") for name in by), []).append(point.value)
-    return found
 
 
 def _objective(fleet: Fleet, objective: Objective) -> model.ObjectiveResult:

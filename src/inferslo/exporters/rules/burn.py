@@ -19,10 +19,12 @@ def tier_rules(scope: Scope, tier: Mapping[str, str], long_seconds: int | str) -
     threshold, least = (scope.recorded(names.POLICY, **tier, setting=s) for s in ("threshold", "min_bad"))
 
     def burning(*windows: int | str) -> str:
-        return f"{terms.ratio(*windows)} > {PER_OBJECTIVE} {threshold}"
+        return f"{terms.nonzero_ratio(*windows)} > {PER_OBJECTIVE} {threshold}"
 
     def confirming(windows: Sequence[int], longer: int | str) -> str:
-        keeps_up = f"{terms.ratio(*windows)} >= {PER_CASE} {KEEPING_UP} * {terms.ratio(longer)}"
+        keeps_up = (
+            f"{terms.nonzero_ratio(*windows)} >= {PER_CASE} {KEEPING_UP} * {terms.nonzero_ratio(longer)}"
+        )
         plenty = f"{terms.bad(*windows)} >= {PER_OBJECTIVE} {least}"
         confirms = wrap(f"count {BY_CASE}", burning(*windows), wrap("and", keeps_up, f"or {plenty}"))
         return f"{confirms} == {len(windows)}"
@@ -45,18 +47,11 @@ def tier_rules(scope: Scope, tier: Mapping[str, str], long_seconds: int | str) -
 
 def alert_rules(scope: Scope, group_labels: Sequence[str]) -> Iterator[Rule]:
     for index, severity in enumerate(SEVERITIES):
-        firing = scope.recorded(names.TIER, severity=severity)
-        plain = scope.recorded(names.TIER, 'policy!="auto"', severity=severity)
-        holds, waning = (scope.recorded(name, severity=severity) for name in (names.HOLDS, names.WANING))
-        starts = wrap("", plain, f"or ({firing} and {CASE} {holds} unless {CASE} {waning})")
-        is_open = wrap(
-            f"group {scope.by('objective', 'group')}",
-            wrap("", starts, f"unless on (objective) {scope.scraped(MAINTENANCE)} == 1"),
-            f"or (({plain} or {holds}) and {CASE} {_open(scope, severity)})",
-        )
-        expression = lines(is_open, *(f"unless {CASE} {_open(scope, each)}" for each in SEVERITIES[:index]))
+        suppressors = (f"unless {CASE} {_open(scope, each)}" for each in SEVERITIES[:index])
+        expression = lines(_open(scope, severity), *suppressors)
         for label in group_labels:
-            pattern = f"(?s:.*,)?{label}=(?s:(.*?))(?s:,(?:{'|'.join(LABELS + FLAGS)})=.*)?"
+            # It always matches, since otherwise VictoriaMetrics 1.79 leaves a stray label.
+            pattern = f"(?s)(?:.*,)?{label}=(.*?)(?:,(?:{'|'.join(LABELS + FLAGS)})=.*)?|.*"
             expression = f'label_replace({expression},\n"{label}", "$1", "group", {quote(pattern)})'
         yield scope.alert(
             "burn",
@@ -71,8 +66,18 @@ def alert_rules(scope: Scope, group_labels: Sequence[str]) -> Iterator[Rule]:
 
 
 def _open(scope: Scope, severity: Severity) -> str:
+    """Where the alert starts, or was open and holds."""
+    firing = scope.recorded(names.TIER, severity=severity)
+    plain = scope.recorded(names.TIER, 'policy!="auto"', severity=severity)
+    holds, waning = (scope.recorded(name, severity=severity) for name in (names.HOLDS, names.WANING))
+    starts = wrap("", plain, f"or ({firing} and {CASE} {holds} unless {CASE} {waning})")
     name = AlertKey("burn", severity).name
-    return scope.recorded("ALERTS", alertname=name, alertstate="firing", severity=severity)
+    was_open = scope.recorded("ALERTS", alertname=name, alertstate="firing", severity=severity)
+    return wrap(
+        f"group {scope.by('objective', 'group')}",
+        wrap("", starts, f"unless on (objective) {scope.scraped(MAINTENANCE)} == 1"),
+        f"or (({plain} or {holds}) and {CASE} {was_open})",
+    )
 
 
 def _summary(scope: Scope, severity: Severity) -> str:

@@ -46,8 +46,9 @@ def step_rules(scope: Scope) -> Iterator[Rule]:
 
     since = scope.scraped(objectives.COUNTING_SINCE, 'objective!=""')
     counters = {"judged": scope.scraped(objectives.JUDGED), "bad": scope.scraped(objectives.BAD)}
-    period_end = f"max by (objective, period) ({scope.scraped(objectives.PERIOD_END)})"
-    yield while_agents_are_away(scope, names.PERIOD_END, f"topk by (objective) (1, {period_end})")
+    periods = f"max by (objective, period) ({scope.scraped(objectives.PERIOD_END)})"
+    period_end = f"topk by (objective) (1, {periods})"
+    yield while_agents_are_away(scope, names.PERIOD_END, period_end)
 
     now = _highest(counters)
     rise = lines(
@@ -59,7 +60,7 @@ def step_rules(scope: Scope) -> Iterator[Rule]:
     timing = wrap("", followed(LATE_SECONDS), f"or on (counter_id) {delayed}")
     period = wrap(
         "",
-        f"group by (objective, period) (topk by (objective) (1, {scope.recorded(names.PERIOD_END)}))",
+        f"group by (objective, period) ({period_end})",
         f"or on (objective) group by (objective) ({since})",
     )
     steps = wrap(
@@ -79,6 +80,8 @@ def window_rules(scope: Scope, window: str, span: str) -> Iterator[Rule]:
 
 
 def _highest(counters: dict[str, str]) -> str:
-    # Prometheus renames our `group` where the scrape configuration sets one too.
-    ours = wrap("label_replace", tagged("count", counters) + ',\n"group", "$1", "exported_group", "(.+)"')
+    # Prometheus renames our `group` where the scrape configuration sets one too. The pattern always
+    # matches, since otherwise VictoriaMetrics 1.79 leaves a stray label that spoils later joins.
+    both = wrap("label_join", tagged("count", counters) + ',\n"both", "|", "exported_group", "group"')
+    ours = f'label_replace({both}, "group", "$1$2", "both", "(?s)[|](.*)|(.+)[|].*")'
     return wrap(f"max by ({_SERIES})", ours)

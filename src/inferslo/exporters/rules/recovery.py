@@ -75,7 +75,7 @@ def _holds(terms: Terms, severity: Severity) -> str:
 
     patience, longer, longest = PATIENCE[severity]
     bad, total, calm_share = terms.bad, terms.total, _calm_share(terms, severity)
-    restless = f"{terms.ratio(*_consulted(severity))} > {PER_OBJECTIVE} {calm_share}"
+    restless = f"{terms.nonzero_ratio(*_consulted(severity))} > {PER_OBJECTIVE} {calm_share}"
     first_drop = shortest(terms.of(names.DROPPED, severity=severity))
     earlier_bad, earlier = (f"({count(longest)} - {CASE} {count(longer)})" for count in (bad, total))
     over = (

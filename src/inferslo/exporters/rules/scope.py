@@ -59,7 +59,8 @@ class Scope:
         """Return a template's expression for matchers on the alert's own labels, safely quoted."""
         every = (*self.labels, *labels)
         pattern = ",".join(f"{label}=%q" for label in every)
-        return f'printf "{pattern}" ' + " ".join(f"$labels.{label}" for label in every)
+        # To vmalert a missing label is nil, not empty text.
+        return f'printf "{pattern}" ' + " ".join(f'(or $labels.{label} "")' for label in every)
 
     def _runbook(self, kind: str) -> str:
         if self.runbook_url:

@@ -36,5 +36,9 @@ class Terms:
     def ratio(self, *windows: int | str) -> str:
         return f"({self.bad(*windows)} / ({self.total(*windows)} > 0))"
 
+    def nonzero_ratio(self, *windows: int | str) -> str:
+        """Enough for asking whether a ratio is high, and costs nothing for a healthy group."""
+        return self.of(names.BAD_RATIO, *windows)
+
     def allowance(self) -> str:
         return f"max by (objective) ({self.of(names.POLICY, setting='allowance')})"
