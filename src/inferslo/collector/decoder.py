@@ -75,7 +75,7 @@ class StreamDecoder:
         self._replay_before, self._reported_before = saved.replay_before, saved.reported_before
         self._bytes_since = {saved.line: 0}
         """How much input has followed the start of each line that a snapshot may have to reach back to."""
-        self._unwrapper = Unwrapper(limits, saved.wrapper)
+        self._unwrapper = Unwrapper(limits, saved.wrapper, keep_times=reading.pattern is not None)
         self._builder = Builder(reading, limits)
         self._detector = Detector(self._builder, saved.detector)
         self._format: Format | None = None

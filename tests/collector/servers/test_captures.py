@@ -87,6 +87,7 @@ def test_llama_server_endings_that_the_capture_lacks():
     assert words(lines(STARTED, launch(1), launch(2, child=1), release(2), release(1))) == ["ok"]
     assert words(lines(STARTED, "srv          stop: cancel task, id_task = 9")) == ["cancelled"]
     assert words(lines(STARTED, launch(1), STARTED, launch(1), release(1))) == ["error", "ok"], "a crash"
+    assert words(lines(launch(1), release(1)) * 2) == ["ok", "ok"], "a restart that went unsaid"
     assert words(lines(STARTED, launch(1))) == [], "still running"
 
 

@@ -184,6 +184,11 @@ def test_sglang_without_its_request_log_says_what_to_switch_on():
     assert "--log-requests" in result.messages
 
 
+def test_a_gateways_keys_are_read_although_its_first_line_lacks_them():
+    text = SAMPLES["envoy-json"].text + SAMPLES["envoy-ai-gateway"].text
+    assert decode(text).requests[7] == FIRST["envoy-ai-gateway"]
+
+
 def test_sglang_text_with_values_that_only_python_spells():
     text = SAMPLES["sglang-text"].text
     odd = text.replace("'status_code': 503", "'status_code': <HTTPStatus.X: 503>").replace(

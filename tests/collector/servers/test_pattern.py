@@ -21,6 +21,10 @@ def test_named_groups_are_the_fields(data):
     assert decode(data, pattern=PATTERN, cuts=range(len(data)), restart=True) == result
 
 
+def test_a_time_that_looks_like_a_wrappers_is_left_for_the_pattern():
+    assert decode("2026-03-01T12:00:00.000000000Z done /chat ok\n", pattern=PATTERN).column("ts") == [NOON]
+
+
 @pytest.mark.parametrize("count", [3, 250])
 def test_a_pattern_that_never_matches_is_reported_once(count):
     assert decode("other\n" * count, pattern=PATTERN, cuts=[12], restart=True).notices == {"no_requests": 1}

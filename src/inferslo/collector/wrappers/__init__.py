@@ -41,8 +41,12 @@ class _State(msgspec.Struct, omit_defaults=True):
 class Unwrapper:
     """One for each stream of lines. What it yields must not depend on where the blocks were cut."""
 
-    def __init__(self, limits: Limits, state: Any = None) -> None:
+    def __init__(self, limits: Limits, state: Any = None, *, keep_times: bool = False) -> None:
+        """`keep_times` leaves alone the prefixes that an application may have written itself."""
         self._line_size = limits.line_size
+        self._kinds = [
+            kind for kind in WRAPPERS.values() if not (keep_times and kind in (JOURNAL, TIMESTAMPS))
+        ]
         self._state = msgspec.convert(state or {}, _State)
         self._content: dict[str, bytearray] = {}
         self._times: dict[str, str | None] = {}
@@ -122,7 +126,7 @@ class Unwrapper:
         for index, (row, number) in enumerate(zip(lines.rows, lines.numbers, strict=True)):
             if state.begun and number > _FIRST_LINES:
                 break
-            for wrapper in WRAPPERS.values():
+            for wrapper in self._kinds:
                 if (wrapper.splits or not state.begun) and wrapper.detect(row):
                     state.name = wrapper.name
                     return index

@@ -1,7 +1,7 @@
 """Envoy's access log: the default line, Istio's longer one, and JSON with the usual keys."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -9,6 +9,7 @@ import msgspec
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
+from inferslo.collector.formats.servers.colour import plain_texts
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
 from inferslo.collector.formats.servers.housekeeping import is_housekeeping, route_of
 from inferslo.collector.formats.servers.objects import Picker
@@ -43,10 +44,32 @@ class Entry(msgspec.Struct, gc=False):
     dashed_agent: Any = msgspec.field(name="user-agent", default=None)
     request_id: Any = None
     dashed_id: Any = msgspec.field(name="x-request-id", default=None)
+    # The AI Gateway's, read for any Envoy since they may be missing from the line that is detected.
+    asked_model: Any = msgspec.field(name="gen_ai.request.model", default=None)
+    served_model: Any = msgspec.field(name="gen_ai.response.model", default=None)
+    backend: Any = msgspec.field(name="gen_ai.provider.name", default=None)
+    input_tokens: Any = msgspec.field(name="gen_ai.usage.input_tokens", default=None)
+    output_tokens: Any = msgspec.field(name="gen_ai.usage.output_tokens", default=None)
+    token_latency_ttft: Any = None
+    genai_model_name: Any = None
+    genai_tokens_input: Any = None
+    genai_tokens_output: Any = None
 
     def inference(self) -> Row:
-        """Return the values of the columns that a subclass of the format adds."""
-        return ()
+        # A failure has only the model that was asked for, and must count under the same name as a success.
+        model = self.served_model if self.asked_model in (None, "-") else self.asked_model
+        # The backend is written as namespace/name/route/...
+        backend = self.backend.split("/")[:2][-1] if type(self.backend) is str else None
+        return (
+            model or self.genai_model_name,
+            backend,
+            self.genai_tokens_input if self.input_tokens is None else self.input_tokens,
+            self.genai_tokens_output if self.output_tokens is None else self.output_tokens,
+            self.token_latency_ttft,
+        )
+
+
+pick = Picker(Entry).pick
 
 
 class Envoy(ServerFormat):
@@ -55,20 +78,27 @@ class Envoy(ServerFormat):
         f"Envoy logs no model, tokens, queue wait or TTFT. For those, {FROM_THE_CLIENT}.",
         "An error that the server sends inside a stream, after its 200, shows as 200.",
     )
-    columns: ClassVar[Sequence[str]] = ("start_ts", "route", "status", "latency_ms", "request_id")
-    origins: ClassVar[Mapping[str, str]] = {
+    columns = (
+        *("start_ts", "route", "status", "latency_ms", "request_id"),
+        *("model", "provider", "input_tokens", "output_tokens", "ttft_ms"),
+    )
+    origins = {  # noqa: RUF012
         "start_ts": "START_TIME",
         "route": "the path",
         "status": "RESPONSE_FLAGS, then RESPONSE_CODE",
         "latency": "DURATION",
         "request_id": "X-REQUEST-ID",
+        "model": "gen_ai.request.model",
+        "provider": "gen_ai.provider.name",
+        "input_tokens": "gen_ai.usage.input_tokens",
+        "output_tokens": "gen_ai.usage.output_tokens",
+        "ttft": "token_latency_ttft",
     }
     keyed = True
-    picker: ClassVar[Picker[Any]] = Picker(Entry)
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
-        entry = cls.picker.pick(line) if '"response_code"' in line else None
+        entry = pick(line) if '"response_code"' in line else None
         if entry is None:
             return _ACCESS.match(line) is not None
         return entry.response_code is not None and '"response_flags"' in line
@@ -80,9 +110,8 @@ class Envoy(ServerFormat):
     def read(self, lines: Lines, out: Decoded) -> None:
         rows: list[Row] = []
         damaged = []
-        pick, unknown = self.picker.pick, (None,) * (len(self.columns) - len(Envoy.columns))
-        for index, text in enumerate(lines.texts):
-            more: Row = unknown
+        for index, text in enumerate(plain_texts(lines)):
+            more: Row = (None,) * 5
             if found := _ACCESS.match(text):
                 start, method, path, code, flags, duration, agent, request = found.groups()
             elif '{"' in text and (entry := pick(text)):

@@ -31,6 +31,9 @@ class Slots(msgspec.Struct):
 
     def launch(self, slot: int, task: int, *, child: bool) -> None:
         self.count = max(self.count, slot + 1)
+        if task in self.ended:
+            # Numbers begin again when the server does, and not every build says that it has.
+            self.ended.remove(task)
         # A child is one more completion for its parent's request.
         self._add(task, Task(self.idle, not self.may_queue, counted=child))
         self.idle, self.just_launched = False, True

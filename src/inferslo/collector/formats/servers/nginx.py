@@ -6,6 +6,7 @@ from typing import Any
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
+from inferslo.collector.formats.servers.colour import plain_texts
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
 from inferslo.collector.formats.servers.housekeeping import is_housekeeping, route_of
 from inferslo.collector.framing.lines import Lines
@@ -58,7 +59,7 @@ class Nginx(ServerFormat):
     def read(self, lines: Lines, out: Decoded) -> None:
         rows: list[Row] = []
         damaged = []
-        for index, text in enumerate(lines.texts):
+        for index, text in enumerate(plain_texts(lines)):
             if found := _ACCESS.match(text):
                 time, method, path, status, agent, rest = found.groups()
                 # Without a method it was not HTTP at all, as when a scanner tries TLS.

@@ -10,6 +10,7 @@ from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.dates import leading_time
 from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
+from inferslo.collector.formats.servers.colour import plain_texts
 from inferslo.collector.formats.servers.common import Row, ServerFormat
 from inferslo.collector.formats.servers.objects import Picker
 from inferslo.collector.framing.lines import Lines
@@ -21,7 +22,10 @@ _OWN = re.compile(
 )
 _BANNER = re.compile(r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[^\]]{0,40}\] INFO:  ")
 _EVENT = re.compile(r'"event": ?"request\.(finished|received)"')
-_GONE = re.compile(r"Request is disconnected from the client side [^=]{0,60}rid='([^']{1,200})'")
+# After no quote, so that a prompt cannot say it.
+_GONE = re.compile(
+    r"[^\"']{0,120}?Request is disconnected from the client side [^=]{0,60}rid='([^']{1,200})'"
+)
 _SCALAR = re.compile(r"""'(\w++)': (?:<[\w.]++: )?(\d[\d.e+-]*+|'[^']*+'|"[^"]*+")""")
 _REMEMBERED = 256
 
@@ -107,14 +111,14 @@ class Sglang(ServerFormat):
     def read(self, lines: Lines, out: Decoded) -> None:
         rows: list[Row] = []
         damaged = []
-        for index, text in enumerate(lines.texts):
+        for index, text in enumerate(plain_texts(lines)):
             start = text.find("] ", 0, 70) + 2 if text[:1] == "[" else 0
             if text.startswith('{"', start):
                 found = _from_json(text, start)
             elif text.startswith("Finish: obj=", start):
                 found = _from_text(text)
-            elif "disconnected from the client" in text and not text.startswith("Receive", start):
-                gone = _GONE.search(text)
+            elif "disconnected from the client" in text:
+                gone = _GONE.match(text)
                 found = _row(_Meta(gone[1], {"type": "abort"}), leading_time(text), None) if gone else ()
             else:
                 found = ()

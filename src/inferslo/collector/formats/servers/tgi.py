@@ -1,4 +1,4 @@
-"""Text Generation Inference, as text or JSON. Text Embeddings Inference logs its successes the same way."""
+"""Text Generation Inference, as text or JSON."""
 
 import re
 from collections.abc import Sequence
@@ -22,17 +22,14 @@ _ROUTES = {
     "generate_stream": "/generate_stream",
     "chat_completions": "/v1/chat/completions",
     "completions": "/v1/completions",
-    **{name: f"/{name}" for name in ("embed", "embed_all", "embed_sparse", "rerank", "predict")},
-    "openai_embed": "/v1/embeddings",
 }
 _HEAD = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]++Z) ++(INFO|ERROR|WARN) ")
 _SPAN = re.compile(rf"(?:\w++(?:\{{[^}}]*+\}})?:){{0,3}}?({'|'.join(_ROUTES)})[{{:]")
 _TIMINGS = re.compile(
-    r'total_time="([^"]++)" \w++="[^"]*+" queue_time="([^"]++)" inference_time="([^"]++)"'
-    r'(?: time_per_token="([^"]++)")?'
+    r'total_time="([^"]++)" validation_time="[^"]*+" queue_time="([^"]++)" inference_time="([^"]++)"'
+    r' time_per_token="([^"]++)"'
 )
-_TARGET = re.compile(r" (text_(?:generation|embeddings)_[\w:]+?): (?:[\w./-]++:(?: ?\d++:)? (?<=\d: ))?")
-_TARGETS = ("text_generation_", "text_embeddings_")
+_TARGET = re.compile(r" (text_generation_[\w:]+?): (?:[\w./-]++:(?: ?\d++:)? (?<=\d: ))?")
 _NO_TIMINGS = ("",) * 4
 
 
@@ -74,10 +71,10 @@ class Tgi(ServerFormat):
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
-        if not any(target in line for target in _TARGETS):
+        if "text_generation_" not in line:
             return False
         if line.startswith("{"):
-            return (event := _pick(line)) is not None and event.target.startswith(_TARGETS)
+            return (event := _pick(line)) is not None and event.target.startswith("text_generation_")
         return bool(_HEAD.match(text := without_colour(line)) and _TARGET.search(text))
 
     def read(self, lines: Lines, out: Decoded) -> None:
@@ -115,7 +112,7 @@ def _from_text(line: str) -> Row | None:
     route = _ROUTES[span[1]] if span else None
     # The parameters hold the caller's stop strings, so everything is looked for from the right.
     if head[2] == "ERROR":
-        target = _TARGET.match(line, max(line.rfind(" text_generation_"), 0))
+        target = _TARGET.match(line, line.rfind(": text_generation_") + 1)
         if target is None:
             return ()
         sent = line.endswith("send_error:", 0, target.start())
@@ -124,7 +121,7 @@ def _from_text(line: str) -> Row | None:
     if not line.rstrip().endswith(": Success"):
         return None if start > 0 and ": text_" not in line[start:] else ()
     timings = _TIMINGS.match(line, max(start, 0))
-    return (head[1], route, "ok", *timings.groups("")) if timings else None
+    return (head[1], route, "ok", *timings.groups()) if timings else None
 
 
 def _from_json(line: str) -> Row | None:

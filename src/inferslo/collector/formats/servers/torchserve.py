@@ -4,11 +4,12 @@ import re
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
+from inferslo.collector.formats.servers.colour import plain_texts
 from inferslo.collector.formats.servers.common import Row, ServerFormat
 from inferslo.collector.framing.lines import Lines
 
 _TIME = r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d,\d{3}) "
-_START = rf'{_TIME}(?:\[INFO ?\] \S++ ACCESS_LOG )?- \S*/\S++ "'
+_START = rf'{_TIME}(?:\[INFO ?\] \S++ ACCESS_LOG )?- [^\s/]*+/\S++ "'
 _ACCESS = re.compile(rf'{_START}(\S++) ([^ ?]*+)[^"]*+" (\d{{1,3}}) (\d++)\s*+$')
 _RESEMBLES = re.compile(_START)
 _OWN = re.compile(rf"{_TIME}\[[A-Z ]{{5}}\] \S++ (?:org\.pytorch\.serve\.|(?:TS|MODEL)_(?:METRICS|LOG) - )")
@@ -45,7 +46,7 @@ class TorchServe(ServerFormat):
         damaged = []
         statuses = self.builder.reading.statuses
         codes = {code: word for code, word in _CODES.items() if code not in statuses}
-        for index, text in enumerate(lines.texts):
+        for index, text in enumerate(plain_texts(lines)):
             if found := _ACCESS.match(text):
                 time, method, path, code, latency = found.groups()
                 if method != "OPTIONS" and (call := _INFERENCE.fullmatch(path)):

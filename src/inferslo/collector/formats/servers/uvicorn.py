@@ -9,7 +9,7 @@ from typing import Any
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.base import Format
-from inferslo.collector.formats.json_lines import JsonLines
+from inferslo.collector.formats.json_lines import JsonLines, parse_object
 from inferslo.collector.formats.logfmt import Logfmt
 from inferslo.collector.formats.servers.colour import plain_texts, without_colour
 from inferslo.collector.formats.servers.common import ServerFormat
@@ -77,6 +77,8 @@ class Uvicorn(ServerFormat):
         if self._inner is None:
             kind = next((kind for kind in _INNER.values() if kind.detect(line, self.builder)), None)
             self._inner = kind(self.builder) if kind else None
+            if kind is None and isinstance(record := parse_object(line), dict):
+                self.builder.note_keys(record)
             return kind is not None
         return Logfmt.resembles(line) if isinstance(self._inner, Logfmt) else is_json
 
