@@ -3,6 +3,7 @@
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
@@ -46,15 +47,10 @@ def test_only_a_frozen_server_pages_and_it_does_so_within_two_minutes(tmp_path, 
         for name in ("idle", "long", "frozen_idle", "frozen_busy")
     )
     frozen = {"idle": frozen_idle, "busy": frozen_busy}
-    paging = {
-        (section, state): agent(f"{section}-{state}", f"{section}: [{server.url}]")
-        for section in ("servers", "probes")
-        for state, server in frozen.items()
-    }
-    queueing = agent("queueing", f"probes: [{long.url}]")
-    calm = agent(
-        "calm",
-        f"""
+    cases = [(section, state) for section in ("servers", "probes") for state in frozen]
+    configs = {f"{section}-{state}": f"{section}: [{frozen[state].url}]" for section, state in cases}
+    configs["queueing"] = f"probes: [{long.url}]"
+    configs["calm"] = f"""
 servers: [{{url: "{idle.url}", name: idle}}, {{url: "{long.url}", name: long}}]
 probes:
   - {{url: "{idle.url}", name: streamed}}
@@ -62,8 +58,10 @@ probes:
       body: '{{"temperature": 0}}'}}
   - {{url: "{idle.url}/v1/messages", name: anthropic, model: {MODEL}}}
   - {{url: "{idle.url}/health", name: health, expect: ok}}
-""",
-    )
+"""
+    with ThreadPoolExecutor(len(configs)) as pool:
+        *watching, queueing, calm = pool.map(agent, configs, configs.values())
+    paging = dict(zip(cases, watching, strict=True))
     for one in (paging["probes", "idle"], paging["probes", "busy"], queueing):
         eventually(lambda one=one: one.metrics().sum("inferslo_probe_success"), "a probe to pass")
     eventually(lambda: calm.metrics().sum("inferslo_probe_success") == 4, "every kind of probe to pass")

@@ -26,13 +26,14 @@ def estimated_tokens(probe: Probe) -> int:
 def in_logs(probe: Probe, config: Config) -> bool:
     if probe.in_logs is not None:
         return probe.in_logs
-    return any(source.format not in SKIPPING_FORMATS for source in config.sources)
+    # Without sources, requests are pushed, and nothing says what their sender leaves out.
+    return not config.sources or any(source.format not in SKIPPING_FORMATS for source in config.sources)
 
 
 def warnings(config: Config) -> Iterator[str]:
     for probe in config.probes:
         name, daily = f"probe {probe.label}", DAY / probe.interval
-        if probe.in_logs is None and in_logs(probe, config):
+        if probe.in_logs is None and config.sources and in_logs(probe, config):
             yield (
                 f"{name}: a server's log cannot always tell probes from real requests, so up to {daily:,.0f} "
                 "a day may count as real; inferslo_probe_traffic_ratio gives their share. "

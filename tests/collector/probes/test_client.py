@@ -1,5 +1,6 @@
 import asyncio
 import json
+import socket
 from pathlib import Path
 
 import pytest
@@ -190,3 +191,16 @@ def test_nothing_is_sent_to_a_closed_port_or_without_the_key(server):
         ("no_key", False),
     ]
     assert not server.received
+
+
+def test_a_handshake_that_fails_or_never_ends_sends_nothing(server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        stuck = ask(f"https://127.0.0.1:{silent.getsockname()[1]}", timeout="100ms")
+    plain = ask(server.url.replace("http", "https"))
+    assert (stuck.result, stuck.sent, plain.result, plain.sent) == (
+        "connect_timeout",
+        False,
+        "unreachable",
+        False,
+    )
+    assert plain.cause.startswith("TLS failed")

@@ -49,10 +49,8 @@ class ServerGauges:
         root = url.path.rstrip("/").removesuffix("/v1")
         # The URL that clients use, which ends in /v1, is the one that people have at hand.
         page = url._replace(path=f"{root}/metrics") if root != url.path.rstrip("/") else url
-        health = url._replace(path=root.removesuffix("/metrics") + "/health")
+        self._health_url = url._replace(path=root.removesuffix("/metrics") + "/health").geturl()
         self._page = Endpoint(page.geturl(), _SPELLINGS, timeout_seconds=server.timeout, token=server.token)
-        seconds = min(server.timeout, _HEALTH_SECONDS)
-        self._health = Endpoint(health.geturl(), (), timeout_seconds=seconds, token=server.token)
 
     def read(self, now: float) -> Sequence[Sample]:
         page = self._fetch()
@@ -87,12 +85,15 @@ class ServerGauges:
             if not isinstance(error.__context__, TimeoutError):
                 raise
             # llama-server makes the page between two steps, and on a CPU a long prompt is one long step.
-            busy = self._kind in ("llama-server", None) and self._is_healthy()
-            raise (BusyError if busy else SilenceError)(error.cause, error.fix) from None
+            if self._kind in ("llama-server", None) and self._is_healthy():
+                fix = "if long prompts keep it this busy, raise `timeout`"
+                raise BusyError(f"{error.cause}, though /health answers", fix) from None
+            raise SilenceError(error.cause, error.fix) from None
 
     def _is_healthy(self) -> bool:
+        seconds = min(self._server.timeout, _HEALTH_SECONDS)
         try:
-            self._health.fetch()
+            Endpoint(self._health_url, (), timeout_seconds=seconds, token=self._server.token).fetch()
         except TelemetryError:
             return False
         return True
