@@ -1,7 +1,5 @@
 """The agent itself: whether the other dashboards and the alerts can be believed."""
 
-from grafana_foundation_sdk.builders import common
-
 from inferslo.catalogue import Spec, notifiers, telemetry, traces
 from inferslo.catalogue import self_health as own
 from inferslo.exporters.dashboards.alerts import firing
@@ -21,7 +19,6 @@ from inferslo.exporters.dashboards.queries import (
 from inferslo.exporters.dashboards.tables import Column, table
 from inferslo.units import HOUR, MINUTE
 
-_UNDELIVERED = 'result!="sent"'
 _RECENTLY = "15m"
 
 
@@ -40,6 +37,10 @@ def board() -> Board:
 
 
 def _headline() -> Line:
+    failing, sending = (
+        total(rate(own.NOTIFICATIONS, f'result{test}"sent"', over=_RECENTLY), "instance, receiver")
+        for test in ("!=", "=")
+    )
     rejected, read = (f"({or_zero(total(rate(s, over=_RECENTLY)))})" for s in (own.REJECTED, own.READ))
     return [
         verdict(
@@ -49,7 +50,7 @@ def _headline() -> Line:
             [
                 State("Agent down", "red", UNREACHABLE),
                 State("Cannot store", "red", f"{gauge(own.LEDGER_UP)} == 0"),
-                State("Cannot notify", "red", f"{rate(own.NOTIFICATIONS, _UNDELIVERED, over='5m')} > 0"),
+                State("Cannot notify", "red", f"{failing} > 0 unless {sending} > 0"),
                 State("Cannot read a log", "red", f"{gauge(own.SOURCE_UP)} == 0"),
                 State("Rejecting lines", "orange", firing('kind="rejected_lines"')),
                 State("Telemetry failing", "orange", f"{gauge(telemetry.UP)} == 0"),
@@ -93,7 +94,6 @@ def _headline() -> Line:
 
 
 def _roll_call() -> Line:
-    labels = {"instance": "Agent", "slo_service": "Service", "version": "Version"}
     each = "job, instance, slo_service, version"
     known = aggregate("group", AGENTS, each)
 
@@ -104,16 +104,17 @@ def _roll_call() -> Line:
     panel = table(
         "Agents and versions",
         "Agents that do not answer come first. A short uptime that never grows is a crash loop.",
-        {"job": "Job", **labels},
+        {"instance": "Agent", "job": "Job", "slo_service": "Service", "version": "Version"},
         [
             Column("Answers", up, "bool_yes_no", steps=((None, "red"), (1, "green"))),
             column("Uptime", f"time() - {gauge(own.STARTED)}", "dtdurations"),
             column("Newest request", f"clamp_min(time() - {gauge(own.LAST_REQUEST)}, 0)", "dtdurations"),
             column("Ledger", gauge(own.LEDGER_SIZE), "bytes"),
         ],
+        order=("Answers", "ascending"),
         absent="No agent",
     )
-    return [panel.height(6).sort_by([common.TableSortByFieldState().display_name("Answers")])]
+    return [panel.height(6)]
 
 
 def _mishaps(spec: Spec, label: str, *matchers: str, words: str = "") -> Query:

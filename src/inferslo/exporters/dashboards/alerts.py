@@ -9,7 +9,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.text import TextMode
 
 from inferslo import runbooks
-from inferslo.catalogue.objectives import FIRING, JUDGED
+from inferslo.catalogue.objectives import FIRING, JUDGED, MAINTENANCE
 from inferslo.exporters.dashboards.budgets import ON_TIME, Budgets, named_groups
 from inferslo.exporters.dashboards.panels import DATASOURCE, UNKNOWN, State, verdict
 from inferslo.exporters.dashboards.queries import (
@@ -59,6 +59,7 @@ def service_verdict() -> stat.Panel:
             State("Agent down", "orange", f"({UNREACHABLE}) or ({gone})"),
             State("Ticket open", "orange", firing()),
             State("Budget spent", "orange", f"{Budgets(groups=True).remaining} < -1e-9"),
+            State("Maintenance", "blue", f"{series(MAINTENANCE)} == 1"),
             State("Healthy", "green", f"{rate(JUDGED, ON_TIME, over='15m')} > 0"),
             State("No traffic", UNKNOWN, AGENTS),
         ],
@@ -75,16 +76,20 @@ def open_alerts() -> table_builder.Panel:
         "copy. Alerts of the agent `fleet` come from the generated Prometheus rules.",
         _HEADINGS,
         [Column("", listed)],
+        order=("Severity", "ascending"),
         absent="No agent answers, so alerts are unknown",
     )
     severities = {word: model.ValueMappingResult(word, colour) for word, colour in _COLOURS.items()}
     actions = {kind: model.ValueMappingResult(_first_action(kind)) for kind in runbooks.kinds()}
     actions["none"] = model.ValueMappingResult("No alert is open.")
     here = f"{RUNBOOKS_URL}&${{__url_time_range}}&${{__all_variables}}"
-    there = "http://${__value.raw}/runbooks/${__data.fields.kind}"
+    pages = {"Its status page": "", "Its runbook": "runbooks/${__data.fields.kind}"}
+    there = [
+        {"title": t, "url": "http://${__value.raw}/" + path, "targetBlank": True} for t, path in pages.items()
+    ]
     restyle(panel, "Severity", {"mappings": [model.ValueMap(severities)], "custom.width": 90, **COLOURED})
     restyle(panel, "Alert", {"links": [{"title": "Runbooks", "url": here}], "custom.width": 150})
-    restyle(panel, "Agent", {"links": [{"title": "Its runbook", "url": there, "targetBlank": True}]})
+    restyle(panel, "Agent", {"links": there})
     for heading in ("Service", "Objective", "Group", "Agent"):
         restyle(panel, heading, {"custom.width": 150})
     restyle(panel, "First action", {"mappings": [model.ValueMap(actions)], "custom.wrapText": True})

@@ -32,7 +32,7 @@ class Budgets:
         self._groups = groups
         self.judged = self._count(names.WINDOW_JUDGED, recorded.BUDGET_JUDGED)
         self.bad = self._count(names.WINDOW_BAD, recorded.BUDGET_BAD)
-        self.target = f"{self._agents(names.WINDOW_JUDGED)} ^ 0 * {_PER_OBJECTIVE} {TARGET}"
+        self.target = f"0 * {self.judged} + {_PER_OBJECTIVE} {TARGET}"
         self.good_share = f"1 - {self.bad} / ({self.judged} > 0)"
         self.remaining = f"1 - {self.bad} / ({self.judged} > 0) / {_PER_OBJECTIVE} {_ALLOWANCE}"
 

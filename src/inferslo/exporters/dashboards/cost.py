@@ -1,13 +1,13 @@
 """Cost and advice: the tokens that cost follows from, and who uses them."""
 
-from grafana_foundation_sdk.builders import common, stat
+from grafana_foundation_sdk.builders import stat
 
 from inferslo.catalogue import Spec
 from inferslo.catalogue.requests import REQUESTS, TOKENS
 from inferslo.exporters.dashboards.alerts import service_verdict
 from inferslo.exporters.dashboards.frame import Board, Line
 from inferslo.exporters.dashboards.panels import Query, graph, number
-from inferslo.exporters.dashboards.queries import in_range, rate, ratio, total
+from inferslo.exporters.dashboards.queries import in_range, or_unnamed, rate, ratio, total
 from inferslo.exporters.dashboards.tables import Column, table
 
 _INPUT, _OUTPUT, _CACHED = (TOKENS[f"{kind}_tokens"] for kind in ("input", "output", "cached_input"))
@@ -45,10 +45,7 @@ def _headline() -> Line:
 
 def _ranking() -> Line:
     def used(heading: str, spec: Spec) -> Column:
-        summed = total(in_range(spec), _EACH)
-        for label in ("route", "model"):  # Rows join only on labels that every query has.
-            summed = f'label_replace({summed}, "{label}", "-", "{label}", "")'
-        return Column(heading, summed)
+        return Column(heading, or_unnamed(total(in_range(spec), _EACH), "route", "model"))
 
     columns = {"Requests": REQUESTS, "Input tokens": _INPUT, "Cached": _CACHED, "Output tokens": _OUTPUT}
     return [
@@ -58,7 +55,8 @@ def _ranking() -> Line:
             "The top row is where a cap on output or a smaller model saves most.",
             {"route": "Route", "model": "Model"},
             [used(heading, spec) for heading, spec in columns.items()],
-        ).sort_by([common.TableSortByFieldState().display_name("Output tokens").desc(True)])
+            order=("Output tokens", "descending"),
+        )
     ]
 
 

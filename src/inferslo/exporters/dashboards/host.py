@@ -4,7 +4,7 @@ from inferslo.catalogue import host
 from inferslo.exporters.dashboards.frame import Line
 from inferslo.exporters.dashboards.panels import Query, graph, limit
 from inferslo.exporters.dashboards.queries import events, gauge, most, rate, ratio, total
-from inferslo.slo.machine import STALL_SHARE, MachinePolicy
+from inferslo.slo.machine import MachinePolicy
 
 _EACH, _NAME = "instance, cgroup", "{{cgroup}} on {{instance}}"
 _NO_LIMIT = "No data: no container, or no limit"
@@ -81,7 +81,6 @@ def machine() -> Line:
                 total(rate(host.STALL_SECONDS, 'kind="some"'), "instance, resource"),
                 "{{resource}} on {{instance}}",
             ),
-            lines_at=limit(STALL_SHARE),
             absent="No data: the kernel has no PSI",
         ),
     ]

@@ -7,7 +7,7 @@ from inferslo.catalogue.requests import HISTOGRAMS, REQUESTS, TOKENS
 from inferslo.exporters.dashboards.alerts import service_verdict
 from inferslo.exporters.dashboards.frame import Board, Line
 from inferslo.exporters.dashboards.panels import Query, graph, limit, number, rising
-from inferslo.exporters.dashboards.queries import gauge, most, percentile, rate, ratio, total
+from inferslo.exporters.dashboards.queries import NOW, gauge, most, percentile, rate, ratio, total
 from inferslo.exporters.promql import one_of
 from inferslo.records import Outcome
 
@@ -45,17 +45,27 @@ def board() -> Board:
 
 def _headline() -> Line:
     def p95(measure: str, title: str, meaning: str) -> stat.Panel:
-        return number(title, meaning, "s", Query(percentile(HISTOGRAMS[measure], 0.95)))
+        return number(
+            title,
+            f"In the last 5 minutes. {meaning}",
+            "s",
+            Query(percentile(HISTOGRAMS[measure], 0.95, over=NOW)),
+        )
 
     return [
         service_verdict(),
-        number("Requests", "Of every outcome, as they end.", "reqps", Query(total(rate(REQUESTS)))),
+        number(
+            "Requests",
+            "In the last 5 minutes, of every outcome.",
+            "reqps",
+            Query(total(rate(REQUESTS, over=NOW))),
+        ),
         number(
             "Failing",
-            "Timeouts, OOMs, overloads and errors, as a share of requests that were not cancelled or "
-            "invalid.",
+            "Timeouts, OOMs, overloads and errors in the last 5 minutes, as a share of requests that were "
+            "not cancelled or invalid.",
             "percentunit",
-            Query(ratio(rate(REQUESTS, FAILED), rate(REQUESTS, _COUNTED))),
+            Query(ratio(rate(REQUESTS, FAILED, over=NOW), rate(REQUESTS, _COUNTED, over=NOW))),
             rising(0.001, 0.01),
         ).decimals(2),
         p95("latency", "Latency p95", "Of successful requests. The verdict says whether it is too slow."),

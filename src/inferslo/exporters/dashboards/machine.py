@@ -21,6 +21,7 @@ from inferslo.slo.machine import MachinePolicy
 _POLICY = MachinePolicy()
 _GPU = "GPU {{index}} on {{instance}}"
 _GPU_SOURCES = 'source=~"nvml|dcgm"'
+_UNHEALTHY_REASONS = 'reason=~".*_thermal|hardware_slowdown|power_brake"'
 _NO_GPU = "No GPU reported"
 
 
@@ -54,12 +55,14 @@ def _headline() -> Line:
         service_verdict(),
         verdict(
             "GPUs",
-            "The worst state of any GPU. For a fault, take the replica out of the load balancer.",
+            "The worst state of any GPU. For a fault, take the replica out of the load balancer. The power "
+            "cap is usual under full load.",
             [
                 State("Fault", "red", f"""{firing('kind="gpu_fault"')} or {gauge(gpu.LOST)} == 1"""),
                 State("Not answering", "orange", f"{gauge(gpu.UP)} == 0"),
                 State("Unreadable", UNKNOWN, f"{gauge(telemetry.UP, _GPU_SOURCES)} == 0"),
-                State("Throttled", "orange", f"{gauge(gpu.THROTTLED)} == 1"),
+                State("Throttled", "orange", f"{gauge(gpu.THROTTLE_REASON, _UNHEALTHY_REASONS)} == 1"),
+                State("At power cap", "blue", f"{gauge(gpu.THROTTLED)} == 1"),
                 State("Working", "green", gauge(gpu.UP)),
             ],
             absent=_NO_GPU,
@@ -120,7 +123,7 @@ def _gpu_load() -> Line:
 
 
 def _gpu_errors() -> Line:
-    watched = relabel(f"0 * {gauge(gpu.UP)}", "xid", "none")
+    watched = relabel(f"0 * ({gauge(gpu.UP)} == 1)", "xid", "none")
     xids = f"{events(gpu.XIDS)} or on (job, instance, uuid) {watched}"
     return [
         graph(

@@ -10,6 +10,8 @@ from grafana_foundation_sdk.models import common as ui
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat, QueryEditorMode
 
+from inferslo.exporters.dashboards.queries import or_unnamed
+
 DATASOURCE = ui.DataSourceRef("prometheus", "${datasource}")
 NO_DATA = "No data"
 UNKNOWN = "#6e7681"
@@ -42,13 +44,14 @@ def limit(value: float) -> Steps:
 
 
 def target(query: Query, position: int = 0) -> prometheus.Dataquery:
+    optional = (label for label in ("route", "model") if f"{{{{{label}}}}}" in query.legend)
     return (
         prometheus.Dataquery()
         .datasource(DATASOURCE)
         .ref_id(ascii_uppercase[position])
         .editor_mode(QueryEditorMode.CODE)
         .format(PromQueryFormat.TIME_SERIES)
-        .expr(query.expression)
+        .expr(or_unnamed(query.expression, *optional))
         .legend_format(query.legend)
         .exemplar(query.exemplars)
     )
@@ -96,7 +99,7 @@ def verdict(
     """The first of these states that holds, in words, with a tile for each value of the label `per`."""
     first = " or ".join(f"{n} * group by ({per}) ({state.holds})" for n, state in enumerate(states))
     words = {str(n): model.ValueMappingResult(s.words, s.colour, index=n) for n, s in enumerate(states)}
-    query = Query(first, f"{{{{{per}}}}}") if per else Query(first)
+    query = Query(f"sort({first})", f"{{{{{per}}}}}") if per else Query(first)
     return (
         number(title, meaning, "none", query, ((None, UNKNOWN),), absent)
         .mappings([model.ValueMap(words), missing(absent)])

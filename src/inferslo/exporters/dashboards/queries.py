@@ -12,6 +12,8 @@ AGENTS = select(INFO.name, JOB, INSTANCE, SERVICE)
 UNREACHABLE = f"last_over_time({AGENTS}[1d]) and on (job, instance) {select('up', JOB, INSTANCE)} == 0"
 """A pod that was scaled down has no `up` at all, so it is not among these."""
 RATE_INTERVAL = "$__rate_interval"
+NOW = "5m"
+"""The window of a headline figure, which must not change with the time range."""
 
 
 def series(spec: Spec, *matchers: str, suffix: str = "") -> str:
@@ -57,8 +59,8 @@ def ratio(part: str, whole: str, by: str = "") -> str:
     return f"{total(part, by)} / ({total(whole, by)} > 0)"
 
 
-def percentile(spec: Spec, share: float, by: str = "") -> str:
-    buckets = total(rate(spec, suffix="_bucket"), f"le, {by}" if by else "le")
+def percentile(spec: Spec, share: float, by: str = "", over: str = RATE_INTERVAL) -> str:
+    buckets = total(rate(spec, over=over, suffix="_bucket"), f"le, {by}" if by else "le")
     return f"(histogram_quantile({share}, {buckets}) >= 0)"  # The comparison drops an idle route's NaN.
 
 
@@ -66,6 +68,13 @@ def or_zero(expression: str, label: str = "", word: str = "none") -> str:
     """Show 0 where an agent answers and has no such series. With no agent there is still no data."""
     zero = f"0 * group({AGENTS})"
     return f"({expression}) or on () {relabel(zero, label, word) if label else f'({zero})'}"
+
+
+def or_unnamed(expression: str, *labels: str) -> str:
+    """Give words to labels that the log lacks."""
+    for label in labels:
+        expression = f'label_replace({expression}, "{label}", "(no {label})", "{label}", "")'
+    return expression
 
 
 def _of_service(spec: Spec, expression: str, agents: str = AGENTS) -> str:

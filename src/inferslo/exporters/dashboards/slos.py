@@ -7,7 +7,7 @@ from inferslo.exporters.dashboards.budgets import OBJECTIVE, ON_TIME, TARGET, Bu
 from inferslo.exporters.dashboards.frame import Board, Line
 from inferslo.exporters.dashboards.inference import FAILED
 from inferslo.exporters.dashboards.panels import Query, Steps, graph, limit, number, rising
-from inferslo.exporters.dashboards.queries import RATE_INTERVAL, rate, ratio, total
+from inferslo.exporters.dashboards.queries import NOW, RATE_INTERVAL, rate, ratio, total
 from inferslo.exporters.dashboards.tables import Column, table
 from inferslo.units import DAY, HOUR
 
@@ -39,7 +39,7 @@ def _headline() -> Line:
             "Budget left",
             "Of the bad requests that the target allows in its window. Below 0, the objective is missed.",
             "percentunit",
-            Query(_WHOLE.remaining, _NAME),
+            Query(f"sort({_WHOLE.remaining})", _NAME),
             _LEFT,
         ).decimals(1),
         number(
@@ -47,7 +47,7 @@ def _headline() -> Line:
             "At 1 the budget lasts exactly its window; at 30 a month's goes in a day. "
             "Below 1 while a page is open, the incident is ending.",
             "suffix:x",
-            Query(_WHOLE.burn_rate("5m"), _NAME),
+            Query(f"sort_desc({_WHOLE.burn_rate(NOW)})", _NAME),
             _BURN,
         ).decimals(1),
     ]
@@ -74,7 +74,7 @@ def _budgets() -> Line:
         "1. Without the generated Prometheus rules, a replaced pod's requests are missing."
     )
     labels = {"slo_service": "Service", "objective": "Objective", "group": "Group"}
-    return [table("Objectives", meaning, labels, columns).height(6)]
+    return [table("Objectives", meaning, labels, columns, order=("Budget left", "ascending"))]
 
 
 def _burning() -> list[Line]:
@@ -85,7 +85,7 @@ def _burning() -> list[Line]:
                 "Both lines above the dashed 1: it is burning now. The hour high and the 5 minutes low: "
                 "it has stopped, and the hour will follow.",
                 "suffix:x",
-                *(Query(_WHOLE.burn_rate(over), f"{_NAME}, {over}") for over in ("5m", "1h")),
+                *(Query(_WHOLE.burn_rate(over), f"{_NAME}, {over}") for over in (NOW, "1h")),
                 lines_at=limit(1),
             ),
             graph(

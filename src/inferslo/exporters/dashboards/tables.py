@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
+from typing import Literal, cast
 
+from grafana_foundation_sdk.builders import common
 from grafana_foundation_sdk.builders import table as builder
 from grafana_foundation_sdk.models import common as ui
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+from grafana_foundation_sdk.models.table import Options
 
 from inferslo.exporters.dashboards.panels import (
     DATASOURCE,
@@ -18,6 +21,8 @@ from inferslo.exporters.dashboards.panels import (
     target,
     thresholds,
 )
+
+COLOURED = {"custom.cellOptions": {"type": "color-text"}}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +37,12 @@ class Column:
 
 
 def table(
-    title: str, meaning: str, labels: Mapping[str, str], columns: Sequence[Column], absent: str = NO_DATA
+    title: str,
+    meaning: str,
+    labels: Mapping[str, str],
+    columns: Sequence[Column],
+    order: tuple[str, Literal["ascending", "descending"]],
+    absent: str = NO_DATA,
 ) -> builder.Panel:
     """`labels` gives the heading of each label. Every query must have all of them, or rows would not join."""
     # Grafana names a value after its query only when there are several.
@@ -54,10 +64,12 @@ def table(
         .unit("short")
         .no_value(absent)
         .show_header(True)
+        .sort_by([common.TableSortByFieldState().display_name(order[0]).desc(order[1] == "descending")])
         .cell_height(ui.TableCellHeight.SM)
         .with_transformation(model.DataTransformerConfig("merge", options={}))
         .with_transformation(model.DataTransformerConfig("organize", options=arrangement))
     )
+    cast(Options, panel.build().options).footer = None  # The SDK's default, which the schema has dropped.
     for heading in labels.values():
         restyle(panel, heading, {"noValue": "-"})
     for column in (column for column in columns if column.heading):
@@ -66,9 +78,6 @@ def table(
         if column.steps:
             restyle(panel, column.heading, {"thresholds": thresholds(column.steps).build(), **COLOURED})
     return panel
-
-
-COLOURED = {"custom.cellOptions": {"type": "color-text"}}
 
 
 def restyle(panel: builder.Panel, heading: str, properties: Mapping[str, object]) -> None:

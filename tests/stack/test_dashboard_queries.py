@@ -1,0 +1,143 @@
+"""Every query of every dashboard, on real Prometheus scraping the demo."""
+
+import re
+import time
+from dataclasses import dataclass
+
+import httpx
+import pytest
+
+from inferslo.catalogue.objectives import FIRING
+from inferslo.catalogue.self_health import INFO
+from tests.support.agent import running_agent
+from tests.support.dashboards import BOARDS, expressions, filled, panel, panels, states
+from tests.support.otlp import backend
+from tests.support.processes import eventually, free_port
+from tests.support.prometheus import Prometheus, prometheus, webhook
+
+# The demo's clock runs 40 times as fast as Prometheus's, and is scraped every second.
+TIMES = {"__rate_interval": "6s", "__interval": "4s", "__range": "10m"}
+CONFIG = """
+objectives:
+  - {name: availability, kind: availability, target: 99.9%}
+  - {name: latency, kind: latency, target: 95%, limits: {latency: 3s}}
+  - name: first-token
+    kind: latency
+    target: 90%
+    limits: {ttft: 1s}
+    group_by: [model]
+    alerts: [{severity: ticket, long: 5m, short: 1m, burn: 2}]
+"""
+
+
+@dataclass
+class Watched:
+    prometheus: Prometheus
+    start: float
+    end: float
+
+    def ask(self, path, **parameters):
+        span = {"start": self.start, "end": self.end}
+        reply = httpx.get(f"{self.prometheus.url}/api/v1/{path}", params=span | parameters, timeout=60)
+        assert reply.is_success, f"{parameters}: {reply.text}"
+        return reply.json()["data"]
+
+    def values(self, expression, **variables):
+        """Return each series' labels, and its values from the start to the end."""
+        found = self.ask("query_range", query=filled(expression, **TIMES, **variables), step=1)["result"]
+        return [(series["metric"], [float(value) for _, value in series["values"]]) for series in found]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """Yield the demo from before its incident until after the recovery."""
+    folder, port = tmp_path_factory.mktemp("dashboards"), free_port()
+    with prometheus(folder, [f"127.0.0.1:{port}"]) as server, backend() as traces, webhook() as (hook, _):
+        (folder / "inferslo.yaml").write_text(f"{CONFIG}traces: {{endpoint: '{traces.url}'}}")
+        eventually(lambda: server.query("up"), "Prometheus to start scraping")
+        arguments = ["--speed", "40", "--config", folder / "inferslo.yaml", "--alertmanager", hook]
+        with running_agent(folder, *arguments, port=port, command="demo") as agent:
+            start = time.time()
+            eventually(lambda: server.query(f'{FIRING.name}{{severity="page"}}'), "the page", seconds=120)
+            agent.http.post("/v1/requests", content=b"{not a request\n")
+            eventually(lambda: server.query(f"{INFO.name} unless on () {FIRING.name}"), "the recovery")
+            yield Watched(server, start, time.time() + 1)
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_every_panel_has_data_and_can_name_its_series(demo, name):
+    for each in panels(BOARDS[name]):
+        for target in each.get("targets", ()):
+            found = demo.values(target["expr"])
+            assert found, f"{each['title']}, query {target['refId']}"
+            assert all(abs(v) < float("inf") for _, values in found for v in values), each["title"]
+            if each["type"] != "table":
+                legends = {legend(target["legendFormat"], labels) for labels, _ in found}
+                assert len(legends) == len(found), each["title"]
+                assert all(words.strip(" ,") for words in legends), each["title"]
+
+
+def legend(template, labels):
+    return re.sub(r"{{(\w+)}}", lambda found: labels.get(found[1], ""), template)
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_another_service_shows_none_of_this_one(demo, name):
+    shown = [title for title, query in expressions(BOARDS[name]) if demo.values(query, service="other")]
+    assert shown == []
+
+
+def test_every_variable_offers_the_demo(demo):
+    offered = {}
+    for variable in BOARDS["slos"]["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        (offered[variable["name"]],) = demo.ask(f"label/{label}/values", **{"match[]": filled(selector)})
+    assert offered["service"] == "simulated-demo"
+    assert demo.values(panel("slos", "Verdict")["targets"][0]["expr"], **offered)
+
+
+def test_the_verdict_follows_the_incident(demo):
+    verdict = panel("slos", "Verdict")
+    ((_, values),) = demo.values(verdict["targets"][0]["expr"])
+    words = {number: words for words, number in states(verdict).items()}
+    assert "Paging" in [words[value] for value in values]
+    assert words[values[-1]] == "Healthy"
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_pages_and_tickets_are_annotations(demo, name):
+    pages, tickets = (
+        {(labels["objective"], labels["group"]) for labels, _ in demo.values(note["expr"])}
+        for note in BOARDS[name]["annotations"]["list"]
+    )
+    assert ("latency", "all") in pages
+    assert ("first-token", "model=llama-3.1-8b") in tickets
+    assert not pages & tickets
+
+
+@pytest.mark.parametrize(
+    ("title", "position", "words"),
+    [
+        ("Requests lost on the way", 1, "unreadable"),
+        ("Notifications", 0, "sent"),
+        ("Traces exported", 0, "exported"),
+    ],
+)
+def test_what_happened_to_the_agent_is_more_than_a_zero(demo, title, position, words):
+    found = demo.values(panel("agent", title)["targets"][position]["expr"])
+    assert words in [labels["result"] for labels, values in found if max(values) > 0]
+
+
+def test_the_queue_rises_and_drains(demo):
+    ((_, depths),) = demo.values(panel("inference", "Queue depth")["targets"][0]["expr"])
+    assert max(depths) > 10
+    assert depths[-1] == 0
+
+
+def test_latency_panels_lead_to_traces(demo):
+    targets = [t for each in panels(BOARDS["inference"]) for t in each["targets"] if t["exemplar"]]
+    assert len(targets) == 5
+    for target in targets:
+        found = demo.ask("query_exemplars", query=filled(target["expr"]), start=0)
+        assert found
+        assert all("trace_id" in exemplar["labels"] for series in found for exemplar in series["exemplars"])
