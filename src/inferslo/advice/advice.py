@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from inferslo.advice.evidence import Cause
 from inferslo.records import Labels
+from inferslo.slo.alerts import group_text
 from inferslo.units import rfc3339
 
 Action = Literal[
@@ -47,6 +48,27 @@ class Advice:
     started_at: float
     ended_at: float | None = None
 
+    @property
+    def episode(self) -> tuple[Action | Cause, Labels, float]:
+        return self.action or self.cause, self.scope, self.started_at
+
+    @property
+    def title(self) -> str:
+        """As in `cap_output_tokens (max_output_tokens 256) for route=/chat`."""
+        values = ", ".join(f"{name} {_spell(value)}" for name, value in self.parameters.items())
+        scope = f"for {group_text(self.scope)}" if self.scope else ""
+        action = self.action or f"no degraded mode helps with {self.cause}"
+        return " ".join(filter(None, (action, values and f"({values})", scope)))
+
+    @property
+    def offer(self) -> str:
+        """The title with the expected effect."""
+        return f"{self.title}: {self.estimate.summary}." if self.estimate else f"{self.title}."
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.offer} {self.reason}"
+
     def as_json(self) -> dict[str, Any]:
         return {
             **asdict(self),
@@ -54,3 +76,9 @@ class Advice:
             "started_at": rfc3339(self.started_at),
             "ended_at": None if self.ended_at is None else rfc3339(self.ended_at),
         }
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return " or ".join(map(str, value)) or "not configured"
+    return "not configured" if value is None else str(value)

@@ -44,6 +44,8 @@ class Engine:
         self.monitor = Monitor(ledger, self.objectives, config.alerting.health(), self.started_at)
         self.features: list[Feature] = []
         self.errors: Counter[str] = Counter()
+        self.behind = False
+        """Whether a backlog is being read."""
         self.ledger_problem: str | None = None
         """Why the last write failed, until one succeeds."""
         recorder = Recorder(ledger, self.objectives, config.limits.combinations)
@@ -78,7 +80,7 @@ class Engine:
     def evaluate(self, *, behind: bool = False) -> None:
         """Start and end alerts. `behind` says that a backlog is still being read."""
         with self.lock:
-            now = self.clock()
+            now, self.behind = self.clock(), behind
             conditions = self.monitor.conditions(now, behind=behind)
             undecided = set(self.monitor.KINDS if behind else ())
             for feature in self.features:

@@ -1,4 +1,4 @@
-"""The `alerting:` section: where alerts go, what they carry, and the agent's own two alerts."""
+"""The `alerting:` section: where alerts go, what they carry, and the alerts that need no objective."""
 
 import re
 from typing import Annotated, Literal
@@ -32,6 +32,10 @@ class RejectedLines(Section):
     window: WholeMinutes = _DEFAULT.rejected_window_seconds
 
 
+class AdviceAlerts(Section):
+    severity: Literal[Severity, "off"] = "ticket"
+
+
 class Alerting(Section):
     alertmanager: Annotated[tuple[HttpUrl, ...], BeforeValidator(as_list)] = ()
     """Every instance of the cluster, not a load balancer in front of them."""
@@ -42,6 +46,8 @@ class Alerting(Section):
     """Replaces the runbooks that the agent serves. `{kind}` stands for the alert's kind."""
     no_data: NoData = Field(default_factory=NoData)
     rejected_lines: RejectedLines = Field(default_factory=RejectedLines)
+    advice: AdviceAlerts = Field(default_factory=AdviceAlerts)
+    """How a recommended degraded mode is announced."""
 
     def health(self) -> HealthPolicy:
         silent, rejected = self.no_data, self.rejected_lines

@@ -27,6 +27,10 @@ _VERSION_1 = (
         key TEXT, started_at REAL, ended_at REAL, summary TEXT NOT NULL, details TEXT NOT NULL,
         PRIMARY KEY (key, started_at))""",
     "CREATE TABLE receipts (digest BLOB PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID",
+    # A packed sample of requests from one hour, by when the last of them ended.
+    "CREATE TABLE request_samples (last_at REAL NOT NULL, requests BLOB NOT NULL)",
+    "CREATE INDEX request_samples_by_time ON request_samples (last_at)",
+    "CREATE TABLE advice (episode BLOB PRIMARY KEY, started_at REAL, ended_at REAL, advice BLOB NOT NULL)",
     *samples.TABLES,
     *outbox.TABLES,
 )

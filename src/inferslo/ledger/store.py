@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from inferslo.config.objectives import RETENTION_SECONDS
+from inferslo.ledger.advice import AdviceLog
 from inferslo.ledger.alerts import AlertLog
 from inferslo.ledger.breakdowns import Breakdowns
 from inferslo.ledger.outbox import Outbox
 from inferslo.ledger.receipts import Receipts
+from inferslo.ledger.requests import RequestSamples
 from inferslo.ledger.samples import Samples
 from inferslo.ledger.series import Series
 from inferslo.ledger.sums import DAYS, MINUTES, QUARTER_HOURS, Sums
@@ -28,6 +30,8 @@ class Ledger:
         self.sums = Sums(db, self.series)
         self.breakdowns = Breakdowns(db)
         self.alerts = AlertLog(db)
+        self.advice = AdviceLog(db)
+        self.requests = RequestSamples(db)
         self.receipts = Receipts(db)
         self.samples = Samples(db, self.series)
         self.outbox = Outbox(db)
@@ -78,4 +82,5 @@ class Ledger:
         self.breakdowns.coarsen(detailed_from)
         self.samples.expire(now)
         self.outbox.expire(now)
+        self.advice.expire(now - RETENTION_SECONDS)
         self.alerts.expire(now - RETENTION_SECONDS)

@@ -1,0 +1,31 @@
+"""Alerts from outside that ask the advisor to act, although its own requests may look fine."""
+
+from dataclasses import dataclass
+
+from inferslo.advice.advice import Action
+from inferslo.advice.evidence import Cause, Finding
+from inferslo.records import Labels
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prompt:
+    name: str
+    since: float
+    until: float
+    """It lapses then, in case its resolution is never delivered."""
+    scope: Labels = ()
+    objective: str | None = None
+    cause: Cause | None = None
+    action: Action | None = None
+    """The degraded mode that the alert asks for by name."""
+
+    def finding(self) -> Finding:
+        """Return what the alert itself says, for when this agent's requests say nothing."""
+        told = "and names this cause" if self.cause else "but this agent's own requests show no cause"
+        return Finding(
+            cause=self.cause or "unknown",
+            scope=self.scope,
+            summary=f"The outside alert {self.name} is firing, {told}.",
+            objectives=(self.objective,) if self.objective else (),
+            since=self.since,
+        )
