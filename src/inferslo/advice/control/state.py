@@ -1,0 +1,85 @@
+"""What the controller remembers between looks, and across restarts."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
+
+from inferslo.advice.advice import Advice
+from inferslo.advice.control.overrides import Override
+from inferslo.advice.evidence import Cause, Finding
+from inferslo.advice.remedies.server import Server
+from inferslo.records import Labels
+
+VERSION = 1
+
+Family = Literal["capacity", "outage", "spend"]
+
+
+def family_of(cause: Cause) -> Family:
+    """Causes of one family are easily taken for each other, so they make one incident."""
+    if cause in ("gpu_fault", "hung", "provider_errors"):
+        return "outage"
+    return "spend" if cause == "spend" else "capacity"
+
+
+@dataclass(slots=True, kw_only=True)
+class Incident:
+    family: Family
+    scope: Labels
+    served: Labels = ()
+    """The requests that share the troubled server."""
+    findings: list[Finding] = field(default_factory=list)
+    """The latest for each cause that was named, in the order first named."""
+    remedies: list[Advice] = field(default_factory=list)
+    since: float
+    started_at: float
+    found_at: float
+    """When a cause was last found."""
+    changed_at: float
+    """When an action was last added, or a parameter changed."""
+    applied: bool = False
+    strikes: int = 0
+    """How many times in a row leaving has brought the trouble back."""
+    clear_since: float | None = None
+    server: Server | None = None
+    reply_tokens: list[float] = field(default_factory=list)
+    """Quantiles of the replies' lengths, from before a cap hid them."""
+    lowest_cap: int | None = None
+    trouble_load: float | None = None
+    """The share of the server's capacity that was offered while it was in trouble."""
+    calm_load: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Departure:
+    """An incident that ended while its advice was being applied."""
+
+    family: Family
+    scope: Labels
+    at: float
+    strikes: int
+
+
+@dataclass(slots=True, kw_only=True)
+class State:
+    version: int = VERSION
+    looked_at: float = 0.0
+    watching_since: float = 0.0
+    """When the agent last came back from a gap. What it missed must not pass for calm."""
+    incidents: list[Incident] = field(default_factory=list)
+    departures: list[Departure] = field(default_factory=list)
+    overrides: list[Override] = field(default_factory=list)
+    published: list[Advice] = field(default_factory=list)
+
+    def encoded(self) -> bytes:
+        return msgspec.json.encode(self, enc_hook=lambda number: number.item())
+
+    @classmethod
+    def decoded(cls, saved: bytes | None) -> "State":
+        """Start afresh from what cannot be read: live trouble is found again within a look or two."""
+        try:
+            state = msgspec.json.decode(saved or b"{}", type=cls)
+        except msgspec.DecodeError:
+            return cls()
+        return state if state.version == VERSION else cls()

@@ -1,0 +1,1 @@
+"""Which actions will help, with what parameters, and by how much."""
