@@ -1,8 +1,12 @@
-"""The whole agent tails a log in each format, beside mtail on the plain line."""
+"""The whole agent tails a log in each format, beside mtail on the plain line.
+
+FORMATS="cri tgi" runs only those.
+"""
 
 import json
 import os
 import random
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -19,8 +23,8 @@ _PATTERN = (
     r"(?P<output_tokens>\d+) (?P<queue_wait_ms>\S+) (?P<ttft_ms>\S+) "
     r"(?P<latency_ms>\S+) (?P<status>\w+)$"
 )
-# A real payload also describes the model's prices and limits, which makes it several kilobytes.
-_FULL_PAYLOAD = litellm_payload(model_map_information={f"input_cost_per_token_{n}": None for n in range(120)})
+# A real payload also describes the model's prices and limits, which makes it about 9 kB.
+_FULL_PAYLOAD = litellm_payload(model_map_information={f"input_cost_per_token_{n}": None for n in range(235)})
 _TYPICAL_LINE = {"sglang-export": 0, "litellm": 0, "envoy-json": 0, "envoy-ai-gateway": 0, "ollama": 2}
 _TYPICAL_LINE |= {"sglang": 4, "sglang-text": 4}
 
@@ -95,7 +99,7 @@ def _cases(plain: Path) -> Iterator[Case]:
     for name in SAMPLES:
         if name not in ("istio", "torchserve-file"):
             yield Case(name, lambda name=name: _server(name))
-    yield Case("litellm-5kB", lambda: _server("litellm", json.dumps(_FULL_PAYLOAD), LINES // 2))
+    yield Case("litellm-9kB", lambda: _server("litellm", json.dumps(_FULL_PAYLOAD), LINES // 4))
 
 
 def _aliased(record: dict) -> dict:
@@ -130,4 +134,5 @@ def _server(name: str, line: str = "", count: int = LINES) -> Iterator[tuple[byt
             row = row.replace(" 2.500", f" {took:.3f}").replace(" 2.5s", f" {took:.9f}s")
             rows.append(row.replace("2500", f"{took * 1000:.0f}"))
         yield lines(*rows).encode(), len(rows)
-        yield whole
+        # A cancel that repeats an id is the same request.
+        yield re.sub(rb"\ba[67]\b", rb"\g<0>-%d" % block, whole[0]), whole[1]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -50,7 +50,16 @@ class _Event(msgspec.Struct, gc=False):
     spans: list[_Span] = []
 
 
-_pick = Picker(_Event).pick
+class _Success(msgspec.Struct, gc=False):
+    """The usual line, without the list that repeats its span."""
+
+    timestamp: Any
+    level: Literal["INFO"]
+    message: Literal["Success"]
+    span: _Span
+
+
+_pick, _pick_success = Picker(_Event).pick, Picker(_Success).pick
 
 
 class Tgi(ServerFormat):
@@ -80,8 +89,9 @@ class Tgi(ServerFormat):
     def read(self, lines: Lines, out: Decoded) -> None:
         rows: list[Row] = []
         damaged = []
-        for index, text in enumerate(plain_texts(lines)):
-            row = _from_json(text) if text[:1] == "{" else _from_text(text)
+        # Decoding a block of JSON to text first would cost as much as parsing it.
+        for index, line in enumerate(lines.rows if lines.data[:1] == b"{" else plain_texts(lines)):
+            row = _from_line(line)
             if row:
                 rows.append((index, *row))
             elif row is None:
@@ -103,8 +113,16 @@ def _in_seconds(durations: Sequence[str]) -> Sequence[str]:
     return numbers if len(numbers) == len(durations) else durations
 
 
-def _from_text(line: str) -> Row | None:
+def _from_line(line: str | bytes) -> Row | None:
     """Return a request's values, no values for any other line, or None for a damaged one."""
+    if isinstance(line, bytes):
+        if line[:1] == b"{" and (done := _pick_success(line)) and done.span.total_time:
+            return _success(done.timestamp, done.span)
+        line = without_colour(line[:-1].decode(errors="replace"))
+    return _from_json(line) if line[:1] == "{" else _from_text(line)
+
+
+def _from_text(line: str) -> Row | None:
     head = _HEAD.match(line)
     if head is None or head[2] == "WARN":
         return ()
@@ -135,8 +153,13 @@ def _from_json(line: str) -> Row | None:
         return _failure(event.timestamp, route, sent, event.target, event.message)
     if event.message != "Success":
         return ()
-    timed = next((span for span in spans if span.total_time), None)
-    return (event.timestamp, route, "ok", *msgspec.structs.astuple(timed)[1:]) if timed else None
+    timed = next((span for span in reversed(spans) if span.total_time), None)
+    return _success(event.timestamp, timed) if timed else None
+
+
+def _success(time: Any, span: _Span) -> Row:
+    timings = span.total_time, span.queue_time, span.inference_time, span.time_per_token
+    return (time, _ROUTES.get(span.name), "ok", *timings)
 
 
 def _failure(time: Any, route: str | None, sent: bool, target: str, message: str) -> Row:
