@@ -100,6 +100,13 @@ def test_a_lost_gpu_pages_until_it_answers_whatever_happens_to_the_agent_or_the_
     assert gpus.run(init_error=0, lost=0) == []
 
 
+def test_a_gpu_that_is_lost_from_the_start_goes_by_its_index_until_it_answers(machine):
+    gpus = machine(init_error=9)
+    assert gpus.run(init_error=0, lost=0b10)[0].startswith("GPU 1 is lost")
+    assert gpus.agent.alerts(group={"uuid": "index-1"})
+    assert gpus.run(lost=0) == []
+
+
 def test_a_lost_gpu_that_was_taken_out_is_given_up(machine):
     gpus = machine()
     assert gpus.run(lost=0b10)

@@ -41,7 +41,7 @@ def _sources(settings: Telemetry, state: MachineState) -> Iterator[TelemetrySour
         yield Host(interval)
         if host.process or host.pid_file:
             yield (server := ServingProcess(interval, host.process, host.pid_file))
-            yield Cgroup(interval, host.cgroup, lambda: server.find().pid)
+            yield Cgroup(interval, host.cgroup, lambda now: server.find(now).pid)
         else:
             yield Cgroup(interval, host.cgroup)
 

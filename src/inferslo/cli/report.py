@@ -49,7 +49,7 @@ def report(
     from inferslo.cli.logs import logs_or_pipe, read_gpu_csv, read_logs
     from inferslo.config.load import load, with_flags
     from inferslo.reports.model import to_json
-    from inferslo.reports.terminal import render_report
+    from inferslo.reports.terminal import render_report, render_telemetry
 
     if sum(map(bool, (logs, state, prometheus))) > 1:
         raise UsageError("logs, --state and --prometheus are different things to report on; give one of them")
@@ -74,6 +74,9 @@ def report(
         gpus.add_to(result)
     if output is options.Format.JSON:
         show_bytes(to_json(result))
+    elif gpus and not (config.sources or state or prometheus):
+        for part in render_telemetry(result):
+            show(part)
     else:
         show(render_report(result))
     if check and any(objective.missed for objective in result.objectives):

@@ -29,8 +29,8 @@ def _gpu(gpu: Gpu) -> Line:
         _level("busy", gpu.utilization_ratio, _percent),
         _memory("memory", gpu.memory_used_bytes, gpu.memory_total_bytes),
         *(_level(f"MIG {mig} memory", one, _percent) for mig, one in gpu.mig_memory_pressure_ratio.items()),
-        _level("power", gpu.power_watts, "{:,.0f} W".format),
-        _level("temperature", gpu.temperature_celsius, "{:.0f} °C".format),
+        _level("power", gpu.power_watts, "{:,.0f}".format, " W"),
+        _level("temperature", gpu.temperature_celsius, "{:.0f}".format, " °C"),
     ]
     troubles = [
         "was lost" if gpu.was_lost else None,
@@ -74,13 +74,12 @@ def _line(subject: str, figures: list[str | None], troubles: list[str | None]) -
     return Line(subject, ", ".join(filter(None, figures)), ", ".join(filter(None, troubles)))
 
 
-def _level(name: str, level: Level | None, spell: Callable[[float], str]) -> str | None:
-    return f"{name} {spell(level.mean)} ({spell(level.max)})" if level else None
+def _level(name: str, level: Level | None, spell: Callable[[float], str], unit: str = "") -> str | None:
+    return f"{name} {spell(level.mean)} ({spell(level.max)}){unit}" if level else None
 
 
 def _memory(name: str, used: Level | None, total: float | None) -> str | None:
-    figures = _level(name, used, _gibibytes)
-    return figures and figures + (f" of {_gibibytes(total)}" if total else "") + " GiB"
+    return _level(name, used, _gibibytes, f" of {_gibibytes(total)} GiB" if total else " GiB")
 
 
 def _some(count: int | None, noun: str) -> str | None:

@@ -27,7 +27,7 @@ def render_report(report: Report, alerts: Sequence[Alert] = ()) -> RenderableTyp
             Group(*(_text(f"{a.key.severity.upper()}: {a.summary}", _STYLES[a.key.severity]) for a in alerts))
         )
     parts += map(_objective, report.objectives)
-    parts += [_totals(report), *_percentiles(report), *_routes(report), *_telemetry(report)]
+    parts += [_totals(report), *_percentiles(report), *_routes(report), *render_telemetry(report)]
     return Group(parts[0], *(Group(Text(), part) for part in parts[1:]))
 
 
@@ -120,7 +120,7 @@ def _routes(report: Report) -> Iterator[RenderableType]:
     yield Group(table, *_more(len(report.routes), "route"))
 
 
-def _telemetry(report: Report) -> Iterator[RenderableType]:
+def render_telemetry(report: Report) -> Iterator[RenderableType]:
     table = _table(["Telemetry", "Mean (peak)"], [])
     for line in telemetry_lines(report.telemetry) if report.telemetry else ():
         parts = (_text(line.figures), _text(line.troubles, "yellow"))

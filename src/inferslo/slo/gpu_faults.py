@@ -26,6 +26,11 @@ FORGET_SECONDS = 15 * MINUTE
 _USED = {spec.name for spec in (names.INFO, names.LOST, names.ENERGY, names.ECC_ERRORS, names.XID_SEEN)}
 
 
+def stand_in_uuid(index: str) -> str:
+    """Name a GPU whose UUID is not known."""
+    return f"index-{index}"
+
+
 @dataclass(slots=True)
 class GpuState:
     heard_at: float = 0
@@ -54,7 +59,9 @@ class GpuFaults:
             if sample.name in _USED:
                 by_gpu.setdefault(sample.labels[0][1], []).append(sample)
         for uuid, own in by_gpu.items():
-            _update(self.gpus.setdefault(uuid, GpuState()), own, now)
+            _update(gpu := self.gpus.setdefault(uuid, GpuState()), own, now)
+            if uuid != (stand_in := stand_in_uuid(gpu.index)) and not gpu.lost:
+                self.gpus.pop(stand_in, None)  # It was first seen lost, and has now given its UUID.
 
     def hold(self, now: float) -> None:
         """Note that the GPUs could not be seen, which is no sign that they have recovered."""

@@ -118,7 +118,7 @@ def test_a_sidecar_reads_the_servers_group_or_says_that_it_cannot(tmp_path):
     write_tree(
         tmp_path / "7", {"cgroup": "0::/../server", "mountinfo": mount("/sys/fs/cgroup", "/../server")}
     )
-    source = Cgroup(10, server_pid=lambda: 7, proc=tmp_path)
+    source = Cgroup(10, server_pid=lambda now: 7, proc=tmp_path)
     with pytest.raises(TelemetryError, match="serving process's cgroup cannot be seen"):
         source.read(0)
 
@@ -173,14 +173,14 @@ def test_the_serving_process_is_followed_with_its_workers_across_a_restart(tmp_p
         with subprocess.Popen(["tail", "-f", "-", script], stdin=subprocess.PIPE) as bystander:
             try:
                 with pytest.raises(TelemetryError, match="shareProcessNamespace"):
-                    source.read(0)
+                    source.read(100 * runs)
             finally:
                 bystander.kill()
         with subprocess.Popen([sys.executable, script], **pipes) as server:
             pid_file.write_text(f"{server.pid}\r\n")
             server.stdout.readline()
-            read = values(source.read(0))
-            assert source.find().pid == server.pid
+            read = values(source.read(100 * runs + 30))
+            assert source.find(100 * runs + 30).pid == server.pid
             server.communicate()
 
         assert read["host_process_resident_memory_bytes"] > 50_000_000

@@ -188,10 +188,10 @@ def test_a_driver_that_appears_later_is_picked_up(driver, nvml):
     assert values(source.read(RETRY_SECONDS))["gpu_up GPU-fake-0"] == 1
 
 
-@pytest.mark.parametrize(("fault", "words"), [("hang", "no answer in 1 s"), ("crash", "Segmentation fault")])
+@pytest.mark.parametrize(("fault", "words"), [("hang", "no answer in 3 s"), ("crash", "Segmentation fault")])
 def test_a_gpu_that_hangs_or_crashes_the_driver_hides_no_other(driver, nvml, caplog, fault, words):
     driver.set(count=3)
-    source = nvml(timeout_seconds=1)
+    source = nvml(timeout_seconds=3)
     source.read(0)
     driver.raise_xids(79, gpu=1)
     driver.set(**{fault: 0b010})

@@ -29,7 +29,7 @@ class Cgroup:
         self,
         interval_seconds: float,
         folder: str | None = None,
-        server_pid: Callable[[], int] | None = None,
+        server_pid: Callable[[float], int] | None = None,
         proc: Path = Path("/proc"),
     ) -> None:
         self.interval_seconds = interval_seconds
@@ -42,7 +42,7 @@ class Cgroup:
         self._told = False
 
     def read(self, now: float) -> list[Sample]:
-        folders = self._locate()
+        folders = self._locate(now)
         figures = _memory(folders) | _cpu(folders)
         own = (("cgroup", self._owner),)
         samples = [Sample(now, spec.name, own, value) for spec, value in figures.items() if value is not None]
@@ -67,11 +67,11 @@ class Cgroup:
     def close(self) -> None:
         pass
 
-    def _locate(self) -> Folders:
+    def _locate(self, now: float) -> Folders:
         if self._folder:
             self._folders = self._folders or folders_at(Path(self._folder))
         else:
-            process = str(self._server_pid()) if self._server_pid else "self"
+            process = str(self._server_pid(now)) if self._server_pid else "self"
             if self._folders is None or process != self._process:
                 self._process, self._folders = process, folders_of(process, self._proc)
         if self._folders is None:

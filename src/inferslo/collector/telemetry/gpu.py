@@ -92,11 +92,6 @@ class Gpu:
         return found
 
 
-def stand_in_uuid(index: str) -> str:
-    """Name a GPU whose UUID is not known."""
-    return f"index-{index}"
-
-
 class Xids:
     """Counts XID events. A gauge of the last code would hide repeats, and outlive the fault."""
 

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from inferslo.collector.telemetry.gpu import Gpu, Mig, Xids, stand_in_uuid
+from inferslo.collector.telemetry.gpu import Gpu, Mig, Xids
 from inferslo.collector.telemetry.nvml_process import NvmlProcess
 from inferslo.collector.telemetry.source import NothingToReadError, TelemetryError
 from inferslo.records import Sample
+from inferslo.slo.gpu_faults import stand_in_uuid
 from inferslo.units import MINUTE
 
 RETRY_SECONDS = 30

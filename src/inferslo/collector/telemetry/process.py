@@ -13,7 +13,9 @@ from inferslo.records import Sample
 from inferslo.units import MINUTE
 
 _SHARE = "a sidecar sees the server only with shareProcessNamespace, or Docker's --pid"
-_RELIST_SECONDS = MINUTE  # Finding children reads every process of the machine.
+# Finding the server, or its children, reads every process of the machine.
+_SEARCH_SECONDS = 30
+_RELIST_SECONDS = MINUTE
 
 
 class ServingProcess:
@@ -26,19 +28,19 @@ class ServingProcess:
         self._lock = threading.Lock()
         self._found: psutil.Process | None = None
         self._family: list[psutil.Process] = []
-        self._listed_at = 0.0
+        self._listed_at = self._missed_at = -float("inf")
         self._cpu_by_process: dict[psutil.Process, float] = {}
         self._cpu_seconds = 0.0
 
-    def find(self) -> psutil.Process:
+    def find(self, now: float) -> psutil.Process:
         """Return the server, looking again if it has been restarted. Any thread may ask."""
         with self._lock:
             if self._found is None or not _alive(self._found):
-                self._found = self._from_pid_file(self._pid_file) if self._pid_file else self._by_name()
+                self._found = self._from_pid_file(self._pid_file) if self._pid_file else self._by_name(now)
             return self._found
 
     def read(self, now: float) -> list[Sample]:
-        server = self.find()
+        server = self.find(now)
         cpu, memory, threads = {}, 0, 0
         try:
             if self._family[:1] != [server] or abs(now - self._listed_at) >= _RELIST_SECONDS:
@@ -72,15 +74,17 @@ class ServingProcess:
                 return process
         raise TelemetryError(f"{path} does not name a running process", f"check the file; {_SHARE}")
 
-    def _by_name(self) -> psutil.Process:
+    def _by_name(self, now: float) -> psutil.Process:
         """Of several, take the oldest: workers are started by their server."""
         matches = []
-        for pid in psutil.pids():
+        due = abs(now - self._missed_at) >= _SEARCH_SECONDS
+        for pid in psutil.pids() if due else ():
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
                 if self._program in _programs(process) and _alive(process) and process != psutil.Process():
                     matches.append((process.create_time(), pid, process))
         if not matches:
+            self._missed_at = now if due else self._missed_at
             raise TelemetryError(f"no process is named {self._program}", f"check the name; {_SHARE}")
         return min(matches)[2]
 

@@ -108,7 +108,7 @@ def _column_of(header: str) -> tuple[str, str]:
     parts = _HEADER.fullmatch(header.strip().lower())
     assert parts is not None
     name = re.sub(r"[\W_]+", "_", parts[1]).removeprefix("gpu_").replace("_throttle_", "_event_")
-    return name, (parts[2] or "").strip("° ")
+    return name, re.sub(r"[°\s]", "", parts[2] or "")
 
 
 @lru_cache(maxsize=4096)

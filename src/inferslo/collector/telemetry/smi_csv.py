@@ -13,11 +13,12 @@ from inferslo.collector.columns.times import to_instants
 from inferslo.collector.compression import DamagedArchiveError, open_log
 from inferslo.collector.formats.csv_grammar import DELIMITERS, split_row
 from inferslo.collector.framing.encoding import Transcoder
-from inferslo.collector.telemetry.gpu import Gpu, stand_in_uuid
+from inferslo.collector.telemetry.gpu import Gpu
 from inferslo.collector.telemetry.smi_columns import FIGURES, LOST, Header
 from inferslo.config.sources import Reading
 from inferslo.errors import UsageError
 from inferslo.records import Sample
+from inferslo.slo.gpu_faults import stand_in_uuid
 from inferslo.units import format_count
 
 QUERY = (
@@ -70,11 +71,12 @@ class SmiFiles:
         previous = None
         for row in np.lexsort((rows[:, 0], times)):
             at, (gpu, *figures) = float(times[row]), rows[row].tolist()
-            if not at or (at, gpu) != previous:  # Files may overlap.
+            whole = at, rows[row].tobytes()
+            if not at or whole != previous:  # Files may overlap.
                 uuid, index, name, driver = gpus[int(gpu)]
                 known = {figure: value for figure, value in zip(_KEPT, figures, strict=True) if value >= 0}
                 yield at or None, Gpu(uuid, index, name, driver, known).samples(at)
-            previous = at, gpu
+            previous = whole
 
     def _lines(self, path: Path, name: str) -> Iterator[str]:
         transcoder, rest = Transcoder(None), b""
@@ -94,6 +96,10 @@ class SmiFiles:
         if len(cells) < header.width or any(map(str.strip, cells[header.width :])):
             self._flaw("line skipped: its values do not match the header's columns", place)
             return
+        texts = {field: " ".join(cells[at].split()) for field, at in header.texts.items()}
+        if not any(map(str.isdigit, texts.get("time", "0"))):  # Such as a spreadsheet's row of totals.
+            self._flaw("line skipped: it has no timestamp", place)
+            return
         figures, bad = header.figures(cells)
         for column in bad:
             self._flaw(f"{column} is not a number in nvidia-smi's unit, and was left out", place)
@@ -102,7 +108,6 @@ class SmiFiles:
             self._flaw("line skipped: it holds no figure", place)
             return
         figures |= {"up": bool(figures), "lost": lost}
-        texts = {field: cells[at].strip() for field, at in header.texts.items()}
         gpu = self._identify({field: text for field, text in texts.items() if text[:1] != "["}, place)
         self._rows.extend([gpu, *(figures.get(figure, math.nan) for figure in _KEPT)])
         self._unparsed.append((texts.get("time", ""), place))
@@ -110,7 +115,7 @@ class SmiFiles:
             self._parse_times()
 
     def _identify(self, texts: dict[str, str], place: str) -> int:
-        uuid, index = texts.get("uuid", ""), texts.get("index", "")
+        uuid, index = texts.get("uuid", ""), texts.get("index", "").removesuffix(".0")
         if not uuid:  # A lost GPU's row keeps its index, but may lack the rest.
             for known, number in self._gpus.items():
                 if index and known[1] == index:
