@@ -489,6 +489,11 @@ spec:
       labels:
         slo_service: support-copilot
         window: '4m'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="4m"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="4m"}'
+      labels:
+        slo_service: support-copilot
+        window: '4m'
     - record: inferslo:window_requests
       expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[299s]))'
       labels:
@@ -496,6 +501,11 @@ spec:
         window: '5m'
     - record: inferslo:window_bad_requests
       expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[299s]))'
+      labels:
+        slo_service: support-copilot
+        window: '5m'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="5m"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="5m"}'
       labels:
         slo_service: support-copilot
         window: '5m'
@@ -509,6 +519,11 @@ spec:
       labels:
         slo_service: support-copilot
         window: '10m'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="10m"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="10m"}'
+      labels:
+        slo_service: support-copilot
+        window: '10m'
     - record: inferslo:window_requests
       expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[1199s]))'
       labels:
@@ -516,6 +531,11 @@ spec:
         window: '20m'
     - record: inferslo:window_bad_requests
       expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[1199s]))'
+      labels:
+        slo_service: support-copilot
+        window: '20m'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="20m"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="20m"}'
       labels:
         slo_service: support-copilot
         window: '20m'
@@ -529,6 +549,11 @@ spec:
       labels:
         slo_service: support-copilot
         window: '30m'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="30m"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="30m"}'
+      labels:
+        slo_service: support-copilot
+        window: '30m'
     - record: inferslo:window_requests
       expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[3599s]))'
       labels:
@@ -536,6 +561,11 @@ spec:
         window: '1h'
     - record: inferslo:window_bad_requests
       expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[3599s]))'
+      labels:
+        slo_service: support-copilot
+        window: '1h'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="1h"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="1h"}'
       labels:
         slo_service: support-copilot
         window: '1h'
@@ -549,6 +579,11 @@ spec:
       labels:
         slo_service: support-copilot
         window: '2h'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="2h"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="2h"}'
+      labels:
+        slo_service: support-copilot
+        window: '2h'
     - record: inferslo:window_requests
       expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[21599s]))'
       labels:
@@ -556,6 +591,11 @@ spec:
         window: '6h'
     - record: inferslo:window_bad_requests
       expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[21599s]))'
+      labels:
+        slo_service: support-copilot
+        window: '6h'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="6h"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="6h"}'
       labels:
         slo_service: support-copilot
         window: '6h'
@@ -569,6 +609,11 @@ spec:
       labels:
         slo_service: support-copilot
         window: '1d'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="1d"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="1d"}'
+      labels:
+        slo_service: support-copilot
+        window: '1d'
     - record: inferslo:window_requests
       expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[259199s]))'
       labels:
@@ -579,12 +624,13 @@ spec:
       labels:
         slo_service: support-copilot
         window: '3d'
-    - record: inferslo:fleet_objective_target_ratio
-      expr: '1 - max by (objective) (inferslo:policy{slo_service="support-copilot", setting="allowance"})'
+    - record: inferslo:window_bad_ratio
+      expr: '(inferslo:window_bad_requests{slo_service="support-copilot", window="3d"} > 0) / inferslo:window_requests{slo_service="support-copilot", window="3d"}'
       labels:
         slo_service: support-copilot
-    - record: inferslo:window_bad_ratio
-      expr: '(inferslo:window_bad_requests{slo_service="support-copilot"} > 0) / inferslo:window_requests{slo_service="support-copilot"}'
+        window: '3d'
+    - record: inferslo:fleet_objective_target_ratio
+      expr: '1 - max by (objective) (inferslo:policy{slo_service="support-copilot", setting="allowance"})'
       labels:
         slo_service: support-copilot
     - record: inferslo:fleet_burn_rate
@@ -1445,6 +1491,17 @@ spec:
         summary: '{{ $value }} of the agents cannot read many of their log lines, so no budget counts them; `inferslo inspect` on the log says why'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/rejected_lines'
         description: 'First action: search the agent''s log for `line rejected`; each entry gives the file, the line number, the cause and the fix.'
+    - alert: InfersloAdvice
+      expr: |-
+        inferslo_alert_firing{slo_service="support-copilot", kind="advice"}
+        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="advice"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+      labels:
+        kind: advice
+        service: '{{ $labels.slo_service }}'
+      annotations:
+        summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+        runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/advice'
+        description: 'First action: run `inferslo advice --agent URL` to see the cause, the expected effect and its price to users, and check that the mode is being applied.'
     - alert: InfersloGpuFault
       expr: |-
         inferslo_alert_firing{slo_service="support-copilot", kind="gpu_fault"}
@@ -1502,8 +1559,8 @@ spec:
         description: 'First action: read the cause in the summary, and send the same request by hand from where the agent runs.'
     - alert: InfersloAgentAlert
       expr: |-
-        inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|gpu_fault|hung|ledger_unwritable|memory_pressure|probe_failing"}
-        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|gpu_fault|hung|ledger_unwritable|memory_pressure|probe_failing"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+        inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|advice|gpu_fault|hung|ledger_unwritable|memory_pressure|probe_failing"}
+        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|advice|gpu_fault|hung|ledger_unwritable|memory_pressure|probe_failing"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
       labels:
         kind: agent_alert
         service: '{{ $labels.slo_service }}'

@@ -160,7 +160,7 @@ def test_every_rule_evaluates_and_an_outage_pages_once_with_its_counts(fleet, na
         return [alert for alert in every if alert["labels"].get("objective") == "availability"]
 
     # The hour-old backlog is in the budget, but not in the page.
-    summary = f"{fleet.bad - 3} of {fleet.total - 5003} requests across the fleet were bad in the last 10m"
+    summary = f"{fleet.bad - 3} of {fleet.total - 5003} requests across the fleet were bad in the last 2h"
     fleet.wait(lambda: [summary in alert["annotations"]["summary"] for alert in alerts()] == [True], "a page")
     labels = alerts()[0]["labels"]
     assert (labels["severity"], labels.get("model")) == ("page", None)
@@ -244,7 +244,9 @@ def test_a_report_counts_only_its_window_of_a_longer_history(cli, tmp_path):
 
 def test_the_prometheusrule_fits_the_operators_schema(cli, tmp_path):
     crd = yaml.safe_load(reference_data("prometheus-operator-crds/prometheusrules.yaml").read_text())
-    (tmp_path / "schema.json").write_text(json.dumps(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]))
+    schema = json.dumps(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
+    # Python, unlike Go, takes a pattern's flags only at its very start.
+    (tmp_path / "schema.json").write_text(schema.replace("^(?i)", "(?i)^"))
     (tmp_path / "inferslo.yaml").write_text(CONFIG)
     flags = ("--format", "prometheusrule", "--namespace", "ai", "--label", "release=1")
     (tmp_path / "rule.yaml").write_text(cli("rules", "--config", "inferslo.yaml", *flags).out)

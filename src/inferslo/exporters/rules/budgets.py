@@ -16,7 +16,6 @@ _LONGER_THAN_USUAL = 3 * DAY
 def burn_rate_rules(scope: Scope) -> Iterator[Rule]:
     terms = Terms(scope)
     yield scope.record(names.TARGET, f"1 - {terms.allowance()}")
-    yield scope.record(names.BAD_RATIO, f"({terms.bad()} > 0) / {terms.total()}")
     bad, total = (wrap("", _with_whole(counts)) for counts in (terms.bad(), terms.total()))
     yield scope.record(names.BURN_RATE, f"{bad} / ({total} > 0) / {PER_OBJECTIVE} {terms.allowance()}")
 

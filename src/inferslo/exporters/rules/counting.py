@@ -14,6 +14,7 @@ from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.exporters.promql import relabel
 from inferslo.exporters.rules import names
 from inferslo.exporters.rules.scope import Rule, Scope, lines, tagged, wrap
+from inferslo.exporters.rules.terms import Terms
 from inferslo.units import HOUR, format_window
 
 MEMORY_SECONDS = 6 * HOUR
@@ -77,6 +78,8 @@ def window_rules(scope: Scope, window: str, span: str) -> Iterator[Rule]:
     for name, count in ((names.JUDGED, "judged"), (names.BAD, "bad")):
         steps = scope.recorded(names.STEP, count=count, late="false", delayed="")
         yield scope.record(name, f"sum by (objective, group) (sum_over_time({steps}[{span}]))", window=window)
+    terms = Terms(scope)
+    yield scope.record(names.BAD_RATIO, f"({terms.bad(window)} > 0) / {terms.total(window)}", window=window)
 
 
 def _highest(counters: dict[str, str]) -> str:
