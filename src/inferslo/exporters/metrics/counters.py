@@ -58,6 +58,11 @@ class Counters:
     def read(self, spec: Spec) -> Metric:
         return family(spec, ((key, sums.value) for key, sums in self._sums.running(_family(spec)).items()))
 
+    def successful_scopes(self) -> list[Labels]:
+        """Return each route and model that has had a successful request."""
+        ok = ("outcome", Outcome.OK.word)
+        return [key[:-1] for key in self._sums.running(_family(REQUESTS)) if key[-1] == ok]
+
     def observe(self, entry: Entry, now: float) -> None:
         if not entry.batch.synthetic:
             self._observe_traffic(entry)
