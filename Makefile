@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-stack lint bench generate lock clean
+.PHONY: demo test test-stack lint bench bench-degrade generate lock clean
 
 demo: .venv/runtime.stamp ## Run the agent on simulated traffic
 	$(BIN)/inferslo demo
@@ -22,6 +22,9 @@ lint: .venv/dev.stamp
 
 bench: .venv/dev.stamp ## Measure speed and memory beside mtail
 	$(BIN)/python -m benchmarks
+
+bench-degrade: .venv/dev.stamp ## Overload a real llama-server, without advice and with it
+	$(BIN)/python -m benchmarks.degrade
 
 generate: .venv/dev.stamp ## Rewrite the committed files that are generated from the source
 	$(BIN)/python -m scripts.generate

@@ -1,7 +1,5 @@
 """The reference pages for metrics and runbooks."""
 
-import re
-
 from inferslo import catalogue, runbooks
 from inferslo.slo.alerts import AlertKey
 
@@ -32,9 +30,6 @@ def _runbooks() -> str:
         "|---|---|---|",
     ]
     for kind in runbooks.kinds():
-        action = re.search(r"\*\*First action:\*\*(.+?)(?:\n\n|\Z)", runbooks.as_markdown(kind), re.DOTALL)
-        assert action, f"the runbook for {kind} has no first action"
-        words = " ".join(action[1].split())
         link = f"[{AlertKey(kind, 'page').name}](../src/inferslo/runbooks/{kind}.md)"
-        lines.append(f"| {link} | `{kind}` | {words[0].upper()}{words[1:]} |")
+        lines.append(f"| {link} | `{kind}` | {runbooks.first_action(kind)} |")
     return "\n".join(lines) + "\n"

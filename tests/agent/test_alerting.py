@@ -5,7 +5,7 @@ import pytest
 
 from inferslo import runbooks
 from inferslo.agent.alertmanagers import Alertmanagers
-from tests.support.traffic import NOON, lines
+from tests.support.traffic import NOON, line, lines
 
 CONFIG = """
 service: chat
@@ -110,3 +110,39 @@ def test_a_failed_delivery_is_counted_and_logged_once_without_credentials(steppe
 @pytest.mark.parametrize("kind", runbooks.kinds())
 def test_every_runbook_is_served(stepped, kind):
     assert "<strong>First action:</strong>" in stepped().get(f"/runbooks/{kind}").text
+
+
+def pages_after_catching_up(agent):
+    while agent.parts.loop.step() == 0:
+        agent.now += 1
+    agent.step()
+    return [alert for alert in agent.engine.alerts_since(0) if alert.key.severity == "page"]
+
+
+def test_one_logs_failures_do_not_page_while_anothers_successes_are_unread(stepped, tmp_path):
+    (tmp_path / "a.log").write_text(lines(40_000, NOON - 3600, 3600))
+    (tmp_path / "b.log").write_text(lines(6, NOON - 30, 30, status=500))
+    assert pages_after_catching_up(stepped("sources: ['*.log']")) == []
+
+
+@pytest.mark.parametrize("ts", [None, NOON + 7200])
+@pytest.mark.parametrize("still_failing", [False, True])
+def test_a_backlog_without_usable_times_pages_only_for_its_last_lines(stepped, ts, still_failing):
+    agent = stepped()
+    good, bad = line(ts) * 15_000, line(ts, status=500) * 600
+    agent.append(good + bad if still_failing else bad + good)
+    assert len(pages_after_catching_up(agent)) == still_failing
+    assert agent.report()["objectives"][0]["total"] == 15_600
+
+
+def test_requests_that_keep_arriving_too_late_to_page_are_a_ticket(stepped):
+    agent = stepped()
+    for minute in range(5):
+        assert len(agent.alerts(kind="late_lines")) == (minute > 3)
+        agent.append(lines(10, agent.now - 370))
+        agent.step(60)
+    agent.restart()
+    agent.step()
+    assert "7.2 min after they end" in agent.alerts(kind="late_lines")[0]["summary"]
+    serve(agent, 1)
+    assert agent.alerts() == []

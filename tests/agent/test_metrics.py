@@ -120,3 +120,23 @@ def test_a_bad_line_is_counted_sampled_without_its_content_and_skipped(stepped, 
     assert caplog.text.count("line rejected") == 3
     assert "SECRET-MARKER" not in caplog.text + metrics.text
     assert len(agent.alerts(kind="rejected_lines", severity="ticket")) == 1
+
+
+def test_a_scanners_wrong_paths_leave_room_for_real_routes(stepped):
+    agent = stepped()
+    agent.append("".join(line(NOON, route=f"/wp-{n}.php", status=404) for n in range(600)))
+    agent.step()
+    agent.restart()
+    agent.append(line(NOON))
+    agent.step()
+    metrics = agent.metrics()
+    assert metrics.sum("inferslo_requests_total", route="/chat") == 1
+    assert metrics.sum("inferslo_latency_seconds_count", route="/chat") == 1
+
+
+def test_the_last_requests_time_outlasts_a_restart(stepped):
+    agent = stepped()
+    agent.append(line(NOON - 600))
+    agent.step()
+    agent.restart()
+    assert agent.metrics().sum("inferslo_last_request_timestamp_seconds") == NOON - 600

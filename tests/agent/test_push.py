@@ -80,3 +80,26 @@ def test_nothing_is_acknowledged_or_skipped_while_the_ledger_cannot_be_written(s
     assert push(agent, line(), idempotency_key="k").json()["duplicate"] is False
     assert agent.metrics().sum("inferslo_latency_seconds_count") == agent.report()["requests"] == 8
     assert agent.alerts() == []
+
+
+def test_a_ledger_that_refused_a_push_stays_unready_until_a_write_succeeds(stepped):
+    agent = stepped()
+    agent.step()
+    db = agent.engine.ledger._db
+    db.execute("PRAGMA max_page_count = 1")  # As full as it is now.
+    assert push(agent, "".join(line(model=f"{'x' * 150}{n}") for n in range(400))).status_code == 503
+    agent.step(), agent.step()
+    assert (agent.http.get("/readyz").status_code, len(agent.alerts(kind="ledger_unwritable"))) == (503, 1)
+    db.execute("PRAGMA max_page_count = 100000")
+    agent.step()
+    assert (agent.http.get("/readyz").status_code, agent.alerts()) == (200, [])
+
+
+@pytest.mark.parametrize(
+    "body", ['[{"latency_ms":1},{"latency_ms":2}', '[{"latency_ms":1},{"a":"x"y"},{"latency_ms":2}]']
+)
+def test_a_damaged_array_is_refused_whole_so_that_it_can_be_sent_again(stepped, body):
+    agent = stepped()
+    assert push(agent, body, idempotency_key="k").status_code == 400
+    assert push(agent, json.dumps([{"latency_ms": 1}] * 3), idempotency_key="k").status_code == 200
+    assert agent.report()["requests"] == 3

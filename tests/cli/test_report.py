@@ -97,6 +97,7 @@ def test_percentiles_are_exact_up_to_100000_values_and_then_within_one_percent(c
 def test_globs_and_compressed_files_are_read_once_each(cli):
     Path("a.log").write_text(lines(2, NOON))
     Path("a.log.1.gz").write_bytes(gzip.compress(lines(3, NOON).encode()))
+    Path("a.log.gz").write_bytes(gzip.compress(Path("a.log").read_bytes()))
     assert cli("report", "a.log*", "a.log", "--format", "json").json()["requests"] == 5
 
 

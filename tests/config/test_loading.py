@@ -62,6 +62,8 @@ def test_an_empty_file_gives_the_default_objectives(path):
     ("text", "line", "words"),
     [
         (ONE.replace("99%", "100%"), 4, "write a lower target"),
+        (ONE.replace("99%", "99.99999999999999%"), 4, "at most 99.99999%"),
+        (ONE + "    maintenance: [{every: day, at: '00:00', duration: 999999d}]\n", 5, "over a year"),
         (ONE.replace("99%", "99.9"), 4, "write 99.9%"),
         (ONE.replace("99%", "lots"), 4, "such as 99.9%"),
         (ONE.replace("availability", "availabilty"), 3, "did you mean availability?"),
@@ -114,3 +116,19 @@ def test_check_warns_of_a_tier_that_can_never_fire(cli, path):
     assert result.code == 0
     assert "can never fire" in result.err
     assert cli("check").err == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("sources: [nginx.log, vllm.log]", "may see the same requests"),
+        ("sources: [a.log]\notlp: {grpc_listen: ':4317'}", "logs and OTLP spans may see the same requests"),
+        ("sources: [a.log, '*.log']", "read once"),
+        (ONE + "    match: {route: /jobs/42}", "it is read as /jobs/{id}"),
+        ("alerting: {rejected_lines: {share: 100%}}", "can never fire"),
+    ],
+)
+def test_check_warns_of_what_is_probably_not_meant(cli, path, text, words):
+    path.write_text(text)
+    result = cli("check", "--config", path)
+    assert (result.code, words in result.err) == (0, True)

@@ -67,7 +67,7 @@ def test_changing_what_is_good_starts_a_new_count_and_keeps_the_old(stepped):
         3,
         "2026-03-01T12:01:00Z",
     )
-    assert "counted this way since 2026-03-01 12:01" in agent.get("/").text
+    assert "counted without a break only since 2026-03-01 12:01" in agent.get("/").text
     agent.restart(LATENCY % ("a", "95%", "30d", "3s"))
     assert agent.report()["objectives"][0]["good"] == 10
 

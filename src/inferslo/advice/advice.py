@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from typing import Any, Literal
+
+import msgspec
 
 from inferslo.advice.evidence import Cause
 from inferslo.records import Labels
 from inferslo.slo.alerts import group_text
 from inferslo.units import rfc3339
+
+_TIMES = ("started_at", "ended_at")
 
 Action = Literal[
     "cap_output_tokens",
@@ -68,6 +73,11 @@ class Advice:
     @property
     def sentence(self) -> str:
         return f"{self.offer} {self.reason}"
+
+    @classmethod
+    def from_json(cls, shown: Mapping[str, Any]) -> "Advice":
+        times = {key: shown[key] and datetime.fromisoformat(shown[key]).timestamp() for key in _TIMES}
+        return msgspec.convert({**shown, **times, "scope": list(shown["scope"].items())}, cls)
 
     def as_json(self) -> dict[str, Any]:
         return {

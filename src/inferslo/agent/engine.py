@@ -57,7 +57,7 @@ class Engine:
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
         """Hold the lock and write. What is kept in memory hears of requests only after the commit."""
         with self.lock:
-            self._uncommitted = []
+            self._uncommitted, changed = [], self.ledger.rows_changed
             try:
                 with self.ledger.transaction(durable=durable):
                     yield
@@ -66,7 +66,7 @@ class Engine:
                     log.error("cannot write the ledger (%s); check the free space in its folder", error)
                 self.ledger_problem = str(error)
                 raise
-            if self.ledger_problem is not None:
+            if self.ledger_problem is not None and self.ledger.rows_changed > changed:
                 log.info("the ledger can be written again")
                 self.ledger_problem = None
             committed, self._uncommitted = self._uncommitted, []

@@ -7,6 +7,7 @@ from inferslo.collector.telemetry.smi_csv import SmiFiles
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.ledger.sample_cells import Key, Rollup, Summary
+from inferslo.records import Sample
 from inferslo.reports.model import Report
 from inferslo.reports.telemetry import telemetry_of
 from inferslo.slo.alerts import Alert
@@ -32,6 +33,10 @@ class GpuHistory:
         if own := telemetry_of(summaries):
             report.telemetry = report.telemetry or own
             report.telemetry.gpus = own.gpus
+
+    def samples(self) -> Iterator[Sample]:
+        """Yield those with a time, oldest first."""
+        return (sample for at, samples in self._files.readings() if at is not None for sample in samples)
 
     def backtest(self) -> tuple[list[Alert], float, float]:
         """Return the alerts, and the times of the first and the last reading."""

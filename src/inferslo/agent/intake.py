@@ -17,6 +17,9 @@ from inferslo.records import Ints
 from inferslo.slo.windows import minute_of
 from inferslo.units import MINUTE
 
+_UNDATED_BACKLOG_SECONDS = 45 * MINUTE
+"""A backlog without usable times may be of any age. This is too old to start a page, under any policy."""
+
 
 class Intake:
     def __init__(self, recorder: Recorder, counters: Counters, limits: Limits) -> None:
@@ -28,13 +31,19 @@ class Intake:
     def take(self, delivery: Delivery, now: float) -> list[Entry]:
         """Record a delivery, inside a transaction."""
         decoded, source = delivery.decoded, delivery.source
-        written_at = _written(delivery, now)
+        written_at, unread = _written(delivery, now), decoded.requests
         entries, notices = [], list(decoded.notices)
         for batch in filter(len, decoded.batches):
-            if future := int(np.count_nonzero(batch.ts > now + self._limits.clock_skew)):
+            latest = now + self._limits.clock_skew
+            if future := int(np.count_nonzero(batch.ts > latest)):
                 notices.append(future_notice(future, self._limits))
             # A request cannot have ended after it was read, and a zero is no time at all.
-            ts = np.where(batch.ts >= MINUTE, np.minimum(batch.ts, now), written_at)
+            ts = np.where((batch.ts >= MINUTE) & (batch.ts <= latest), np.minimum(batch.ts, now), np.nan)
+            if delivery.fresh_requests is not None:
+                old = ts[: max(unread - delivery.fresh_requests, 0)]
+                old[np.isnan(old)] = min(written_at, now - _UNDATED_BACKLOG_SECONDS)
+            ts[np.isnan(ts)] = written_at
+            unread -= len(batch)
             entry = self._recorder.record(replace(batch, ts=ts))
             self._counters.observe(entry, now)
             notices += entry_notices(entry, self._limits)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from prometheus_client.metrics_core import Metric
 
@@ -22,6 +23,8 @@ POLL_SECONDS = 0.25
 RETRY_SECONDS = 2.0
 EVALUATE_SECONDS = 1.0
 
+_FRESH_AT_START = 100
+"""So many of a log's last lines are taken to be as recent as the file, if they carry no time."""
 _POSITIONS = "positions"
 
 
@@ -35,6 +38,7 @@ class Loop(Feature):
         self._follower = self._resume()
         self._stdin = [Stdin(source, engine.make_decoder) for source in sources if source.path == STDIN][:1]
         self._piped: list[Delivery] = []
+        self._starting = True
         self._gaps_stored: Counter[str] = Counter()
         self._health: list[SourceHealth] = []
         self._evaluated_at = self._swept_at = self._expired_at = -float("inf")
@@ -61,7 +65,7 @@ class Loop(Feature):
         if abs(now - self._evaluated_at) >= EVALUATE_SECONDS:
             self._evaluated_at = now
             with engine.surviving("alerts"):
-                engine.evaluate(behind=wait != POLL_SECONDS)
+                engine.evaluate(behind=wait == 0 or engine.ledger_problem is not None)
             with engine.surviving("upkeep"):
                 self._health = [health for one in self._inputs for health in one.health()]
                 self._upkeep(now)
@@ -99,10 +103,16 @@ class Loop(Feature):
             self._piped = [delivery for stdin in self._stdin for delivery in stdin.poll(now)]
         try:
             deliveries = [*self._follower.poll(now), *self._piped]
+            behind = any(one.behind for one in self._inputs)
+            if self._starting:
+                fresh = 0 if behind else _FRESH_AT_START
+                deliveries = [replace(delivery, fresh_requests=fresh) for delivery in deliveries]
             positions = self._follower.checkpoint()
             if deliveries or positions is not None or engine.ledger_problem:
                 gaps = self._follower.gaps - self._gaps_stored
                 with engine.transaction():
+                    if engine.ledger_problem:
+                        engine.ledger.try_writing()
                     for delivery in deliveries:
                         engine.record(delivery)
                     if positions is not None:
@@ -116,7 +126,8 @@ class Loop(Feature):
             self._follower, self._gaps_stored = self._resume(), Counter()
             raise
         self._piped = []
-        return any(one.behind for one in self._inputs)
+        self._starting &= behind
+        return behind
 
     def _upkeep(self, now: float) -> None:
         if abs(now - self._swept_at) < MINUTE:

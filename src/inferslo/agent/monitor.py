@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from inferslo.ledger import families
 from inferslo.ledger.budgets import line_counts, minute_counts
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
@@ -15,12 +16,13 @@ from inferslo.slo.grouping import sum_by
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.objective import Objective
 from inferslo.slo.watch import Watch
-from inferslo.slo.windows import Span, trailing
-from inferslo.units import DAY, printable
+from inferslo.slo.windows import Span, minute_of, trailing
+from inferslo.units import DAY, MINUTE, printable
 
 KEPT_SECONDS = DAY
 """How long an ended alert stays on /v1/alerts."""
 
+_PAGES_WAIT_SECONDS = 2 * MINUTE
 _MOST_ENDED = 2_000
 _LOAD_MINUTES = 240  # At a time, so that start-up needs little memory however many groups there are.
 
@@ -34,7 +36,9 @@ class Monitor:
         self, ledger: Ledger, objectives: Sequence[Objective], health: HealthPolicy, now: float
     ) -> None:
         self.watch = Watch(objectives, health, now)
-        self.last_request_at: float | None = None
+        self._caught_up_at = now
+        last_minute = ledger.sums.last_minute(families.OUTCOMES, Span(0, minute_of(now) + 1))
+        self.last_request_at = None if last_minute is None else float(last_minute * MINUTE)
         history = trailing(self.watch.history_seconds, now)
         for start in range(history.start, history.stop, _LOAD_MINUTES):
             span = Span(start, min(start + _LOAD_MINUTES, history.stop))
@@ -59,11 +63,14 @@ class Monitor:
         self.watch.add_lines(minutes, np.zeros_like(lines), lines, now)
 
     def conditions(self, now: float, *, behind: bool) -> list[Condition]:
-        conditions = self.watch.conditions(now, self.open.keys())
         if not behind:
-            return conditions
-        # Part of a backlog can look like silence or a slow burn. Only a page, which the watch
-        # confirms against the last minutes, cannot wait for the rest.
+            self._caught_up_at = now
+            return self.watch.conditions(now, self.open.keys())
+        # Part of a backlog can look like silence, or like an outage if only one log's failures are in.
+        # But an agent that never catches up must still page.
+        if abs(now - self._caught_up_at) < _PAGES_WAIT_SECONDS:
+            return []
+        conditions = self.watch.conditions(now, self.open.keys())
         return [c for c in conditions if c.key.kind == "burn" and c.key.severity == "page"]
 
     def update(self, conditions: Iterable[Condition], now: float, undecided: Collection[str]) -> list[Alert]:

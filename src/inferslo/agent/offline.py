@@ -1,12 +1,15 @@
 """The engine driven by files instead of a clock, for `report` and `backtest`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from inferslo.advice.advice import Advice
+from inferslo.advice.sample import Sampled
 from inferslo.agent.flaws import entry_notices, future_notice, spread
+from inferslo.agent.hindsight import Hindsight
 from inferslo.collector.contract import Decoded, Notice, Rejection
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
@@ -15,7 +18,7 @@ from inferslo.ledger.profile import Profile
 from inferslo.ledger.recorder import Recorder
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME
-from inferslo.records import Batch, Ints
+from inferslo.records import Batch, Ints, Sample
 from inferslo.reports.build import files_report
 from inferslo.reports.exact import ExactPercentiles
 from inferslo.reports.model import Report
@@ -30,9 +33,13 @@ _MOST_NOTICES = 20
 class Offline:
     """Fill it with `add`, inside one transaction of the ledger, and then ask for a report or alerts."""
 
-    def __init__(self, config: Config, ledger: Ledger, now: float, at: float | None = None) -> None:
+    def __init__(
+        self, config: Config, ledger: Ledger, now: float, at: float | None = None, *, sampling: bool = False
+    ) -> None:
+        """`sampling` keeps what `advise` needs."""
         self._config = config
-        self._objectives = config.objectives
+        self._objectives = tuple(objective for objective in config.objectives if not objective.synthetic)
+        self._hindsight = Hindsight(ledger) if sampling else None
         self._ledger = ledger
         self._at = at
         self._latest_believable = max(now, at or now) + config.limits.clock_skew
@@ -98,6 +105,13 @@ class Offline:
             end,
         )
 
+    def advise(
+        self, alerts: Sequence[Alert], telemetry: Iterable[Sample], end: float
+    ) -> tuple[list[Alert], list[Advice]]:
+        """Return the alerts with their diagnoses, and the advice."""
+        assert self._hindsight is not None
+        return self._hindsight.advise(self._config, alerts, telemetry, end)
+
     def _add_batch(self, batch: Batch) -> Iterator[Notice]:
         if future := int(np.count_nonzero(batch.ts > self._latest_believable)):
             yield future_notice(future, self._config.limits)
@@ -109,6 +123,8 @@ class Offline:
         self.undated += len(batch) - int(dated.sum())
         if dated.any():
             self._minutes = entry.minute[dated]
+            if self._hindsight is not None:
+                self._hindsight.add(Sampled.of(entry.batch, entry.verdicts.values()).where(dated))
             self.first_at = min(float(ts[dated].min()), self.first_at or np.inf)
             self.last_at = max(float(ts.max()), self.last_at or 0)
         yield from entry_notices(entry, self._config.limits)

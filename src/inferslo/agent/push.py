@@ -15,8 +15,9 @@ from inferslo.agent.bodies import read_body
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue.self_health import PUSHES
-from inferslo.collector.contract import Delivery
+from inferslo.collector.contract import Decoded, Delivery, Rejection
 from inferslo.collector.files import decode_all
+from inferslo.collector.framing.documents import is_document
 from inferslo.exporters.metrics.exposition import family
 
 SOURCE = "push"
@@ -61,6 +62,16 @@ class Push(Feature):
         parts = list(decode_all(engine.make_decoder(engine.config.push, None), body))
         accepted = sum(part.requests for part in parts)
         rejected = sum(part.rejected.total() for part in parts)
+        # Damage in an array can swallow any number of its elements, so none of it is taken.
+        damaged = any(part.rejected["invalid_json"] for part in parts) or body.rstrip()[-1:] != b"]"
+        if damaged and body.lstrip()[:1] == b"[" and is_document(body[:4096], final=True):
+            message = "the JSON array is damaged or cut short, so nothing was stored; send it again, whole"
+            rejection = Rejection(1, "invalid_json", message)
+            parts, accepted, rejected = (
+                [Decoded(rejected=Counter(invalid_json=1), rejections=[rejection])],
+                0,
+                1,
+            )
         unreadable = rejected > 0 and accepted == 0
         with engine.transaction(durable=True):
             # A refused body leaves its key free, so that the corrected one counts.

@@ -14,7 +14,6 @@ from inferslo.catalogue import self_health as names
 from inferslo.exporters.metrics.budgets import budget_metrics, burn_metric, firing_metric
 from inferslo.exporters.metrics.distributions import Distributions
 from inferslo.exporters.metrics.exposition import family, render, single
-from inferslo.ledger import families
 from inferslo.ledger.budgets import standing
 from inferslo.ledger.recorder import Entry
 
@@ -24,9 +23,8 @@ class Scrape(Feature):
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        known = engine.ledger.series.find(families.SCOPES)
         most = engine.config.limits.histogram_combinations
-        self.distributions = Distributions(engine.objectives, most, known.ids if known else ())
+        self.distributions = Distributions(engine.objectives, most, engine.counters.successful_scopes())
 
     def routes(self) -> APIRouter:
         router = APIRouter()

@@ -1,5 +1,6 @@
 """Runs the agent as a process: takes the state and the port, serves, and stops cleanly on a signal."""
 
+import logging
 import signal
 import socket
 import time
@@ -17,6 +18,8 @@ from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.ledger import database
 from inferslo.ledger.store import Ledger
+
+log = logging.getLogger(__name__)
 
 
 class Server:
@@ -40,6 +43,9 @@ class Server:
         for number in (signal.SIGINT, signal.SIGTERM):
             # uvicorn raises the signal again once it has shut down, which must not cut the rest short.
             signal.signal(number, lambda *_: self.stop())
+        signal.signal(
+            signal.SIGHUP, lambda *_: log.warning("SIGHUP ignored; restart to reload the configuration")
+        )
         process.tune()
         with ExitStack() as stack:
             for feature in engine.features:

@@ -35,10 +35,10 @@ class Status(Feature):
 
     def page(self) -> str:
         """The open alerts and the report, as text."""
-        from inferslo.reports.terminal import plain_text
+        from inferslo.reports.terminal import as_text, render_report
 
         with self._engine.lock:
-            return plain_text(self._report(), list(self._engine.monitor.open.values()))
+            return as_text(render_report(self._report(), list(self._engine.monitor.open.values())))
 
     async def healthz(self) -> str:
         """Fails only if the agent is stuck, which a restart would mend."""

@@ -1,7 +1,11 @@
 """What is valid in a configuration, but probably not what its author wants."""
 
 from collections.abc import Iterator
+from itertools import combinations
+from pathlib import Path
 
+from inferslo.agent import probe_checks
+from inferslo.collector.columns.texts import to_route
 from inferslo.config.schema import Config
 from inferslo.slo import policy
 
@@ -9,3 +13,30 @@ from inferslo.slo import policy
 def warnings(config: Config) -> Iterator[str]:
     for objective in config.objectives:
         yield from policy.warnings(objective)
+        for route in dict(objective.match).get("route", ()):
+            if "*" not in route and to_route(route) != route:
+                yield f"{objective.name}: no request has the route {route}; it is read as {to_route(route)}"
+    if config.alerting.rejected_lines.share == 1:
+        yield "the rejected-lines alert can never fire, as it needs more than its share; write one below 100%"
+    yield from _overlaps(config)
+    yield from probe_checks.warnings(config)
+
+
+def _overlaps(config: Config) -> Iterator[str]:
+    """The same request from two places counts twice: only a file, a retried push or a span is recognised."""
+    for one, other in combinations(config.sources, 2):
+        if Path(one.path).match(other.path) or Path(other.path).match(one.path):
+            yield f"{one.path} and {other.path} may name the same file, which is read once, as one of them says"
+        elif one.format != other.format or one.format is None:
+            yield (
+                f"{one.path} and {other.path} may see the same requests, as a proxy and its server do, and "
+                "those would count twice; keep one of them, or give both the same `format:` if they are peers"
+            )
+            break
+    ways = {
+        "logs": config.sources,
+        "OTLP spans": config.otlp.model_fields_set,
+        "pushes": config.push.model_dump(exclude_defaults=True, exclude={"fields", "timezone"}),
+    }
+    if len(used := [way for way, configured in ways.items() if configured]) > 1:
+        yield f"{' and '.join(used)} may see the same requests, which would count twice; send each one way only"

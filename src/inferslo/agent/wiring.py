@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from inferslo.agent import alertmanagers, liveness, notifying, otlp, telemetry, tracing
 from inferslo.agent.engine import Engine
+from inferslo.agent.lateness import Lateness
 from inferslo.agent.loop import Loop
 from inferslo.agent.push import Push
 from inferslo.agent.scrape import Scrape
@@ -27,6 +28,7 @@ def assemble(engine: Engine) -> Agent:
     engine.features += [
         scrape,
         Status(engine, loop),
+        Lateness(engine),
         *alertmanagers.features(engine),
         *notifying.features(engine),
         *tracing.features(engine, scrape.distributions),

@@ -29,7 +29,7 @@ LAST_REQUEST = Spec(
     "inferslo_last_request_timestamp_seconds",
     "gauge",
     (),
-    "When the newest request read since start-up ended.",
+    "When the newest request ended.",
 )
 PUSHES = Spec(
     "inferslo_pushes_total",

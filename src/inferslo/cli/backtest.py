@@ -4,7 +4,6 @@ from itertools import chain
 
 from inferslo.cli import options
 from inferslo.cli.output import show, show_bytes, tell
-from inferslo.cli.report import GpuCsv
 from inferslo.errors import UsageError
 
 _BLOCK_BYTES = 2**16
@@ -15,14 +14,14 @@ def backtest(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
-    gpu_csv: GpuCsv = None,
+    gpu_csv: options.GpuCsv = None,
     output: options.OutputFormat = options.Format.TEXT,
 ) -> None:
-    """Show the alerts that these objectives would have raised on past logs."""
+    """Show the alerts and advice that these objectives would have raised on past logs."""
     from inferslo.cli.logs import logs_or_pipe, read_gpu_csv, read_logs
     from inferslo.config.load import load, with_flags
+    from inferslo.reports.backtest import render_backtest
     from inferslo.reports.model import to_json
-    from inferslo.reports.terminal import render_backtest
 
     config = load(config_file)
     config = with_flags(config, logs=logs_or_pipe(logs, config), fields=fields or ())
@@ -30,14 +29,17 @@ def backtest(
         raise UsageError("there is nothing to replay; name a log, as in: inferslo backtest requests.log")
     gpus = read_gpu_csv(gpu_csv, config)
     replays = [gpus.backtest()] if gpus else []
-    with read_logs(config, block_bytes=_BLOCK_BYTES) as offline:
+    with read_logs(config, block_bytes=_BLOCK_BYTES, sampling=True) as offline:
         if config.sources:
             replays.append(offline.backtest())
-    found, starts, ends = zip(*replays, strict=True)
+        found, starts, ends = zip(*replays, strict=True)
+        alerts = sorted(chain(*found), key=lambda alert: alert.started_at)
+        alerts, advice = offline.advise(alerts, gpus.samples() if gpus else (), max(ends))
     if max(starts) > min(ends):
         tell("notice", "the GPU readings and the requests have no time in common; check `timezone:`")
-    alerts = sorted(chain(*found), key=lambda alert: alert.started_at)
     if output is options.Format.JSON:
-        show_bytes(to_json({"alerts": [alert.as_json() for alert in alerts], "advice": []}))
+        show_bytes(
+            to_json({"alerts": [a.as_json() for a in alerts], "advice": [a.as_json() for a in advice]})
+        )
     else:
-        show(render_backtest(alerts, offline.requests, min(starts), max(ends)))
+        show(render_backtest(alerts, advice, offline.requests, min(starts), max(ends)))

@@ -1,5 +1,6 @@
 """`inferslo check`."""
 
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,10 +26,12 @@ def check(config_file: options.ConfigFile = None, notify: Notify = False) -> Non
     from inferslo.cli.logs import check_sources
     from inferslo.config.load import load
     from inferslo.exporters.announcement import Announcer
+    from inferslo.exporters.traces.destination import find_destination
     from inferslo.reports.policies import render_policies
 
     config = load(config_file)
     check_sources(config)
+    find_destination(config.traces, os.environ)
     if notify and not (config.notifiers or config.alerting.alertmanager):
         raise UsageError("--notify: there is no one to notify; configure notifiers or alerting.alertmanager")
     announcer = Announcer(config, config.default_instance)

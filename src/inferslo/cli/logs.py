@@ -51,14 +51,16 @@ def read_gpu_csv(paths: Sequence[Path] | None, config: Config) -> GpuHistory | N
 
 
 @contextmanager
-def read_logs(config: Config, at: float | None = None, block_bytes: int = BLOCK_BYTES) -> Iterator[Offline]:
+def read_logs(
+    config: Config, at: float | None = None, block_bytes: int = BLOCK_BYTES, *, sampling: bool = False
+) -> Iterator[Offline]:
     """Read every source to its end, and say what was wrong. Logs without a request are an error."""
     check_sources(config)
     files = find_logs(config.sources)
     make_decoder = decoders(config.limits)
     with database.temporary() as db:
         ledger = Ledger(db)
-        offline = Offline(config, ledger, time.time(), at)
+        offline = Offline(config, ledger, time.time(), at, sampling=sampling)
         with progress(sum(file.size_bytes for file in files)) as advance, ledger.transaction():
             for file in files:
                 for decoded in file.decode(make_decoder(file.source, None), block_bytes, advance):

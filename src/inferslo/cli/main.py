@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from inferslo import __version__
-from inferslo.cli import backtest, check, dashboards, demo, inspect, report, rules, run
+from inferslo.cli import backtest, check, dashboards, demo, inspect, loadtest, report, rules, run
 from inferslo.cli.output import tell
 from inferslo.errors import UsageError
 
@@ -27,9 +27,10 @@ for command in (
     check.check,
     rules.rules,
     dashboards.dashboards,
+    loadtest.loadtest,
     demo.demo,
 ):
-    app.command()(command)
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -35,3 +35,9 @@ Alertmanagers = Annotated[
 OutputFormat = Annotated[
     Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")
 ]
+GpuCsv = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE", help="Saved `nvidia-smi --query-gpu=… --format=csv` output. May be repeated."
+    ),
+]

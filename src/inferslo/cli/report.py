@@ -10,19 +10,12 @@ from zoneinfo import ZoneInfo
 import typer
 
 from inferslo.cli import options
-from inferslo.cli.output import show, show_bytes
+from inferslo.cli.output import show, show_bytes, tell
 from inferslo.errors import UsageError
 
 if TYPE_CHECKING:
     from inferslo.config.schema import Config
     from inferslo.reports.model import Report
-
-GpuCsv = Annotated[
-    list[Path] | None,
-    typer.Option(
-        metavar="FILE", help="Saved `nvidia-smi --query-gpu=… --format=csv` output. May be repeated."
-    ),
-]
 
 
 def report(
@@ -35,7 +28,7 @@ def report(
     prometheus: Annotated[
         str | None, typer.Option(metavar="URL", help="Report on the fleet that this server scrapes instead.")
     ] = None,
-    gpu_csv: GpuCsv = None,
+    gpu_csv: options.GpuCsv = None,
     at: Annotated[
         str | None,
         typer.Option(
@@ -54,9 +47,9 @@ def report(
     if sum(map(bool, (logs, state, prometheus))) > 1:
         raise UsageError("logs, --state and --prometheus are different things to report on; give one of them")
     config = load(config_file)
-    config = with_flags(
-        config, logs=() if state else logs_or_pipe(logs, config), fields=fields or (), state=state
-    )
+    # A script's standard input is often a pipe, which must not win over what was asked for.
+    logs = logs if state or prometheus or config.state or gpu_csv else list(logs_or_pipe(logs, config))
+    config = with_flags(config, logs=logs or (), fields=fields or (), state=state)
     end = None if at is None else _instant(at, config.timezone)
     gpus = read_gpu_csv(gpu_csv, config)
     if prometheus:
@@ -79,13 +72,15 @@ def report(
             show(part)
     else:
         show(render_report(result))
+    for objective in result.objectives if check else ():
+        if objective.state == "no_data":
+            tell("notice", f"{objective.name} judged no request, so --check says nothing about it")
     if check and any(objective.missed for objective in result.objectives):
         raise typer.Exit(1)
 
 
 def _from_state(config: "Config", at: float, *, configured: bool) -> "Report":
     """Use the agent's own objectives, unless a configuration was given."""
-    from inferslo.cli.output import tell
     from inferslo.ledger import database, families
     from inferslo.ledger.profile import Profile, read_profile
     from inferslo.ledger.store import Ledger

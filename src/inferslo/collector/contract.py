@@ -89,6 +89,8 @@ class Delivery:
     decoded: Decoded
     written_at: float | None = None
     """When the stream was last written, if known. It stands in for missing timestamps."""
+    fresh_requests: int | None = None
+    """In a backlog, how many of the last requests can be taken to be that recent. None is all."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,13 @@ import glob
 import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from inferslo.collector.compression import DamagedArchiveError, decompressed
+from inferslo.collector.compression import DamagedArchiveError, decompressed, open_log
 from inferslo.collector.contract import Decoded, Decoder, Notice
+from inferslo.collector.tail.names import lineage
 from inferslo.config.sources import STDIN, Source
 from inferslo.errors import UsageError
 
@@ -70,7 +72,7 @@ def decode_all(decoder: Decoder, data: bytes) -> Iterator[Decoded]:
 
 
 def find_logs(sources: Sequence[Source]) -> list[LogFile]:
-    """Expand globs. A file that several names lead to is listed once."""
+    """Expand globs. A file that several names lead to is listed once, and a rotated copy of one not at all."""
     found: dict[object, LogFile] = {}
     for source in sources:
         if source.path == STDIN:
@@ -90,7 +92,21 @@ def find_logs(sources: Sequence[Source]) -> list[LogFile]:
             raise UsageError(f"{named.name}: {error.strerror}; check the path and its permissions") from None
         if not paths:
             raise UsageError(f"{named.name}: no such file; check the path")
-    return list(found.values())
+    return [file for file in found.values() if not any(_is_copy(file, other) for other in found.values())]
+
+
+def _is_copy(file: LogFile, other: LogFile) -> bool:
+    """Whether rotation or compression made this file, and `other`, which it was made from, still holds it all."""
+    if not (file.path and other.path) or other.path.name not in lineage(file.path.name).rotated_from:
+        return False
+    if file.path.parent != other.path.parent or not (file.path.is_file() and other.path.is_file()):
+        return False
+    with suppress(OSError), open_log(file.path) as copy, open_log(other.path) as original:
+        while block := copy.read(BLOCK_BYTES):
+            if block != original.read(len(block)):
+                return False
+        return True
+    return False
 
 
 def _matches(pattern: str) -> list[Path]:

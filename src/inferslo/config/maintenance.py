@@ -6,11 +6,11 @@ from datetime import datetime
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from inferslo.config.base import Section, TimeZone, WholeMinutes, as_list, suggest
 from inferslo.slo.windows import Maintenance, Span, minute_of
-from inferslo.units import MINUTE
+from inferslo.units import DAY, MINUTE
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY_WORDS = {"day": tuple(range(7)), "weekday": tuple(range(5)), **{d: (i,) for i, d in enumerate(_DAYS)}}
@@ -42,6 +42,12 @@ def _moment(value: object) -> datetime:
         raise ValueError("write a time such as 2026-03-01 02:00 or 2026-03-01T02:00:00Z") from None
 
 
+def _within_a_year(seconds: float) -> float:
+    if seconds > 365 * DAY:
+        raise ValueError("is over a year; write a shorter one, such as 2h")
+    return seconds
+
+
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 
 
@@ -50,7 +56,7 @@ class MaintenanceEntry(Section):
     end: Moment | None = None
     every: Annotated[tuple[int, ...], BeforeValidator(_weekdays)] | None = None
     at: Annotated[int, BeforeValidator(_minute_of_day)] | None = None
-    duration: WholeMinutes | None = None
+    duration: Annotated[WholeMinutes, AfterValidator(_within_a_year)] | None = None
     timezone: TimeZone | None = None
 
     @model_validator(mode="after")

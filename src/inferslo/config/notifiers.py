@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, Valida
 
 from inferslo.config.base import HttpUrl, Section, WholeMinutes, as_list
 from inferslo.config.secrets import Secret
-from inferslo.errors import UsageError
 from inferslo.slo.alerts import Severity
 from inferslo.units import MINUTE
 
@@ -69,8 +68,6 @@ def named(notifiers: Sequence[Notifier]) -> dict[str, Notifier]:
     given = [notifier.name for notifier in notifiers]
     found: dict[str, Notifier] = {}
     for notifier in notifiers:
-        if notifier.name in found:
-            raise UsageError(f"notifiers: two are named {notifier.name}; give each its own name")
         usual = (notifier.type, *(f"{notifier.type}-{n + 2}" for n in range(len(notifiers))))
         found[notifier.name or next(n for n in usual if n not in found and n not in given)] = notifier
     return found

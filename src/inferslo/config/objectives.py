@@ -113,6 +113,8 @@ class ObjectiveEntry(Section):
     def _leaves_a_budget(cls, target: float) -> float:
         if target >= 1:
             raise ValueError("100% leaves no error budget to burn; write a lower target, such as 99.9%")
+        if target > 0.9999999:
+            raise ValueError("this leaves too small a budget to measure; write at most 99.99999%")
         return target
 
     @field_validator("bad_outcomes")

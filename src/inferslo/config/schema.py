@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
+from inferslo.config.advice import AdviceSection
 from inferslo.config.alerting import Alerting
 from inferslo.config.base import (
     Address,
@@ -37,6 +38,12 @@ def _plain_path(value: object) -> object:
     return {"path": value} if isinstance(value, str) else value
 
 
+def _refuse_repeats(what: str, names: list[str | None]) -> None:
+    for index, name in enumerate(names):
+        if name is not None and name in names[:index]:
+            raise FaultInsideError(f"two {what} are named {name}; give each its own name", index, "name")
+
+
 class Config(Section):
     service: str = Field(default="inference", min_length=1, max_length=100)
     listen: Address = "127.0.0.1:9821"
@@ -48,6 +55,7 @@ class Config(Section):
     objective_entries: tuple[ObjectiveEntry, ...] | None = Field(default=None, alias="objectives")
     maintenance: tuple[MaintenanceEntry, ...] = ()
     alerting: Alerting = Field(default_factory=Alerting)
+    advice: AdviceSection = Field(default_factory=AdviceSection)
     notifiers: tuple[Notifier, ...] = ()
     otlp: Otlp = Field(default_factory=Otlp)
     traces: Traces = Field(default_factory=Traces)
@@ -70,13 +78,14 @@ class Config(Section):
     @field_validator("objective_entries")
     @classmethod
     def _distinct_names(cls, entries: tuple[ObjectiveEntry, ...] | None) -> tuple[ObjectiveEntry, ...] | None:
-        names = [entry.name for entry in entries or ()]
-        for index, name in enumerate(names):
-            if name in names[:index]:
-                raise FaultInsideError(
-                    f"two objectives are named {name}; give each its own name", index, "name"
-                )
+        _refuse_repeats("objectives", [entry.name for entry in entries or ()])
         return entries
+
+    @field_validator("notifiers")
+    @classmethod
+    def _distinct_notifiers(cls, notifiers: tuple[Notifier, ...]) -> tuple[Notifier, ...]:
+        _refuse_repeats("notifiers", [notifier.name for notifier in notifiers])
+        return notifiers
 
     @field_validator("servers")
     @classmethod

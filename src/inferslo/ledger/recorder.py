@@ -50,7 +50,10 @@ class Recorder:
         scope, wanted = batch.combinations(("route", "model"))
         scopes, folded = wanted, {"combinations": 0, "groups": 0}
         if not batch.synthetic:
-            scopes = self._ledger.series.admit(families.SCOPES, wanted, scope, self._most)
+            # A scanner's wrong paths must not use up the room that real routes will need.
+            valid, admit = batch.outcome != Outcome.INVALID.value, self._ledger.series.admit
+            scopes = admit(families.SCOPES, wanted, scope[valid], self._most)
+            scopes = admit(families.SCOPES, scopes, scope[~valid], self._most // 2)
             folded["combinations"] = _moved(wanted, scopes, scope)
             self._record_totals(batch, minute)
             self._record_breakdown(batch, minute, self._ledger.series.numbers(families.SCOPES, scopes)[scope])

@@ -1,5 +1,6 @@
 """The ledger: its tables behind one connection, written in transactions."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,6 +60,14 @@ class Ledger:
 
     def set_note(self, name: str, value: bytes) -> None:
         self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, value))
+
+    def try_writing(self) -> None:
+        """Write as much as a block of requests does, since a nearly full disk may still take one row."""
+        self.set_note("write_test", os.urandom(2**17))
+
+    @property
+    def rows_changed(self) -> int:
+        return self._db.total_changes
 
     def size_bytes(self) -> int:
         query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"

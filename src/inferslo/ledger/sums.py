@@ -94,6 +94,15 @@ class Sums:
         first: int | None = quarter if expired else minute
         return first
 
+    def last_minute(self, family: str, span: Span) -> int | None:
+        """Return the last minute with a row in the span, unless minutes have expired there."""
+        found = self._series.find(family)
+        query = f"SELECT max(start) {_RANGE}"
+        last: int | None = self._db.execute(query, (found.id if found else None, MINUTES, *span)).fetchone()[
+            0
+        ]
+        return last
+
     def bump(self, family: str, amounts: Sequence[tuple[Labels, float, int]]) -> None:
         """Add to running totals, which have no time: the counters on /metrics."""
         if amounts:

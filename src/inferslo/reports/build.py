@@ -5,6 +5,7 @@ from typing import Any
 
 from inferslo.ledger import families
 from inferslo.ledger.budgets import UNDATED, Standing, readable_span, standing
+from inferslo.ledger.probes import probe_share
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME, Sum
@@ -52,6 +53,8 @@ def _report(
         at=None if at is None else rfc3339(at),
         first_request_at=_instant(ledger.sums.first_minute(families.OUTCOMES, dated)),
         rejected_lines=rejected.requests if rejected else 0,
+        degraded_requests=amounts["degraded"].requests if "degraded" in amounts else 0,
+        probes_among_requests=probed.probes if (probed := probe_share(ledger, span)) else 0,
         cost=model.Cost(cost and round(cost.value, 9), traffic["requests"] - (cost.requests if cost else 0)),
         objectives=[_objective(ledger, profile, standing(ledger, o, at), at) for o in profile.objectives],
         routes=_routes(ledger, breakdown),

@@ -90,6 +90,9 @@ class Report(Traffic, kw_only=True):
     """Where the windows end."""
     first_request_at: str | None
     rejected_lines: int
+    degraded_requests: int | None = None
+    probes_among_requests: int | None = None
+    """At most so many of `requests` are the agent's probes, which their server's log cannot tell apart."""
     cost: Cost
     objectives: list[ObjectiveResult]
     routes: list[Route]

@@ -1,77 +1,61 @@
-"""Reports and backtests for a terminal. Users' text goes in as Text, so it is never read as markup."""
+"""A report for a terminal."""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, Group, RenderableType
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from inferslo.reports import wording
 from inferslo.reports.model import ObjectiveResult, Report, Result
+from inferslo.reports.style import STYLES, indented, plain
 from inferslo.reports.telemetry_wording import telemetry_lines
 from inferslo.slo.alerts import Alert, group_text
 from inferslo.slo.objective import FAILURES
-from inferslo.units import format_count, format_duration, printable, rfc3339
+from inferslo.units import format_count, format_duration, format_share
 
 _MOST_ROWS = 10
-_STYLES = {"met": "green", "missed": "bold red", "no_data": "yellow", "page": "bold red", "ticket": "yellow"}
 
 
 def render_report(report: Report, alerts: Sequence[Alert] = ()) -> RenderableType:
     title = f"{report.service}: {format_count(report.requests, 'request')}, {wording.period(report)}"
-    parts: list[RenderableType] = [_text(title, "bold")]
+    parts: list[RenderableType] = [plain(title, "bold")]
     if alerts:
-        parts.append(
-            Group(*(_text(f"{a.key.severity.upper()}: {a.summary}", _STYLES[a.key.severity]) for a in alerts))
-        )
+        parts.append(Group(*(line for alert in alerts for line in _alert(alert))))
     parts += map(_objective, report.objectives)
     parts += [_totals(report), *_percentiles(report), *_routes(report), *render_telemetry(report)]
     return Group(parts[0], *(Group(Text(), part) for part in parts[1:]))
 
 
-def render_backtest(alerts: Sequence[Alert], requests: int, start: float, end: float) -> RenderableType:
-    pages = sum(alert.key.severity == "page" for alert in alerts)
-    period = f"{wording.moment(rfc3339(start))} to {wording.moment(rfc3339(end))} UTC"
-    raised = f"{format_count(pages, 'page')} and {format_count(len(alerts) - pages, 'ticket')}"
-    parts: list[RenderableType] = [
-        _text(f"{raised} from {format_count(requests, 'request')}, {period}", "bold")
-    ]
-    for alert in alerts:
-        ended, severity = alert.ended_at, alert.key.severity
-        lasted = (
-            "still open at the end" if ended is None else f"for {format_duration(ended - alert.started_at)}"
-        )
-        when = wording.moment(rfc3339(alert.started_at))
-        line = Text.assemble(
-            f"{when}  ", (severity, _STYLES[severity]), _text(f"  {alert.key.subject}, {lasted}")
-        )
-        parts += [Text(), line, _indented(_text(alert.summary, "dim"))]
-    return Group(*parts)
-
-
-def plain_text(report: Report, alerts: Sequence[Alert]) -> str:
+def as_text(*parts: RenderableType) -> str:
     output = io.StringIO()
-    Console(file=output, width=110, color_system=None).print(render_report(report, alerts))
+    Console(file=output, width=110, color_system=None).print(*parts)
     return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
+
+
+def _alert(alert: Alert) -> Iterator[RenderableType]:
+    label = "advice" if alert.key.kind == "advice" else alert.key.severity
+    yield plain(f"{label.upper()}: {alert.summary}", STYLES[alert.key.severity])
+    if diagnosis := alert.details.get("diagnosis"):
+        yield indented(plain(diagnosis))
 
 
 def _objective(objective: ObjectiveResult) -> RenderableType:
     def verdict(name: str, result: Result) -> Text:
         words = wording.verdict(result, objective.target)
-        return Text.assemble(_text(name, "bold"), " ", (words, _STYLES[result.state]))
+        return Text.assemble(plain(name, "bold"), " ", (words, STYLES[result.state]))
 
     counts = f": {wording.counts(objective)}" if objective.total else ""
     promise = wording.promise(objective.target, objective.match, objective.promise, objective.window)
-    lines = [_text(promise + counts, "dim")]
-    lines += [_text(caveat, "yellow") for caveat in wording.caveats(objective)]
+    lines = [plain(promise + counts, "dim")]
+    lines += [plain(caveat, "yellow") for caveat in wording.caveats(objective)]
     worst_first = sorted(objective.groups, key=lambda group: group.budget_remaining or 0)
     for group in worst_first[:_MOST_ROWS]:
         name = group_text(tuple((label, value or "(none)") for label, value in group.group.items()))
         lines.append(verdict(name, group).append(f" ({wording.counts(group)})", "dim"))
     lines += _more(len(worst_first), "group")
-    return Group(verdict(objective.name, objective), *map(_indented, lines))
+    return Group(verdict(objective.name, objective), *map(indented, lines))
 
 
 def _totals(report: Report) -> RenderableType:
@@ -91,6 +75,14 @@ def _totals(report: Report) -> RenderableType:
         unpriced = report.cost.unpriced_requests
         rest = f", and {format_count(unpriced, 'request')} without a price" if unpriced else ""
         table.add_row("Cost", f"${report.cost.usd:,.{2 if report.cost.usd >= 0.1 else 4}f}{rest}")
+    if degraded := report.degraded_requests:
+        share = format_share(degraded / report.requests, 1)
+        table.add_row(
+            "Degraded", Text(f"{format_count(degraded, 'request')} ({share}) served degraded", "yellow")
+        )
+    if probes := report.probes_among_requests:
+        share = format_share(min(probes / report.requests, 1), 1)
+        table.add_row("Probes", f"up to {probes:,} of the requests ({share}) are the agent's own probes")
     if report.rejected_lines:
         table.add_row(
             "Rejected", Text(f"{format_count(report.rejected_lines, 'line')}, not counted above", "yellow")
@@ -114,7 +106,7 @@ def _routes(report: Report) -> Iterator[RenderableType]:
     table = _table(["Route", "Model"], ["Requests", "Failed", "p95 latency", "p95 TTFT"])
     for route in report.routes[:_MOST_ROWS]:
         failed = sum(route.outcomes[outcome.word] for outcome in FAILURES)
-        names = (_text(name or "(none)") for name in (route.route, route.model))
+        names = (plain(name or "(none)") for name in (route.route, route.model))
         slowness = map(_seconds, (route.latency_seconds.p95, route.ttft_seconds.p95))
         table.add_row(*names, f"{route.requests:,}", f"{failed:,}", *slowness)
     yield Group(table, *_more(len(report.routes), "route"))
@@ -123,9 +115,9 @@ def _routes(report: Report) -> Iterator[RenderableType]:
 def render_telemetry(report: Report) -> Iterator[RenderableType]:
     table = _table(["Telemetry", "Mean (peak)"], [])
     for line in telemetry_lines(report.telemetry) if report.telemetry else ():
-        parts = (_text(line.figures), _text(line.troubles, "yellow"))
+        parts = (plain(line.figures), plain(line.troubles, "yellow"))
         if line.figures or line.troubles:
-            table.add_row(_text(line.subject), Text("; ").join(filter(None, parts)))
+            table.add_row(plain(line.subject), Text("; ").join(filter(None, parts)))
     if table.rows:
         yield table
 
@@ -150,11 +142,3 @@ def _more(rows: int, noun: str) -> list[Text]:
 
 def _seconds(seconds: float | None) -> str:
     return "-" if seconds is None else format_duration(seconds)
-
-
-def _indented(text: Text) -> RenderableType:
-    return Padding(text, (0, 0, 0, 2), expand=False)
-
-
-def _text(words: str, style: str = "") -> Text:
-    return Text(printable(words), style)

@@ -64,7 +64,7 @@ def counts(result: Result) -> str:
 def caveats(objective: ObjectiveResult) -> Iterator[str]:
     """Yield what a reader must know before trusting the verdict."""
     if objective.counted_since:
-        yield f"Added or redefined: counted this way since {moment(objective.counted_since)} UTC."
+        yield f"Added or redefined: counted without a break only since {moment(objective.counted_since)} UTC."
     if total := objective.excluded.total:
         bad = total - objective.excluded.good
         yield f"Maintenance left out {format_count(total, 'request')}, {bad:,} of them bad."

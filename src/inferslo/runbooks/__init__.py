@@ -27,6 +27,12 @@ def as_markdown(kind: str) -> str:
     return (files(__name__) / f"{kind}.md").read_text(encoding="utf-8")
 
 
+def first_action(kind: str) -> str:
+    """Return what to do first, as one line of Markdown."""
+    words = " ".join(as_markdown(kind).split("**First action:**")[1].partition("\n\n")[0].split())
+    return words[0].upper() + words[1:]
+
+
 def as_html(kind: str) -> str:
     from markdown_it import MarkdownIt
 

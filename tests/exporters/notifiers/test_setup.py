@@ -37,7 +37,7 @@ def command(cli, tmp_path):
         ("{type: webhook, url: 'https://a.example'}", "signing_secret is missing"),
         (
             "{type: sentry, name: a, dsn: {env: A}}\n- {type: slack, name: a, url: {env: B}}",
-            "two are named a",
+            "two notifiers are named a",
         ),
     ],
 )

@@ -1,7 +1,5 @@
 """Alerts as the dashboards show them: the verdict, the list, the annotations and the runbooks."""
 
-import re
-
 from grafana_foundation_sdk.builders import dashboard, stat, text
 from grafana_foundation_sdk.builders import table as table_builder
 from grafana_foundation_sdk.cog.builder import Builder
@@ -80,7 +78,10 @@ def open_alerts() -> table_builder.Panel:
         absent="No agent answers, so alerts are unknown",
     )
     severities = {word: model.ValueMappingResult(word, colour) for word, colour in _COLOURS.items()}
-    actions = {kind: model.ValueMappingResult(_first_action(kind)) for kind in runbooks.kinds()}
+    actions = {
+        kind: model.ValueMappingResult(runbooks.first_action(kind).replace("`", ""))
+        for kind in runbooks.kinds()
+    }
     actions["none"] = model.ValueMappingResult("No alert is open.")
     here = f"{RUNBOOKS_URL}&${{__url_time_range}}&${{__all_variables}}"
     pages = {"Its status page": "", "Its runbook": "runbooks/${__data.fields.kind}"}
@@ -124,9 +125,3 @@ def runbook_pages() -> text.Panel:
         .content("\n".join(f"##{runbooks.as_markdown(kind)}" for kind in runbooks.kinds()))
         .height(14)
     )
-
-
-def _first_action(kind: str) -> str:
-    paragraph = re.split(r"\*\*First action:\*\*", runbooks.as_markdown(kind))[-1].split("\n\n")[0]
-    words = " ".join(paragraph.replace("`", "").split())
-    return words[0].upper() + words[1:]

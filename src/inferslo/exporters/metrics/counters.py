@@ -5,10 +5,10 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
 from prometheus_client.metrics_core import Metric
 
 from inferslo.catalogue import Spec
+from inferslo.catalogue.advice import DEGRADED
 from inferslo.catalogue.objectives import BAD, COUNTING_SINCE, JUDGED, UNMEASURED
 from inferslo.catalogue.requests import REQUESTS, TOKENS
 from inferslo.exporters.metrics.budgets import objective_labels
@@ -17,7 +17,7 @@ from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Sum
 from inferslo.records import Labels, Outcome
-from inferslo.slo.grouping import sum_by
+from inferslo.slo.grouping import sum_by, sum_known
 from inferslo.slo.objective import Objective
 from inferslo.slo.windows import in_maintenance
 from inferslo.units import MINUTE
@@ -59,9 +59,8 @@ class Counters:
         return family(spec, ((key, sums.value) for key, sums in self._sums.running(_family(spec)).items()))
 
     def successful_scopes(self) -> list[Labels]:
-        """Return each route and model that has had a successful request."""
-        ok = ("outcome", Outcome.OK.word)
-        return [key[:-1] for key in self._sums.running(_family(REQUESTS)) if key[-1] == ok]
+        """Return the routes and models that have ever had a success, in the order first seen."""
+        return [key[:-1] for key in self._sums.running(_family(REQUESTS)) if key[-1] == _OUTCOME_LABELS[0]]
 
     def observe(self, entry: Entry, now: float) -> None:
         if not entry.batch.synthetic:
@@ -85,7 +84,7 @@ class Counters:
             for outcome in _OUTCOME_LABELS
         ]
         yield family(REQUESTS, ((key, requests.get(key, _NOTHING).value) for key in keys))
-        yield from map(self.read, (*TOKENS.values(), UNMEASURED))
+        yield from map(self.read, (*TOKENS.values(), DEGRADED, UNMEASURED))
         births = self._sums.running(_BIRTHS)
         for name, counter_id in self._ids.items():
             key = (("counter_id", counter_id),)
@@ -114,10 +113,10 @@ class Counters:
         self._sums.bump(
             _family(REQUESTS), [(key, n, 0) for key, n in zip(keys, counts.tolist(), strict=True)]
         )
-        for column, spec in TOKENS.items():
-            tokens = getattr(entry.batch, column)
-            known = ~np.isnan(tokens)
-            scopes, _, (sums,) = sum_by(entry.scope[known], tokens[known])
+        columns = {spec: getattr(entry.batch, column) for column, spec in TOKENS.items()}
+        # Zeros too, so that Prometheus sees the first degraded request as a step.
+        for spec, amounts in {**columns, DEGRADED: entry.batch.flag("degraded") * 1.0}.items():
+            scopes, _, sums = sum_known(entry.scope, amounts)
             pairs = zip(scopes.tolist(), sums.tolist(), strict=True)
             self._sums.bump(_family(spec), [(entry.scopes[scope], amount, 0) for scope, amount in pairs])
 

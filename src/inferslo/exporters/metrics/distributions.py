@@ -34,7 +34,10 @@ class Distributions:
         self._recent: dict[int, list[Breakdown]] = {}
 
     def observe(self, entry: Entry, now: float) -> None:
-        slot = np.array([self._slot(scope) for scope in entry.scopes], dtype=np.int64)[entry.scope]
+        # Only a success takes up a slot, since nothing else is observed.
+        used = np.bincount(entry.scope[entry.batch.ok], minlength=len(entry.scopes)).tolist()
+        slots = [self._slot(scope) if rows else 0 for scope, rows in zip(entry.scopes, used, strict=True)]
+        slot = np.array(slots, dtype=np.int64)[entry.scope]
         for histogram in self._histograms.values():
             histogram.observe(entry.batch, slot)
         self._remember(entry, slot, self._forget_old(now))

@@ -1,0 +1,103 @@
+"""The advisor driven through past requests, for a backtest."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from inferslo.advice.advice import Advice
+from inferslo.advice.advisor import EXPLAINED_KINDS, Advisor
+from inferslo.advice.diagnosis import TELEMETRY
+from inferslo.advice.evidence import RECENT_SECONDS, STEP_SECONDS
+from inferslo.advice.explanation import explain
+from inferslo.advice.onset import troubled
+from inferslo.advice.sample import Sampled
+from inferslo.records import Floats, Mask, Sample
+from inferslo.slo.alerts import Alert, AlertKey
+from inferslo.units import HOUR, MINUTE
+
+_LONGEST_STRIDE_SECONDS = 5 * MINUTE
+
+
+class Replay:
+    """Looks every 10 seconds around each change, and less often the longer nothing changes."""
+
+    def __init__(self, advisor: Advisor, alerts: Sequence[Alert], telemetry: Iterable[Sample] = ()) -> None:
+        """`telemetry` is in order of time."""
+        self._advisor = advisor
+        self._alerts = [alert for alert in alerts if alert.key.kind in EXPLAINED_KINDS]
+        self._telemetry = (sample for sample in telemetry if sample.name in TELEMETRY)
+        self._next_sample = next(self._telemetry, None)
+        self._episodes: dict[object, Advice] = {}
+        self._fed_until = self._looked_at = self._changed_at = -math.inf
+        self._was_alarming = False
+        self._details: dict[tuple[AlertKey, float], dict[str, str]] = {}
+
+    def explained(self, alert: Alert) -> Alert:
+        """After `run`, return the alert with the first diagnosis that it would have carried."""
+        return replace(
+            alert, details={**alert.details, **self._details.get((alert.key, alert.started_at), {})}
+        )
+
+    def run(self, hours: Iterable[int], requests_in: Callable[[int], Sampled], end: float) -> list[Advice]:
+        """Return each episode as it was worded at its start. `hours` are those with requests, in order."""
+        before = Sampled.joined([])
+        for hour in self._with_aftermath(hours, end):
+            start = hour * HOUR
+            requests = Sampled.joined([before.between(start - RECENT_SECONDS, start), requests_in(hour)])
+            moments = np.arange(start, min(start + HOUR, end), STEP_SECONDS, dtype=np.float64) + STEP_SECONDS
+            for now, alarming in zip(
+                moments.tolist(), self._alarming(requests, moments).tolist(), strict=True
+            ):
+                if self._is_due(now, alarming):
+                    self._look(requests, now)
+            self._feed(requests, start + HOUR)
+            self._advisor.history.observe(start + HOUR, degraded=bool(self._advisor.controller.active))
+            before = requests
+        return sorted(self._episodes.values(), key=lambda advice: advice.started_at)
+
+    def _with_aftermath(self, hours: Iterable[int], end: float) -> Iterator[int]:
+        """Add the hours in which an alert starts, and the empty ones through which advice runs on."""
+        listed = sorted({*hours, *(math.ceil(alert.started_at / HOUR) - 1 for alert in self._alerts)})
+        for hour, following in zip(listed, [*listed[1:], math.ceil(end / HOUR)], strict=False):
+            yield hour
+            for empty in range(hour + 1, following):
+                if not self._advisor.controller.engaged:
+                    break
+                yield empty
+
+    def _alarming(self, requests: Sampled, moments: Floats) -> Mask:
+        if not len(moments):
+            return np.zeros(0, dtype=np.bool_)
+        alarming = troubled(self._advisor.history.objectives, requests, moments)
+        for alert in self._alerts:
+            alarming = alarming | ((moments >= alert.started_at) & (moments < (alert.ended_at or math.inf)))
+        return alarming
+
+    def _is_due(self, now: float, alarming: bool) -> bool:
+        if alarming != self._was_alarming:
+            self._was_alarming, self._changed_at = alarming, now
+        stride = min((now - self._changed_at) / 20, _LONGEST_STRIDE_SECONDS)
+        return (alarming or self._advisor.controller.engaged) and now - self._looked_at >= stride
+
+    def _look(self, requests: Sampled, now: float) -> None:
+        self._feed(requests, now)
+        self._looked_at = now
+        advisor = self._advisor
+        firing = [alert for alert in self._alerts if alert.started_at <= now < (alert.ended_at or math.inf)]
+        for advice in advisor.look(now, [alert.key for alert in firing]):
+            self._changed_at = now
+            first = self._episodes.get(advice.episode, advice)
+            self._episodes[advice.episode] = replace(first, ended_at=advice.ended_at)
+        for alert in firing:
+            if details := explain(alert.key, advisor.findings, advisor.controller.active):
+                self._details.setdefault((alert.key, alert.started_at), details)
+
+    def _feed(self, requests: Sampled, now: float) -> None:
+        history = self._advisor.history
+        history.add(requests.between(self._fed_until, now))
+        self._fed_until = now
+        while self._next_sample is not None and self._next_sample.ts <= now:
+            history.add_telemetry([self._next_sample])
+            self._next_sample = next(self._telemetry, None)

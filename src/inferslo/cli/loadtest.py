@@ -1,0 +1,5 @@
+"""`inferslo loadtest`."""
+
+
+def loadtest() -> None:
+    raise NotImplementedError
