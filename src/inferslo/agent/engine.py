@@ -57,16 +57,18 @@ class Engine:
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
         """Hold the lock and write. What is kept in memory hears of requests only after the commit."""
         with self.lock:
-            self._uncommitted, changed = [], self.ledger.rows_changed
+            self._uncommitted = []
             try:
                 with self.ledger.transaction(durable=durable):
+                    if self.ledger_problem is not None:
+                        self.ledger.try_writing()
                     yield
             except sqlite3.Error as error:
                 if self.ledger_problem is None:
                     log.error("cannot write the ledger (%s); check the free space in its folder", error)
                 self.ledger_problem = str(error)
                 raise
-            if self.ledger_problem is not None and self.ledger.rows_changed > changed:
+            if self.ledger_problem is not None:
                 log.info("the ledger can be written again")
                 self.ledger_problem = None
             committed, self._uncommitted = self._uncommitted, []

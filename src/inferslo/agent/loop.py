@@ -111,8 +111,6 @@ class Loop(Feature):
             if deliveries or positions is not None or engine.ledger_problem:
                 gaps = self._follower.gaps - self._gaps_stored
                 with engine.transaction():
-                    if engine.ledger_problem:
-                        engine.ledger.try_writing()
                     for delivery in deliveries:
                         engine.record(delivery)
                     if positions is not None:

@@ -26,7 +26,7 @@ def _overlaps(config: Config) -> Iterator[str]:
     """The same request from two places counts twice: only a file, a retried push or a span is recognised."""
     for one, other in combinations(config.sources, 2):
         if Path(one.path).match(other.path) or Path(other.path).match(one.path):
-            yield f"{one.path} and {other.path} may name the same file, which is read once, as one of them says"
+            yield f"{one.path} and {other.path} may name the same file, which is then read once"
         elif one.format != other.format or one.format is None:
             yield (
                 f"{one.path} and {other.path} may see the same requests, as a proxy and its server do, and "
@@ -39,4 +39,4 @@ def _overlaps(config: Config) -> Iterator[str]:
         "pushes": config.push.model_dump(exclude_defaults=True, exclude={"fields", "timezone"}),
     }
     if len(used := [way for way, configured in ways.items() if configured]) > 1:
-        yield f"{' and '.join(used)} may see the same requests, which would count twice; send each one way only"
+        yield f"{' and '.join(used)} may see the same requests, which would count twice; keep one way"

@@ -28,6 +28,9 @@ def report(
     prometheus: Annotated[
         str | None, typer.Option(metavar="URL", help="Report on the fleet that this server scrapes instead.")
     ] = None,
+    selector: Annotated[
+        str, typer.Option(metavar="MATCHERS", help='With --prometheus, only these agents: namespace="prod".')
+    ] = "",
     gpu_csv: options.GpuCsv = None,
     at: Annotated[
         str | None,
@@ -46,6 +49,8 @@ def report(
 
     if sum(map(bool, (logs, state, prometheus))) > 1:
         raise UsageError("logs, --state and --prometheus are different things to report on; give one of them")
+    if selector and not prometheus:
+        raise UsageError("--selector chooses among a fleet's agents; add --prometheus URL")
     config = load(config_file)
     # A script's standard input is often a pipe, which must not win over what was asked for.
     logs = logs if state or prometheus or config.state or gpu_csv else list(logs_or_pipe(logs, config))
@@ -53,9 +58,12 @@ def report(
     end = None if at is None else _instant(at, config.timezone)
     gpus = read_gpu_csv(gpu_csv, config)
     if prometheus:
-        from inferslo.agent.fleet import fleet_report
+        from inferslo.agent.fleet import NOTICE, fleet_report
 
-        result = fleet_report(prometheus, config, end or time.time(), configured=config_file is not None)
+        result = fleet_report(
+            prometheus, config, end or time.time(), configured=config_file is not None, selector=selector
+        )
+        tell("notice", NOTICE)
     elif (config.sources or gpus) and not state:
         with read_logs(config, end) as offline:
             result = offline.report()

@@ -72,7 +72,7 @@ def decode_all(decoder: Decoder, data: bytes) -> Iterator[Decoded]:
 
 
 def find_logs(sources: Sequence[Source]) -> list[LogFile]:
-    """Expand globs. A file that several names lead to is listed once, and a rotated copy of one not at all."""
+    """Expand globs. A file with several names is listed once, and a rotated copy of one not at all."""
     found: dict[object, LogFile] = {}
     for source in sources:
         if source.path == STDIN:
@@ -96,7 +96,7 @@ def find_logs(sources: Sequence[Source]) -> list[LogFile]:
 
 
 def _is_copy(file: LogFile, other: LogFile) -> bool:
-    """Whether rotation or compression made this file, and `other`, which it was made from, still holds it all."""
+    """Whether this file was rotated or compressed from `other`, which still holds all of it."""
     if not (file.path and other.path) or other.path.name not in lineage(file.path.name).rotated_from:
         return False
     if file.path.parent != other.path.parent or not (file.path.is_file() and other.path.is_file()):

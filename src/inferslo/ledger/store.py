@@ -65,10 +65,6 @@ class Ledger:
         """Write as much as a block of requests does, since a nearly full disk may still take one row."""
         self.set_note("write_test", os.urandom(2**17))
 
-    @property
-    def rows_changed(self) -> int:
-        return self._db.total_changes
-
     def size_bytes(self) -> int:
         query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
         return int(self._db.execute(query).fetchone()[0])

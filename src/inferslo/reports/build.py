@@ -39,7 +39,7 @@ def _report(
     amounts = _by_name(ledger, families.AMOUNTS, [span])
     breakdown = ledger.breakdowns.over(span)
     overall = breakdown.overall()
-    traffic = _traffic(
+    traffic = traffic_fields(
         {o: outcomes[o.word].requests if o.word in outcomes else 0 for o in Outcome},
         lambda name: amounts[name].value if name in amounts else None,
         lambda measure: exact.get(measure) or overall.percentiles(measure),
@@ -62,7 +62,7 @@ def _report(
     )
 
 
-def _traffic(
+def traffic_fields(
     outcomes: Mapping[Outcome, int],
     amount: Callable[[str], float | None],
     percentiles: Callable[[str], list[float] | None],
@@ -82,7 +82,7 @@ def _routes(ledger: Ledger, breakdown: Breakdown) -> list[model.Route]:
     def route(scope: int, cells: Cells) -> model.Route:
         assert known is not None
         labels = {name: value or None for name, value in known.labels[scope]}
-        traffic = _traffic(cells.outcomes(), cells.sum, cells.percentiles)
+        traffic = traffic_fields(cells.outcomes(), cells.sum, cells.percentiles)
         return model.Route(**traffic, route=labels["route"], model=labels["model"])
 
     routes = [route(scope, cells) for scope, cells in breakdown.scopes()]
@@ -94,7 +94,7 @@ def _objective(ledger: Ledger, profile: Profile, stands: Standing, at: float | N
     unmeasured = _by_name(ledger, families.unmeasured(objective), [UNDATED, span] if span else [UNDATED])
     since = profile.counted_since.get(objective.definition)
     return model.ObjectiveResult(
-        **_result(stands.overall, at),
+        **result_fields(stands.overall, at),
         name=objective.name,
         kind=objective.kind,
         target=objective.target,
@@ -105,11 +105,13 @@ def _objective(ledger: Ledger, profile: Profile, stands: Standing, at: float | N
         first_request_at=_instant(stands.first_minute),
         counted_since=rfc3339(int(since)) if since and span and since > span.start * MINUTE else None,
         unmeasured={measure: sums.requests for measure, sums in unmeasured.items()},
-        groups=[model.GroupResult(**_result(b, at), group=dict(group)) for group, b in stands.groups.items()],
+        groups=[
+            model.GroupResult(**result_fields(b, at), group=dict(group)) for group, b in stands.groups.items()
+        ],
     )
 
 
-def _result(budget: Budget, at: float | None) -> dict[str, Any]:
+def result_fields(budget: Budget, at: float | None) -> dict[str, Any]:
     tally = budget.tally
     return {
         "state": budget.state,

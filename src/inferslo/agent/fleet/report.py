@@ -17,7 +17,7 @@ from inferslo.exporters.metrics.counters import definition_mark
 from inferslo.exporters.promql import parse_selector, quote, spell
 from inferslo.records import Outcome
 from inferslo.reports import model
-from inferslo.reports.build import _result, _traffic
+from inferslo.reports.build import result_fields, traffic_fields
 from inferslo.slo.budget import Budget
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective
@@ -81,7 +81,7 @@ class _Traffic:
         outcomes: Counter[str] = Counter()
         for key, count in self._requests.items():
             outcomes[key[-1]] += count if scope in (key[:-1], ()) else 0
-        return _traffic(
+        return traffic_fields(
             {outcome: outcomes[outcome.word] for outcome in Outcome},
             amount,
             lambda measure: self._percentiles[measure].get(scope),
@@ -113,7 +113,7 @@ def _objective(fleet: Fleet, objective: Objective) -> model.ObjectiveResult:
 
     def result(groups: list[Key]) -> dict[str, Any]:
         tally, lately = (sum((part.get(g, Tally()) for g in groups), Tally()) for part in (counted, recent))
-        return _result(
+        return result_fields(
             Budget(objective, tally, Tally(), lately, max(at - pace_start, MINUTE), since < start), at
         )
 

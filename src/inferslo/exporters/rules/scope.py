@@ -1,6 +1,5 @@
 """Whose metrics a set of rules reads, and how its own series and alerts are labelled."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,7 +45,7 @@ class Scope:
         ours = {"kind": kind, "service": "{{ $labels.slo_service }}", **labels}
         annotations = {"summary": summary, "runbook_url": self._runbook(kind)}
         if kind in runbooks.kinds():
-            annotations["description"] = _literal(f"First action: {_first_action(kind)}")
+            annotations["description"] = _literal(f"First action: {runbooks.first_action(kind)}")
         return {
             "alert": AlertKey(kind, "page").name,
             "expr": expression,
@@ -91,8 +90,3 @@ def tagged(label: str, expressions: Mapping[str, str]) -> str:
 
 def _literal(text: str) -> str:
     return f"{{{{ {quote(text)} }}}}" if "{{" in text else text
-
-
-def _first_action(kind: str) -> str:
-    _, _, rest = runbooks.as_markdown(kind).partition("**First action:**")
-    return re.sub(r"\s+", " ", rest.partition("\n\n")[0]).strip()
