@@ -1,0 +1,135 @@
+"""Why requests fail: memory, a hang, a fault, a provider, or the service's own overload."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from inferslo.advice.diagnosis import cold, demand
+from inferslo.advice.diagnosis.case import LEAST_HEALTHY, Case
+from inferslo.advice.diagnosis.phases import phases
+from inferslo.advice.diagnosis.rows import arrivals, commonest, quantile, share
+from inferslo.advice.diagnosis.wording import percent, rate
+from inferslo.advice.evidence import Finding
+from inferslo.catalogue import gpu, servers
+from inferslo.records import Outcome
+from inferslo.units import MINUTE, format_count, format_duration
+
+_OWN_SERVERS = ("local", "self", "vllm", "sglang", "tgi", "triton", "ollama", "llama", "hosted_vllm")
+"""A provider whose name starts like this is the service's own server."""
+_SILENCE_SECONDS = 20
+
+
+def out_of_memory(case: Case) -> Finding:
+    summary = f"{_count(case)} ran out of memory."
+    tokens, usual = (quantile(part.batch.input_tokens, part.weight) for part in (case.bad, case.usual))
+    length = None
+    if tokens >= 2 * usual > 0:
+        length = demand.longer_than(case.bad, case.usual, tokens / usual).from_tokens
+        summary += f" Their prompts are long: {tokens:,.0f} tokens, where {usual:,.0f} is usual."
+    elif sign := case.machine.oom_kills() or case.machine.full_cache():
+        summary += f" {sign.summary}"
+    memory = case.machine.level(gpu.MEMORY_PRESSURE)
+    return case.finding(
+        "memory_pressure", summary, long_prompt_tokens=length, input_tokens=tokens, gpu_memory_ratio=memory
+    )
+
+
+def hang(case: Case) -> Finding | None:
+    """Find that work has stopped. In a deep overload all time out too, but the last to succeed had queued."""
+    if sign := case.machine.stall():
+        return case.finding(sign.cause, f"{sign.summary} {_count(case)} failed.", **sign.evidence)
+    batch = case.recent.batch
+    last = batch.ts[batch.ok].max() if batch.ok.any() else batch.ts.min()
+    stuck = (batch.ts > last) & ~batch.ok
+    worked_on = (arrivals(case.recent) > last) & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))
+    if case.now - last < _SILENCE_SECONDS or stuck.sum() < 3 or case.machine.progressing():
+        return None
+    if worked_on.sum() > stuck.sum() / 4:
+        return None
+    final = batch.ok & (batch.ts > last - MINUTE / 2)
+    waited = quantile(case.bad.batch.latency_seconds, case.bad.weight)
+    if (
+        final.any()
+        and np.median(batch.latency_seconds[final]) > waited / 2
+        and case.recent.bad[final].mean() > 0.5
+    ):
+        return None
+    summary = f"Nothing has succeeded for {format_duration(case.now - last)}, and {_count(case)} timed out."
+    if _provider(case):
+        return case.finding("provider_errors", summary, scope=(("provider", _provider(case)),))
+    return case.finding("hung", summary, silent_seconds=case.now - last)
+
+
+def strained(case: Case) -> Case | None:
+    """Return the case of the requests that got through, if they too were far slower than usual."""
+    served = case.about(
+        case.current.batch.ok | (case.current.batch.queue_wait_seconds > 0) & case.current.bad
+    )
+    if len(served.bad) < 5:
+        return None
+    if not case.comparable:
+        batch, weight = served.bad.batch, served.bad.weight
+        waited = quantile(batch.queue_wait_seconds, weight) >= quantile(batch.latency_seconds, weight) / 3
+        return served if waited else None
+    spent = phases(served)
+    slower = spent.total.factor >= 1.5 or spent.wait.extra >= max(
+        spent.total.usual_seconds / 4, spent.wait.usual_seconds
+    )
+    return served if slower else None
+
+
+def refusals(case: Case) -> Finding:
+    """Explain 429s and 503s while the requests that get through are as fast as ever."""
+    refused = f"{_count(case)} were refused as overloaded"
+    if share(case.bad, case.bad.batch.flag("degraded")) >= 0.5 and not _provider(case):
+        return case.finding("queueing", f"{refused} while a degraded mode held traffic back.")
+    rush, depth = demand.surge(case), case.machine.level(servers.QUEUE_DEPTH)
+    rose = (
+        f" Arrivals rose from {rate(rush.usual_per_second)} to {rate(rush.per_second)} a second."
+        if rush
+        else ""
+    )
+    figures = {"arrivals_per_second": rush.per_second} if rush else {}
+    if not _provider(case) and (rush or depth >= 1):
+        rose = rose or f" {format_count(round(depth), 'request')} wait in the server's queue."
+        return case.finding("queueing", f"{refused}.{rose}", scope=rush.sender if rush else (), **figures)
+    return _blame_provider(case, f"{refused} (429 or 503), with no sign of a queue here.{rose}", figures)
+
+
+def errors(case: Case) -> Finding:
+    timeouts = share(case.bad, case.bad.batch.outcome == Outcome.TIMEOUT) > 0.5
+    failed = f"{_count(case)} {'timed out' if timeouts else 'failed'}."
+    elsewhere = _provider(case) and (not case.machine.watched or "provider" in dict(case.scope))
+    sign = case.machine.gpu_fault() or case.machine.oom_kills()
+    if sign:
+        return case.finding(sign.cause, f"{sign.summary} {failed}", **sign.evidence)
+    if finding := cold.declared(case):
+        return replace(finding, summary=f"{finding.summary} {failed}")
+    if elsewhere:
+        return _blame_provider(case, failed, {})
+    wanted = [] if "provider" in case.recent.batch.labels else ["log provider"]
+    wanted += [] if case.machine.watched else ["read the GPU and the server's gauges"]
+    hint = f" To narrow it down, {' and '.join(wanted)}." if wanted else ""
+    return case.finding("unknown", f"{failed} Look them up in the server's own log.{hint}")
+
+
+def _blame_provider(case: Case, summary: str, figures: dict[str, float]) -> Finding:
+    usual = share(case.healthy, ~case.healthy.batch.ok) if len(case.healthy) >= LEAST_HEALTHY else np.nan
+    name = _provider(case)
+    return case.finding(
+        "provider_errors",
+        summary if name else f"{summary} Log provider to see whose limit it is.",
+        scope=(("provider", name),) if name else (),
+        usual_failure_ratio=usual,
+        **figures,
+    )
+
+
+def _provider(case: Case) -> str:
+    """Return the outside provider that the bad requests went to, or ""."""
+    name = commonest(case.current, "provider", case.current.bad)
+    return "" if name.lower().startswith(_OWN_SERVERS) else name
+
+
+def _count(case: Case) -> str:
+    return f"{format_count(round(case.bad.requests), 'request')} ({percent(case.bad_share)})"

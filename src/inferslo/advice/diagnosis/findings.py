@@ -1,0 +1,98 @@
+"""Sorts the bad requests by how they ended, has each kind explained, and ranks the answers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from inferslo.advice.diagnosis import failures, first_sight, slowness
+from inferslo.advice.diagnosis.burns import Burn, burns
+from inferslo.advice.diagnosis.case import Case
+from inferslo.advice.diagnosis.machine import Machine
+from inferslo.advice.diagnosis.rows import carrier
+from inferslo.advice.evidence import Cause, Finding, Observation
+from inferslo.records import Labels, Outcome
+
+_LEAST_PART = 0.2
+"""A way of ending gets a finding when it is this much of some objective's bad requests."""
+_SLOW = (Outcome.OK, Outcome.CANCELLED, Outcome.INVALID)
+_KINDS = ((Outcome.OOM,), (Outcome.TIMEOUT,), (Outcome.OVERLOADED,), (Outcome.ERROR,), _SLOW)
+_BACKENDS = ("provider", "model")
+_ALERTED: dict[Cause, str] = {
+    "gpu_fault": "A GPU has failed.",
+    "hung": "The server has work and makes no progress, or its probes get no reply.",
+    "memory_pressure": "Memory is nearly exhausted.",
+}
+_RANKS = {"gpu_fault": 0, "hung": 1, "memory_pressure": 2, "unknown": 4}
+
+
+def diagnose(observation: Observation) -> list[Finding]:
+    """Return what is wrong now, the most important first: nothing if all is well, or it is too early."""
+    found = list(_explained(observation, burning)) if (burning := burns(observation)) else []
+    merged: dict[Cause, Finding] = {}
+    for finding in sorted(found, key=lambda one: (_RANKS.get(one.cause, 3), -one.evidence["bad_requests"])):
+        first = merged.setdefault(finding.cause, finding)
+        names = tuple(dict.fromkeys(first.objectives + finding.objectives))
+        merged[finding.cause] = replace(first, objectives=names)
+    alerted = [finding for finding in _alerted(observation) if finding.cause not in merged]
+    # A fault or a hang explains any symptom. Memory that is merely low explains none that has a cause.
+    return sorted(
+        [*merged.values(), *alerted],
+        key=lambda one: (
+            3.5 if one in alerted and one.cause == "memory_pressure" else _RANKS.get(one.cause, 3)
+        ),
+    )
+
+
+def _explained(observation: Observation, burning: list[Burn]) -> Iterator[Finding]:
+    case, batch = Case.of(observation, burning), observation.recent.batch
+    start = case.current.batch.ts.min()
+    endings = [batch.outcome[burn.bad_rows[batch.ts[burn.bad_rows] >= start]] for burn in burning]
+    for kind in _KINDS:
+        hit = [
+            b for b, ended in zip(burning, endings, strict=True) if np.isin(ended, kind).mean() >= _LEAST_PART
+        ]
+        if not hit:
+            continue
+        rows = case.current.bad & np.isin(case.current.batch.outcome, kind)
+        objectives = tuple({burn.objective.name: burn.objective for burn in hit}.values())
+        part = replace(case.about(rows), objectives=objectives)
+        part = part.narrowed(carrier(part.current, rows, _BACKENDS))
+        if finding := _slow(part) if kind is _SLOW else _failed(part, kind[0]):
+            yield finding
+
+
+def _slow(case: Case) -> Finding | None:
+    # Clients that give up on a hung server are logged as cancelled.
+    if not case.bad.batch.ok.any() and (finding := failures.hang(case)):
+        return finding
+    return slowness.explain(case) if case.comparable else first_sight.explain(case)
+
+
+def _failed(case: Case, outcome: Outcome) -> Finding | None:
+    if outcome is Outcome.TIMEOUT and (finding := failures.hang(case)):
+        return finding
+    if outcome in (Outcome.TIMEOUT, Outcome.OVERLOADED):
+        if sign := case.machine.stall():
+            return case.finding(sign.cause, sign.summary, **sign.evidence)
+        if served := failures.strained(case):
+            return _slow(served)
+        if outcome is Outcome.TIMEOUT and not case.current.batch.ok.any():
+            return _slow(case)
+    narrower: Labels = carrier(case.current, case.current.bad, ("route", "tenant"))
+    explain = {Outcome.OOM: failures.out_of_memory, Outcome.OVERLOADED: failures.refusals}
+    return explain.get(outcome, failures.errors)(case.narrowed(narrower))
+
+
+def _alerted(observation: Observation) -> Iterator[Finding]:
+    """Name the causes that open alerts state, which may come before any bad request has ended."""
+    now, kinds = observation.now, {key.kind for key in observation.alerts}
+    machine = Machine(observation.telemetry, now, now)
+    signs = {"gpu_fault": machine.gpu_fault, "hung": machine.stall, "memory_pressure": machine.oom_kills}
+    for cause, summary in _ALERTED.items():
+        if cause in kinds:
+            sign = signs[cause]()
+            evidence = sign.evidence if sign else {}
+            yield Finding(
+                cause=cause, summary=sign.summary if sign else summary, evidence=evidence, since=now
+            )

@@ -1,0 +1,154 @@
+"""Why requests are slow, by what changed since they were not.
+
+A queue forms whatever the cause, so the wait comes last. First come changes in what arrives, then in the
+machine, then in the speed of the work.
+"""
+
+from dataclasses import replace
+from math import isnan
+
+import numpy as np
+
+from inferslo.advice.diagnosis import cold, demand
+from inferslo.advice.diagnosis.case import Case
+from inferslo.advice.diagnosis.phases import Phases, phases, seconds_per_token
+from inferslo.advice.diagnosis.rows import carrier, mean, ratio
+from inferslo.advice.diagnosis.wording import change, missing_fields, prompts_finding, rate, times
+from inferslo.advice.evidence import Finding
+from inferslo.catalogue import servers
+from inferslo.units import format_duration
+
+_SLOWER = 1.2
+_SLOW_ENOUGH_TO_QUEUE = 1.55
+"""A full batch alone slows decode, by up to about this much."""
+
+
+def explain(case: Case) -> Finding:
+    spent = phases(case)
+    finding = cold.declared(case) or _demand(case, spent) or _machine(case, spent)
+    finding = finding or cold.after_pause(case, spent) or _speed(case, spent) or _unknown(case, spent)
+    figures = {"queue_depth_requests": case.machine.level(servers.QUEUE_DEPTH)}
+    for name, phase in (
+        ("latency", spent.total),
+        ("queue_wait" if spent.wait_logged else "ttft", spent.wait),
+        ("prefill", spent.prefill),
+        ("decode", spent.decode),
+    ):
+        figures |= {f"{name}_seconds": phase.seconds, f"usual_{name}_seconds": phase.usual_seconds}
+    return replace(finding, evidence={**finding.evidence, **case.finding("unknown", "", **figures).evidence})
+
+
+def _demand(case: Case, spent: Phases) -> Finding | None:
+    rush, prompts = demand.surge(case), demand.long_prompts(case)
+    if rush and not (rush.served_more or spent.wait.extra > spent.decode.extra):
+        rush = None
+    if prompts and not (rush and rush.factor > prompts.factor) and _prompts_matter(case):
+        return prompts_finding(case, prompts, case.usual)
+    if not rush:
+        return None
+    return case.finding(
+        "queueing",
+        f"Arrivals rose from {rate(rush.usual_per_second)} to {rate(rush.per_second)} a second, "
+        f"more than the service keeps up with. {_symptom(spent)}",
+        scope=rush.sender,
+        arrivals_per_second=rush.per_second,
+        usual_arrivals_per_second=rush.usual_per_second,
+    )
+
+
+def _prompts_matter(case: Case) -> bool:
+    """Long prompts do their harm before the first token. If that comes as soon as ever, it is not them."""
+    now, usual = (mean(part.batch.ttft_seconds, part.weight) for part in (case.bad, case.usual))
+    return not now < _SLOWER * usual
+
+
+def _machine(case: Case, spent: Phases) -> Finding | None:
+    machine = case.machine
+    sign = machine.gpu_fault() or machine.oom_kills()
+    # A throttled machine works more slowly. If the work is as fast as ever, throttling is a bystander.
+    if not spent.decode.factor < _SLOWER or spent.prefill.factor >= _SLOWER:
+        sign = sign or machine.gpu_throttling() or machine.cpu_throttling()
+    return sign and case.finding(sign.cause, f"{sign.summary} {_symptom(spent)}", **sign.evidence)
+
+
+def _speed(case: Case, spent: Phases) -> Finding | None:
+    """Explain slowness when arrivals, prompts and the machine are as usual."""
+    wait, decode = spent.wait, spent.decode
+    scope = carrier(case.current, spent.slowed, ("route", "tenant"))
+    factor, waiting = (decode.factor, wait.extra > decode.extra) if decode.known else _by_slope(case, spent)
+    if spent.prefill.extra > max(wait.extra, decode.extra) or spent.prefill.factor > 2.5 * max(factor, 1):
+        return None
+    replies = demand.growth(case, "output_tokens")
+    full = case.machine.full_cache()
+    if factor >= (_SLOW_ENOUGH_TO_QUEUE if waiting else _SLOWER):
+        summary = (
+            f"Decode takes {times(factor)} as long as usual{_pace(case, factor)}, with no rise in traffic."
+        )
+        if waiting and wait.known:
+            summary += f" So requests queue: {_waited(spent)}."
+        if not isnan(age := case.now - case.machine.restarted_at()):
+            summary += f" It began with a restart {format_duration(max(age, 0))} ago and is not fading."
+        return case.finding("slow_decode", summary, scope=scope, decode_slowdown_ratio=factor)
+    if replies > 1:
+        tokens = mean(case.current.batch.output_tokens, case.current.weight)
+        summary = f"Replies are {times(replies)} as long as usual, {tokens:,.0f} tokens on average."
+        if waiting:
+            return case.finding("queueing", f"{summary} {_symptom(spent)}", output_tokens=tokens)
+        return case.finding("slow_decode", f"{summary} Each token is as fast as ever.", output_tokens=tokens)
+    if not waiting or not (wait.factor >= 1.5 or wait.extra > wait.usual_seconds or not wait.known):
+        return None
+    if full:
+        return case.finding(full.cause, f"{full.summary} {_symptom(spent)}", **full.evidence)
+    summary = (
+        f"{_symptom(spent)} Decode is about as fast as usual" if not isnan(factor) else _symptom(spent)[:-1]
+    )
+    steady = ", and the log shows no rise in traffic" if demand.usual_rate(case) > 0 else ""
+    return case.finding("queueing", f"{summary}{steady}.", scope=scope)
+
+
+def _by_slope(case: Case, spent: Phases) -> tuple[float, bool]:
+    """Return how much slower decode is, and whether most of the extra time is a wait, without TTFT."""
+    if spent.wait.known:
+        return spent.decode.factor, True
+    (slope, error), (usual, _) = seconds_per_token(case.current), seconds_per_token(case.healthy)
+    if not spent.total.factor >= _SLOWER:
+        return spent.decode.factor, False
+    factor, doubt = ratio(slope, usual), 2 * ratio(error, usual)
+    tokens = mean(case.bad.batch.output_tokens, case.bad.weight)
+    waiting = (slope + 2 * error - usual) * tokens < spent.total.extra / 2
+    return (factor if factor - doubt > 1 else min(factor, 1.0)), waiting
+
+
+def _unknown(case: Case, spent: Phases) -> Finding:
+    if full := case.machine.full_cache():
+        return case.finding(full.cause, f"{full.summary} {_symptom(spent)}", **full.evidence)
+    if spent.prefill.factor >= 1.5:
+        summary = f"Prefill takes {change(spent.prefill.seconds, spent.prefill.usual_seconds)}."
+        hint = missing_fields(case, "input_tokens", "cached_input_tokens")
+        return case.finding("unknown", f"{summary} {hint or 'Check the prefix cache and the server log.'}")
+    hint = missing_fields(case, "queue_wait_ms", "ttft_ms", "input_tokens", "output_tokens")
+    hint = hint or "No phase stands out: compare the limits with the longest prompts and replies."
+    return case.finding("unknown", f"{_symptom(spent)} {hint}")
+
+
+def _symptom(spent: Phases) -> str:
+    if spent.wait.extra > spent.decode.extra:
+        return f"Slow requests {_waited(spent).removeprefix('they ')}."
+    if spent.decode.factor >= _SLOWER:
+        return f"Decode takes {times(spent.decode.factor)} as long as usual."
+    if spent.total.known:
+        return f"Slow requests take {change(spent.total.seconds, spent.total.usual_seconds)}."
+    return "Requests miss their limits."
+
+
+def _waited(spent: Phases) -> str:
+    what = "in the queue" if spent.wait_logged else "for the first token"
+    seconds, usual = map(format_duration, (spent.wait.seconds, spent.wait.usual_seconds))
+    return f"they wait {seconds} {what} (usually {usual})"
+
+
+def _pace(case: Case, factor: float) -> str:
+    tpot = mean(case.bad.batch.tpot_seconds, case.bad.weight * np.nan_to_num(case.bad.batch.output_tokens))
+    return (
+        "" if isnan(tpot) else f" ({format_duration(tpot)} a token, up from {format_duration(tpot / factor)})"
+    )
