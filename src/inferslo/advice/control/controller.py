@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from inferslo.advice.advice import Action, Advice
@@ -84,6 +85,8 @@ class Controller:
 
     def _settle(self, now: float) -> list[Advice]:
         self._prune(now)
+        for incident in self._state.incidents:
+            incident.planned_at = 0.0
         return self._publish(now)
 
     def _prune(self, now: float) -> None:
@@ -97,7 +100,9 @@ class Controller:
             state.incidents.clear()
         for incident in state.incidents:
             incident.remedies = [
-                each for each in incident.remedies if self._allowed(each) and not self._vetoed(each.action)
+                remedy
+                for remedy in incident.remedies
+                if all(self._allowed(each) and not self._vetoed(each.action) for each in remedy.advice)
             ]
 
     def _publish(self, now: float) -> list[Advice]:
@@ -113,8 +118,8 @@ class Controller:
     def _wanted(self, now: float) -> dict[Key, Advice]:
         wanted: dict[Key, Advice] = {}
         for incident in self._state.incidents:
-            for remedy in incident.remedies:
-                wanted.setdefault(_key(remedy), remedy)
+            for advice in chain.from_iterable(remedy.advice for remedy in incident.remedies):
+                wanted.setdefault(_key(advice), advice)
         for override in self._state.overrides:
             if override.kind == "force" and override.action is not None:
                 own = wanted.get((override.action, override.scope))

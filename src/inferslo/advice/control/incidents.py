@@ -2,32 +2,87 @@
 
 from collections.abc import Sequence
 
-from inferslo.advice.control.state import Incident, State, family_of
+from inferslo.advice.control.leaving import is_over
+from inferslo.advice.control.state import Departure, Incident, State, family_of
+from inferslo.advice.control.steering import relax, steer
 from inferslo.advice.evidence import Finding, Observation
 from inferslo.advice.policy import Rule, overlap
+from inferslo.advice.remedies.rows import arrivals, inside, meant_for, refused
+from inferslo.advice.remedies.situation import Memory
+from inferslo.units import MINUTE
+
+_GAP_SECONDS = 6 * MINUTE
+"""Longer than a backtest ever goes between looks."""
+_RELAPSE_SECONDS = 10 * MINUTE
+"""Trouble that is back within this long had never gone."""
 
 
 def follow(
     state: State, observation: Observation, findings: Sequence[Finding], rules: Sequence[Rule]
 ) -> None:
     now = observation.now
-    for finding in findings:
-        family = family_of(finding.cause)
-        same = [
-            i for i in state.incidents if i.family == family and overlap(i.scope, finding.scope) is not None
-        ]
-        if not same:
-            same = [
-                Incident(
-                    family=family,
-                    scope=finding.scope,
-                    since=finding.since,
-                    started_at=now,
-                    found_at=now,
-                    changed_at=now,
-                )
-            ]
-            state.incidents += same
-        same[0].found_at = now
-        same[0].findings = list({each.cause: each for each in (*same[0].findings, finding)}.values())
-    state.incidents = [each for each in state.incidents if now - each.found_at < 180]
+    if not 0 <= now - state.looked_at <= _GAP_SECONDS:
+        state.watching_since = now
+        for incident in state.incidents:
+            incident.clear_since, incident.planned_at = None, 0.0
+            incident.found_at, incident.changed_at = min(incident.found_at, now), now
+    state.looked_at = now
+    state.departures = [each for each in state.departures if now - each.at <= _RELAPSE_SECONDS]
+    found = [
+        (_incident_of(state, observation, each), each)
+        for each in findings
+        if not _own_doing(state, observation, each)
+    ]
+    for incident in list(state.incidents):
+        incident.applied = incident.applied or _is_applied(incident, observation)
+        incident.memory.note(
+            [each for each in state.published if overlap(each.scope, incident.scope) is not None]
+        )
+        if current := [finding for owner, finding in found if owner is incident]:
+            incident.found_at, incident.clear_since = now, None
+            steer(incident, observation, current, rules)
+        elif is_over(incident, observation, state.watching_since):
+            state.incidents.remove(incident)
+            if incident.applied:
+                state.departures.append(Departure(incident.family, incident.scope, now, incident.strikes))
+        elif incident.applied:
+            relax(incident, observation)
+
+
+def _incident_of(state: State, observation: Observation, finding: Finding) -> Incident:
+    def is_same(earlier: Incident | Departure) -> bool:
+        return (
+            earlier.family == family_of(finding.cause) and overlap(earlier.scope, finding.scope) is not None
+        )
+
+    incident = next(filter(is_same, state.incidents), None)
+    if incident is None:
+        incident = Incident(
+            family=family_of(finding.cause),
+            scope=finding.scope,
+            memory=Memory.at_onset(observation, finding),
+            started_at=observation.now,
+            found_at=observation.now,
+            changed_at=observation.now,
+            strikes=max((each.strikes + 1 for each in state.departures if is_same(each)), default=0),
+        )
+        state.incidents.append(incident)
+    return incident
+
+
+def _is_applied(incident: Incident, observation: Observation) -> bool:
+    batch = observation.recent.batch
+    altered = batch.flag("degraded") & (arrivals(batch) >= incident.started_at)
+    scopes = (scope for choice in incident.choices for scope in choice.step.scopes)
+    return any((altered & meant_for(batch, scope)).any() for scope in scopes)
+
+
+def _own_doing(state: State, observation: Observation, finding: Finding) -> bool:
+    """The requests that a concurrency limit refuses look like a provider's 503s."""
+    if finding.cause != "provider_errors" or all(
+        each.action != "limit_concurrency" for each in state.published
+    ):
+        return False
+    rows = observation.recent.between(observation.now - 2 * MINUTE, observation.now)
+    failed = rows.bad & ~rows.batch.ok & inside(rows.batch, finding.scope)
+    return bool(rows.weight[failed & refused(rows.batch)].sum() > 0.9 * rows.weight[failed].sum())

@@ -8,7 +8,8 @@ import msgspec
 from inferslo.advice.advice import Advice
 from inferslo.advice.control.overrides import Override
 from inferslo.advice.evidence import Cause, Finding
-from inferslo.advice.remedies.server import Server
+from inferslo.advice.remedies.plan import Choice
+from inferslo.advice.remedies.situation import Memory
 from inferslo.records import Labels
 
 VERSION = 1
@@ -24,31 +25,36 @@ def family_of(cause: Cause) -> Family:
 
 
 @dataclass(slots=True, kw_only=True)
+class Remedy:
+    choice: Choice
+    advice: list[Advice]
+    """One for each of the choice's scopes."""
+
+
+@dataclass(slots=True, kw_only=True)
 class Incident:
     family: Family
     scope: Labels
-    served: Labels = ()
-    """The requests that share the troubled server."""
+    memory: Memory
     findings: list[Finding] = field(default_factory=list)
     """The latest for each cause that was named, in the order first named."""
-    remedies: list[Advice] = field(default_factory=list)
-    since: float
+    remedies: list[Remedy] = field(default_factory=list)
     started_at: float
     found_at: float
     """When a cause was last found."""
+    planned_at: float = 0.0
     changed_at: float
     """When an action was last added, or a parameter changed."""
     applied: bool = False
+    escalated: bool = False
+    """Whether what should have been enough proved not to be."""
     strikes: int = 0
     """How many times in a row leaving has brought the trouble back."""
     clear_since: float | None = None
-    server: Server | None = None
-    reply_tokens: list[float] = field(default_factory=list)
-    """Quantiles of the replies' lengths, from before a cap hid them."""
-    lowest_cap: int | None = None
-    trouble_load: float | None = None
-    """The share of the server's capacity that was offered while it was in trouble."""
-    calm_load: float | None = None
+
+    @property
+    def choices(self) -> list[Choice]:
+        return [remedy.choice for remedy in self.remedies]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +71,7 @@ class Departure:
 class State:
     version: int = VERSION
     looked_at: float = 0.0
+    """Zero after a restart, which loses the recent requests however short it was."""
     watching_since: float = 0.0
     """When the agent last came back from a gap. What it missed must not pass for calm."""
     incidents: list[Incident] = field(default_factory=list)
@@ -82,4 +89,5 @@ class State:
             state = msgspec.json.decode(saved or b"{}", type=cls)
         except msgspec.DecodeError:
             return cls()
+        state.looked_at = 0.0
         return state if state.version == VERSION else cls()

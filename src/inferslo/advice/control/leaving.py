@@ -1,0 +1,67 @@
+"""Decides that an incident is over. A mode that works hides the symptoms, so this looks for the cause."""
+
+from inferslo.advice.control.state import Incident
+from inferslo.advice.evidence import Observation
+from inferslo.advice.remedies.forecast import FULL_LOAD, Forecaster
+from inferslo.advice.remedies.situation import LOAD_CAUSES, MODELLED, Situation
+from inferslo.units import MINUTE
+
+QUIET_SECONDS = 3 * MINUTE
+"""For advice that hides nothing, since nobody applies it."""
+TRIAL_SECONDS = 5 * MINUTE
+_CLEAR_SECONDS = 30
+_MOST_DOUBLINGS = 4
+_SPELLS = (MINUTE, 2 * MINUTE, 5 * MINUTE)
+"""A sharp drop shows in a short spell, and a slight one only in a long."""
+
+
+def is_over(incident: Incident, observation: Observation, watching_since: float) -> bool:
+    """Call it at each look that finds no cause."""
+    now, memory = observation.now, incident.memory
+    quiet = now - max(incident.found_at, watching_since)
+    if not (incident.applied and incident.remedies):
+        return quiet >= QUIET_SECONDS
+    patience: int = 2 ** min(incident.strikes, _MOST_DOUBLINGS)
+    trial_due = quiet / (TRIAL_SECONDS * patience)
+    causes = [choice.cause for choice in incident.choices]
+    if memory.server is None or any(cause not in MODELLED for cause in causes):
+        return trial_due >= 1
+    situation = Situation(observation, memory, causes[0])
+    if situation.fresh_server is None and causes[0] not in LOAD_CAUSES:
+        return trial_due >= 1
+    if not _cause_has_gone(situation, max(incident.started_at, watching_since)):
+        incident.clear_since = None
+        # The model can be wrong, and more so when the server no longer shows its speed.
+        return trial_due >= 3 and (
+            _might_fit(situation) or (situation.fresh_server is None and trial_due >= 12)
+        )
+    incident.clear_since = incident.clear_since or now
+    return now - incident.clear_since >= _CLEAR_SECONDS * patience
+
+
+def _cause_has_gone(situation: Situation, seen_since: float) -> bool:
+    server, demand, memory = situation.server, situation.demand, situation.memory
+    watched = (demand.horizon if demand else situation.now) - seen_since
+    for seconds in (each for each in _SPELLS if each <= watched):
+        spell = demand.during(seconds) if demand else None
+        if spell is None or server is None:
+            if seconds == _SPELLS[-1]:
+                return True
+            continue
+        load, doubt = spell.load(server), spell.doubt(server)
+        if load > FULL_LOAD * memory.trouble_load or load * doubt > 1:
+            continue
+        as_in_calm_times = load <= 1.1 * memory.calm_load and load * doubt <= FULL_LOAD * memory.trouble_load
+        if (
+            as_in_calm_times
+            or not Forecaster(server, spell.times(doubt), situation.tolerances).under([]).shortfall()
+        ):
+            return True
+    return False
+
+
+def _might_fit(situation: Situation) -> bool:
+    spell = situation.demand.during(_SPELLS[-1]) if situation.demand else None
+    if spell is None or situation.server is None:
+        return False
+    return not Forecaster(situation.server, spell, situation.tolerances).under([]).shortfall()

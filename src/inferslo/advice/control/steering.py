@@ -1,0 +1,108 @@
+"""Chooses an incident's remedies, and revises them as it goes on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from inferslo.advice.control.state import Incident, Remedy
+from inferslo.advice.evidence import Finding, Observation
+from inferslo.advice.policy import Rule
+from inferslo.advice.remedies.forecast import Step
+from inferslo.advice.remedies.plan import Choice, extend, next_lower, relied_on, retuned
+from inferslo.advice.remedies.rows import refused, share
+from inferslo.advice.remedies.situation import Situation
+from inferslo.advice.remedies.wording import advise
+from inferslo.advice.sample import percentile
+from inferslo.units import MINUTE
+
+_PLAN_SECONDS = 30
+_EARLY_SECONDS = MINUTE
+"""At first each look adds much to what is known of the load, so each is used."""
+_PROOF_SECONDS = 2 * MINUTE
+"""How long an action gets to show that it works."""
+_RELAX_SECONDS = 5 * MINUTE
+
+
+def steer(
+    incident: Incident, observation: Observation, findings: Sequence[Finding], rules: Sequence[Rule]
+) -> None:
+    now, named = observation.now, {each.cause for each in incident.findings}
+    incident.findings = list({each.cause: each for each in (*incident.findings, *findings)}.values())
+    due = now - incident.planned_at >= _PLAN_SECONDS or now - incident.started_at <= _EARLY_SECONDS
+    for finding in findings:
+        if finding.cause not in named or (due and finding is findings[0]):
+            _plan(incident, observation, finding, rules, new=finding.cause not in named)
+            incident.planned_at = now
+
+
+def relax(incident: Incident, observation: Observation) -> None:
+    """Raise a cap that a lighter load no longer calls for."""
+    now = observation.now
+    if incident.escalated or now - incident.changed_at < _RELAX_SECONDS or now - incident.planned_at < MINUTE:
+        return
+    incident.planned_at = now
+    for choice in incident.choices:
+        if choice.step.action == "cap_output_tokens":
+            finding = next(each for each in incident.findings if each.cause == choice.cause)
+            situation = Situation(observation, incident.memory, choice.cause)
+            situation.allow_for_doubt()
+            step = retuned(situation, finding, choice, incident.choices) if situation.fresh_server else None
+            if step and _size(step) > _size(choice.step):
+                choices = [replace(each, step=step) if each is choice else each for each in incident.choices]
+                _adopt(incident, situation, finding, choices)
+
+
+def _plan(
+    incident: Incident, observation: Observation, finding: Finding, rules: Sequence[Rule], *, new: bool
+) -> None:
+    situation = Situation(observation, incident.memory, finding.cause)
+    if not incident.applied or incident.memory.server is None:
+        situation.study()
+    held = incident.choices
+    failed = incident.applied and _has_failed(incident, situation)
+    incident.escalated |= failed
+    choices = [_tightened(situation, finding, each, held, failed) for each in held]
+    # Advice that nobody applies cannot have proved too little.
+    if incident.applied or new or not relied_on(held):
+        choices += extend(situation, finding, rules, choices, failed=failed and choices == held)
+    if choices != held or not incident.applied:
+        _adopt(incident, situation, finding, choices)
+
+
+def _tightened(
+    situation: Situation, finding: Finding, choice: Choice, held: Sequence[Choice], failed: bool
+) -> Choice:
+    forecaster = situation.forecaster
+    if not _size(choice.step) or not (
+        failed or (forecaster and forecaster.under(relied_on(held)).shortfall())
+    ):
+        return choice
+    step = retuned(situation, finding, choice, held)
+    if step is None or _size(step) >= _size(choice.step):
+        step = next_lower(choice) if failed and forecaster else None
+    return replace(choice, step=step) if step else choice
+
+
+def _size(step: Step) -> int:
+    return int(step.parameters.get("max_output_tokens") or step.parameters.get("max_concurrency") or 0)
+
+
+def _has_failed(incident: Incident, situation: Situation) -> bool:
+    """Whether many requests are still bad well after the last change, and no backlog is shrinking."""
+    now = situation.now
+    if now - incident.changed_at < _PROOF_SECONDS:
+        return False
+    rows = situation.rows.where(~refused(situation.rows.batch))
+    earlier, last = (rows.between(stop - 30, stop) for stop in (now - 45, now))
+    was, seconds = (percentile(each.batch.latency_seconds, each.weight, 50) or 0 for each in (earlier, last))
+    return last.bad.sum() >= 5 and share(last.weight, last.bad) > 0.15 and seconds >= 0.9 * was
+
+
+def _adopt(incident: Incident, situation: Situation, finding: Finding, choices: list[Choice]) -> None:
+    if choices != incident.choices:
+        incident.changed_at = situation.now
+    kept = [remedy for remedy in incident.remedies if remedy.choice.cause != finding.cause]
+    incident.remedies = [
+        next((remedy for remedy in kept if remedy.choice == choice), None)
+        or Remedy(choice=choice, advice=advise(situation, finding, choice, choices))
+        for choice in choices
+    ]

@@ -1,0 +1,158 @@
+"""One incident's traffic and server, as far as the log shows them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from inferslo.advice.advice import Advice
+from inferslo.advice.evidence import Cause, Finding, Observation
+from inferslo.advice.remedies.demand import Demand, offered, reply_lengths
+from inferslo.advice.remedies.fitting import LEAST_ROWS, fit_by_phase, fit_by_throughput, token_counts
+from inferslo.advice.remedies.forecast import Forecaster
+from inferslo.advice.remedies.rows import inside, latest, meant_for, refused, share
+from inferslo.advice.remedies.server import Server
+from inferslo.advice.sample import Sampled, percentile
+from inferslo.records import MEASURES, Labels
+from inferslo.slo.judge import judge
+from inferslo.slo.objective import Objective
+
+LOAD_CAUSES: tuple[Cause, ...] = ("queueing", "long_prompts")
+SPEED_CAUSES: tuple[Cause, ...] = ("slow_decode", "gpu_throttled", "cpu_throttled")
+MODELLED = LOAD_CAUSES + SPEED_CAUSES
+
+_LEAST_TOLERANCE = 0.01
+"""A replay is too short, and the model too plain, to tell smaller shares apart."""
+_MOST_ROWS = 3_000
+
+
+@dataclass(slots=True, kw_only=True)
+class Memory:
+    """What was seen of an incident before a degraded mode hid it."""
+
+    since: float
+    served: Labels = ()
+    """The requests that share the troubled server."""
+    server: Server | None = None
+    reply_lengths: list[list[float]] = field(default_factory=list)
+    lowest_cap: int | None = None
+    moved: bool = False
+    """Whether degraded requests may have gone to another model or provider."""
+    p95_seconds: dict[str, float] = field(default_factory=dict)
+    trouble_load: float = 0.0
+    calm_load: float = 0.0
+
+    @classmethod
+    def at_onset(cls, observation: Observation, finding: Finding) -> "Memory":
+        rows = latest(observation.recent, observation.now, 60, 2 * LEAST_ROWS)
+        within = inside(rows.batch, finding.scope)
+        apart = (
+            share(rows.weight[~within], rows.bad[~within]) < share(rows.weight[within], rows.bad[within]) / 4
+        )
+        return cls(since=finding.since, served=finding.scope if apart else ())
+
+    def note(self, active: Sequence[Advice]) -> None:
+        """Keep in mind how the advice in force changes what the log will show."""
+        for advice in active:
+            if cap := advice.parameters.get("max_output_tokens"):
+                self.lowest_cap = min(cap, self.lowest_cap or cap)
+            self.moved |= bool(advice.parameters.get("model") or advice.parameters.get("fallback"))
+
+
+class Situation:
+    """Works each thing out when it is first asked for."""
+
+    def __init__(self, observation: Observation, memory: Memory, cause: Cause) -> None:
+        self.now, self.objectives, self.memory = observation.now, observation.objectives, memory
+        self.observation, self.cause = observation, cause
+
+    @cached_property
+    def rows(self) -> Sampled:
+        recent = self.observation.recent
+        batch = replace(recent.batch, request_ids=None, traceparents=None)
+        mine = (meant_for if self.memory.moved else inside)(batch, self.memory.served)
+        return replace(recent, batch=batch).take(np.flatnonzero(mine)[-_MOST_ROWS:])
+
+    @cached_property
+    def calm(self) -> Sampled:
+        baseline = self.observation.baseline
+        return baseline.where(inside(baseline.batch, self.memory.served))
+
+    @cached_property
+    def latest(self) -> Sampled:
+        """The last requests that reached a server."""
+        return latest(self.rows.where(~refused(self.rows.batch)), self.now, 30, 2 * LEAST_ROWS)
+
+    @cached_property
+    def fresh_server(self) -> Server | None:
+        """The server as it is now, if it still serves requests that show how fast it is."""
+        rows, memory = self.rows, self.memory
+        if memory.moved:
+            rows = rows.where(~rows.batch.flag("degraded"))
+        if not (rows.batch.tpot_seconds[rows.batch.ts > self.now - 60] > 0).any():
+            return None
+        return fit_by_phase(
+            rows, self.now, memory.since if self.cause in SPEED_CAUSES else None, memory.server
+        )
+
+    @cached_property
+    def server(self) -> Server | None:
+        return self.fresh_server or self.memory.server
+
+    @cached_property
+    def demand(self) -> Demand | None:
+        return offered(self.rows, self.now, self.memory.lowest_cap, self.memory.reply_lengths)
+
+    @cached_property
+    def tolerances(self) -> dict[Objective, float]:
+        """An objective that calm traffic misses too is no reason to degrade further."""
+        found = {}
+        for objective in (each for each in self.objectives if each.limits):
+            verdicts = judge(objective, self.calm.batch)
+            usual = share(self.calm.weight * verdicts.judged, verdicts.bad)
+            found[objective] = max(float(objective.allowance), _LEAST_TOLERANCE, usual)
+        return found
+
+    @cached_property
+    def forecaster(self) -> Forecaster | None:
+        """For the load of the trouble, where the model covers the cause."""
+        if self.cause not in MODELLED or self.server is None or self.demand is None:
+            return None
+        surge = self.demand.surge(self.server)
+        return None if surge is None else Forecaster(self.server, surge, self.tolerances)
+
+    def allow_for_doubt(self) -> None:
+        """Forecast from here on for the highest load that the requests could well stand for."""
+        if self.forecaster is not None:
+            server, demand = self.forecaster.server, self.forecaster.demand
+            self.forecaster = Forecaster(server, demand.times(demand.doubt(server)), self.tolerances)
+
+    def study(self) -> None:
+        """Note what the trouble looks like. Call it while no degraded mode has yet taken effect."""
+        memory, rows = self.memory, self.rows
+        troubled = latest(rows, self.now, self.now - memory.since, 10 * LEAST_ROWS)
+        memory.reply_lengths = [reply_lengths(troubled), reply_lengths(self.calm)]
+        for measure in MEASURES:
+            if p95 := percentile(self.latest.batch.measure(measure), self.latest.weight, 95):
+                memory.p95_seconds[measure] = p95
+        if self.cause not in MODELLED:
+            return
+        server = self.fresh_server
+        if server is None and not (rows.batch.tpot_seconds > 0).any():
+            server = fit_by_throughput(rows, self.calm, memory.since)
+        self.server = memory.server = server or memory.server
+        if self.forecaster is not None:
+            server, demand = self.forecaster.server, self.forecaster.demand
+            memory.trouble_load = demand.load(server)
+            if (
+                self.cause == "queueing"
+                and memory.trouble_load < 1
+                and not self.forecaster.under([]).shortfall()
+            ):
+                # The queue is real, so arrivals must come in bursts that the model's even ones lack.
+                self.forecaster = Forecaster(server, demand.times(1 / memory.trouble_load), self.tolerances)
+            if len(self.calm) and self.observation.baseline_seconds:
+                healthy = replace(server, pace=1) if self.cause in SPEED_CAUSES else server
+                work = healthy.work(*token_counts(self.calm)) @ self.calm.weight
+                memory.calm_load = float(work) / self.observation.baseline_seconds

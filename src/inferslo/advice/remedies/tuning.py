@@ -1,0 +1,175 @@
+"""For each action: the parameters with which it would help, or None if it would not."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from inferslo.advice.advice import Action
+from inferslo.advice.evidence import Finding
+from inferslo.advice.policy import PARAMETERS, USUAL_CAP, Rule
+from inferslo.advice.remedies.forecast import Forecaster, Step
+from inferslo.advice.remedies.rows import Occupancy, arrivals, inside, share
+from inferslo.advice.remedies.situation import Situation
+from inferslo.advice.sample import percentile
+from inferslo.records import Labels, Outcome
+
+NONCRITICAL = ("low", "batch", "background", "bulk", "flex", "sheddable", "noncritical", "best_effort")
+"""The priorities that can wait, unless the operator names others."""
+
+_LOWER_CAPS = (192, 128, 96, 64, 48, 32, 24, 16)
+_HIGHER_CAPS = (2048, 1024, 512)
+_DRAIN_SECONDS = 80
+_LEAST_GAIN = 0.15
+_LEAST_SHARE = 0.02
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """An allowed action, to be weighed on top of the `others` that are in force."""
+
+    situation: Situation
+    finding: Finding
+    rule: Rule
+    scopes: tuple[Labels, ...]
+    others: Sequence[Step]
+
+    def step(self, **found: object) -> Step:
+        given = {**found, **self.rule.parameters}
+        parameters: dict[str, Any] = {name: given.get(name) for name in PARAMETERS[self.rule.action]}
+        return Step(self.rule.action, self.scopes, parameters)
+
+    def share_of(self, step: Step) -> float:
+        rows = self.situation.latest
+        return share(rows.weight, step.concerns(rows.batch))
+
+
+def caps(rule: Rule) -> list[int]:
+    """Return the caps to choose from, highest first."""
+    if fixed := rule.parameters.get("max_output_tokens"):
+        return [fixed]
+    ladder = (*_HIGHER_CAPS, USUAL_CAP, *_LOWER_CAPS)
+    return [*(cap for cap in ladder if cap > rule.lowest_cap), rule.lowest_cap]
+
+
+def shortened(situation: Situation, step: Step) -> tuple[float, float]:
+    """Return the shares of replies and of output tokens that a cap would cut."""
+    demand = situation.forecaster.demand if situation.forecaster else situation.demand
+    if demand is None or not any(situation.memory.reply_lengths):
+        return 0.0, 0.0
+    lost = np.maximum(demand.outputs - step.parameters["max_output_tokens"], 0)
+    lost *= step.concerns(demand.rows.batch)
+    weight = demand.rows.weight
+    return share(weight, lost > 0), float(lost @ weight / (demand.outputs @ weight))
+
+
+def _cap(option: Option) -> Step | None:
+    situation, forecaster = option.situation, option.situation.forecaster
+    steps = [option.step(max_output_tokens=cap) for cap in caps(option.rule)]
+    usual = max(sum(step.parameters["max_output_tokens"] >= USUAL_CAP for step in steps) - 1, 0)
+    if forecaster is None:
+        return steps[usual] if shortened(situation, steps[usual])[1] >= _LEAST_GAIN else None
+    # Only when the usual cap would cut most replies is a higher one worth a look.
+    if shortened(situation, steps[usual])[0] <= 0.5:
+        steps = steps[usual:]
+    most_load = _load_that_drains(situation, forecaster)
+
+    def shortfall(*step: Step) -> float:
+        return forecaster.under([*option.others, *step]).shortfall(most_load)
+
+    best, without = shortfall(steps[-1]), shortfall()
+    loads = [forecaster.under([*option.others, *step]).load for step in ([], steps[-1:])]
+    if best >= without or (best > without * (1 - _LEAST_GAIN) and loads[1] > loads[0] * (1 - _LEAST_GAIN)):
+        return None
+    chosen = next(step for step in steps if shortfall(step) <= best + (0.02 if best else 0))
+    return chosen if shortened(situation, chosen)[0] >= _LEAST_SHARE else None
+
+
+def _load_that_drains(situation: Situation, forecaster: Forecaster) -> float:
+    """What is queued already will be served uncut, so leave room to work it off."""
+    server, demand = forecaster.server, forecaster.demand
+    alone = float(np.median(server.work(demand.inputs, demand.outputs))) * server.slots
+    waited = (percentile(situation.latest.batch.latency_seconds, situation.latest.weight, 50) or 0) - alone
+    return float(np.clip(1 - waited * demand.load(server) / _DRAIN_SECONDS, 0.6, 0.8))
+
+
+def _limit(option: Option) -> Step | None:
+    rows, forecaster = option.situation.latest, option.situation.forecaster
+    if not (rows.bad & (rows.batch.outcome != Outcome.OVERLOADED.value)).any():
+        # The server already refuses what it cannot serve, and serves the rest in time.
+        return None
+    if forecaster is None:
+        return _limit_from_failures(option)
+    without = forecaster.under(option.others)
+    sizes = (
+        ceil(forecaster.server.slots * part / len(option.scopes)) for part in (2, 1.5, 1, 0.75, 0.5, 0.25)
+    )
+    steps = [option.step(max_concurrency=size) for size in dict.fromkeys(sizes)]
+    if not option.situation.tolerances:
+        steps = steps[:1]
+
+    def misses(step: Step) -> float:
+        forecast = forecaster.under([*option.others, step])
+        return forecast.refused_share + forecast.bad_share * (1 - forecast.refused_share)
+
+    enough = (step for step in steps if not forecaster.under([*option.others, step]).excess)
+    chosen = next(enough, None) or min(steps, key=misses)
+    # Refusing a request is no better than serving it late, unless that saves others.
+    worthwhile = misses(chosen) < without.bad_share * (1 - _LEAST_GAIN)
+    return chosen if worthwhile or (without.load >= 1 and misses(chosen) < 0.99) else None
+
+
+def _limit_from_failures(option: Option) -> Step | None:
+    """Stay well under the number in flight at which requests went wrong."""
+    rows = option.situation.rows
+    rows = rows.where(option.step().concerns(rows.batch))
+    flying = Occupancy(arrivals(rows.batch), rows.batch.ts, rows.weight)
+    failed = rows.bad & (rows.batch.ts > option.finding.since)
+    if not failed.any():
+        return None
+    usual = float(np.median(flying.at(rows.batch.ts[failed] - 1e-6)))
+    size = int(0.7 * usual / len(option.scopes))
+    return option.step(max_concurrency=size) if size >= 1 else None
+
+
+def _isolate(option: Option) -> Step | None:
+    if not (option.finding.long_prompt_tokens or "min_input_tokens" in option.rule.parameters):
+        return None
+    step = option.step(min_input_tokens=option.finding.long_prompt_tokens)
+    return step if step.concerns(option.situation.rows.batch).any() else None
+
+
+def _queue(option: Option) -> Step | None:
+    seen = option.situation.latest.batch.label("priority").values
+    step = option.step(priorities=sorted({each for each in seen if each.lower() in NONCRITICAL}))
+    return step if 3 * _LEAST_SHARE <= option.share_of(step) < 1 else None
+
+
+def _unstream(option: Option) -> Step | None:
+    # With no stream the first token comes with the last, which no limit on TTFT survives.
+    measures = {limit.measure for each in option.situation.objectives for limit in each.limits}
+    streams = "stream" in option.situation.latest.batch.labels and option.share_of(option.step()) >= 0.25
+    return option.step() if streams and "ttft" not in measures else None
+
+
+def _move(option: Option) -> Step | None:
+    step, rows = option.step(), option.situation.latest
+    model, fallback = step.parameters.get("model"), step.parameters.get("fallback")
+    target = (("provider", fallback),) if fallback else (("model", model),) if model else None
+    if target is None:
+        return None if option.finding.cause == "cold_start" else step
+    already_there = share(rows.weight[rows.bad], inside(rows.batch, target)[rows.bad]) > 0.5
+    return None if already_there else step
+
+
+TUNERS: Mapping[Action, Callable[[Option], Step | None]] = {
+    "cap_output_tokens": _cap,
+    "smaller_model": _move,
+    "disable_streaming": _unstream,
+    "queue_noncritical": _queue,
+    "isolate_long_prompts": _isolate,
+    "limit_concurrency": _limit,
+    "fail_over": _move,
+}
