@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+import httpx2
 import pytest
 
 from inferslo import instrument
 from inferslo.instrument import outbox, safety
+from tests.instrument.advising import scripted_agent
 from tests.instrument.mocks import scripted_server
 
 
@@ -37,6 +39,17 @@ def log(tmp_path, monkeypatch):
 @pytest.fixture
 def server():
     with scripted_server() as started:
+        yield started
+
+
+@pytest.fixture(params=[httpx2, httpx], ids=lambda library: library.__name__)
+def library(request):
+    return request.param
+
+
+@pytest.fixture
+def agent():
+    with scripted_agent() as started:
         yield started
 
 

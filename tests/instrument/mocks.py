@@ -1,6 +1,7 @@
 """A scripted model server, and replies in each protocol. The replies are written from the SDKs' types."""
 
 import json
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ MARKER = "zq-planted-7731"
 MESSAGES = [{"role": "user", "content": f"Tell me about {MARKER}"}]
 DONE = b"data: [DONE]\n\n"
 HANG, BREAK = "hang", "break"
+# Loading the system's certificates for each client would take most of these tests' time.
+TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def sse(event):

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import ssl
 import time
 
 import anthropic
@@ -27,6 +26,7 @@ from tests.instrument.mocks import (
     RESPONSES,
     ROLE,
     STOP,
+    TLS,
     TOKEN,
     sse,
 )
@@ -35,13 +35,6 @@ from tests.support.processes import free_port
 ASK = {"model": "gpt-x", "messages": MESSAGES}
 TOKENS = ("status", "input_tokens", "cached_input_tokens", "output_tokens")
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
-# Loading the system's certificates for each client would take most of these tests' time.
-TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-@pytest.fixture(params=[httpx2, httpx], ids=lambda library: library.__name__)
-def library(request):
-    return request.param
 
 
 @pytest.fixture

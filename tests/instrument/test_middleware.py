@@ -192,3 +192,10 @@ def test_wrong_settings_in_the_environment_fail_no_request(monkeypatch, caplog):
     assert call(app, [BODY]) == [START]
     assert "the destination is unusable" in caplog.text
     assert "part of INFERSLO_LABELS is ignored" in caplog.text
+
+
+def test_the_agents_own_probes_are_served_and_not_written(served):
+    ask = {"model": "probed", "messages": MESSAGES}
+    served.http.post("/v1/chat/completions", json=ask, headers={"X-Inferslo-Probe": "1"}).raise_for_status()
+    served.chat("good", stream=False)
+    assert served.next_line("model") == ("good",)

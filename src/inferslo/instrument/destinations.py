@@ -71,27 +71,36 @@ class Agent:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
             raise ValueError
+        # Sockets import this codec on first use. A fork during that import would hang the child's thread.
+        parts.hostname.encode("idna")
         secure = parts.scheme == "https"
         self._connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
         self._host, self._port = parts.hostname, parts.port or self._connect.default_port
-        self._path = parts.path.rstrip("/").removesuffix(_PUSH_PATH) + _PUSH_PATH
-        self.name = f"{parts.scheme}://{parts.netloc}{self._path}"
+        self._root = parts.path.rstrip("/").removesuffix(_PUSH_PATH)
+        self.url = f"{parts.scheme}://{parts.netloc}{self._root}"
+        self.name = self.url + _PUSH_PATH
 
     def deliver(self, parcel: Parcel) -> None:
         headers = {"Content-Type": "application/x-ndjson", "Idempotency-Key": parcel.key}
+        status, _ = self.ask("POST", _PUSH_PATH, parcel.unsent, headers, 65536)
+        if status >= 500 or status in (408, 429):
+            raise OSError(f"HTTP {status}")
+        if status >= 300:
+            raise RefusedError(f"{self.name} answered {status}; check that it is the agent's address")
+
+    def ask(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], most_bytes: int
+    ) -> tuple[int, bytes]:
+        """Return the status and the body, or raise OSError."""
         connection = self._connect(self._host, self._port, timeout=_TIMEOUT_SECONDS)
         try:
-            connection.request("POST", self._path, parcel.unsent, headers)
+            connection.request(method, self._root + path, body, headers)
             reply = connection.getresponse()
-            reply.read(65536)
+            return reply.status, reply.read(most_bytes)
         except http.client.HTTPException as error:
             raise OSError(type(error).__name__) from None
         finally:
             connection.close()
-        if reply.status >= 500 or reply.status in (408, 429):
-            raise OSError(f"HTTP {reply.status}")
-        if reply.status >= 300:
-            raise RefusedError(f"{self.name} answered {reply.status}; check that it is the agent's address")
 
 
 class Unusable:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from inferslo.instrument import outcomes
 from inferslo.instrument.bodies import Body, body_for
@@ -20,6 +20,7 @@ _SHAPES = {
     "model": re.compile(r"\S{1,200}"),
     "traceparent": TRACEPARENT,
 }
+PROBE_HEADER = "x-inferslo-probe"
 _TGI_HEADERS = {
     "queue_wait_ms": "x-queue-time",
     "input_tokens": "x-prompt-tokens",
@@ -30,6 +31,7 @@ _HEADERS = {
     for name in (
         *("content-type", "content-length", "content-encoding", "x-request-id", "request-id", "traceparent"),
         *_TGI_HEADERS.values(),
+        PROBE_HEADER,
     )
 }
 
@@ -46,11 +48,21 @@ class Exchange:
         """Fields that the caller knows. They win over the bodies'."""
         self.withheld: tuple[str, ...] = ()
         """Fields to leave out, whatever was seen."""
+        self.on_end: Callable[[], object] | None = None
         self._reply = Reply(self._on_token)
         self._headers: Mapping[str, str] = {}
         self._body: Body | None = None
         self._feed: Feed | None = None
         self._written = False
+
+    def asked(self) -> dict[str, object]:
+        """Return the fields that are known before there is a response."""
+        stated = {name: value for name, value in vars(self.measurement).items() if value is not None}
+        return (self._fields() or {}) | stated
+
+    def discard(self) -> None:
+        """Write no line."""
+        self._written = True
 
     @guarded
     def respond(self, code: int, headers: Mapping[str, str], unpacked: bool = False) -> None:
@@ -78,6 +90,8 @@ class Exchange:
         if self._written:
             return
         self._written, ended = True, at or time.perf_counter()
+        if self.on_end:
+            self.on_end()
         if 300 <= self.code < 400:
             return  # The request that follows the redirect is the one that counts.
         self._finish_body()

@@ -25,8 +25,18 @@ _in_force: ContextVar[Mapping[str, object] | None] = ContextVar("inferslo_labels
 @contextmanager
 def labelled(**labels: Unpack[Labels]) -> Iterator[None]:
     """Label the requests that this thread or task starts inside the block."""
+    yield from _setting(checked(labels))
+
+
+@contextmanager
+def degraded(when: object = True) -> Iterator[None]:
+    """Mark the requests that start inside the block as degraded, if `when` is true, as an Advice is."""
+    yield from _setting({"degraded": True} if when else {})
+
+
+def _setting(fields: Mapping[str, object]) -> Iterator[None]:
     outer = _in_force.get()
-    _in_force.set({**(outer or {}), **checked(labels)})
+    _in_force.set({**(outer or {}), **fields})
     try:
         yield
     finally:

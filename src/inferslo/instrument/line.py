@@ -14,7 +14,7 @@ _LONGEST_LABEL = 200
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
-def _label(value: Any) -> str | None:
+def spell_label(value: Any) -> str | None:
     if type(value) is not str:
         if isinstance(value, dict | list | bytes):
             return None
@@ -40,8 +40,8 @@ def _traceparent(value: Any) -> str | None:
 
 
 _FIELDS: dict[str, Callable[[Any], object]] = {
-    "request_id": _label,
-    **dict.fromkeys(NAMES, _label),
+    "request_id": spell_label,
+    **dict.fromkeys(NAMES, spell_label),
     "stream": bool,
     **dict.fromkeys(("input_tokens", "cached_input_tokens", "output_tokens"), _count),
     **dict.fromkeys(("queue_wait_ms", "ttft_ms", "latency_ms"), _milliseconds),
@@ -49,8 +49,8 @@ _FIELDS: dict[str, Callable[[Any], object]] = {
     "cold_start": bool,
     "degraded": bool,
     "traceparent": _traceparent,
-    "status": _label,
-    "error": _label,
+    "status": spell_label,
+    "error": spell_label,
 }
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from inferslo.instrument import outcomes
 from inferslo.instrument.destinations import Target
-from inferslo.instrument.exchange import Exchange, header_texts
+from inferslo.instrument.exchange import PROBE_HEADER, Exchange, header_texts
 from inferslo.instrument.labels import Labels
 from inferslo.instrument.outbox import flush_or_warn
 from inferslo.instrument.outcomes import Ending
@@ -59,9 +59,9 @@ class Middleware:
         scope["inferslo"] = measurement = self._settings.begin()
         path, root = scope["path"], scope.get("root_path", "").rstrip("/")
         path = path.removeprefix(root) if path.startswith(f"{root}/") else path
-        if not self._settings.counts(scope["method"], path):
+        if not self._settings.counts(scope["method"], path) or PROBE_HEADER in (headers := _headers(scope)):
             return None
-        return _Call(Exchange(measurement, _headers(scope)), scope, path, receive, send)
+        return _Call(Exchange(measurement, headers), scope, path, receive, send)
 
 
 class _Call:

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from inferslo.instrument.exchange import Exchange
@@ -10,12 +10,15 @@ from inferslo.instrument.outcomes import CANCELLED
 
 
 class _Watched:
-    def __init__(self, inner: Any, exchange: Exchange) -> None:
-        self._inner, self._exchange = inner, exchange
+    def __init__(self, inner: Any, exchange: Exchange, check: Callable[[], None] | None) -> None:
+        """`check` may raise, to end the stream."""
+        self._inner, self._exchange, self._check = inner, exchange, check
         self._unread_since: float | None = time.perf_counter()
         """None while the caller waits for a chunk."""
 
     def _saw(self, chunk: bytes) -> None:
+        if self._check:
+            self._check()
         self._exchange.feed(chunk)
         self._unread_since = time.perf_counter()
 
@@ -78,10 +81,10 @@ class WatchedAsync(_Watched):
 Watcher = type[WatchedSync] | type[WatchedAsync]
 
 
-def watched(stream: object, watcher: Watcher, exchange: Exchange) -> object:
+def watched(stream: object, watcher: Watcher, exchange: Exchange, check: Callable[[], None] | None) -> object:
     # httpx and httpx2 each insist on a base class of their own, so take it from the stream in hand.
     base = next(kind for kind in type(stream).__mro__ if kind.__name__ == watcher.base)
-    return _combined((watcher, base))(stream, exchange)
+    return _combined((watcher, base))(stream, exchange, check)
 
 
 @functools.cache
