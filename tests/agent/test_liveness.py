@@ -4,9 +4,15 @@ import logging
 
 import pytest
 
+from inferslo.agent.liveness import Liveness
 from inferslo.agent.probe_checks import warnings
 from inferslo.agent.probing import Prober
+from inferslo.collector.probes.client import Measurement
+from inferslo.records import Outcome, Request
+from inferslo.slo.hung.probes import Result
+from tests.support.agent import running_agent
 from tests.support.model_endpoint import STALL, chat_stream, model_endpoint
+from tests.support.processes import eventually
 from tests.support.traffic import line, lines
 
 CHAT = "/v1/chat/completions"
@@ -175,3 +181,37 @@ def test_a_hang_in_maintenance_pages_only_if_it_outlasts_it(server, stepped):
     assert not episodes(agent)
     run(agent)
     assert episodes(agent) == [True]
+
+
+@pytest.mark.parametrize(
+    ("logged", "pages"), [({}, [True]), ({"output_tokens": 9}, []), ({"ttft_ms": 9}, [])]
+)
+def test_a_logged_200_excuses_a_stalled_stream_only_if_it_shows_output(server, stepped, logged, pages):
+    """nginx and Ollama log 200 for each stream that a user gave up on."""
+    agent = stepped(probes(server))
+    run(agent)
+    stalled = Measurement(Request(outcome=Outcome.TIMEOUT, latency_seconds=30), Result.TIMEOUT, "", True, 200)
+    for _ in range(4):
+        agent.append(line(agent.now + 25, **logged))
+        agent.step(30)
+        agent.feature(Liveness).hear_probe(agent.engine.config.probes[0], stalled)
+    agent.step()
+    assert episodes(agent) == pages
+
+
+def test_a_reply_that_claims_more_than_the_cap_pauses_the_probe_only_until_midnight(server, stepped):
+    agent = stepped(probes(server))
+    server.answers[CHAT] = chat_stream(tokens=(300_000, 2))
+    run(agent, 3)
+    assert len(server.received) == 1
+    server.answers[CHAT] = chat_stream()
+    agent.step(12 * 3600)
+    run(agent, 3)
+    assert len(server.received) == 4
+
+
+def test_a_warning_about_probes_is_logged_once(server, tmp_path):
+    (tmp_path / "c.yaml").write_text(probes(server, "daily_token_cap: 130") + "telemetry: {gpu: off}")
+    with running_agent(tmp_path, "--config", tmp_path / "c.yaml"):
+        eventually(lambda: server.received, "the first probe")
+    assert (tmp_path / "agent.log").read_text().count("cap may last only") == 1

@@ -78,7 +78,8 @@ class Liveness(Feature):
     def __init__(self, engine: Engine) -> None:
         self._engine, config = engine, engine.config
         self._maintenance = config.shared_maintenance
-        self._served_at = -math.inf
+        self._served_at = self._generated_at = -math.inf
+        """When a logged request last succeeded, and when one that shows output did."""
         self._memories: dict[str, Memory] = {}
         self._saved = engine.ledger.note(_NOTE)
         stored: dict[str, Memory] = {}
@@ -113,6 +114,8 @@ class Liveness(Feature):
         batch = entry.batch
         if not batch.synthetic:
             self._served_at = float(batch.ts.max(where=batch.ok, initial=min(self._served_at, now)))
+            generated = batch.ok & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))
+            self._generated_at = float(batch.ts.max(where=generated, initial=min(self._generated_at, now)))
 
     def hear_reading(self, reading: Reading) -> None:
         for watched in self.servers.values():
@@ -131,6 +134,9 @@ class Liveness(Feature):
         with engine.lock:
             now, watch = engine.clock(), self._probes[probe.label]
             alive_at = self._logged_success() if server else self._served_at
+            if measured and measured.status == 200:
+                # It stalled after its headers. So do users' streams, and many logs show those as 200.
+                alive_at = min(alive_at, self._generated_at)
             alive_at = max(alive_at, watched.watch.alive_at) if watched else alive_at
             if measured is None:
                 watch.paused(now, alive_at=alive_at)

@@ -64,8 +64,6 @@ class Prober(Feature):
         self._stopping = threading.Event()
 
     def start(self) -> None:
-        for warning in probe_checks.warnings(self._engine.config):
-            log.warning("%s", warning)
         for one in self._all:
             threading.Thread(
                 target=self._run, args=[one], name=f"probe {one.probe.label}", daemon=True
@@ -151,7 +149,8 @@ class Prober(Feature):
                 spend(engine.ledger, name, started_at, used - one.cost)
             if measured.sent and probe_checks.in_logs(one.probe, engine.config):
                 count_in_logs(engine.ledger, name, now)
-        one.cost = max(used, probe_checks.estimated_tokens(one.probe))
+        # More than the cap could never be set aside, not even on a new day.
+        one.cost = max(min(used, one.probe.daily_token_cap), probe_checks.estimated_tokens(one.probe))
 
 
 async def _send(probe: Probe, request_id: str) -> Measurement:
