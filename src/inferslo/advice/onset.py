@@ -78,7 +78,7 @@ def streams(objective: Objective, sampled: Sampled, least_bad: int) -> Iterator[
     if np.count_nonzero(bad) >= least_bad:
         yield Stream(objective, (), rows, bad)
     if objective.group_by:
-        for index in np.flatnonzero(np.bincount(group[bad]) >= least_bad):
+        for index in np.flatnonzero(np.bincount(group[bad]) >= least_bad).tolist():
             yield Stream(objective, verdicts.groups[index], rows[group == index], bad[group == index])
 
 

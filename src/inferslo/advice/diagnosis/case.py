@@ -1,5 +1,6 @@
 """Some bad requests, with the traffic around them and the healthy traffic to compare them with."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite, nan
@@ -7,7 +8,7 @@ from math import isfinite, nan
 import numpy as np
 
 from inferslo.advice.diagnosis.burns import Burn
-from inferslo.advice.diagnosis.machine import Machine
+from inferslo.advice.diagnosis.machine import Machine, Sign
 from inferslo.advice.diagnosis.rows import arrivals, share, within
 from inferslo.advice.evidence import Cause, Finding, Observation
 from inferslo.advice.sample import Sampled
@@ -90,18 +91,21 @@ class Case:
             else replace(case, healthy_seconds=nan)
         )
 
+    def shown_by(self, sign: Sign, symptom: str = "") -> Finding:
+        return self.finding(sign.cause, f"{sign.summary} {symptom}".strip(), sign.evidence)
+
     def finding(
         self,
         cause: Cause,
         summary: str,
+        evidence: Mapping[str, float] | None = None,
         *,
         scope: Labels = (),
         long_prompt_tokens: int | None = None,
-        **evidence: float,
     ) -> Finding:
         """`scope` narrows the case's own. Evidence that is unknown is left out."""
         scope = tuple(dict(self.scope + scope).items())
-        evidence = {"bad_requests": self.bad.requests, "bad_ratio": self.bad_share, **evidence}
+        evidence = {"bad_requests": self.bad.requests, "bad_ratio": self.bad_share, **(evidence or {})}
         # The latest would change at every call.
         ids = [name for name in self.bad.batch.request_ids or () if name][:_EXAMPLES]
         return Finding(

@@ -24,11 +24,11 @@ def declared(case: Case) -> Finding | None:
     cold = share(case.bad, case.bad.batch.flag("cold_start"))
     if cold >= 0.4 and not share(case.usual, case.usual.batch.flag("cold_start")) > cold / 2:
         summary = f"{format_share(cold, 0)} of the bad requests are marked as cold starts."
-        return case.finding("cold_start", summary, cold_start_ratio=cold)
+        return case.finding("cold_start", summary, {"cold_start_ratio": cold})
     if isnan(age := case.now - case.machine.restarted_at()) or not _warming(case, age):
         return None
     summary = f"The server started {format_duration(max(age, 0))} ago and is still warming up."
-    return case.finding("cold_start", summary, process_age_seconds=age)
+    return case.finding("cold_start", summary, {"process_age_seconds": age})
 
 
 def after_pause(case: Case, spent: Phases) -> Finding | None:
@@ -51,8 +51,10 @@ def after_pause(case: Case, spent: Phases) -> Finding | None:
     idle = pause >= max(MINUTE, 2 * spent.total.seconds)
     if not (fade(case) <= _FADED or ((held_and_slow or idle) and _warming(case, case.now - resumed))):
         return None
-    summary = f"Nothing was served for {format_duration(pause)}, and requests have been slow since, as after a restart."
-    return case.finding("cold_start", summary, pause_seconds=pause)
+    summary = (
+        f"Nothing was served for {format_duration(pause)}, and requests are slow since, as after a restart."
+    )
+    return case.finding("cold_start", summary, {"pause_seconds": pause})
 
 
 def fade(case: Case) -> float:

@@ -17,6 +17,7 @@ from inferslo.units import MINUTE, format_count, format_duration
 _OWN_SERVERS = ("local", "self", "vllm", "sglang", "tgi", "triton", "ollama", "llama", "hosted_vllm")
 """A provider whose name starts like this is the service's own server."""
 _SILENCE_SECONDS = 20
+_LEAST_SWALLOWED = 4
 
 
 def out_of_memory(case: Case) -> Finding:
@@ -30,34 +31,40 @@ def out_of_memory(case: Case) -> Finding:
         summary += f" {sign.summary}"
     memory = case.machine.level(gpu.MEMORY_PRESSURE)
     return case.finding(
-        "memory_pressure", summary, long_prompt_tokens=length, input_tokens=tokens, gpu_memory_ratio=memory
+        "memory_pressure",
+        summary,
+        {"input_tokens": tokens, "gpu_memory_ratio": memory},
+        long_prompt_tokens=length,
     )
 
 
 def hang(case: Case) -> Finding | None:
     """Find that work has stopped. In a deep overload all time out too, but the last to succeed had queued."""
-    if sign := case.machine.stall():
-        return case.finding(sign.cause, f"{sign.summary} {_count(case)} failed.", **sign.evidence)
     batch = case.recent.batch
+    if sign := case.machine.stall():
+        return cold.declared(case) or case.shown_by(sign, f"{_count(case)} failed.")
     last = batch.ts[batch.ok].max() if batch.ok.any() else batch.ts.min()
     stuck = (batch.ts > last) & ~batch.ok
-    worked_on = (arrivals(case.recent) > last) & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))
     if case.now - last < _SILENCE_SECONDS or stuck.sum() < 3 or case.machine.progressing():
         return None
-    if worked_on.sum() > stuck.sum() / 4:
+    worked_on = (arrivals(case.recent) > last) & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))
+    refused = batch.outcome[stuck] == Outcome.OVERLOADED
+    # A provider refuses at once. A hung server first swallows requests until its queue is full.
+    swallowed = (batch.ts[stuck].min() - last) * demand.usual_rate(case) >= _LEAST_SWALLOWED
+    if worked_on.sum() > stuck.sum() / 4 or (refused.all() and not swallowed):
         return None
     final = batch.ok & (batch.ts > last - MINUTE / 2)
-    waited = quantile(case.bad.batch.latency_seconds, case.bad.weight)
+    patience = quantile(batch.latency_seconds[stuck][~refused], case.recent.weight[stuck][~refused])
     if (
         final.any()
-        and np.median(batch.latency_seconds[final]) > waited / 2
         and case.recent.bad[final].mean() > 0.5
+        and np.median(batch.latency_seconds[final]) > patience / 2
     ):
         return None
-    summary = f"Nothing has succeeded for {format_duration(case.now - last)}, and {_count(case)} timed out."
-    if _provider(case):
-        return case.finding("provider_errors", summary, scope=(("provider", _provider(case)),))
-    return case.finding("hung", summary, silent_seconds=case.now - last)
+    summary = f"Nothing has succeeded for {format_duration(case.now - last)}, and {_count(case)} failed."
+    if name := _provider(case):
+        return case.finding("provider_errors", summary, scope=(("provider", name),))
+    return cold.declared(case) or case.finding("hung", summary, {"silent_seconds": case.now - last})
 
 
 def strained(case: Case) -> Case | None:
@@ -92,7 +99,7 @@ def refusals(case: Case) -> Finding:
     figures = {"arrivals_per_second": rush.per_second} if rush else {}
     if not _provider(case) and (rush or depth >= 1):
         rose = rose or f" {format_count(round(depth), 'request')} wait in the server's queue."
-        return case.finding("queueing", f"{refused}.{rose}", scope=rush.sender if rush else (), **figures)
+        return case.finding("queueing", f"{refused}.{rose}", figures, scope=rush.sender if rush else ())
     return _blame_provider(case, f"{refused} (429 or 503), with no sign of a queue here.{rose}", figures)
 
 
@@ -102,7 +109,7 @@ def errors(case: Case) -> Finding:
     elsewhere = _provider(case) and (not case.machine.watched or "provider" in dict(case.scope))
     sign = case.machine.gpu_fault() or case.machine.oom_kills()
     if sign:
-        return case.finding(sign.cause, f"{sign.summary} {failed}", **sign.evidence)
+        return case.shown_by(sign, failed)
     if finding := cold.declared(case):
         return replace(finding, summary=f"{finding.summary} {failed}")
     if elsewhere:
@@ -119,9 +126,8 @@ def _blame_provider(case: Case, summary: str, figures: dict[str, float]) -> Find
     return case.finding(
         "provider_errors",
         summary if name else f"{summary} Log provider to see whose limit it is.",
+        {"usual_failure_ratio": usual, **figures},
         scope=(("provider", name),) if name else (),
-        usual_failure_ratio=usual,
-        **figures,
     )
 
 

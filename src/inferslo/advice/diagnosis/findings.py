@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from inferslo.advice.diagnosis import failures, first_sight, slowness
+from inferslo.advice.diagnosis import cold, failures, first_sight, slowness
 from inferslo.advice.diagnosis.burns import Burn, burns
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.machine import Machine
@@ -70,15 +70,15 @@ def _slow(case: Case) -> Finding | None:
 
 
 def _failed(case: Case, outcome: Outcome) -> Finding | None:
-    if outcome is Outcome.TIMEOUT and (finding := failures.hang(case)):
-        return finding
     if outcome in (Outcome.TIMEOUT, Outcome.OVERLOADED):
-        if sign := case.machine.stall():
-            return case.finding(sign.cause, sign.summary, **sign.evidence)
+        if finding := failures.hang(case):
+            return finding
         if served := failures.strained(case):
             return _slow(served)
-        if outcome is Outcome.TIMEOUT and not case.current.batch.ok.any():
+        if outcome is Outcome.TIMEOUT and np.count_nonzero(case.current.batch.ok) < 5:
             return _slow(case)
+        if finding := cold.declared(case):
+            return finding
     narrower: Labels = carrier(case.current, case.current.bad, ("route", "tenant"))
     explain = {Outcome.OOM: failures.out_of_memory, Outcome.OVERLOADED: failures.refusals}
     return explain.get(outcome, failures.errors)(case.narrowed(narrower))

@@ -17,6 +17,7 @@ from inferslo.units import MINUTE, format_duration
 _PATIENCE_SECONDS = MINUTE
 """The first requests to end are those that did not queue, so their decode time must not settle the matter."""
 _LONG_WAIT_SECONDS = 1.0
+_SLOWEST_PREFILL_SECONDS = 0.002
 _NO_PAST = "There is no healthy period to compare with."
 
 
@@ -25,7 +26,7 @@ def explain(case: Case) -> Finding | None:
     if finding := cold.declared(case) or _long_prompts(case) or _queueing(case):
         return finding
     if sign := case.machine.gpu_fault() or case.machine.gpu_throttling() or case.machine.cpu_throttling():
-        return case.finding(sign.cause, sign.summary, **sign.evidence)
+        return case.shown_by(sign)
     batch, weight = case.bad.batch, case.bad.weight
     tpot = quantile(batch.tpot_seconds, weight)
     limits = [limit for objective in case.objectives for limit in objective.limits]
@@ -34,15 +35,17 @@ def explain(case: Case) -> Finding | None:
         return None
     if case.since - case.recent.batch.ts.min() < MINUTE and (fade := cold.fade(case)) <= 0.5:
         summary = f"Requests were slowest when traffic began, and now take {percent(fade)} as long."
-        return case.finding("cold_start", summary, fade_ratio=fade)
+        return case.finding("cold_start", summary, {"fade_ratio": fade})
     latency = mean(batch.latency_seconds, weight)
     decoding = ratio(mean(batch.latency_seconds - batch.ttft_seconds, weight), latency)
     if tpot > 0 and (over or (decoding >= 0.7 and any(limit.measure == "latency" for limit in limits))):
         summary = f"Decode is {percent(decoding)} of slow requests' time, at {format_duration(tpot)} a token."
-        return case.finding("slow_decode", f"{summary} {_NO_PAST}", decode_ratio=decoding, tpot_seconds=tpot)
+        return case.finding(
+            "slow_decode", f"{summary} {_NO_PAST}", {"decode_ratio": decoding, "tpot_seconds": tpot}
+        )
     hint = missing_fields(case, "queue_wait_ms", "ttft_ms", "input_tokens", "output_tokens")
     summary = f"{percent(case.bad_share)} of requests are slow. {_NO_PAST} {hint}"
-    return case.finding("unknown", summary.strip(), latency_seconds=latency)
+    return case.finding("unknown", summary.strip(), {"latency_seconds": latency})
 
 
 def _long_prompts(case: Case) -> Finding | None:
@@ -71,25 +74,25 @@ def _queueing(case: Case) -> Finding | None:
     ):
         summary = f"The wait {where} grew from {format_duration(first)} to {format_duration(last)}"
         summary += ": requests arrive faster than they are served."
-        return case.finding("queueing", summary, first_wait_seconds=first, wait_seconds=last)
+        return case.finding("queueing", summary, {"first_wait_seconds": first, "wait_seconds": last})
     if certain and (typical >= 0.35 * whole or (typical > 0 and "queue_wait" in measures)):
         summary = f"Slow requests wait {format_duration(typical)} {where}."
         return case.finding(
-            "queueing", f"{summary} {_NO_PAST}", wait_seconds=typical, latency_seconds=latency
+            "queueing", f"{summary} {_NO_PAST}", {"wait_seconds": typical, "latency_seconds": latency}
         )
     return None
 
 
 def _wait(case: Case) -> tuple[Floats, str, bool]:
-    """Return each current request's wait as best the log shows it, where it was spent, and if that is sure."""
+    """Return each request's wait as best the log shows it, where it was spent, and whether that is sure."""
     batch = case.current.batch
     if logged(batch.queue_wait_seconds):
         return batch.queue_wait_seconds, "in the queue", True
     if logged(batch.ttft_seconds):
-        # Even a CPU prefills some 500 tokens a second, and the quickest request shows if this does better.
+        # The quickest request shows how fast prefill is. If all have waited, even a CPU's pace is better.
         per_token = batch.ttft_seconds / np.maximum(batch.input_tokens, 1)
-        prefill = np.nanmin(per_token) * batch.input_tokens if logged(per_token) else 0
-        prefill = np.minimum(prefill, batch.input_tokens / 500) if logged(per_token) else 0
+        pace = min(np.nanmin(per_token), _SLOWEST_PREFILL_SECONDS) if logged(per_token) else 0
+        prefill = pace * np.nan_to_num(batch.input_tokens)
         return batch.ttft_seconds - prefill, "for the first token", True
     slope, _ = seconds_per_token(case.current)
     work = np.nan_to_num((slope if slope > 0 else nan) * batch.output_tokens)

@@ -72,7 +72,7 @@ def carrier(sampled: Sampled, rows: Mask, names: Sequence[str]) -> Labels:
     for name in names:
         if value := commonest(sampled, name, rows):
             inside = within(sampled, ((name, value),))
-            own, others = (mean(rows[part] * 1.0, sampled.weight[part]) for part in (inside, ~inside))
+            own, others = (mean(rows[part].astype(float), sampled.weight[part]) for part in (inside, ~inside))
             telling = np.count_nonzero(~inside) * own >= _LEAST_OTHERS / 2
             if telling and others <= own / 4 and own > 1.5 * best_share:
                 best, best_share = ((name, value),), own

@@ -12,7 +12,7 @@ import numpy as np
 from inferslo.advice.diagnosis import cold, demand
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.phases import Phases, phases, seconds_per_token
-from inferslo.advice.diagnosis.rows import carrier, mean, ratio
+from inferslo.advice.diagnosis.rows import carrier, logged, mean, quantile, ratio
 from inferslo.advice.diagnosis.wording import change, missing_fields, prompts_finding, rate, times
 from inferslo.advice.evidence import Finding
 from inferslo.catalogue import servers
@@ -25,7 +25,7 @@ _SLOW_ENOUGH_TO_QUEUE = 1.55
 
 def explain(case: Case) -> Finding:
     spent = phases(case)
-    finding = cold.declared(case) or _demand(case, spent) or _machine(case, spent)
+    finding = cold.declared(case) or _demand(case, spent) or _machine(case, spent) or _uneven_prefill(case)
     finding = finding or cold.after_pause(case, spent) or _speed(case, spent) or _unknown(case, spent)
     figures = {"queue_depth_requests": case.machine.level(servers.QUEUE_DEPTH)}
     for name, phase in (
@@ -35,7 +35,7 @@ def explain(case: Case) -> Finding:
         ("decode", spent.decode),
     ):
         figures |= {f"{name}_seconds": phase.seconds, f"usual_{name}_seconds": phase.usual_seconds}
-    return replace(finding, evidence={**finding.evidence, **case.finding("unknown", "", **figures).evidence})
+    return replace(finding, evidence={**finding.evidence, **case.finding("unknown", "", figures).evidence})
 
 
 def _demand(case: Case, spent: Phases) -> Finding | None:
@@ -48,11 +48,12 @@ def _demand(case: Case, spent: Phases) -> Finding | None:
         return None
     return case.finding(
         "queueing",
-        f"Arrivals rose from {rate(rush.usual_per_second)} to {rate(rush.per_second)} a second, "
-        f"more than the service keeps up with. {_symptom(spent)}",
+        (
+            f"Arrivals rose from {rate(rush.usual_per_second)} to {rate(rush.per_second)} a second, "
+            f"more than the service keeps up with. {_symptom(spent)}"
+        ),
+        {"arrivals_per_second": rush.per_second, "usual_arrivals_per_second": rush.usual_per_second},
         scope=rush.sender,
-        arrivals_per_second=rush.per_second,
-        usual_arrivals_per_second=rush.usual_per_second,
     )
 
 
@@ -62,13 +63,31 @@ def _prompts_matter(case: Case) -> bool:
     return not now < _SLOWER * usual
 
 
+def _uneven_prefill(case: Case) -> Finding | None:
+    """Infer long prompts without token counts: some prefills are far longer, and the rest are as quick."""
+    if logged(case.current.batch.input_tokens):
+        return None
+    (quick, slow), (usual_quick, usual_slow) = (
+        [quantile(part.batch.ttft_seconds - part.batch.queue_wait_seconds, part.weight, p) for p in (30, 95)]
+        for part in (case.current, case.usual)
+    )
+    if not (slow >= 3 * usual_slow > 0 and ratio(slow, usual_slow) >= 2.5 * ratio(quick, usual_quick)):
+        return None
+    return case.finding(
+        "long_prompts",
+        f"The slowest prefills take {change(slow, usual_slow)} while others are as quick as ever, "
+        "which is what long prompts do. Log input_tokens to see how long they are.",
+        {"prefill_p95_seconds": slow, "usual_prefill_p95_seconds": usual_slow},
+    )
+
+
 def _machine(case: Case, spent: Phases) -> Finding | None:
     machine = case.machine
     sign = machine.gpu_fault() or machine.oom_kills()
     # A throttled machine works more slowly. If the work is as fast as ever, throttling is a bystander.
     if not spent.decode.factor < _SLOWER or spent.prefill.factor >= _SLOWER:
         sign = sign or machine.gpu_throttling() or machine.cpu_throttling()
-    return sign and case.finding(sign.cause, f"{sign.summary} {_symptom(spent)}", **sign.evidence)
+    return case.shown_by(sign, _symptom(spent)) if sign else None
 
 
 def _speed(case: Case, spent: Phases) -> Finding | None:
@@ -86,19 +105,23 @@ def _speed(case: Case, spent: Phases) -> Finding | None:
         )
         if waiting and wait.known:
             summary += f" So requests queue: {_waited(spent)}."
+        if not logged(case.current.batch.input_tokens):
+            summary += " Long prompts would do this too: log input_tokens to rule them out."
         if not isnan(age := case.now - case.machine.restarted_at()):
             summary += f" It began with a restart {format_duration(max(age, 0))} ago and is not fading."
-        return case.finding("slow_decode", summary, scope=scope, decode_slowdown_ratio=factor)
+        return case.finding("slow_decode", summary, {"decode_slowdown_ratio": factor}, scope=scope)
     if replies > 1:
         tokens = mean(case.current.batch.output_tokens, case.current.weight)
         summary = f"Replies are {times(replies)} as long as usual, {tokens:,.0f} tokens on average."
         if waiting:
-            return case.finding("queueing", f"{summary} {_symptom(spent)}", output_tokens=tokens)
-        return case.finding("slow_decode", f"{summary} Each token is as fast as ever.", output_tokens=tokens)
+            return case.finding("queueing", f"{summary} {_symptom(spent)}", {"output_tokens": tokens})
+        return case.finding(
+            "slow_decode", f"{summary} Each token is as fast as ever.", {"output_tokens": tokens}
+        )
     if not waiting or not (wait.factor >= 1.5 or wait.extra > wait.usual_seconds or not wait.known):
         return None
     if full:
-        return case.finding(full.cause, f"{full.summary} {_symptom(spent)}", **full.evidence)
+        return case.shown_by(full, _symptom(spent))
     summary = (
         f"{_symptom(spent)} Decode is about as fast as usual" if not isnan(factor) else _symptom(spent)[:-1]
     )
@@ -121,7 +144,7 @@ def _by_slope(case: Case, spent: Phases) -> tuple[float, bool]:
 
 def _unknown(case: Case, spent: Phases) -> Finding:
     if full := case.machine.full_cache():
-        return case.finding(full.cause, f"{full.summary} {_symptom(spent)}", **full.evidence)
+        return case.shown_by(full, _symptom(spent))
     if spent.prefill.factor >= 1.5:
         summary = f"Prefill takes {change(spent.prefill.seconds, spent.prefill.usual_seconds)}."
         hint = missing_fields(case, "input_tokens", "cached_input_tokens")

@@ -43,9 +43,9 @@ def prompts_finding(case: Case, prompts: LongPrompts, usual: Sampled | None) -> 
         return case.finding(
             "long_prompts",
             f"{summary}, and they are the slow ones.",
+            evidence,
             scope=prompts.sender,
             long_prompt_tokens=prompts.from_tokens,
-            **evidence,
         )
     summary += f" (usually {percent(prompts.usual_share)})."
     short, usual_short = (
@@ -64,5 +64,5 @@ def prompts_finding(case: Case, prompts: LongPrompts, usual: Sampled | None) -> 
         "usual_short_prompt_latency_seconds": usual_latency,
     }
     return case.finding(
-        "long_prompts", summary, scope=prompts.sender, long_prompt_tokens=prompts.from_tokens, **evidence
+        "long_prompts", summary, evidence, scope=prompts.sender, long_prompt_tokens=prompts.from_tokens
     )
