@@ -90,7 +90,8 @@ class Tgi(ServerFormat):
         rows: list[Row] = []
         damaged = []
         # Decoding a block of JSON to text first would cost as much as parsing it.
-        for index, line in enumerate(lines.rows if lines.data[:1] == b"{" else plain_texts(lines)):
+        each: Sequence[str | bytes] = lines.rows if lines.data[:1] == b"{" else plain_texts(lines)
+        for index, line in enumerate(each):
             row = _from_line(line)
             if row:
                 rows.append((index, *row))
