@@ -4,13 +4,13 @@ import asyncio
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from prometheus_client.metrics_core import Metric
 
 from inferslo.agent import probe_checks
+from inferslo.agent.changes import Changes
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue import probes as names
@@ -30,8 +30,6 @@ from inferslo.units import HOUR
 Listener = Callable[[Probe, Measurement | None], None]
 """Hears of each turn, on the probe's thread and without the lock. None is a turn that the cap skipped."""
 
-_MOST_LINES_AN_HOUR = 10
-
 log = logging.getLogger(__name__)
 
 
@@ -50,8 +48,7 @@ class _Scheduled:
     started_at: float | None = None
     last: Measurement | None = None
     paused: bool = False
-    told: Result = Result.OK
-    told_at: deque[float] = field(default_factory=lambda: deque(maxlen=_MOST_LINES_AN_HOUR))
+    results: Changes = field(default_factory=lambda: Changes(Result.OK))
 
 
 class Prober(Feature):
@@ -169,13 +166,9 @@ def _tokens_used(measured: Measurement, reserved: float) -> float:
 
 
 def _tell(one: _Scheduled, measured: Measurement, now: float) -> None:
-    """Log a failure once and its end once, and fall silent about a probe that keeps changing."""
-    flapping = len(one.told_at) == _MOST_LINES_AN_HOUR and abs(now - one.told_at[0]) < HOUR
-    if measured.result is one.told or flapping:
+    if not one.results.is_news(measured.result, now):
         return
     if measured.result is Result.OK:
         log.info("probe %s passes again", one.probe.label)
     else:
         log.warning("probe %s failed: %s", one.probe.label, measured.cause)
-    one.told = measured.result
-    one.told_at.append(now)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from prometheus_client.metrics_core import Metric
 
 from inferslo import catalogue
+from inferslo.agent.changes import Changes
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue import telemetry as names
@@ -18,13 +19,12 @@ from inferslo.exporters.metrics.exposition import family, single
 from inferslo.ledger.sample_cells import Rollup
 from inferslo.records import Labels, Sample
 from inferslo.slo.windows import minute_of
-from inferslo.units import HOUR, MINUTE, printable
+from inferslo.units import MINUTE, printable
 
 RECENT_SECONDS = 5 * MINUTE
 
 _STALE_INTERVALS = 3
 _LEAST_STALE_SECONDS = 30
-_MOST_LINES_AN_HOUR = 10
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +45,7 @@ class _Polled:
     source: TelemetrySource
     readings: deque[Reading] = field(default_factory=deque)
     errors: int = 0
-    told: type[TelemetryError] | None = None
-    """The kind of problem that the log last spoke of."""
-    told_at: deque[float] = field(default_factory=lambda: deque(maxlen=_MOST_LINES_AN_HOUR))
+    problems: Changes = field(default_factory=lambda: Changes(None))
 
 
 class Sampler(Feature):
@@ -171,10 +169,8 @@ def _fresh(polled: _Polled, now: float) -> bool:
 
 
 def _tell(polled: _Polled, reading: Reading) -> None:
-    """Log a failure once and its end once. A source that keeps coming and going is soon left unsaid."""
     kind = type(reading.problem) if reading.problem else None
-    flapping = len(polled.told_at) == _MOST_LINES_AN_HOUR and abs(reading.at - polled.told_at[0]) < HOUR
-    if kind is polled.told or flapping:
+    if not polled.problems.is_news(kind, reading.at):
         return
     name, problem = printable(reading.source), printable(str(reading.problem))
     if kind is None:
@@ -183,5 +179,3 @@ def _tell(polled: _Polled, reading: Reading) -> None:
         log.info("%s", problem)
     else:
         log.warning("cannot read telemetry from %s: %s", name, problem)
-    polled.told = kind
-    polled.told_at.append(reading.at)
