@@ -151,3 +151,12 @@ def test_the_token_cap_neither_starts_a_page_nor_ends_one_without_a_sign_of_life
     assert watch.memory.hung
     watch.paused(2030, alive_at=2020)
     assert watch.memory.hung is None
+
+
+def test_a_hung_server_whose_queue_has_filled_and_answers_429_is_still_hung():
+    watch = ProbeWatch(60, 300, 120, Memory(True))
+    probing("timeout", watch=watch)
+    watch.hear(Result.RATE_LIMITED, "why", 1830, 0.1, alive_at=NEVER, patience=0)
+    assert watch.memory.hung
+    watch.hear(Result.RATE_LIMITED, "why", 1860, 0.1, alive_at=1840, patience=0)
+    assert watch.memory.hung is None

@@ -32,7 +32,7 @@ class Result(StrEnum):
 _BROKEN = (Result.TIMEOUT, Result.SERVER_ERROR, Result.CUT_SHORT)
 _BROKEN_UNLESS_MISDIRECTED = (Result.CONNECT_TIMEOUT, Result.GARBLED, Result.UNEXPECTED_REPLY)
 _RESTARTING = (Result.UNREACHABLE, Result.UNAVAILABLE)
-_MAYBE_QUEUED = (Result.TIMEOUT, Result.CONNECT_TIMEOUT, Result.UNAVAILABLE)
+_MAYBE_QUEUED = (Result.TIMEOUT, Result.CONNECT_TIMEOUT, Result.UNAVAILABLE, Result.RATE_LIMITED)
 
 
 @dataclass(slots=True)
@@ -75,9 +75,10 @@ class ProbeWatch:
         # A frozen server's backlog of connections fills up, so its timeouts turn into connect timeouts.
         aimed_right = memory.worked or (result is Result.CONNECT_TIMEOUT and self._broken.probes > 0)
         broken = result in _BROKEN or (aimed_right and result in _BROKEN_UNLESS_MISDIRECTED)
-        waited = since_last if result is Result.UNAVAILABLE else took
+        # A hung server's queue fills up and turns requests away too, so that alone ends no page.
+        waited = since_last if result in (Result.UNAVAILABLE, Result.RATE_LIMITED) else took
         queued = result in _MAYBE_QUEUED and at - alive_at <= waited
-        if queued or result in (Result.REJECTED, Result.RATE_LIMITED):
+        if queued or result is Result.REJECTED:
             memory.hung, self._down, self._broken = None, _Streak(), _Streak()
             return
         if broken:
