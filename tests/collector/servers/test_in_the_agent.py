@@ -52,7 +52,9 @@ def test_prompts_and_credentials_reach_no_output(tmp_path, cli):
         (logs / f"{name}-docker.log").write_bytes(docker(text) + docker(secret)[:-9] + b"\n")
     expected = 3 * sum(len(sample.outcomes.split()) for sample in SAMPLES.values()) + 7
     with running_agent(tmp_path, logs / "*.log") as agent:
-        reply = agent.http.post("/v1/requests", content=BODIES["array"][0][:-30], headers=HEADERS)
+        (body,) = BODIES["array"]
+        agent.http.post("/v1/requests", content=body, headers=HEADERS).raise_for_status()
+        reply = agent.http.post("/v1/requests", content=body[:-30], headers=HEADERS)
         eventually(lambda: (agent.metrics().sum("inferslo_requests_total") or 0) >= expected, "every request")
         outputs = [
             reply.text,
