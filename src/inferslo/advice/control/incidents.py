@@ -7,7 +7,7 @@ from inferslo.advice.control.state import Departure, Incident, State, family_of
 from inferslo.advice.control.steering import relax, steer
 from inferslo.advice.evidence import Finding, Observation
 from inferslo.advice.policy import Rule, overlap
-from inferslo.advice.remedies.rows import arrivals, inside, meant_for, refused
+from inferslo.advice.remedies.rows import arrivals, inside, meant_for, refused, share
 from inferslo.advice.remedies.situation import Memory
 from inferslo.units import MINUTE
 
@@ -15,6 +15,8 @@ _GAP_SECONDS = 6 * MINUTE
 """Longer than a backtest ever goes between looks."""
 _RELAPSE_SECONDS = 10 * MINUTE
 """Trouble that is back within this long had never gone."""
+_SEEN_OUTSIDE_THE_LOG = ("gpu_fault", "hung", "spend")
+_USUALLY_BAD = 0.1
 
 
 def follow(
@@ -35,9 +37,8 @@ def follow(
     ]
     for incident in list(state.incidents):
         incident.applied = incident.applied or _is_applied(incident, observation)
-        incident.memory.note(
-            [each for each in state.published if overlap(each.scope, incident.scope) is not None]
-        )
+        near = [each for each in state.published if overlap(each.scope, incident.scope) is not None]
+        incident.memory.note(near, applied=incident.applied)
         if current := [finding for owner, finding in found if owner is incident]:
             incident.found_at, incident.clear_since = now, None
             steer(incident, observation, current, rules)
@@ -78,11 +79,12 @@ def _is_applied(incident: Incident, observation: Observation) -> bool:
 
 
 def _own_doing(state: State, observation: Observation, finding: Finding) -> bool:
-    """The requests that a concurrency limit refuses look like a provider's 503s."""
-    if finding.cause != "provider_errors" or all(
-        each.action != "limit_concurrency" for each in state.published
-    ):
+    """The requests that a concurrency limit refuses are bad, but show only that the limit works."""
+    limiting = any(each.action == "limit_concurrency" for each in state.published)
+    if finding.cause in _SEEN_OUTSIDE_THE_LOG or not (limiting or state.departures):
         return False
     rows = observation.recent.between(observation.now - 2 * MINUTE, observation.now)
-    failed = rows.bad & ~rows.batch.ok & inside(rows.batch, finding.scope)
-    return bool(rows.weight[failed & refused(rows.batch)].sum() > 0.9 * rows.weight[failed].sum())
+    weight = rows.weight * inside(rows.batch, finding.scope)
+    ours = refused(rows.batch)
+    last_minute = rows.batch.ts > observation.now - MINUTE
+    return bool(weight[ours].sum()) and share(weight * ~ours * last_minute, rows.bad) < _USUALLY_BAD

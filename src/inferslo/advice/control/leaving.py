@@ -3,6 +3,7 @@
 from inferslo.advice.control.state import Incident
 from inferslo.advice.evidence import Observation
 from inferslo.advice.remedies.forecast import FULL_LOAD, Forecaster
+from inferslo.advice.remedies.server import Server
 from inferslo.advice.remedies.situation import LOAD_CAUSES, MODELLED, Situation
 from inferslo.units import MINUTE
 
@@ -27,24 +28,24 @@ def is_over(incident: Incident, observation: Observation, watching_since: float)
     if memory.server is None or any(cause not in MODELLED for cause in causes):
         return trial_due >= 1
     situation = Situation(observation, memory, causes[0])
-    if situation.fresh_server is None and causes[0] not in LOAD_CAUSES:
+    # A server's capacity shows best when it is full, so that fit stands unless its speed was the trouble.
+    server = memory.server if causes[0] in LOAD_CAUSES else situation.fresh_server
+    if server is None:
         return trial_due >= 1
-    if not _cause_has_gone(situation, max(incident.started_at, watching_since)):
+    if not _cause_has_gone(situation, server, max(incident.started_at, watching_since)):
         incident.clear_since = None
-        # The model can be wrong, and more so when the server no longer shows its speed.
-        return trial_due >= 3 and (
-            _might_fit(situation) or (situation.fresh_server is None and trial_due >= 12)
-        )
+        # The model can be wrong, and it cannot see replicas that were added since.
+        return trial_due >= 12 or (trial_due >= 3 and _might_fit(situation, server))
     incident.clear_since = incident.clear_since or now
     return now - incident.clear_since >= _CLEAR_SECONDS * patience
 
 
-def _cause_has_gone(situation: Situation, seen_since: float) -> bool:
-    server, demand, memory = situation.server, situation.demand, situation.memory
+def _cause_has_gone(situation: Situation, server: Server, seen_since: float) -> bool:
+    demand, memory = situation.demand, situation.memory
     watched = (demand.horizon if demand else situation.now) - seen_since
     for seconds in (each for each in _SPELLS if each <= watched):
         spell = demand.during(seconds) if demand else None
-        if spell is None or server is None:
+        if spell is None:
             if seconds == _SPELLS[-1]:
                 return True
             continue
@@ -60,8 +61,6 @@ def _cause_has_gone(situation: Situation, seen_since: float) -> bool:
     return False
 
 
-def _might_fit(situation: Situation) -> bool:
+def _might_fit(situation: Situation, server: Server) -> bool:
     spell = situation.demand.during(_SPELLS[-1]) if situation.demand else None
-    if spell is None or situation.server is None:
-        return False
-    return not Forecaster(situation.server, spell, situation.tolerances).under([]).shortfall()
+    return spell is not None and Forecaster(server, spell, situation.tolerances).under([]).worth_trying

@@ -59,7 +59,9 @@ def _plan(
         situation.study()
     held = incident.choices
     failed = incident.applied and _has_failed(incident, situation)
-    incident.escalated |= failed
+    if failed:
+        incident.escalated = True
+        situation.assume_full(relied_on(held))
     choices = [_tightened(situation, finding, each, held, failed) for each in held]
     # Advice that nobody applies cannot have proved too little.
     if incident.applied or new or not relied_on(held):
@@ -72,13 +74,17 @@ def _tightened(
     situation: Situation, finding: Finding, choice: Choice, held: Sequence[Choice], failed: bool
 ) -> Choice:
     forecaster = situation.forecaster
-    if not _size(choice.step) or not (
-        failed or (forecaster and forecaster.under(relied_on(held)).shortfall())
-    ):
+    if choice.step.action == "limit_concurrency" and failed:
+        most = max(_size(choice.step) * 3 // 4, 1)
+        parameters = {"max_concurrency": most, **choice.rule.parameters}
+        return replace(choice, step=replace(choice.step, parameters=parameters))
+    if choice.step.action != "cap_output_tokens" or forecaster is None:
+        return choice
+    if not failed and forecaster.under(relied_on(held)).worth_trying:
         return choice
     step = retuned(situation, finding, choice, held)
     if step is None or _size(step) >= _size(choice.step):
-        step = next_lower(choice) if failed and forecaster else None
+        step = next_lower(choice) if failed else None
     return replace(choice, step=step) if step else choice
 
 

@@ -110,11 +110,14 @@ def _slots(
     moments, weight = first[usable] + 1e-6, rows.weight[usable]
     together = np.maximum(decoding.at(moments) - weight + 1, 1)
     full = waiting.at(moments) >= np.maximum(2, together / 2)
-    if full.sum() < LEAST_ROWS / 2:
-        return known.slots if known else float(np.percentile(together, 99, method="higher"))
-    if weight[full].mean() > 1.05:
-        return float(np.average(together[full], weights=weight[full]))
-    return float(np.percentile(together[full], 75, method="higher"))
+    sampled = weight > 1
+    if sampled[full].sum() >= LEAST_ROWS / 2:
+        return float(np.average(together[full & sampled], weights=weight[full & sampled]))
+    exact = np.sort(together if sampled.all() else together[~sampled])
+    most = max(float(exact[-min(3, len(exact))]), known.slots if known else 1)
+    usual = float(np.percentile(together[full], 75, method="higher")) if full.sum() >= LEAST_ROWS / 2 else 0
+    # Requests also wait behind a long prompt, with the batch far from full.
+    return usual if usual >= 0.7 * most else most
 
 
 def _costs(replies: _Decoding, rows: Mask) -> list[float]:

@@ -22,6 +22,7 @@ _REQUESTS = 1_000
 _MOST_SLOTS = 32
 """A larger server is scaled down, so that the replay spans many times the life of a request."""
 _MARGIN = 1.1
+_NEAR_ENOUGH = 0.04
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,11 @@ class Forecast:
     refused_share: float = 0.0
     p95_seconds: Mapping[str, float] = field(default_factory=dict)
     """By measure. Empty when the queue grows without end."""
+
+    @property
+    def worth_trying(self) -> bool:
+        """Whether it is near enough, given the model's error, to let the real requests decide."""
+        return self.shortfall() <= _NEAR_ENOUGH
 
     def shortfall(self, most_load: float = FULL_LOAD) -> float:
         """Zero means that it will do. A server behind a concurrency limit may be full."""

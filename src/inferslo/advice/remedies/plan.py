@@ -90,7 +90,7 @@ def _will_do(situation: Situation, finding: Finding, chosen: Sequence[Choice]) -
         return False
     if situation.forecaster is None or steps[-1].action == "disable_streaming":
         return True
-    return not situation.forecaster.under(steps).shortfall()
+    return situation.forecaster.under(steps).worth_trying
 
 
 def _candidates(

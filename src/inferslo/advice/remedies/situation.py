@@ -10,7 +10,7 @@ from inferslo.advice.advice import Advice
 from inferslo.advice.evidence import Cause, Finding, Observation
 from inferslo.advice.remedies.demand import Demand, offered, reply_lengths
 from inferslo.advice.remedies.fitting import LEAST_ROWS, fit_by_phase, fit_by_throughput, token_counts
-from inferslo.advice.remedies.forecast import Forecaster
+from inferslo.advice.remedies.forecast import Forecaster, Step
 from inferslo.advice.remedies.rows import inside, latest, meant_for, refused, share
 from inferslo.advice.remedies.server import Server
 from inferslo.advice.sample import Sampled, percentile
@@ -52,12 +52,14 @@ class Memory:
         )
         return cls(since=finding.since, served=finding.scope if apart else ())
 
-    def note(self, active: Sequence[Advice]) -> None:
+    def note(self, active: Sequence[Advice], *, applied: bool) -> None:
         """Keep in mind how the advice in force changes what the log will show."""
         for advice in active:
             if cap := advice.parameters.get("max_output_tokens"):
                 self.lowest_cap = min(cap, self.lowest_cap or cap)
-            self.moved |= bool(advice.parameters.get("model") or advice.parameters.get("fallback"))
+            self.moved |= applied and bool(
+                advice.parameters.get("model") or advice.parameters.get("fallback")
+            )
 
 
 class Situation:
@@ -88,9 +90,7 @@ class Situation:
     def fresh_server(self) -> Server | None:
         """The server as it is now, if it still serves requests that show how fast it is."""
         rows, memory = self.rows, self.memory
-        if memory.moved:
-            rows = rows.where(~rows.batch.flag("degraded"))
-        if not (rows.batch.tpot_seconds[rows.batch.ts > self.now - 60] > 0).any():
+        if memory.moved or not (rows.batch.tpot_seconds[rows.batch.ts > self.now - 60] > 0).any():
             return None
         return fit_by_phase(
             rows, self.now, memory.since if self.cause in SPEED_CAUSES else None, memory.server
@@ -128,6 +128,12 @@ class Situation:
             server, demand = self.forecaster.server, self.forecaster.demand
             self.forecaster = Forecaster(server, demand.times(demand.doubt(server)), self.tolerances)
 
+    def assume_full(self, steps: Sequence[Step]) -> None:
+        """The model sees room under these steps, but the queue is real: take the server to be slower."""
+        if self.forecaster is not None and 0 < (load := self.forecaster.under(steps).load) < 1:
+            server = replace(self.forecaster.server, pace=self.forecaster.server.pace / load)
+            self.forecaster = Forecaster(server, self.forecaster.demand, self.tolerances)
+
     def study(self) -> None:
         """Note what the trouble looks like. Call it while no degraded mode has yet taken effect."""
         memory, rows = self.memory, self.rows
@@ -145,13 +151,8 @@ class Situation:
         if self.forecaster is not None:
             server, demand = self.forecaster.server, self.forecaster.demand
             memory.trouble_load = demand.load(server)
-            if (
-                self.cause == "queueing"
-                and memory.trouble_load < 1
-                and not self.forecaster.under([]).shortfall()
-            ):
-                # The queue is real, so arrivals must come in bursts that the model's even ones lack.
-                self.forecaster = Forecaster(server, demand.times(1 / memory.trouble_load), self.tolerances)
+            if self.cause == "queueing" and not self.forecaster.under([]).shortfall():
+                self.assume_full([])
             if len(self.calm) and self.observation.baseline_seconds:
                 healthy = replace(server, pace=1) if self.cause in SPEED_CAUSES else server
                 work = healthy.work(*token_counts(self.calm)) @ self.calm.weight
