@@ -49,6 +49,7 @@ services:
     volumes:
       - ./grafana/datasources.yml:/etc/grafana/provisioning/datasources/inferslo.yml:ro
       - ./grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/inferslo.yml:ro
+      - ./grafana/alerting.yml:/etc/grafana/provisioning/alerting/inferslo.yml:ro
       - ../dashboards:/etc/grafana/dashboards:ro
     ports: ["127.0.0.1:3000:3000"]
 

@@ -36,6 +36,7 @@ def test_alertmanager_routes_by_severity():
     amtool = debian_program("amtool", "prometheus-alertmanager")
     route = [amtool, "config", "routes", "test", f"--config.file={FOLDER}/alertmanager.yml"]
     assert [output(*route, f"severity={s}").strip() for s in ("page", "ticket")] == ["pages", "tickets"]
+    assert output(*route, "severity=page", "alertname=InfersloBurn").strip() == "advice,pages"
 
 
 def test_compose_mounts_files_that_exist_and_publishes_on_loopback():

@@ -61,10 +61,12 @@ def prometheus(folder, agent_urls, **settings):
 
 
 @contextmanager
-def alertmanager(folder, webhook_url, port=None):
+def alertmanager(folder, target, port=None):
+    """`target` is a whole configuration, or the URL of a webhook that gets every alert."""
     route = {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
-    receivers = [{"name": "hook", "webhook_configs": [{"url": webhook_url, "send_resolved": True}]}]
-    (folder / "alertmanager.yml").write_text(yaml.safe_dump({"route": route, "receivers": receivers}))
+    receivers = [{"name": "hook", "webhook_configs": [{"url": target, "send_resolved": True}]}]
+    config = target if isinstance(target, dict) else {"route": route, "receivers": receivers}
+    (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{port or free_port()}"
     command = [
         debian_program("prometheus-alertmanager", "prometheus-alertmanager"),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from inferslo.agent import alertmanagers, liveness, notifying, otlp, telemetry, tracing
+from inferslo.agent import advising, alertmanagers, liveness, notifying, otlp, telemetry, tracing
 from inferslo.agent.engine import Engine
 from inferslo.agent.lateness import Lateness
 from inferslo.agent.loop import Loop
@@ -34,6 +34,7 @@ def assemble(engine: Engine) -> Agent:
         *tracing.features(engine, scrape.distributions),
         *telemetry.features(engine, sampler),
         *liveness.features(engine, sampler),
+        *advising.features(engine, sampler),
         sampler,
         *otlp.features(engine),
         Push(engine),

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from inferslo import __version__
-from inferslo.cli import backtest, check, dashboards, demo, inspect, loadtest, report, rules, run
+from inferslo.cli import advice, backtest, check, dashboards, demo, inspect, loadtest, report, rules, run
 from inferslo.cli.output import tell
 from inferslo.errors import UsageError
 
@@ -25,6 +25,7 @@ for command in (
     backtest.backtest,
     inspect.inspect,
     check.check,
+    advice.advice,
     rules.rules,
     dashboards.dashboards,
     loadtest.loadtest,

@@ -1,0 +1,92 @@
+"""Feeds the advisor, has it look every ten seconds, and puts what it says in alerts and metrics."""
+
+import logging
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from prometheus_client.metrics_core import Metric
+
+from inferslo.advice.advice import Advice
+from inferslo.advice.advisor import EXPLAINED_KINDS
+from inferslo.advice.diagnosis import TELEMETRY
+from inferslo.advice.evidence import STEP_SECONDS
+from inferslo.advice.explanation import explain
+from inferslo.advice.history import USEFUL_SECONDS
+from inferslo.advice.sample import Sampled
+from inferslo.agent.advising.memory import Memory
+from inferslo.agent.engine import Engine
+from inferslo.agent.feature import Feature
+from inferslo.agent.sampler import Reading
+from inferslo.exporters.metrics.advice import advice_metrics
+from inferslo.ledger.recorder import Entry
+from inferslo.slo.alerts import AlertKey, Condition
+from inferslo.units import printable
+
+log = logging.getLogger(__name__)
+
+
+class Advising(Feature):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._memory = Memory(engine)
+        self.advisor = self._memory.advisor
+        self.prompts = self._memory.prompts
+        self._looked_at = -math.inf
+        self._explained: set[AlertKey] = set()
+
+    def hear(self, reading: Reading) -> None:
+        self.advisor.history.add_telemetry(sample for sample in reading.samples if sample.name in TELEMETRY)
+
+    def on_entry(self, entry: Entry, now: float) -> None:
+        batch = entry.batch
+        if not batch.synthetic and batch.ts.max() > now - USEFUL_SECONDS:
+            self._memory.add(
+                Sampled.of(batch, entry.verdicts.values()).thinned().between(now - USEFUL_SECONDS, now)
+            )
+
+    def on_tick(self, now: float) -> None:
+        # Half a backlog would look like traffic that has stopped.
+        if abs(now - self._looked_at) >= STEP_SECONDS and not self._engine.behind:
+            self.look(now)
+
+    def stop(self) -> None:
+        with self._engine.lock:
+            self.publish((), self._engine.clock())
+
+    def look(self, now: float, starting: Collection[AlertKey] = ()) -> None:
+        self._looked_at = now
+        self._explained = {*self._engine.monitor.open, *starting}
+        for lapsed in [key for key, prompt in self.prompts.items() if prompt.until <= now]:
+            del self.prompts[lapsed]
+        self.publish(self.advisor.look(now, self._explained, self.prompts.values()), now)
+
+    def publish(self, changes: Sequence[Advice], now: float) -> None:
+        """Log and store advice that has started or ended. Call it outside any transaction."""
+        for advice in changes:
+            if advice.ended_at is None:
+                log.warning("ADVICE: %s", printable(advice.sentence))
+            else:
+                log.info("LIFTED: %s", printable(advice.title))
+        self._memory.save(changes, now)
+
+    def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
+        if (severity := self._engine.config.alerting.advice.severity) == "off":
+            return
+        for advice in self.advisor.controller.active:
+            if advice.action is not None:
+                key = AlertKey("advice", severity, group=(("action", advice.action), *advice.scope))
+                yield Condition(key, advice.sentence, {"cause": advice.cause, "until": advice.exit_condition})
+
+    def details(self, key: AlertKey) -> Mapping[str, str]:
+        if key.kind not in EXPLAINED_KINDS:
+            return {}
+        # A page goes out once, so it cannot wait for the next look. Those that start together share one.
+        starting = self._explained - self._engine.monitor.open.keys()
+        if key not in self._explained and key.kind not in {known.kind for known in starting}:
+            self.look(self._engine.clock(), [key, *starting])
+        return explain(key, self.advisor.findings, self.advisor.controller.active)
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        return advice_metrics(
+            self._engine.config.service, self.advisor.findings, self.advisor.controller.active
+        )

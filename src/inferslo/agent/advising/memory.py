@@ -1,0 +1,64 @@
+"""Keeps the advisor in the ledger, so that a restart neither drops advice nor forgets what healthy was."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import json
+
+from inferslo.advice.advice import Advice
+from inferslo.advice.advisor import Advisor
+from inferslo.advice.control import Controller
+from inferslo.advice.evidence import RECENT_SECONDS
+from inferslo.advice.history import History
+from inferslo.advice.prompts import Prompt
+from inferslo.advice.sample import Sampled
+from inferslo.agent.engine import Engine
+from inferslo.ledger.requests import pack_baseline, unpack_baseline
+
+_BASELINE, _CONTROLLER, _PROMPTS = "advice.baseline", "advice.controller", "advice.prompts"
+_MOST_UNSAVED = 64
+
+
+class Memory:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        ledger, now = engine.ledger, engine.started_at
+        self._notes = {name: ledger.note(name) for name in (_CONTROLLER, _PROMPTS)}
+        baseline = ledger.note(_BASELINE)
+        history = History(engine.objectives, unpack_baseline(baseline) if baseline else None)
+        history.add(ledger.requests.between(now - RECENT_SECONDS, now))
+        self.advisor = Advisor(history, Controller(engine.config.advice.policy(), self._notes[_CONTROLLER]))
+        self.prompts = json.decode(self._notes[_PROMPTS] or b"{}", type=dict[str, Prompt])
+        self._baseline = history.baseline
+        self._requests: list[Sampled] = []
+        self._episodes: list[Advice] = []
+
+    def add(self, requests: Sampled) -> None:
+        self.advisor.history.add(requests)
+        self._requests.append(requests)
+        if len(self._requests) > _MOST_UNSAVED:
+            now = self._engine.clock()
+            self._requests = [Sampled.joined(self._requests).between(now - RECENT_SECONDS, now).thinned()]
+
+    def save(self, changes: Iterable[Advice], now: float) -> None:
+        """What cannot be written stays in force, and is tried again the next time."""
+        engine, ledger, baseline = self._engine, self._engine.ledger, self.advisor.history.baseline
+        self._episodes += changes
+        notes: Mapping[str, bytes] = {
+            _CONTROLLER: self.advisor.controller.state(),
+            _PROMPTS: json.encode(self.prompts),
+        }
+        changed = {name: value for name, value in notes.items() if value != self._notes[name]}
+        if baseline is not self._baseline:
+            changed[_BASELINE] = pack_baseline(baseline)
+        if engine.ledger_problem or not (changed or self._requests or self._episodes):
+            return
+        with engine.surviving("advice"):
+            with engine.transaction():
+                ledger.requests.keep(now - RECENT_SECONDS, now)
+                ledger.requests.add(
+                    Sampled.joined(self._requests).between(now - RECENT_SECONDS, now).thinned()
+                )
+                ledger.advice.save(self._episodes)
+                for name, value in changed.items():
+                    ledger.set_note(name, value)
+            self._notes, self._baseline, self._requests, self._episodes = dict(notes), baseline, [], []

@@ -1,0 +1,125 @@
+"""POST /v1/webhook: alerts from Alertmanager or Grafana, whose payloads share the fields read here."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+
+from inferslo.advice.advice import Action, Advice
+from inferslo.advice.evidence import Cause
+from inferslo.advice.prompts import Prompt
+from inferslo.agent.advising.feature import Advising
+from inferslo.agent.bodies import read_body
+from inferslo.agent.engine import Engine
+from inferslo.agent.feature import Feature
+from inferslo.config.base import suggest
+from inferslo.records import LABELS
+from inferslo.slo.alerts import AlertKey
+from inferslo.units import HOUR
+
+LAPSE_SECONDS = HOUR
+"""A firing alert that is not repeated in this time is taken to be over."""
+
+_MOST_PROMPTS = 100
+_SAY_NOTHING_OF_THE_SERVICE = ("DatasourceNoData", "DatasourceError", "Watchdog", "TestAlert")
+_OUR_BURN = AlertKey("burn", "page").name
+
+
+class _Alert(msgspec.Struct):
+    labels: dict[str, str]
+    status: Literal["firing", "resolved"] = "firing"
+
+
+class _Payload(msgspec.Struct):
+    alerts: list[_Alert]
+
+
+class Webhook(Feature):
+    def __init__(self, engine: Engine, advising: Advising) -> None:
+        self._engine = engine
+        self._advising = advising
+
+    def routes(self) -> APIRouter:
+        router = APIRouter()
+
+        @router.post("/v1/webhook")
+        async def webhook(request: Request) -> dict[str, Any]:
+            """Take an Alertmanager or Grafana notification as a reason to diagnose and advise."""
+            body = await read_body(request, self._engine.config.limits.body_size)
+            try:
+                alerts = msgspec.json.decode(body, type=_Payload).alerts
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                advice = "send what an Alertmanager or Grafana webhook does: `alerts`, each with `labels`"
+                raise HTTPException(400, f"this is not an alert notification; {advice}") from None
+            return await run_in_threadpool(self._take, alerts)
+
+        return router
+
+    def _take(self, alerts: list[_Alert]) -> dict[str, Any]:
+        engine, advising = self._engine, self._advising
+        ours = [alert for alert in alerts if self._is_about_us(alert.labels)]
+        errors, changes = [], []
+        with engine.lock:
+            now = engine.clock()
+            for alert in ours:
+                try:
+                    changes += self._follow(alert, now)
+                except ValueError as error:
+                    errors.append(str(error))
+            advising.publish(changes, now)
+            if ours:
+                advising.look(now)
+        if errors:  # The others stand. A 4xx is not retried, and shows in the sender's log.
+            raise HTTPException(400, errors[0])
+        return {"accepted": len(ours), "ignored": len(alerts) - len(ours)}
+
+    def _is_about_us(self, labels: Mapping[str, str]) -> bool:
+        name, service = labels.get("alertname", ""), self._engine.config.service
+        # Our own alerts come back by this route too, and advice must not keep itself alive.
+        if name in _SAY_NOTHING_OF_THE_SERVICE or (name.startswith("Inferslo") and name != _OUR_BURN):
+            return "inferslo_action" in labels and name not in _SAY_NOTHING_OF_THE_SERVICE
+        # On other alerts, `service` is usually a Kubernetes Service.
+        named = labels.get("slo_service") or (labels.get("service") if name == _OUR_BURN else None)
+        return named in (None, service)
+
+    def _follow(self, alert: _Alert, now: float) -> list[Advice]:
+        prompts, controller = self._advising.prompts, self._advising.advisor.controller
+        key = hashlib.sha256(ascii(sorted(alert.labels.items())).encode()).hexdigest()[:16]
+        known = prompts.get(key)
+        if alert.status == "resolved":
+            prompts.pop(key, None)
+            forced = [override["action"] for override in controller.overrides if override["kind"] == "force"]
+            still_asked = [other.action for other in prompts.values()]
+            ends = known is not None and known.action in forced and known.action not in still_asked
+            return controller.release(known.action, now) if known and ends else []
+        if known is None and len(prompts) >= _MOST_PROMPTS:
+            raise ValueError(f"{_MOST_PROMPTS} alerts are already firing here; route fewer to this agent")
+        prompt = replace(known or self._prompt(alert.labels, now), until=now + LAPSE_SECONDS)
+        # An operator's veto outranks an alert, which would otherwise undo it each time it is repeated.
+        vetoed = [override["action"] for override in controller.overrides if override["kind"] == "veto"]
+        changes = []
+        if prompt.action and not {None, prompt.action}.intersection(vetoed):
+            changes = controller.force(prompt.action, prompt.scope, {}, prompt.until, now)
+        prompts[key] = prompt
+        return changes
+
+    def _prompt(self, labels: Mapping[str, str], now: float) -> Prompt:
+        most = self._engine.config.limits.label_length
+        named: dict[str, Any] = {}
+        for field, kind in (("cause", Cause), ("action", Action)):
+            word = named[field] = labels.get(f"inferslo_{field}") or None
+            if word is not None and word not in get_args(kind):
+                raise ValueError(f"the label inferslo_{field} is not known; {suggest(word, get_args(kind))}")
+        objective = labels.get("objective")
+        return Prompt(
+            name=labels.get("alertname", "without a name")[:most],
+            since=now,
+            until=now,
+            scope=tuple((label, labels[label][:most]) for label in sorted(LABELS) if labels.get(label)),
+            objective=objective if any(one.name == objective for one in self._engine.objectives) else None,
+            **named,
+        )

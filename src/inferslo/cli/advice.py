@@ -1,0 +1,89 @@
+"""`inferslo advice`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from inferslo.cli import options
+from inferslo.cli.output import show, show_bytes
+from inferslo.errors import UsageError
+
+_ALL = "all"
+
+
+def _action(help_text: str) -> Any:
+    return typer.Option(metavar="ACTION", help=help_text)
+
+
+def advice(
+    agent: Annotated[str, typer.Option(metavar="URL", help="The running agent.")] = "http://127.0.0.1:9821",
+    force: Annotated[str | None, _action("Recommend this, whatever the agent finds.")] = None,
+    veto: Annotated[str | None, _action("Rule this out; `all` rules out every action.")] = None,
+    release: Annotated[str | None, _action("End a force or a veto of this, or of `all`.")] = None,
+    duration: Annotated[str, typer.Option("--for", metavar="DURATION", help="How long it holds.")] = "1h",
+    scope: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL=VALUE", help="Force it for these requests only.")
+    ] = None,
+    parameters: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME=VALUE", help="A forced action's parameter: max_output_tokens=128."
+        ),
+    ] = None,
+    output: options.OutputFormat = options.Format.TEXT,
+) -> None:
+    """Show a running agent's advice, or force or veto it for a time."""
+    from inferslo.advice.advice import Advice
+    from inferslo.reports.advice import render_advice
+    from inferslo.reports.model import to_json
+
+    if sum(map(bool, (force, veto, release))) > 1:
+        raise UsageError("--force, --veto and --release are different orders; give one at a time")
+    if (scope or parameters) and not force:
+        raise UsageError("--scope and --set describe a forced action; add --force ACTION")
+    action = {} if _ALL in (veto, release) else {"action": force or veto or release}
+    if force:
+        values = {name: _value(name, text) for name, text in _pairs("--set", parameters).items()}
+        order = {**action, "duration": duration, "scope": _pairs("--scope", scope), "parameters": values}
+        reply = _ask(agent, "/force", order)
+    elif veto:
+        reply = _ask(agent, "/veto", {**action, "duration": duration})
+    else:
+        reply = _ask(agent, "/release", action) if release else _ask(agent, "", None)
+    if output is options.Format.JSON:
+        show_bytes(to_json(reply))
+    else:
+        show(
+            render_advice(
+                [Advice.from_json(one) for one in reply["advice"]], reply["diagnosis"], reply["overrides"]
+            )
+        )
+
+
+def _pairs(flag: str, arguments: list[str] | None) -> dict[str, str]:
+    for argument in arguments or ():
+        if "=" not in argument:
+            raise UsageError(f"{flag} {argument}: write NAME=VALUE")
+    return dict(argument.split("=", 1) for argument in arguments or ())
+
+
+def _value(name: str, text: str) -> object:
+    if name == "priorities":
+        return text.split(",")
+    return int(text) if name.startswith(("max_", "min_")) and text.isdecimal() else text
+
+
+def _ask(agent: str, path: str, order: object) -> dict[str, Any]:
+    import httpx
+
+    try:
+        url = f"{agent.rstrip('/')}/v1/advice{path}"
+        response = httpx.request("GET" if order is None else "POST", url, json=order, timeout=10)
+        reply = response.json()
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        raise UsageError(f"no agent answered ({type(error).__name__}); give its URL with --agent") from None
+    if response.status_code == 400:
+        raise UsageError(reply["detail"])
+    if not isinstance(reply, dict) or "advice" not in reply:
+        raise UsageError(f"that is not an agent (it answered {response.status_code}); check --agent")
+    return reply
