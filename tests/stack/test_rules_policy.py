@@ -5,8 +5,7 @@ Every situation is one group of an objective, so that they share one run.
 
 import numpy as np
 
-from inferslo.exporters.rules.build import rule_groups
-from tests.support.rules import Bench, from_recipe
+from tests.support.rules import Bench
 from tests.support.scenarios import ONSET, SCENARIOS, Traffic, traffic
 
 HISTORY = 360
@@ -51,7 +50,17 @@ def compare(bench, agent, objective, route, incident):
     return incident.episodes(objective)
 
 
+def deciding(rules):
+    """Keep what decides whether an alert fires. The rest has tests of its own, and is slow to evaluate."""
+    alerts = [{**rule, "annotations": {}} for rule in rules if "alert" in rule]
+    for alert in alerts:
+        alert["labels"] = {"severity": alert["labels"]["severity"]}
+    read = " ".join(rule["expr"] for rule in rules if not rule.get("record", "").startswith("slo"))
+    return [rule for rule in rules if "record" in rule and rule["record"] + "{" in read] + alerts
+
+
 def run_in_step(bench, minutes):
+    bench.groups = [{"name": "burn", "rules": deciding(bench.groups[0]["rules"])}]
     ours, theirs, on = 'ALERTS{alertname="InfersloBurn"}', "agent_alert", "(objective, route, severity)"
     differing = f"group by {on} (({ours} unless on {on} {theirs}) or ({theirs} unless on {on} {ours}))"
     bench.groups.append({"name": "comparison", "rules": [{"record": "differing", "expr": differing}]})
@@ -62,11 +71,7 @@ def run_in_step(bench, minutes):
 
 def test_every_situation_of_the_policies_table(tmp_path):
     minutes = HISTORY + AFTER_ONSET
-    # Budgets, and what only dashboards read, have tests of their own.
-    bench = Bench(tmp_path, configuration("auto", "workbook"), lambda config: rule_groups(config)[:1])
-    bench.groups[0]["rules"] = [
-        r for r in bench.groups[0]["rules"] if "sloth_service" not in r["labels"] or "alert" in r
-    ]
+    bench = Bench(tmp_path, configuration("auto", "workbook"))
     agent = bench.agent("a", minutes + 1)
     objectives = {objective.name: objective for objective in bench.config.objectives}
     for scenario in SCENARIOS:
@@ -102,7 +107,7 @@ def test_every_situation_of_the_policies_table(tmp_path):
 
 def test_the_charts_rules_follow_the_agent_through_random_incidents_under_every_policy(tmp_path):
     minutes, random = 110, np.random.default_rng(1)
-    bench = Bench(tmp_path, configuration("auto", "workbook", CUSTOM), from_recipe)
+    bench = Bench(tmp_path, configuration("auto", "workbook", CUSTOM), chart=True)
     agent = bench.agent("a", minutes + 1).export_policy()
     paged = set()
     for objective in bench.config.objectives:

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.needs import conda_program
+from tests.support.needs import ROOT, conda_program
 from tests.support.processes import eventually, free_port, running
+
+CHART = ROOT / "helm/inferslo"
 
 
 def program(name):
@@ -35,6 +37,13 @@ class Cluster:
 
     def get(self, *arguments):
         return json.loads(self.run("kubectl", "get", *arguments, "-o", "json").stdout)
+
+
+def render(folder, values, chart=CHART):
+    """Return the objects of a release named `inference` in `prod`, by kind. `values` is YAML."""
+    (folder / "values.yaml").write_text(values)
+    command = ("template", "inference", chart, "--namespace", "prod", "-f", folder / "values.yaml")
+    return {each["kind"]: each for each in yaml.safe_load_all(Cluster(folder).run("helm", *command).stdout)}
 
 
 @contextmanager

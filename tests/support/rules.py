@@ -1,6 +1,5 @@
-"""Made-up agents for promtool, and the Helm chart's recipe in Python."""
+"""Made-up agents for promtool."""
 
-import json
 import os
 
 import numpy as np
@@ -11,21 +10,28 @@ from inferslo.catalogue.self_health import INFO
 from inferslo.config.load import load
 from inferslo.exporters.metrics.budgets import policy_settings
 from inferslo.exporters.promql import select
-from inferslo.exporters.rules import chart
 from inferslo.exporters.rules.build import rule_groups
 from inferslo.exporters.rules.document import rule_file
-from inferslo.units import format_window
+from tests.support.kubernetes import render
 from tests.support.prometheus import promtool
 
 
 class Bench:
-    """One promtool test, with a scrape and an evaluation each minute from time 0."""
+    """One promtool test, with a scrape and an evaluation each minute from time 0.
 
-    def __init__(self, folder, config="", groups=rule_groups):
+    With `chart`, the rules are those that Helm renders for the same configuration.
+    """
+
+    def __init__(self, folder, config="", groups=rule_groups, *, chart=False):
         self.folder = folder
         (folder / "inferslo.yaml").write_text(config)
         self.config = load(folder / "inferslo.yaml")
-        self.groups = groups(self.config)
+        if chart:
+            paging = {"alertsFrom": "rules", "prometheusRule": {"enabled": True}}
+            rendered = render(folder, yaml.safe_dump({"config": yaml.safe_load(config), **paging}))
+            self.groups = rendered["PrometheusRule"]["spec"]["groups"]
+        else:
+            self.groups = groups(self.config)
         self.test = {"interval": "1m", "input_series": [], "promql_expr_test": [], "alert_rule_test": []}
 
     def series(self, name, values, start=0, /, **labels):
@@ -90,38 +96,3 @@ class Agent:
 
     def _counter(self, objective):
         return {"objective": objective, "counter_id": f"{self.state}-{objective}"}
-
-
-def from_recipe(config, namespace="prod"):
-    """Build the groups as the chart does, knowing only the windows of the objectives and custom tiers."""
-    once = json.dumps(config.service)
-    text = json.dumps(chart.recipe()).replace("__NAMESPACE__", namespace)
-    text = text.replace('\\"__SERVICE__\\"', json.dumps(once)[1:-1]).replace('"__SERVICE__"', once)
-    pieces = json.loads(text)
-
-    def fill(name, seconds=1, **words):
-        text = json.dumps(pieces[name])
-        spelled = {"WINDOW": format_window(seconds), "RANGE": f"{seconds - 1}s", "SECONDS": str(seconds)}
-        for key, word in (spelled | words).items():
-            text = text.replace(f"__{key}__", word)
-        return json.loads(text)
-
-    custom = (each.alerts for each in config.objectives if not isinstance(each.alerts, str))
-    tiers = {
-        (str(number), tier.severity, tier.long_seconds, tier.short_seconds)
-        for listed in custom
-        for number, tier in enumerate(listed, 1)
-    }
-    burn, budgets = pieces["first"], []
-    usual = (int(word[:-1]) * {"m": 60, "h": 3600, "d": 86400}[word[-1]] for word in pieces["windows"])
-    for seconds in {*usual, *(seconds for tier in tiers for seconds in tier[2:])}:
-        burn += fill("each_window", seconds)
-    for number, severity, long, short in tiers:
-        burn += fill("each_tier", long, TIER=number, SEVERITY=severity, SHORT=format_window(short))
-    for name, seconds in {(str(each.window), each.window.seconds) for each in config.objectives}:
-        budgets += pieces["calendar"].get(name) or fill("each_budget", seconds)
-    return [
-        {"name": "burn", "rules": burn + pieces["last"]},
-        {"name": "budgets", "rules": budgets + pieces["budget_last"]},
-        {"name": "agents", "rules": fill("agents", GONE_SEVERITY="ticket")},
-    ]
