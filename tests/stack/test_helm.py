@@ -7,15 +7,15 @@ import time
 import pytest
 import yaml
 
+from inferslo.config.load import load
 from inferslo.exporters import dashboards
 from tests.support.agent import running_agent
-from tests.support.kubernetes import api_server
+from tests.support.kubernetes import CHART, api_server, render
 from tests.support.needs import ROOT, reference_data
 from tests.support.processes import eventually, free_port
 from tests.support.prometheus import promtool
 from tests.support.traffic import lines
 
-CHART = ROOT / "helm/inferslo"
 CHAT = {"name": "chat", "kind": "latency", "target": "95%", "window": "4w", "limits": {"ttft": "800ms"}}
 TIERED = {
     "name": "up",
@@ -150,10 +150,34 @@ def test_the_sidecar_installs_and_upgrades_in_a_users_own_pod(cluster, example, 
 
 def test_reading_the_nodes_logs_is_valid_but_outside_the_restricted_profile(cluster, example):
     values = {"inferslo": {"nodeLogs": {"enabled": True, "container": "server"}}}
+    values["inferslo"]["sharedLogs"] = {"enabled": False}
     result = helm(cluster, "install", "node", example, values=values)
     assert result.returncode == 0, result.stderr
     assert "hostPath" in result.stderr
     assert "/var/log/pod/server/*.log" in cluster.get("configmap", "node-inferslo")["data"]["inferslo.yaml"]
+
+
+def test_a_configuration_pasted_into_the_values_means_the_same(tmp_path):
+    text = """
+  service: chat
+  listen: 0.0.0.0:9821
+  state: /var/lib/inferslo
+  alerting: {no_data: {severity: off}}
+  servers: [{url: "http://127.0.0.1:1", hung_after: off}]
+  telemetry: {gpu: {enabled: false}}
+  objectives:
+    - {name: quiet, kind: availability, target: 0.999999, alerts: off, match: {stream: false}}
+    - name: planned
+      kind: latency
+      target: 95%
+      limits: {latency: 3s}
+      maintenance: [{start: 2026-03-01T00:00:00Z, end: 2026-03-01T01:00:00Z}]
+"""
+    (tmp_path / "ours.yaml").write_text(text)
+    (tmp_path / "theirs.yaml").write_text(
+        render(tmp_path, "config:" + text)["ConfigMap"]["data"]["inferslo.yaml"]
+    )
+    assert dict(load(tmp_path / "theirs.yaml")) == dict(load(tmp_path / "ours.yaml"))
 
 
 @pytest.mark.parametrize(

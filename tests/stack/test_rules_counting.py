@@ -11,7 +11,7 @@ from inferslo.exporters.rules import names
 from inferslo.exporters.rules.build import rule_groups
 from tests.support.needs import ROOT
 from tests.support.prometheus import promtool
-from tests.support.rules import Bench, from_recipe
+from tests.support.rules import Bench
 
 ONE = "objectives: [{name: availability, kind: availability, target: 99%%, %s}]"
 LONG_AGO = -10_000
@@ -90,9 +90,9 @@ def test_idleness_leaves_no_nan_and_keeps_the_budget_under_sloths_names_too(tmp_
     bench.run()
 
 
-@pytest.mark.parametrize("groups", [rule_groups, from_recipe])
-def test_a_calendar_budget_starts_afresh_when_the_agents_say_and_outlives_them(tmp_path, groups):
-    bench = Bench(tmp_path, ONE % "window: month", groups)
+@pytest.mark.parametrize("chart", [False, True])
+def test_a_calendar_budget_starts_afresh_when_the_agents_say_and_outlives_them(tmp_path, chart):
+    bench = Bench(tmp_path, ONE % "window: month", chart=chart)
     agent = bench.agent("a", 9).export_policy().count([5] * 4 + [1] * 4, 100)
     agent.gauge(PERIOD_END, [270] * 5, objective="availability", period="first")
     agent.gauge(PERIOD_END, [None] * 5 + [10**6] * 4, objective="availability", period="second")
@@ -159,12 +159,13 @@ def test_the_agents_own_alerts_are_relayed_and_no_data_needs_them_all(tmp_path):
     bench.run()
 
 
-@pytest.mark.parametrize("groups", [rule_groups, from_recipe])
-def test_users_text_stays_text_in_queries_labels_and_summaries(tmp_path, groups):
+@pytest.mark.parametrize("chart", [False, True])
+def test_users_text_stays_text_in_queries_labels_and_summaries(tmp_path, chart):
     service, name, model = 'ché "$1" {{ .Value }} \\', "it's: `%d` {{ 1 }} #😀", 'a"b,c=\\{{ 2 }}'
     objective = {"name": name, "kind": "availability", "target": "99.9%", "group_by": ["model", "route"]}
-    config = {"service": service, "objectives": [objective], "alerting": {"labels": {"team": "{{ oops"}}}
-    bench = Bench(tmp_path, json.dumps(config, ensure_ascii=False), groups)
+    alerting = {"labels": {"team": "{{ oops", "kind": "theirs"}}
+    config = {"service": service, "objectives": [objective], "alerting": alerting}
+    bench = Bench(tmp_path, json.dumps(config, ensure_ascii=False), chart=chart)
     group = f"model={model},route=/chat"
     bench.agent("a:9821", 3).export_policy().count(15, 100, name, group=group)
     [description] = {r["annotations"]["description"] for r in bench.groups[0]["rules"] if "alert" in r}
@@ -177,7 +178,8 @@ def test_users_text_stays_text_in_queries_labels_and_summaries(tmp_path, groups)
         "group": group,
         "model": model,
         "route": "/chat",
-        **({"team": "{{ oops"} if groups is rule_groups else {"namespace": "prod"}),
+        "team": "{{ oops",
+        **({"namespace": "prod"} if chart else {}),
     }
     annotations = {
         "summary": f"{name} ({group}) is burning its budget 150.0 times too fast: "
@@ -187,6 +189,14 @@ def test_users_text_stays_text_in_queries_labels_and_summaries(tmp_path, groups)
     }
     alert = {"exp_labels": labels, "exp_annotations": annotations}
     bench.test["alert_rule_test"] = [{"eval_time": "2m", "alertname": "InfersloBurn", "exp_alerts": [alert]}]
+    bench.run()
+
+
+@pytest.mark.parametrize("chart", [False, True])
+def test_a_runbook_address_is_not_read_as_a_template(tmp_path, chart):
+    bench = Bench(tmp_path, "alerting: {runbook_url: 'https://wiki.example/{{team/{kind}'}", chart=chart)
+    bench.agent("a", 1)
+    bench.expect_alerts(7, 1, alertname="InfersloAgentGone")
     bench.run()
 
 

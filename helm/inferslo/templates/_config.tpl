@@ -18,7 +18,8 @@
   {{- $grpc := dict "grpc_listen" (printf "%s:%d" $host (int .Values.otlpGrpc.port)) -}}
   {{- $_ := set $config "otlp" (merge $grpc (default dict $config.otlp)) -}}
 {{- end -}}
-{{- toYaml $config -}}
+{{- /* Helm reads a bare `off` as false, which these keys do not take. */ -}}
+{{- regexReplaceAll "(?m)^([ -]*(?:alerts|severity|hung_after)): false$" (toYaml $config) "${1}: 'off'" -}}
 {{- end -}}
 
 {{/* Restarts the pods when the configuration changes. */}}

@@ -18,8 +18,10 @@ It has no startup or readiness probe: those would make the server's start and it
 
 {{/* For the server's container: the shared log folder, and the log-to-file script. */}}
 {{- define "inferslo.serverMounts" -}}
+{{- if .Values.sharedLogs.enabled -}}
 - {name: inferslo-logs, mountPath: /var/log/inferslo}
 - {name: inferslo-scripts, mountPath: /opt/inferslo-scripts, readOnly: true}
+{{- end -}}
 {{- end -}}
 
 {{- define "inferslo.container" -}}

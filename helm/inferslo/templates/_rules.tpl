@@ -63,10 +63,12 @@ the agents' own gauges, so only the objectives' windows are needed here.
 {{- range $rule := last . -}}
   {{- if $rule.alert -}}
     {{- range $name, $value := $alerting.labels -}}
-      {{- $_ := set $rule.labels $name (toString $value | replace "{{" "{{ \"{{\" }}") -}}
+      {{- if not (hasKey $rule.labels $name) -}}
+        {{- $_ := set $rule.labels $name (include "inferslo.literal" $value) -}}
+      {{- end -}}
     {{- end -}}
     {{- with $runbook -}}
-      {{- $_ := set $rule.annotations "runbook_url" (replace "{kind}" (default "{{ $labels.kind }}" $rule.labels.kind) .) -}}
+      {{- $_ := set $rule.annotations "runbook_url" (include "inferslo.literal" (replace "{kind}" $rule.labels.kind .)) -}}
     {{- end -}}
   {{- end -}}
   {{- if or (not $rule.alert) (eq $values.alertsFrom "rules") (eq $rule.alert "InfersloAgentGone") -}}
@@ -74,6 +76,11 @@ the agents' own gauges, so only the objectives' windows are needed here.
   {{- end -}}
 {{- end -}}
 {{- toRawJson $kept -}}
+{{- end -}}
+
+{{/* Keeps Prometheus from reading text as a template. */}}
+{{- define "inferslo.literal" -}}
+{{- toString . | replace "{{" "{{ \"{{\" }}" -}}
 {{- end -}}
 
 {{/* Takes a list of some rules and a duration, and returns the rules for it as JSON. */}}
