@@ -48,11 +48,18 @@ def test_a_prometheusrule_holds_the_same_rules_under_a_valid_name(generate):
 
 def test_it_warns_when_the_agents_would_page_too(generate):
     config = "alerting: {alertmanager: 'http://user:hunter2@127.0.0.1:1'}"
-    both, quiet = generate(config), generate(config, "--no-alerts")
+    both, quiet = generate(config), generate(config, "--alerts-from", "agent")
     assert "would page twice" in both.err
     assert "hunter2" not in both.out + both.err
-    assert (alerts(quiet), "warning" in quiet.err) == ([], False)
+    assert {alert["alert"] for alert in alerts(quiet)} == {"InfersloAgentGone"}
+    assert "warning" not in quiet.err
     assert "inferslo:fleet_budget_remaining_ratio" in quiet.out
+
+
+def test_a_sentry_that_is_sent_no_alerts_pages_no_one_twice(generate):
+    sentry = "notifiers: [{type: sentry, dsn: {env: DSN}, severities: %s}]"
+    assert "would page twice" in generate(sentry % "page").err
+    assert "warning" not in generate(sentry % "[]").err
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,11 @@ class Format(StrEnum):
     PROMETHEUSRULE = "prometheusrule"
 
 
+class AlertsFrom(StrEnum):
+    RULES = "rules"
+    AGENT = "agent"
+
+
 def rules(
     config_file: options.ConfigFile = None,
     output: Annotated[
@@ -31,7 +36,12 @@ def rules(
         str, typer.Option(metavar="MATCHERS", help='Read only these agents, as in namespace="prod".')
     ] = "",
     interval: Annotated[str, typer.Option(metavar="DURATION", help="How often to evaluate.")] = "30s",
-    alerts: Annotated[bool, typer.Option(help="Without alerts, the agents page for themselves.")] = True,
+    alerts_from: Annotated[
+        AlertsFrom,
+        typer.Option(
+            case_sensitive=False, help="Who pages. With agent, the rules alert only if one is gone."
+        ),
+    ] = AlertsFrom.RULES,
     name: Annotated[
         str | None, typer.Option(help="The PrometheusRule's name.  [default: inferslo-SERVICE]")
     ] = None,
@@ -50,7 +60,8 @@ def rules(
     if output is Format.FILE and (name or namespace or labels):
         raise UsageError("--name, --namespace and --label describe a resource; add --format prometheusrule")
     config = load(config_file)
-    groups = rule_groups(config, parse_selector(selector), _interval(interval), alerts=alerts)
+    agents_page = alerts_from is AlertsFrom.AGENT
+    groups = rule_groups(config, parse_selector(selector), _interval(interval), agents_page=agents_page)
     if output is Format.FILE:
         text = document.rule_file(groups)
     else:
@@ -67,9 +78,9 @@ def rules(
         text = document.prometheus_rule(
             groups, name, namespace, dict(each.split("=") for each in labels or ())
         )
-    for warning in caveats.warnings(config) if alerts else ():
+    for warning in () if agents_page else caveats.warnings(config):
         tell("warning", warning)
-    for notice in caveats.notices(config, alerts=alerts):
+    for notice in caveats.notices(config):
         tell("notice", notice)
     show_bytes(text.encode())
 

@@ -17,9 +17,12 @@ _FORGOTTEN_AFTER = "1d"
 _SETTLING_SECONDS = 15 * MINUTE
 
 
-def agent_rules(scope: Scope, all_gone_severity: str) -> Iterator[Rule]:
+def presence_rules(scope: Scope, all_gone_severity: str) -> Iterator[Rule]:
     yield scope.record(names.AGENTS, f"count({scope.scraped(INFO)}) or vector(0)")
     yield from _gone(scope, all_gone_severity)
+
+
+def relay_rules(scope: Scope) -> Iterator[Rule]:
     yield _no_data(scope)
     yield scope.alert(
         "rejected_lines",

@@ -9,7 +9,7 @@ from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.exporters.metrics.budgets import policy_settings, tier_labels
 from inferslo.exporters.rules import budgets, names, sloth
-from inferslo.exporters.rules.agents import agent_rules
+from inferslo.exporters.rules.agents import presence_rules, relay_rules
 from inferslo.exporters.rules.burn import alert_rules, tier_rules
 from inferslo.exporters.rules.counting import step_rules, sum_range, window_rules
 from inferslo.exporters.rules.recovery import recovery_rules
@@ -33,13 +33,14 @@ def rule_groups(
     matchers: Sequence[tuple[str, str, str]] = (),
     interval_seconds: int = INTERVAL_SECONDS,
     *,
-    alerts: bool = True,
+    agents_page: bool = False,
 ) -> list[dict[str, Any]]:
+    """With `agents_page`, the only alert is the one that no agent can send: that it is gone."""
     for label, _, _ in matchers:
         if label in _OUR_LABELS or label.startswith(("__", "sloth_")):
             raise UsageError(f"--selector: the rules use {label} themselves; select by a label of the scrape")
     alerting, objectives = config.alerting, config.objectives
-    if not alerts:
+    if agents_page:
         objectives = tuple(replace(objective, alerts="off") for objective in objectives)
     served = alerting.external_url and f"{config.agent_url}/runbooks/{{kind}}"
     scope = Scope(config.service, tuple(matchers), alerting.labels, alerting.runbook_url or served)
@@ -58,18 +59,15 @@ def rule_groups(
     periods = {str(objective.window): objective.window for objective in objectives}
     budget = [rule for window in periods.values() for rule in budgets.window_budget_rules(scope, window)]
     all_gone = "page" if alerting.no_data.severity == "page" else "ticket"
+    agents = [*presence_rules(scope, all_gone), *(() if agents_page else relay_rules(scope))]
     groups = {
         "burn": (interval_seconds, burn),
         "budgets": (min(4 * interval_seconds, _LONGEST_BUDGET_INTERVAL), [*budget, *remaining_rules(scope)]),
-        "agents": (interval_seconds, list(agent_rules(scope, all_gone))),
+        "agents": (interval_seconds, agents),
     }
     owner = "-".join(scope.labels.values())
     return [
-        {
-            "name": f"inferslo-{owner}-{name}",
-            "interval": format_window(seconds),
-            "rules": [rule for rule in rules if alerts or "record" in rule],
-        }
+        {"name": f"inferslo-{owner}-{name}", "interval": format_window(seconds), "rules": rules}
         for name, (seconds, rules) in groups.items()
     ]
 

@@ -10,18 +10,19 @@ _USUAL_RETENTION_SECONDS = 15 * DAY
 
 
 def warnings(config: Config) -> Iterator[str]:
-    senders = {"alerting.alertmanager": config.alerting.alertmanager, "notifiers": config.notifiers}
+    routed = any(notifier.routed for notifier in config.notifiers)
+    senders = {"alerting.alertmanager": bool(config.alerting.alertmanager), "notifiers": routed}
     if keys := [f"`{key}`" for key, value in senders.items() if value]:
         yield (
             f"the agents send alerts themselves, through {' and '.join(keys)}, so with these rules one "
             "incident would page twice. Stop the agents sending, since the rules relay their other "
-            "alerts; or leave out the rules' alerts with --no-alerts."
+            "alerts; or leave the paging to them with --alerts-from agent."
         )
     for objective in config.objectives:
         yield from policy.warnings(objective)
 
 
-def notices(config: Config, *, alerts: bool) -> Iterator[str]:
+def notices(config: Config) -> Iterator[str]:
     objectives = config.objectives
     history = (
         "the fleet's budgets start when the rules are loaded, count a request when it is scraped, "
@@ -41,7 +42,7 @@ def notices(config: Config, *, alerts: bool) -> Iterator[str]:
             f"{', '.join(names)}: the agents leave maintenance out as they count, "
             "so an entry added after the fact does not change the fleet's budget"
         )
-    if alerts and not (config.alerting.runbook_url or config.alerting.external_url):
+    if not (config.alerting.runbook_url or config.alerting.external_url):
         yield (
             "runbook links lead to an agent, at the address that Prometheus scrapes; "
             "if people cannot reach that, set `alerting.external_url` or `alerting.runbook_url`"

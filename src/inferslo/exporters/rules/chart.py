@@ -1,10 +1,14 @@
-"""The rules in pieces, from which the Helm chart builds its own. The package's docstring says how."""
+"""The rules in pieces, which the Helm chart's `_rules.tpl` repeats and fills in at each __WORD__.
+
+A chart cannot run Python, so it is left only what depends on the objectives' windows. Targets, thresholds
+and policies follow the running agents.
+"""
 
 from typing import Any, get_args
 
 from inferslo.catalogue.objectives import POLICY
 from inferslo.exporters.rules import budgets, names
-from inferslo.exporters.rules.agents import agent_rules
+from inferslo.exporters.rules.agents import presence_rules, relay_rules
 from inferslo.exporters.rules.build import USUAL_WINDOWS, judging_rules, remaining_rules
 from inferslo.exporters.rules.burn import tier_rules
 from inferslo.exporters.rules.counting import step_rules, while_agents_are_away, window_rules
@@ -42,5 +46,5 @@ def recipe() -> dict[str, Any]:
             for name in get_args(Calendar)
         },
         "budget_last": remaining_rules(scope),
-        "agents": list(agent_rules(scope, "__GONE_SEVERITY__")),
+        "agents": [*presence_rules(scope, "__GONE_SEVERITY__"), *relay_rules(scope)],
     }
