@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
 from prometheus_client.metrics_core import Metric
 
@@ -22,9 +21,6 @@ from inferslo.exporters.notifiers.succession import claim
 from inferslo.exporters.notifiers.wording import alert_id
 from inferslo.ledger.outbox import Addressee
 from inferslo.slo.alerts import Alert, AlertKey
-
-if TYPE_CHECKING:
-    pass
 
 _STOP_SECONDS = 3
 

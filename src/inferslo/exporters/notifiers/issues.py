@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.exporters.notifiers.wording import clip, digest
 from inferslo.ledger.outbox import Notice
 from inferslo.ledger.recorder import Entry
 from inferslo.records import Labels, Outcome
-from inferslo.units import MINUTE, format_count, printable, rfc3339
+from inferslo.units import format_count, printable, rfc3339
 
 Event = dict[str, Any]
 
@@ -23,7 +24,6 @@ _FAILURES = {
     Outcome.ERROR: "Requests failed",
 }
 _IS_FAILURE = np.array([outcome in _FAILURES for outcome in Outcome])
-_LATE_SECONDS = 5 * MINUTE
 _MOST_FRAMES = 50
 _MOST_CAUSES = 5
 
@@ -47,7 +47,7 @@ class Issues:
         """Count a batch by column. Probes and backlogs are left out, since neither is news of users."""
         batch = entry.batch
         rows = np.flatnonzero(_IS_FAILURE[batch.outcome])
-        rows = rows[batch.ts[rows] >= now - _LATE_SECONDS]
+        rows = rows[batch.ts[rows] >= now - LATE_SECONDS]
         if batch.synthetic or not len(rows):
             return
         cells = entry.scope[rows] * len(Outcome) + batch.outcome[rows]

@@ -10,14 +10,13 @@ import numpy as np
 from inferslo.config.traces import Traces
 from inferslo.ledger.recorder import Entry
 from inferslo.records import MEASURES, Batch, Ints, Labels, Outcome, Request
+from inferslo.slo.objective import FAILURES
 from inferslo.units import MINUTE
 
 CLASSES = ("failed", "slow", "healthy")
 """The most wanted first."""
 
-_IS_FAILURE = np.isin(
-    np.arange(len(Outcome)), [Outcome.TIMEOUT, Outcome.OOM, Outcome.OVERLOADED, Outcome.ERROR]
-)
+_IS_FAILURE = np.array([outcome in FAILURES for outcome in Outcome])
 _LARGEST_BURST = 1000
 _SPARE_CANDIDATES = 100
 """How many more healthy requests are looked at than are wanted, since their parents may be unsampled."""
