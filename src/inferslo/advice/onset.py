@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from inferslo.advice.evidence import RECENT_SECONDS
 from inferslo.advice.sample import Sampled
 from inferslo.records import Floats, Ints, Labels, Mask
 from inferslo.slo.judge import judge
@@ -20,6 +21,10 @@ _FAR = 3
 """A request this many times over its limit is more than a healthy queue's doing."""
 _LEAST_SURPRISE = 11
 _LATEST_SECONDS = 30
+_FEWEST_INDEPENDENT = 5
+"""With this many, a minute in which nearly every request is bad is still clear."""
+_LEAD_IN_EDGES = np.arange(-RECENT_SECONDS, -5 * MINUTE + 1, 30)
+"""It ends early, so that a burn is not taken for clustering before a longer test can see it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +48,13 @@ class _Test:
     least_share: float
     independent_per_second: float
     """Requests close in time share their fate, so any beyond this rate add no evidence."""
+    wary: bool = False
+    """Whether to ask for more where bad requests have lately come in clusters, as in a busy queue."""
 
 
 _FAILED = (_Test(10, 6, 3, 1, 0.02, 4),)
-_FAR_TOO_SLOW = (_Test(10, 3, 3, 0, 0.7, 4),)
-_BAD = (_Test(15, 6, 5, 2, 0.05, 1), _Test(50, 6, 5, 2, 0.02, 0.5), _Test(140, 6, 5, 2, 0.01, 0.3))
+_FAR_TOO_SLOW = (_Test(10, 3, 3, 0, 0.8, 4),)
+_BAD = (_Test(15, 6, 5, 2, 0.05, 1, wary=True), _Test(50, 6, 5, 2, 0.02, 0.5), _Test(140, 6, 5, 2, 0.01, 0.3))
 
 
 def troubled(objectives: Sequence[Objective], sampled: Sampled, moments: Floats) -> Mask:
@@ -111,6 +118,14 @@ class _Tally:
         return np.diff(self._sums[:, np.searchsorted(self._ts, edges, side="right")])
 
 
+def _clustering(tally: _Tally, moments: Floats) -> Floats:
+    """Return how many times more the lead-in's bad counts vary than independent requests' would."""
+    total, bad, _ = tally.between(moments[:, None] + _LEAD_IN_EDGES)
+    share = bad.sum(axis=1) / np.maximum(total.sum(axis=1), 1)
+    spread = ((bad - share[:, None] * total) ** 2).sum(axis=1)
+    return np.asarray(np.maximum(spread / np.maximum(bad.sum(axis=1) * (1 - share), 1), 1))
+
+
 def _passes(test: _Test, tally: _Tally, allowance: float, moments: Floats) -> Mask:
     total, bad, bad_rows = tally.between(moments[:, None] + test.slice_seconds * np.arange(-test.slices, 1))
     shares = bad / np.maximum(total, 1e-9)
@@ -120,6 +135,10 @@ def _passes(test: _Test, tally: _Tally, allowance: float, moments: Floats) -> Ma
     kept_total, kept_bad = (np.take_along_axis(part, kept, axis=1).sum(axis=1) for part in (total, bad))
     share = kept_bad / np.maximum(kept_total, 1e-9)
     independent = np.minimum(kept_total, test.independent_per_second * test.slice_seconds * kept.shape[1])
+    if test.wary:
+        independent = np.minimum(
+            independent, np.maximum(kept_total / _clustering(tally, moments), _FEWEST_INDEPENDENT)
+        )
     latest_total, latest_bad, _ = tally.between(moments[:, None] + [-_LATEST_SECONDS, 0])[:, :, 0]
     expected = share * latest_total
     over = (expected >= 4) & (latest_bad < expected / 4)

@@ -18,8 +18,9 @@ _ADMISSION_SHARE = 0.95
 """A prompt is admitted only below this share of the KV cache, which leaves room for replies to grow."""
 _REFUSAL_SECONDS = 0.05
 
-Ended = tuple[Job, float, int, float, int]
-"""A job, when and how it ended, its output tokens, and its server's index."""
+Ended = list[float]
+"""ENDED_COLUMNS numbers for each job that has ended, in one flat list: the quickest form to hand to NumPy."""
+ENDED_COLUMNS = 12
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,7 +47,7 @@ class Server:
 class Running:
     """A server's state. Ended jobs are added to `ended`."""
 
-    def __init__(self, server: Server, index: int, now: float, ended: list[Ended]) -> None:
+    def __init__(self, server: Server, index: int, now: float, ended: Ended) -> None:
         self.server, self.now, self.health = server, now, Health()
         self.queue: deque[Job] = deque()
         self.batch: list[tuple[float, int, Job]] = []
@@ -74,7 +75,22 @@ class Running:
 
     def end(self, job: Job, at: float, outcome: int, tokens: float = nan) -> None:
         job.done = True
-        self._ended.append((job, at, outcome, tokens, self._index))
+        self._ended.extend(
+            (
+                at,
+                outcome,
+                job.arrived_at,
+                job.started_at,
+                job.first_token_at,
+                job.input_tokens,
+                tokens,
+                self._index,
+                job.traffic,
+                job.cold,
+                job.degraded,
+                job.number,
+            )
+        )
 
     def advance(self, until: float) -> None:
         """Work up to `until`. A prefill that starts before then is finished, so `now` may pass it."""

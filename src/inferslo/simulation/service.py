@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from inferslo.records import Batch, LabelColumn, Sample
+from inferslo.records import Batch, Floats, LabelColumn, Sample
 from inferslo.simulation.gate import Gate
 from inferslo.simulation.incidents import Incident, health
 from inferslo.simulation.jobs import Handling, Hook, Job
-from inferslo.simulation.server import Ended, Running, Server
+from inferslo.simulation.server import ENDED_COLUMNS, Ended, Running, Server
 from inferslo.simulation.telemetry import Instruments
 from inferslo.simulation.workload import Arrivals, Traffic
 
@@ -33,7 +33,7 @@ class Simulation:
         hook: Hook | None = None,
     ) -> None:
         self.now, self.hook = start, hook
-        self._ended: list[Ended] = []
+        self._ended: Ended = []
         self._servers, self._incidents = servers, incidents
         self._gates = [Gate(Running(one, index, start, self._ended)) for index, one in enumerate(servers)]
         self._homes = [self._find(kind.model, kind.provider) for kind in traffic]
@@ -53,9 +53,11 @@ class Simulation:
             if self.now >= self._span_end:
                 self._open_span()
             self._run(min(until, self._span_end))
-        due = sorted((ended for ended in self._ended if ended[1] <= until), key=lambda ended: ended[1])
-        self._ended[:] = [ended for ended in self._ended if ended[1] > until]
-        return self._batch(due)
+        ended = np.array(self._ended, dtype=np.float64).reshape(-1, ENDED_COLUMNS)
+        ended = ended[np.argsort(ended[:, 0], kind="stable")]
+        due = ended[:, 0] <= until
+        self._ended[:] = ended[~due].ravel().tolist()
+        return self._batch(ended[due])
 
     def telemetry(self) -> list[Sample]:
         """Read the local servers, their GPUs and their container, as they are now."""
@@ -99,18 +101,11 @@ class Simulation:
                 return gate
         raise ValueError(f"no server has model {model!r} and provider {provider!r}; add one to `servers`")
 
-    def _batch(self, ended: list[Ended]) -> Batch:
-        if not ended:
-            return Batch.of([])
-        jobs, *columns = zip(*ended, strict=True)
-        ts, outcome, output_tokens, server = (np.array(column, dtype=np.float64) for column in columns)
-        rows = [
-            (j.arrived_at, j.started_at, j.first_token_at, j.input_tokens, j.traffic, j.cold, j.degraded)
-            for j in jobs
-        ]
-        arrived, started, first_token, input_tokens, traffic, cold, degraded = np.array(rows).T.copy()
+    def _batch(self, ended: Floats) -> Batch:
+        ts, outcome, arrived, started, first_token, input_tokens, output_tokens, *whole = ended.T.copy()
+        server, traffic, cold, degraded, numbers = (column.astype(np.int64) for column in whole)
         labels = {
-            name: LabelColumn(codes.astype(np.int64), [getattr(owner, name) for owner in owners])
+            name: LabelColumn(codes, [getattr(owner, name) for owner in owners])
             for codes, owners, names in (
                 (traffic, self._traffic, ("route", "tenant", "priority")),
                 (server, self._servers, ("model", "provider")),
@@ -118,9 +113,9 @@ class Simulation:
             for name in names
             if any(getattr(owner, name) for owner in owners)
         }
-        labels["cold_start"] = LabelColumn(cold.astype(np.int64), _FLAG_VALUES)
-        labels["degraded"] = LabelColumn(degraded.astype(np.int64), _FLAG_VALUES)
-        unknown = np.full(len(jobs), np.nan)
+        labels["cold_start"] = LabelColumn(cold, _FLAG_VALUES)
+        labels["degraded"] = LabelColumn(degraded, _FLAG_VALUES)
+        unknown = np.full(len(ts), np.nan)
         return Batch(
             outcome=outcome.astype(np.uint8),
             ts=ts,
@@ -132,5 +127,5 @@ class Simulation:
             cached_input_tokens=unknown,
             cost_usd=unknown,
             labels=labels,
-            request_ids=[f"req-{job.number}" for job in jobs],
+            request_ids=[f"req-{number}" for number in numbers.tolist()],
         )

@@ -77,6 +77,17 @@ class Case:
         """Return the case with these current rows as the ones to explain."""
         return replace(self, current=replace(self.current, bad=rows))
 
+    def against_minutes_before(self) -> "Case | None":
+        """Return the case with only the minutes before the burn as its healthy traffic, if they were calm."""
+        stop = self.since - 3 * _LEAD_SECONDS
+        earlier = self.recent.between(stop - _LOOK_SECONDS, stop)
+        whole = self.recent.batch.ts.min() <= stop - _LOOK_SECONDS
+        return (
+            replace(self, healthy=earlier, healthy_seconds=_LOOK_SECONDS)
+            if whole and _calm(earlier)
+            else None
+        )
+
     def narrowed(self, scope: Labels) -> "Case":
         """Return the case within a scope. One that has no healthy past is compared with the whole."""
         if not scope:

@@ -61,7 +61,10 @@ def hang(case: Case) -> Finding | None:
         and np.median(batch.latency_seconds[final]) > patience / 2
     ):
         return None
-    summary = f"Nothing has succeeded for {format_duration(case.now - last)}, and {_count(case)} failed."
+    summary = (
+        f"Nothing has succeeded for {format_duration(case.now - last)}. "
+        f"Since then {format_count(round(case.recent.weight[stuck].sum()), 'request')} timed out or were refused."
+    )
     if name := _provider(case):
         return case.finding("provider_errors", summary, scope=(("provider", name),))
     return cold.declared(case) or case.finding("hung", summary, {"silent_seconds": case.now - last})
@@ -138,4 +141,5 @@ def _provider(case: Case) -> str:
 
 
 def _count(case: Case) -> str:
-    return f"{format_count(round(case.bad.requests), 'request')} ({percent(case.bad_share)})"
+    span = format_duration(max(round(case.now - case.current.batch.ts.min()), 1))
+    return f"{percent(case.bad_share)} of requests ({case.bad.requests:,.0f} in the last {span})"

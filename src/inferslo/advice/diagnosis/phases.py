@@ -22,8 +22,8 @@ class Phase:
 
     @property
     def extra(self) -> float:
-        """0 if unknown, so that the phases can be ranked."""
-        return self.seconds - self.usual_seconds if self.seconds > self.usual_seconds else 0.0
+        """0 if unknown or slight, so that the phases can be ranked."""
+        return self.seconds - self.usual_seconds if self.seconds > 1.15 * self.usual_seconds else 0.0
 
     @property
     def factor(self) -> float:

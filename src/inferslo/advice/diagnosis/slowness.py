@@ -40,7 +40,7 @@ def explain(case: Case) -> Finding:
 
 def _demand(case: Case, spent: Phases) -> Finding | None:
     rush, prompts = demand.surge(case), demand.long_prompts(case)
-    if rush and not (rush.served_more or spent.wait.extra > spent.decode.extra):
+    if rush and not _rush_matters(case, spent, rush):
         rush = None
     if prompts and not (rush and rush.factor > prompts.factor) and _prompts_matter(case):
         return prompts_finding(case, prompts, case.usual)
@@ -55,6 +55,16 @@ def _demand(case: Case, spent: Phases) -> Finding | None:
         {"arrivals_per_second": rush.per_second, "usual_arrivals_per_second": rush.usual_per_second},
         scope=rush.sender,
     )
+
+
+def _rush_matters(case: Case, spent: Phases, rush: demand.Surge) -> bool:
+    # A step in latency makes arrivals overlap for a moment, which can double their apparent rate.
+    filling = spent.wait.extra > spent.decode.extra and (rush.factor > 2.2 or spent.decode.extra > 0)
+    if not (rush.served_more or filling):
+        return False
+    # Traffic also grows with the day. It is no cause if it was served at speed a few minutes ago.
+    earlier = case.against_minutes_before()
+    return not (earlier and not demand.surge(earlier) and phases(earlier).decode.factor >= 2)
 
 
 def _prompts_matter(case: Case) -> bool:
@@ -95,9 +105,9 @@ def _speed(case: Case, spent: Phases) -> Finding | None:
     wait, decode = spent.wait, spent.decode
     scope = carrier(case.current, spent.slowed, ("route", "tenant"))
     factor, waiting = (decode.factor, wait.extra > decode.extra) if decode.known else _by_slope(case, spent)
-    if spent.prefill.extra > max(wait.extra, decode.extra) or spent.prefill.factor > 2.5 * max(factor, 1):
-        return None
     replies = demand.growth(case, "output_tokens")
+    if not replies > 1 and spent.prefill.extra > max(wait.extra, decode.extra):
+        return None
     full = case.machine.full_cache()
     if factor >= (_SLOW_ENOUGH_TO_QUEUE if waiting else _SLOWER):
         summary = (
@@ -113,7 +123,7 @@ def _speed(case: Case, spent: Phases) -> Finding | None:
     if replies > 1:
         tokens = mean(case.current.batch.output_tokens, case.current.weight)
         summary = f"Replies are {times(replies)} as long as usual, {tokens:,.0f} tokens on average."
-        if waiting:
+        if waiting and spent.total.factor >= _SLOW_ENOUGH_TO_QUEUE:
             return case.finding("queueing", f"{summary} {_symptom(spent)}", {"output_tokens": tokens})
         return case.finding(
             "slow_decode", f"{summary} Each token is as fast as ever.", {"output_tokens": tokens}
