@@ -81,6 +81,35 @@ def test_a_log_that_leaves_probes_out_needs_no_warning_and_no_share(server, step
     assert agent.metrics().sum("inferslo_probe_traffic_ratio") is None
 
 
+_NGINX = '::1 - - [01/Mar/2026:12:00:00 +0000] "POST /chat HTTP/1.1" 200 9 "-" "{agent}"'
+_ENVOY = '{{"start_time":"2026-03-01T12:00:00Z","method":"POST","response_code":200,"response_flags":"-",'
+
+
+@pytest.mark.parametrize(
+    ("name", "template"),
+    [
+        ("nginx", _NGINX + " 0.100"),
+        ("ingress-nginx", _NGINX + " 50 0.100 [llm] []"),
+        ("envoy", '[2026-03-01T12:00:00.000Z] "POST /chat HTTP/1.1" 200 - 1 9 100 9 "-" "{agent}" "r1"'),
+        ("envoy", _ENVOY + '"x-request-id":"{request}"}}'),
+        ("envoy-ai-gateway", _ENVOY + '"user-agent":"{agent}"}}'),
+    ],
+)
+def test_an_access_log_leaves_out_the_probes_that_it_shows(server, stepped, name, template):
+    source = f"sources: [{{path: requests.log, format: {name}}}]\n"
+    agent = stepped(source + probes(server))
+    run(agent)
+    sent = server.received[0].headers
+    for user_agent, request in [(sent["user-agent"], sent["x-request-id"]), ("curl", "r1")]:
+        agent.append(template.format(agent=user_agent, request=request) + "\n")
+    agent.step()
+    report = agent.report()
+    assert (report["requests"], report["rejected_lines"], report["probes_among_requests"]) == (1, 0, 0)
+    assert not list(warnings(agent.engine.config))
+    agent.restart(source + probes(server, "headers: {User-Agent: ours}"))
+    assert "may count as real" in "".join(warnings(agent.engine.config))
+
+
 def test_the_token_cap_survives_restarts_is_no_failure_and_lifts_at_midnight(server, stepped, caplog):
     agent = stepped(probes(server, "daily_token_cap: 130"))
     assert "cap may last only" in "".join(warnings(agent.engine.config))

@@ -8,8 +8,8 @@ from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.units import DAY, format_duration
 
-SKIPPING_FORMATS: tuple[str, ...] = ()
-"""The formats whose readers leave out marked requests."""
+SKIPPING_FORMATS = ("nginx", "ingress-nginx", "envoy", "envoy-ai-gateway")
+"""The formats whose readers leave out requests with a probe's User-Agent."""
 
 _BYTES_PER_TOKEN = 3
 _TEMPLATE_TOKENS = 40  # A chat template with a default system prompt adds about 30.
@@ -27,7 +27,9 @@ def in_logs(probe: Probe, config: Config) -> bool:
     if probe.in_logs is not None:
         return probe.in_logs
     # Without sources, requests are pushed, and nothing says what their sender leaves out.
-    return not config.sources or any(source.format not in SKIPPING_FORMATS for source in config.sources)
+    if not config.sources or "user-agent" in probe.headers:
+        return True
+    return any(source.format not in SKIPPING_FORMATS for source in config.sources)
 
 
 def warnings(config: Config) -> Iterator[str]:

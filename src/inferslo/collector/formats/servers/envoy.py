@@ -14,6 +14,7 @@ from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, Serv
 from inferslo.collector.formats.servers.housekeeping import is_housekeeping, route_of
 from inferslo.collector.formats.servers.objects import Picker
 from inferslo.collector.framing.lines import Lines
+from inferslo.collector.probes.marks import REQUEST_ID_PREFIX
 
 _START = r'\[(\d{4}-\d\d-\d\dT[\d:.]++Z)\] "'
 _ACCESS = re.compile(
@@ -126,6 +127,8 @@ class Envoy(ServerFormat):
                 path = str(entry.origin_path or entry.path or "").partition("?")[0]
                 duration = entry.duration_ms if entry.duration is None else entry.duration
                 agent, request = entry.user_agent or entry.dashed_agent, entry.request_id or entry.dashed_id
+                if not agent and str(request).startswith(REQUEST_ID_PREFIX):
+                    continue
                 more = entry.inference()
             else:
                 if text.startswith('{"') or _RESEMBLES.match(text):

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from inferslo.collector.probes.marks import USER_AGENT_PREFIX
+
 _LONGEST = 200
 _CHECK = re.compile(
     r"(?:^|/)(?:_?health(?:z|y|[-_]?check|_generate)?|ready|readyz|readiness|live|livez|liveness|liveliness"
@@ -14,11 +16,13 @@ _LOOKUP = re.compile(
     r"|api/(?:tags|ps)|\.well-known/.*)/?$"
 )
 _UPKEEP = re.compile(r"/(?:api/(?:show|pull|push|create|copy|delete|me|signout|blobs/.*)|(?:de)?tokenize)$")
-_PROBER = re.compile(r"kube-probe|ELB-HealthChecker|GoogleHC|Envoy/HC|Prometheus|Consul Health")
+_PROBER = re.compile(
+    rf"{USER_AGENT_PREFIX}|kube-probe|ELB-HealthChecker|GoogleHC|Envoy/HC|Prometheus|Consul Health"
+)
 
 
 def is_housekeeping(method: str, path: str, agent: str = "") -> bool:
-    """Say whether a call is a health check, a look-up or upkeep. `path` has no query."""
+    """Say whether a call is a probe, a health check, a look-up or upkeep. `path` has no query."""
     return _is_housekeeping(method[:_LONGEST], path[:_LONGEST], agent[:20])
 
 
