@@ -117,6 +117,6 @@ def test_others_hear_readings_and_a_stop_stores_the_unfinished_minute(stepped):
     poll(agent, 40)
     sampler.stop()
 
-    assert list(sampler.recent("counting")) == heard[-31:]
+    assert [reading.samples[0].value for reading in heard] == list(range(1, 41))
     (stored,) = agent.engine.ledger.samples.over(ALL_TIME).values()
     assert (stored.count, stored.mean, stored.max, stored.last) == (40, 20.5, 40, 40)

@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -19,9 +18,7 @@ from inferslo.exporters.metrics.exposition import family, single
 from inferslo.ledger.sample_cells import Rollup
 from inferslo.records import Labels, Sample
 from inferslo.slo.windows import minute_of
-from inferslo.units import MINUTE, printable
-
-RECENT_SECONDS = 5 * MINUTE
+from inferslo.units import printable
 
 _STALE_INTERVALS = 3
 _LEAST_STALE_SECONDS = 30
@@ -43,7 +40,7 @@ class Reading:
 @dataclass(slots=True)
 class _Polled:
     source: TelemetrySource
-    readings: deque[Reading] = field(default_factory=deque)
+    last: Reading | None = None
     errors: int = 0
     problems: Changes = field(default_factory=lambda: Changes(None))
 
@@ -69,14 +66,10 @@ class Sampler(Feature):
         """Have every reading of every source passed to `listener`, under the engine's lock."""
         self._listeners.append(listener)
 
-    def recent(self, source: str) -> Sequence[Reading]:
-        """Return a source's readings of the last five minutes, oldest first."""
-        return self._polled[source].readings
-
     def latest(self, source: str, now: float) -> Sequence[Sample]:
         """Return what the source last read: nothing if that failed, or if it has since got stuck."""
         polled = self._polled[source]
-        return polled.readings[-1].samples if _fresh(polled, now) else ()
+        return polled.last.samples if polled.last and _fresh(polled, polled.last, now) else ()
 
     def start(self) -> None:
         for name, polled in self._polled.items():
@@ -93,8 +86,10 @@ class Sampler(Feature):
     def step(self, *sources: str) -> None:
         """Read those of these sources, by default all, that are due by the engine's clock."""
         for polled in (self._polled[name] for name in sources or self._polled):
-            waited = abs(self._engine.clock() - polled.readings[-1].at) if polled.readings else None
-            if waited is None or waited >= polled.source.interval_seconds:
+            if (
+                not polled.last
+                or abs(self._engine.clock() - polled.last.at) >= polled.source.interval_seconds
+            ):
                 self._poll(polled)
 
     def on_tick(self, now: float) -> None:
@@ -103,11 +98,14 @@ class Sampler(Feature):
             self._store()
 
     def metrics(self, now: float) -> Iterator[Metric]:
-        read = [({"source": name}, polled) for name, polled in self._polled.items() if polled.readings]
-        read = [(key, p) for key, p in read if not isinstance(p.readings[-1].problem, NothingToReadError)]
-        yield family(names.UP, ((k, float(_fresh(p, now) and not p.readings[-1].problem)) for k, p in read))
-        yield family(names.DURATION, ((key, p.readings[-1].duration_seconds) for key, p in read))
-        yield family(names.ERRORS, ((key, p.errors) for key, p in read))
+        read = [
+            ({"source": name}, polled, polled.last)
+            for name, polled in self._polled.items()
+            if polled.last and not isinstance(polled.last.problem, NothingToReadError)
+        ]
+        yield family(names.UP, ((k, float(_fresh(p, last, now) and not last.problem)) for k, p, last in read))
+        yield family(names.DURATION, ((key, last.duration_seconds) for key, _, last in read))
+        yield family(names.ERRORS, ((key, polled.errors) for key, polled, _ in read))
         yield single(names.DROPPED, self._dropped)
         series: dict[str, dict[Labels, float]] = {}
         for name in self._polled:
@@ -140,9 +138,7 @@ class Sampler(Feature):
         return reading.duration_seconds
 
     def _take(self, polled: _Polled, reading: Reading) -> None:
-        polled.readings.append(reading)
-        while abs(reading.at - polled.readings[0].at) > RECENT_SECONDS:
-            polled.readings.popleft()
+        polled.last = reading
         polled.errors += not isinstance(reading.problem, NothingToReadError | None)
         _tell(polled, reading)
         self._rollup.add(reading.samples)
@@ -160,20 +156,18 @@ class Sampler(Feature):
             self._dropped += dropped
 
 
-def _fresh(polled: _Polled, now: float) -> bool:
-    if not polled.readings:
-        return False
-    last = polled.readings[-1]
+def _fresh(polled: _Polled, last: Reading, now: float) -> bool:
     limit = max(_STALE_INTERVALS * polled.source.interval_seconds, _LEAST_STALE_SECONDS)
     return now - last.at - last.duration_seconds <= limit
 
 
 def _tell(polled: _Polled, reading: Reading) -> None:
-    kind = type(reading.problem) if reading.problem else None
-    if not polled.problems.is_news(kind, reading.at):
+    # One outage is one line, even if its timeouts and its errors take turns.
+    kind = NothingToReadError if isinstance(reading.problem, NothingToReadError) else TelemetryError
+    if not polled.problems.is_news(kind if reading.problem else None, reading.at):
         return
     name, problem = printable(reading.source), printable(str(reading.problem))
-    if kind is None:
+    if reading.problem is None:
         log.info("telemetry from %s can now be read", name)
     elif kind is NothingToReadError:
         log.info("%s", problem)

@@ -136,10 +136,10 @@ def test_a_long_step_is_told_from_a_frozen_process(server):
     [CUT, STALL, "<html>hello</html>", "go_goroutines 4\n", "tgi_queue_size{ 4\n", (501, ""), ["tgi_q", CUT]],
 )
 def test_a_bad_endpoint_costs_a_counter_and_one_line(server, stepped, caplog, answer):
-    server.answers["/metrics"] = answer
     agent = stepped(f"servers: [{{url: '{server.url}', name: a, timeout: 50ms}}]")
     with caplog.at_level(logging.WARNING):
-        for _ in range(3):
+        for turn in (answer, STALL, answer):
+            server.answers["/metrics"] = turn
             agent.parts.sampler.step("server a")
             agent.step(40)
     metrics = agent.metrics()
