@@ -38,7 +38,7 @@ def machine(stepped, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
 
     def make(telemetry="host: off", **settings):
-        agent = stepped(f"alerting: {{no_data: {{severity: off}}}}\ntelemetry: {{{telemetry}}}")
+        agent = stepped(f"advice: off\nalerting: {{no_data: {{severity: off}}}}\ntelemetry: {{{telemetry}}}")
         made.append(Machine(agent, driver))
         assert made[-1].run(**settings) == []
         return made[-1]
