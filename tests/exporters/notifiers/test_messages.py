@@ -68,6 +68,15 @@ def test_a_routes_name_stays_text_in_slack(scene, alerts):
     assert {text["text"] for text in objects if text not in plain} == {links}
 
 
+def test_a_routes_name_cannot_reorder_or_break_pagerdutys_headings(scene):
+    scene.run("pagerduty")
+    scene.fire("/a\u202e\nb")
+    scene.deliver()
+
+    payload = scene.to.pagerduty.accepted[0]["payload"]
+    assert (payload["summary"] + payload["group"]).isprintable()
+
+
 @pytest.mark.parametrize("letter", ["&", "😀", "x"])
 def test_long_text_is_cut_to_each_services_limits(scene, letter):
     scene.run("slack", "pagerduty", "sentry")

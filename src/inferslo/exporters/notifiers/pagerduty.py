@@ -8,7 +8,7 @@ from inferslo.exporters.notifiers import wording
 from inferslo.exporters.notifiers.receiver import Pace, Receiver
 from inferslo.ledger.outbox import Notice
 from inferslo.slo.alerts import group_text
-from inferslo.units import rfc3339
+from inferslo.units import printable, rfc3339
 
 DEFAULT_URL = "https://events.pagerduty.com/v2/enqueue"
 
@@ -53,7 +53,7 @@ class PagerDuty(Receiver):
             "summary": wording.clip(wording.headline(notice, announcer), _SUMMARY),
             "severity": _SEVERITIES[key.severity] if alert.ended_at is None else "info",
             "timestamp": rfc3339(alert.started_at),
-            **{name: wording.clip(value, _FIELD) for name, value in names.items() if value},
+            **{name: wording.clip(printable(value), _FIELD) for name, value in names.items() if value},
             "custom_details": {
                 **wording.details(alert),
                 **announcer.labels(key),
