@@ -9,9 +9,11 @@ demo: .venv/runtime.stamp ## Run the agent on simulated traffic
 	$(BIN)/inferslo demo
 
 test: .venv/dev.stamp ## Run the tests that need no other server
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n 2 --ignore tests/stack
 
 test-stack: .venv/dev.stamp ## Run the tests against real servers, installing those that are missing
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n 2 --dist loadfile --durations 10 tests/stack
 
 lint: .venv/dev.stamp

@@ -1,5 +1,6 @@
 """Runs every benchmark, or those named: `python -m benchmarks agent`."""
 
+import compileall
 import importlib
 import pkgutil
 import sys
@@ -7,11 +8,14 @@ import tempfile
 from pathlib import Path
 
 import benchmarks
+import inferslo
 
 known = [
     m.name.removeprefix("bench_") for m in pkgutil.iter_modules(benchmarks.__path__) if "bench_" in m.name
 ]
 missed = []
+# As installing does. Otherwise, where Python may not write bytecode, each start would compile the source.
+compileall.compile_dir(Path(inferslo.__file__).parent, quiet=1)
 for name in sys.argv[1:] or known:
     if name not in known:
         sys.exit(f"there is no benchmark named {name}; use one of: {', '.join(known)}")

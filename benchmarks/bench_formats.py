@@ -63,6 +63,11 @@ def run(folder: Path) -> bool:
         )
         if speed < case.target * mtail.per_cpu_second:
             missed.append(case.name)
+        if case.name == "litellm-9kB":
+            peer = measure_mtail(folder, data, count, "llm_bad_lines_total")
+            print(
+                f"{'mtail, the 9 kB lines':<22}{peer.per_cpu_second:>12,.0f}  (it only fails to match them)"
+            )
     print(f"The target is 1x, and {CRI_TARGET}x for cri. Missed by: {', '.join(missed) or 'none'}.")
     return not missed
 
@@ -99,7 +104,7 @@ def _cases(plain: Path) -> Iterator[Case]:
     for name in SAMPLES:
         if name not in ("istio", "torchserve-file"):
             yield Case(name, lambda name=name: _server(name))
-    yield Case("litellm-9kB", lambda: _server("litellm", json.dumps(_FULL_PAYLOAD), LINES // 4))
+    yield Case("litellm-9kB", lambda: _server("litellm", json.dumps(_FULL_PAYLOAD), LINES // 8))
 
 
 def _aliased(record: dict) -> dict:

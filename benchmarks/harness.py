@@ -68,7 +68,7 @@ def measure_agent(folder: Path, data: Path, requests: int, config: str = "") -> 
         )
 
 
-def measure_mtail(folder: Path, data: Path, requests: int) -> Cost:
+def measure_mtail(folder: Path, data: Path, requests: int, counter: str = "llm_requests_total") -> Cost:
     log, port = folder / "mtail-tailed.log", free_port()
     log.write_bytes(b"")
     url = f"http://127.0.0.1:{port}/metrics"
@@ -87,7 +87,7 @@ def measure_mtail(folder: Path, data: Path, requests: int) -> Cost:
             data,
             log,
             requests,
-            lambda: Scraped(httpx.get(url, timeout=60).text).sum("llm_requests_total"),
+            lambda: Scraped(httpx.get(url, timeout=60).text).sum(counter),
         )
 
 

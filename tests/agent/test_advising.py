@@ -148,6 +148,7 @@ def test_an_outside_alert_raises_advice_until_it_resolves(stepped):
         "provider_errors",
         {"provider": "acme"},
     )
+    assert agent.alerts(kind="advice") == []  # No fallback is configured.
     notify(agent, "resolved", inferslo_cause="provider_errors", provider="acme")
     for _ in range(10):
         agent.step(60)

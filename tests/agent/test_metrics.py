@@ -140,3 +140,15 @@ def test_the_last_requests_time_outlasts_a_restart(stepped):
     agent.step()
     agent.restart()
     assert agent.metrics().sum("inferslo_last_request_timestamp_seconds") == NOON - 600
+
+
+def test_a_backlog_of_long_lines_counts_each_line_and_each_fault_once(stepped):
+    agent = stepped()
+    agent.append((lines(99, NOON, prompt="x" * 8000) + line(NOON, status="odd") + "{oops\n") * 12)
+    agent.step()
+    metrics = agent.metrics()
+    assert (metrics.sum("inferslo_requests_total"), metrics.sum("inferslo_rejected_lines_total")) == (
+        1200,
+        12,
+    )
+    assert metrics.sum("inferslo_notices_total", kind="unknown_status") == 12

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from prometheus_client.metrics_core import Metric
 
@@ -25,6 +26,7 @@ EVALUATE_SECONDS = 1.0
 
 _FRESH_AT_START = 100
 """So many of a log's last lines are taken to be as recent as the file, if they carry no time."""
+_ENOUGH_REQUESTS, _MOST_BLOCKS = 1_500, 8
 _POSITIONS = "positions"
 
 
@@ -102,7 +104,7 @@ class Loop(Feature):
         if not self._piped:  # What a failed transaction left here exists nowhere else.
             self._piped = [delivery for stdin in self._stdin for delivery in stdin.poll(now)]
         try:
-            deliveries = [*self._follower.poll(now), *self._piped]
+            deliveries = [*self._poll_files(now), *self._piped]
             behind = any(one.behind for one in self._inputs)
             if self._starting:
                 fresh = 0 if behind else _FRESH_AT_START
@@ -126,6 +128,18 @@ class Loop(Feature):
         self._piped = []
         self._starting &= behind
         return behind
+
+    def _poll_files(self, now: float) -> list[Delivery]:
+        """Join a few blocks of long lines, since recording few requests costs about as much as many."""
+        deliveries = list(self._follower.poll(now))
+        for _ in range(_MOST_BLOCKS - 1):
+            if (
+                not self._follower.behind
+                or sum(one.decoded.requests for one in deliveries) >= _ENOUGH_REQUESTS
+            ):
+                break
+            deliveries += self._follower.poll(now)
+        return [Delivery.joined(list(run)) for _, run in groupby(deliveries, lambda one: one.origin)]
 
     def _upkeep(self, now: float) -> None:
         if abs(now - self._swept_at) < MINUTE:

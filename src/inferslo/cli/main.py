@@ -1,5 +1,6 @@
 """The `inferslo` command."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -52,6 +53,7 @@ def _options(
 def main() -> None:
     # Nothing here multiplies matrices, and OpenBLAS would start a spinning thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # At the default of 700, imports spend a tenth of their time in collections.
     try:
         app(prog_name="inferslo")
     except UsageError as error:

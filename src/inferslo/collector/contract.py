@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from inferslo.config.sources import Reading
@@ -91,6 +91,21 @@ class Delivery:
     """When the stream was last written, if known. It stands in for missing timestamps."""
     fresh_requests: int | None = None
     """In a backlog, how many of the last requests can be taken to be that recent. None is all."""
+
+    @classmethod
+    def joined(cls, steps: Sequence["Delivery"]) -> "Delivery":
+        """Return consecutive steps of one stream as one, with one batch."""
+        if len(steps) == 1:
+            return steps[0]
+        parts = [step.decoded for step in steps]
+        decoded = Decoded(
+            [Batch.joined([batch for part in parts for batch in part.batches])],
+            sum((part.rejected for part in parts), Counter()),
+            [rejection for part in parts for rejection in part.rejections],
+            sum(part.ignored for part in parts),
+            [notice for part in parts for notice in part.notices],
+        )
+        return replace(steps[-1], decoded=decoded)
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,7 +73,8 @@ class Advising(Feature):
         if (severity := self._engine.config.alerting.advice.severity) == "off":
             return
         for advice in self.advisor.controller.active:
-            if advice.action is not None:
+            # With no fallback to move to, there is nothing for anyone to switch on.
+            if advice.action and not (advice.parameters and not any(advice.parameters.values())):
                 key = AlertKey("advice", severity, group=(("action", advice.action), *advice.scope))
                 yield Condition(key, advice.sentence, {"cause": advice.cause, "until": advice.exit_condition})
 
