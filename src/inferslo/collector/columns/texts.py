@@ -19,7 +19,9 @@ _FLAGS = {
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), "false"),
 }
 _PATH = re.compile(
-    r"(?:[A-Z]{3,7} (?=/|http))?(?:[a-z]+://[^/?#]*)?([^?#]*?)(?: HTTP/[\d.]+)?(?:[?#].*)?", re.S
+    r"(?:[A-Z]{3,7} (?=/|(?i:http)))?(?:[A-Za-z][\w+.-]*+://[^/?#]*|(?://)?[^/?#:]*+:[^/?#@]*+@[^/?#]*)?"
+    r"([^?#]*?)(?: HTTP/[\d.]+)?(?:(?:[?#]|;\w++=).*)?",
+    re.S,
 )
 _ID = re.compile(
     r"(?<=/)(?:\d+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -66,7 +68,7 @@ def to_flag(text: str) -> str:
 
 
 def to_route(text: str) -> str:
-    """Return a path without its method, host, query and ids, which are unbounded and may be secret."""
+    """Return a path without its method, login, host, parameters and ids: they are unbounded, or secret."""
     return _route(to_label(text)[:_LONGEST_PATH])
 
 
