@@ -209,9 +209,75 @@ def test_access_lines_that_cannot_give_an_slo_name_the_ways_that_can(text, cli, 
     assert MARKER not in result.err
 
 
+@pytest.mark.parametrize("prefix", ["", "2026-03-01T12:00:00Z INFO app: "])
 @pytest.mark.parametrize("line", ['{"latency_ms": 5, "status": 500}', "latency_ms=5 status=500"])
-def test_request_lines_among_access_lines_are_read(line):
-    text = (VLLM + lines(line)) * 3
+def test_request_lines_among_access_lines_are_read(prefix, line):
+    text = (VLLM + lines(prefix + line)) * 3
     result = decode(text)
     assert (outcomes(result), result.ignored, result.rejected) == ("error error error", 9, {})
     assert decode(text, cuts=range(0, len(text), 50), restart=True) == result
+
+
+def envoy_json(**keys):
+    usual = {"start_time": NOON, "response_code": 200, "response_flags": "-", "duration": 4}
+    return lines(usual | keys)
+
+
+def test_envoys_dash_for_an_absent_header_does_not_hide_the_path():
+    absent = {"x-envoy-origin-path": "-"}
+    text = envoy_json(method="GET", path="/health", **absent) + envoy_json(method="POST", path=CHAT, **absent)
+    assert decode(text).column("route") == [CHAT]
+
+
+def test_envoys_tcp_connections_are_not_failed_requests():
+    result = decode(envoy_json(method=None, path=None, response_code=0))
+    assert (result.requests, result.ignored, result.notices) == ([], 1, {})
+
+
+def test_envoy_with_other_key_names_says_that_health_checks_count():
+    assert "health checks count" in decode(envoy_json(request_path="/health")).messages
+
+
+def test_a_stream_that_envoy_reset_is_not_a_success():
+    assert outcomes(decode(envoy_json(method="POST", path=CHAT, response_flags="LR"))) == "error"
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [("no permits available", "overloaded"), ("Failed to send event.", "cancelled"), ("No tokenizer", "")],
+)
+def test_tgis_failures_count_outside_a_span_if_they_are_of_one_request(message, expected):
+    line = f"2026-03-01T12:00:04.000000Z ERROR text_generation_router::server: src/server.rs:1: {message}"
+    assert outcomes(decode(lines(line))) == expected
+
+
+def test_tgis_micro_sign_survives_an_editor():
+    text = SAMPLES["tgi"].text
+    assert decode(text.encode("cp1252")) == decode(text.replace("µ", "\u03bc")) == decode(text)
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [
+        ("ReqTimeStats(rid=z, input_len=5): queue_duration=1.00ms, forward_duration=2.00ms", ""),
+        ("Request is disconnected from the client side (type 1). Abort request obj.rid='z'", "cancelled "),
+    ],
+)
+def test_a_rotated_sglang_log_may_start_with_any_of_its_lines(first, expected):
+    result = decode(lines(f"[2026-03-01 12:00:00] {first}") + SAMPLES["sglang"].text)
+    assert (result.detected.format, outcomes(result)) == ("sglang", expected + SAMPLES["sglang"].outcomes)
+
+
+def test_an_unknown_finish_reason_of_sglang_is_reported():
+    result = decode(lines({"e2e_latency": 1, "finish_reason": {"type": "evicted"}}))
+    assert (outcomes(result), result.notices) == ("error", {"unknown_status": 1})
+
+
+def test_a_request_line_that_vllm_has_prefixed_is_read():
+    assert outcomes(decode(VLLM + lines('(APIServer pid=1) {"latency_ms": 5, "status": 500}'))) == "error"
+
+
+def test_the_ingress_controllers_own_lines_may_come_first():
+    own = lines('W0301 12:00:00.000000       7 controller.go:1214] Service "a/b" has no active Endpoint.')
+    result = decode(own * 30 + SAMPLES["ingress-nginx"].text)
+    assert (outcomes(result), result.rejected) == (SAMPLES["ingress-nginx"].outcomes, {})

@@ -52,3 +52,15 @@ def test_matching_goes_on_after_its_process_is_killed():
     (worker,) = (child for child in children if "matcher_worker" in " ".join(child.cmdline()))
     worker.kill()
     assert decode(LOG, pattern=PATTERN) == before
+
+
+@pytest.mark.parametrize("call", [r"(?P<method>\w+) (?P<path>\S+)", r"(?P<route>\w+ \S+)"])
+def test_health_checks_are_not_requests(call):
+    log = lines("GET /health?x=1 200", "other", "POST /chat 500", "GET /v1/models 200", "POST /live/x 200")
+    result = decode(log, pattern=rf"^{call} (?P<status>\d+)")
+    assert (result.column("route"), result.ignored, result.notices) == (["/chat", "/live/x"], 3, {})
+    assert decode(log, pattern=rf"^{call} (?P<status>\d+)", cuts=range(len(log))) == result
+
+
+def test_a_route_that_is_no_path_is_never_a_health_check():
+    assert decode(lines(f"{NOON} done live ok"), pattern=PATTERN).column("route") == ["live"]

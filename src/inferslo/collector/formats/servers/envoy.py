@@ -9,7 +9,7 @@ import msgspec
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.colour import plain_texts
+from inferslo.collector.formats.colour import plain_texts
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
 from inferslo.collector.formats.servers.housekeeping import is_housekeeping, route_of
 from inferslo.collector.formats.servers.objects import Picker
@@ -23,10 +23,17 @@ _ACCESS = re.compile(
 )
 _RESEMBLES = re.compile(_START)
 _BANNER = re.compile(r"\[\d{4}-\d\d-\d\d [\d:.]++\]\[\d++\]\[\w++\]\[\w++\]|\S++Z\t(?:info|warn)\t")
+_ABSENT = (None, "", "-")
+_NULL_METHOD = re.compile(r'"method": ?null')
+"""How typed JSON shows a TCP connection."""
+_NO_PATH = (
+    "Envoy's JSON has neither `method` nor `path`, so health checks count as requests; "
+    "give them those names in its json_format"
+)
 _FLAGS = {
     "timeout": {"UT", "SI", "DT", "UMSDR"},
     "overloaded": {"UO", "RL", "OM", "DO"},
-    "error": {"UH", "UF", "UC", "UR", "URX", "UPE", "NC", "DF"},
+    "error": {"UH", "UF", "UC", "UR", "URX", "UPE", "NC", "DF", "LR"},
     "cancelled": {"DC", "DR"},
 }
 """The first that a request has decides, whatever its code: a stream that breaks has already sent its 200."""
@@ -110,7 +117,7 @@ class Envoy(ServerFormat):
 
     def read(self, lines: Lines, out: Decoded) -> None:
         rows: list[Row] = []
-        damaged = []
+        damaged, unnamed = [], 0
         for index, text in enumerate(plain_texts(lines)):
             more: Row = (None,) * 5
             if found := _ACCESS.match(text):
@@ -124,7 +131,13 @@ class Envoy(ServerFormat):
                 )
                 if code is None:
                     continue
-                path = str(entry.origin_path or entry.path or "").partition("?")[0]
+                # Envoy writes a dash for a header that is absent.
+                asked = entry.path if entry.origin_path in _ABSENT else entry.origin_path
+                path = str(asked or "").partition("?")[0]
+                if asked is None and method is None:
+                    if _NULL_METHOD.search(text):
+                        continue
+                    unnamed += 1
                 duration = entry.duration_ms if entry.duration is None else entry.duration
                 agent, request = entry.user_agent or entry.dashed_agent, entry.request_id or entry.dashed_id
                 if not agent and str(request).startswith(REQUEST_ID_PREFIX):
@@ -138,6 +151,7 @@ class Envoy(ServerFormat):
             if method != "-" and not is_housekeeping(method := str(method), path, str(agent)):
                 status = _status(str(code), str(flags))
                 rows.append((index, start, route_of(method, path, code), status, duration, request, *more))
+        self.warn(out, _NO_PATH, unnamed)
         self.deliver(rows, lines, out, damaged)
 
 

@@ -9,7 +9,7 @@ import msgspec
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.colour import plain_texts, without_colour
+from inferslo.collector.formats.colour import plain_texts, without_colour
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
 from inferslo.collector.formats.servers.llama_slots import Slots, Task
 from inferslo.collector.framing.lines import Lines

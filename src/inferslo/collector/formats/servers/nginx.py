@@ -6,7 +6,7 @@ from typing import Any
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.colour import plain_texts
+from inferslo.collector.formats.colour import plain_texts
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
 from inferslo.collector.formats.servers.housekeeping import is_housekeeping, route_of
 from inferslo.collector.framing.lines import Lines
@@ -24,6 +24,7 @@ _BARE = re.compile(rf'(?: "[^"]*+"| [^\s"]\S*+(?:"[^"]*+")?)*? {_SECONDS}')
 _QUOTED = re.compile(rf' "{_SECONDS}"$')
 _BANNER = re.compile(
     r"/docker-entrypoint\.sh: |\d{4}/\d\d/\d\d \d\d:\d\d:\d\d \[\w++\] \d++#\d++: |NGINX Ingress controller"
+    r"|[IWE]\d{4} [\d:.]{15} ++\d++ \w++\.go:\d++\] "
 )
 _MONTHS = {"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * n : 3 * n + 3]: f"{n + 1:02}" for n in range(12)}
 _NO_TIME = (

@@ -6,7 +6,7 @@ from typing import Any
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.colour import plain_texts, without_colour
+from inferslo.collector.formats.colour import plain_texts, without_colour
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, ServerFormat
 from inferslo.collector.formats.servers.housekeeping import is_housekeeping
 from inferslo.collector.framing.lines import Lines

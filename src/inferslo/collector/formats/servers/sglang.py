@@ -10,7 +10,7 @@ from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.dates import leading_time
 from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.colour import plain_texts
+from inferslo.collector.formats.colour import plain_texts
 from inferslo.collector.formats.servers.common import Row, ServerFormat
 from inferslo.collector.formats.servers.objects import Picker
 from inferslo.collector.framing.lines import Lines
@@ -18,7 +18,8 @@ from inferslo.collector.framing.lines import Lines
 _FLAGS = "--log-requests --log-requests-format json --log-requests-level 0 --enable-metrics"
 _OWN = re.compile(
     r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[^\]]{0,40}\] (?:server_args=ServerArgs\(|(?:Prefill|Decode) batch[.,]"
-    r"|(?:Receive|Finish): obj=\w+ReqInput\(|The server is fired up)"
+    r"|(?:Receive|Finish): obj=\w+ReqInput\(|The server is fired up|ReqTimeStats\(|KV cache pool is full"
+    r"|Request is disconnected from the client side)"
 )
 _BANNER = re.compile(r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[^\]]{0,40}\] INFO:  ")
 _EVENT = re.compile(r'"event": ?"request\.(finished|received)"')
@@ -181,10 +182,10 @@ def _row(meta: _Meta, time: Any, stream: Any) -> Row:
 
 
 def _status(reason: Any) -> Any:
-    kind = reason.get("type") if type(reason) is dict else reason
-    if kind != "abort":
-        return "ok"
     details = reason if type(reason) is dict else {}
+    if "abort" not in (reason, details.get("type")):
+        # `stop` and `length` are known as good statuses, and any other is reported.
+        return details.get("type") or "ok"
     code = details.get("status_code")
     # Timeouts and a full queue are all 503, and running out of memory is 500.
     phrase = None if str(code).startswith("4") else outcome_of_phrase(str(details.get("message")))

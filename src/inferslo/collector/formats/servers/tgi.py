@@ -11,7 +11,7 @@ from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.numbers import to_seconds
 from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.colour import plain_texts, without_colour
+from inferslo.collector.formats.colour import plain_texts, without_colour
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
 from inferslo.collector.formats.servers.objects import Picker
 from inferslo.collector.framing.lines import Lines
@@ -30,6 +30,8 @@ _TIMINGS = re.compile(
     r' time_per_token="([^"]++)"'
 )
 _TARGET = re.compile(r" (text_generation_[\w:]+?): (?:[\w./-]++:(?: ?\d++:)? (?<=\d: ))?")
+_EXPONENTS = {"ms": "e-3", "ns": "e-9", **dict.fromkeys(("µs", "\u03bcs", "\ufffds"), "e-6")}
+"""An editor may save the micro sign as the Greek letter, or in an encoding other than UTF-8."""
 _NO_TIMINGS = ("",) * 4
 
 
@@ -109,7 +111,9 @@ class Tgi(ServerFormat):
 
 def _in_seconds(durations: Sequence[str]) -> Sequence[str]:
     """Spell each unit as an exponent, so that the whole column can be read as plain numbers."""
-    text = "\n".join(durations).replace("ms", "e-3").replace("µs", "e-6").replace("ns", "e-9")
+    text = "\n".join(durations)
+    for unit, exponent in _EXPONENTS.items():
+        text = text.replace(unit, exponent)
     numbers = text.replace("s", "").split("\n")
     return numbers if len(numbers) == len(durations) else durations
 
@@ -131,7 +135,7 @@ def _from_text(line: str) -> Row | None:
     route = _ROUTES[span[1]] if span else None
     # The parameters hold the caller's stop strings, so everything is looked for from the right.
     if head[2] == "ERROR":
-        target = _TARGET.match(line, line.rfind(": text_generation_") + 1)
+        target = _TARGET.match(line, max(line.rfind(": text_generation_") + 1, head.end() - 1))
         if target is None:
             return ()
         sent = line.endswith("send_error:", 0, target.start())
@@ -167,7 +171,7 @@ def _failure(time: Any, route: str | None, sent: bool, target: str, message: str
     """One failed batch is logged by the shard, the client and the launcher, and then sent to each request."""
     if sent:
         status = "oom" if outcome_of_phrase(message) is Outcome.OOM else "error"
-    elif route is None or "client" in target or message.startswith("Request failed during generation"):
+    elif "client" in target or message.startswith("Request failed during generation"):
         return ()
     elif message.startswith(("no permits available", "Model is overloaded")):
         status = "overloaded"
@@ -175,6 +179,9 @@ def _failure(time: Any, route: str | None, sent: bool, target: str, message: str
         status = "error"
     elif message.startswith("Failed to send event"):
         status = "cancelled"
+    elif route is None:
+        # The messages above are always of one request. Outside a request's span, no other is.
+        return ()
     elif message.startswith("Entry response channel error"):
         # On this route the line above has told of the same cancel.
         if route == _ROUTES["completions"]:

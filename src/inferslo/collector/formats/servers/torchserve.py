@@ -4,7 +4,7 @@ import re
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.colour import plain_texts
+from inferslo.collector.formats.colour import plain_texts
 from inferslo.collector.formats.servers.common import Row, ServerFormat
 from inferslo.collector.framing.lines import Lines
 

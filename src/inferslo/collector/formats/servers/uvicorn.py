@@ -9,9 +9,9 @@ from typing import Any
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.colour import plain_texts, without_colour
 from inferslo.collector.formats.json_lines import JsonLines, parse_object
 from inferslo.collector.formats.logfmt import Logfmt
-from inferslo.collector.formats.servers.colour import plain_texts, without_colour
 from inferslo.collector.formats.servers.common import ServerFormat
 from inferslo.collector.formats.servers.litellm import LiteLlm
 from inferslo.collector.framing.lines import Lines
@@ -23,7 +23,7 @@ _UVICORN = re.compile(
 )
 _VLLM = re.compile(
     rf"{_PROCESS}?(?:INFO|WARNING|ERROR|DEBUG) \d\d-\d\d \d\d:\d\d:\d\d \[?[\w/]++\.py:\d++\]"
-    r"|\(APIServer pid="
+    r'|\(APIServer pid=(?!\d++\) \{")'
 )
 _INNER: dict[str, type[Format]] = {kind.name: kind for kind in (LiteLlm, JsonLines, Logfmt)}
 _ADVICE = (
@@ -72,7 +72,8 @@ class Uvicorn(ServerFormat):
 
     def _is_the_applications(self, line: str) -> bool:
         is_json = '{"' in line
-        if not is_json and not Logfmt.resembles(line):
+        is_logfmt = Logfmt.resembles(line) or (not is_json and Logfmt.detect(line, self.builder))
+        if not is_json and not is_logfmt:
             return False
         if self._inner is None:
             kind = next((kind for kind in _INNER.values() if kind.detect(line, self.builder)), None)
@@ -80,7 +81,7 @@ class Uvicorn(ServerFormat):
             if kind is None and isinstance(record := parse_object(line), dict):
                 self.builder.note_keys(record)
             return kind is not None
-        return Logfmt.resembles(line) if isinstance(self._inner, Logfmt) else is_json
+        return is_logfmt if isinstance(self._inner, Logfmt) else is_json
 
 
 class Vllm(Uvicorn):
