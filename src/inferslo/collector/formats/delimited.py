@@ -103,7 +103,7 @@ class Delimited(Format):
             return
         elif not layout.header and layout.title_lines >= _TITLE_LINES:
             reject(out, number, "no_header", _NO_HEADER)
-        elif not layout.header or _SUMMARY.fullmatch(cells[0]) or (line[0] == "#" and not any(cells[1:])):
+        elif not layout.header or self._is_summary(cells) or (line[0] == "#" and not any(cells[1:])):
             layout.title_lines += 1
             out.ignored += 1
         elif not _DIGIT.search(line) and self._adopt_units(cells, out):
@@ -117,6 +117,14 @@ class Delimited(Format):
                 "it may be cut short, or have a value that holds the delimiter and needs quotes"
             )
             reject(out, number, "invalid_csv", message)
+
+    def _is_summary(self, cells: list[str]) -> bool:
+        """A request may start with `total` or `mean` too, but only a request has a word for a status."""
+        if not _SUMMARY.fullmatch(cells[0]):
+            return False
+        row = dict(zip(self._layout.header, cells, strict=False))
+        statuses = (row[origin.key] for origin in self.builder.names.resolve(row).get("status", ()))
+        return all(_DIGIT.search(text) or self.builder.outcomes.of_status(text) is None for text in statuses)
 
     def _may_be_header(self, cells: list[str]) -> bool:
         """Joined files repeat their header, and a service that gains a column writes a new one."""

@@ -15,6 +15,7 @@ from inferslo.collector.columns.records import patch
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
 from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.colour import plain_texts, without_colour
 from inferslo.collector.framing.lines import Lines, remove
 
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
@@ -22,6 +23,8 @@ _KEY = r'[^\s="]++'
 # Every word matches, so that nothing inside quotes can be taken for a pair. A lone quote matches last.
 _WORD = re.compile(rf'({_KEY})=({_QUOTED}|[^\s"]\S*+|(?!"))|(?:[^\s"]++|{_QUOTED})++|(")')
 _STARTS_WITH_PAIR = re.compile(r"\s*+[\w.@-]++=")
+_SPAN = re.compile(r"(?<=\w)\{\w++=[^{}]*+\}")
+"""Rust's loggers write `name{a=1 b=2}`. Its first and last pairs would be misread, so it proves nothing."""
 _PLAIN_KEY = re.compile(r"[\w.@-]{1,100}")
 _MOST_KEYS = 64
 _MOST_WORDS = 10_000
@@ -39,6 +42,7 @@ class Logfmt(Format):
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
+        line = _SPAN.sub("", without_colour(line))
         pairs = parse_pairs(line)
         # One pair in a sentence, as in "retrying, status=503", proves nothing.
         return (len(pairs) > 1 or cls.resembles(line)) and builder.is_request(pairs)
@@ -48,7 +52,7 @@ class Logfmt(Format):
         return _STARTS_WITH_PAIR.match(line) is not None
 
     def read(self, lines: Lines, out: Decoded) -> None:
-        texts, places, names = lines.texts, lines.places, self.builder.names
+        texts, places, names = plain_texts(lines), lines.places, self.builder.names
         keys = self._keys = self._keys or _widened((), [parse_pairs(texts[0])])
         matches = list(map(_in_order(keys).fullmatch, texts))
         strays = {}
