@@ -87,8 +87,9 @@ def test_spans_without_usable_ids_are_a_partial_success(stepped, content_type):
         (b"MARKER", {"Content-Encoding": "gzip"}, 400, 3, "unreadable"),
         (b"MARKER", {"Content-Encoding": "br"}, 415, 3, "unreadable"),
         (gzip.compress(b" " * 5000), {"Content-Encoding": "gzip"}, 413, 8, "too_large"),
+        (b'{"resource_spans": [{"MARKER": 1}]}', {}, 400, 3, "unreadable"),
     ],
-    ids=["garbage", "wrong shape", "not gzip", "brotli", "too large unpacked"],
+    ids=["garbage", "wrong shape", "not gzip", "brotli", "too large unpacked", "other keys"],
 )
 def test_a_refusal_is_a_status_in_kind(stepped, content_type, content, headers, http_status, code, result):
     agent = stepped("limits: {body_size: 4KiB}")

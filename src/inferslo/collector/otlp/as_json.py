@@ -15,6 +15,9 @@ CONTENT_TYPE = "application/json"
 # OTLP asks for numbers, but protobuf's JSON writers use names unless told not to.
 _KINDS = {SERVER: SERVER, CLIENT: CLIENT, "SPAN_KIND_SERVER": SERVER, "SPAN_KIND_CLIENT": CLIENT}
 _FAILED = (STATUS_ERROR, "STATUS_CODE_ERROR")
+_NOT_AN_EXPORT = (
+    'the body is not an ExportTraceServiceRequest in JSON; send one object, {"resourceSpans": [...]}'
+)
 
 _Number = int | float | str | None
 
@@ -82,7 +85,11 @@ class _Export(_Message, frozen=True):
 
 
 def spans(body: bytes) -> Iterator[Span]:
-    for of_resource in _decode(body).resource_spans or ():
+    export = _decode(body)
+    # Unknown keys are skipped, but a body with no others would be lost under a 200.
+    if export.resource_spans is None and b'"' in body and b'"resourceSpans"' not in body:
+        raise RefusedError(_NOT_AN_EXPORT)
+    for of_resource in export.resource_spans or ():
         resource = _wanted(of_resource.resource or _Attributed())
         for of_scope in of_resource.scope_spans or ():
             scope = (of_scope.scope or _Scope()).name or ""
@@ -122,9 +129,7 @@ def _decode(body: bytes) -> _Export:
             text = body.decode("utf-8-sig", "replace").strip()
             return msgspec.convert(json.loads(text or "{}"), _Export)
     except (ValueError, msgspec.ValidationError, RecursionError):
-        raise RefusedError(
-            'the body is not an ExportTraceServiceRequest in JSON; send one object, {"resourceSpans": [...]}'
-        ) from None
+        raise RefusedError(_NOT_AN_EXPORT) from None
 
 
 def _id(text: str | None) -> bytes:
