@@ -97,3 +97,14 @@ def test_a_log_without_requests_is_explained(content, words, inspect, tmp_path):
 def test_a_missing_log_is_an_error(cli):
     result = cli("inspect", "absent.log")
     assert (result.code, "no such file" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("row", "setting"), [("01/02/2026 12:00,5", "date_order"), ('2026-03-01T12:00Z,"1,234"', "decimal_mark")]
+)
+def test_its_configuration_offers_the_setting_that_an_ambiguous_value_needs(inspect, tmp_path, row, setting):
+    content = f"ts,latency_ms\n{row}\n"
+    offered = inspect(content, "--format", "yaml").out
+    assert "fields:" not in offered
+    (tmp_path / "c.yaml").write_text(offered.replace(f"# {setting}:", f"{setting}:"))
+    assert inspect(content, "--config", "c.yaml", "--format", "json").json()["logs"][0]["requests"] == 1

@@ -10,6 +10,10 @@ from inferslo.agent.inspection.survey import Survey
 from inferslo.units import format_duration, format_window
 
 _ROUND_NUMBERS = (1, 2, 3, 5, 10)
+_SETTLED_BY = {
+    "ambiguous_date": "date_order: day_first  # Or month_first. Lines are rejected until this is set.",
+    "ambiguous_number": "decimal_mark: point  # Or comma. Lines are rejected until this is set.",
+}
 
 
 def starter(surveys: Sequence[Survey], service: str) -> str:
@@ -42,7 +46,9 @@ def _source(survey: Survey) -> Iterator[str]:
         yield "    # timezone: Europe/Berlin  # The log's times have no zone, and are read as UTC."
     if survey.requests and not survey.known["model"] and not source.labels:
         yield "    # labels: {model: NAME}  # The log does not name the model."
-    if not survey.known["latency"] and not source.fields and (detected.unused_keys or survey.rejected):
+    yield from (f"    # {hint}" for reason, hint in _SETTLED_BY.items() if survey.rejected[reason])
+    unmapped = detected.unused_keys or survey.rejected.keys() - _SETTLED_BY
+    if not survey.known["latency"] and not source.fields and unmapped:
         yield "    # fields: {latency_ms: KEY}  # Or latency_s, with the key that holds the duration."
 
 
