@@ -43,6 +43,14 @@ def latency_objective(seconds, target=0.95, measure="latency", **options):
     )
 
 
+HEALTHY_OBJECTIVES = [
+    AVAILABILITY,
+    latency_objective(13),
+    Objective(name="goodput", kind="goodput", target=0.99, limits=(Limit("ttft", 0.8), Limit("tpot", 0.055))),
+]
+"""For `azure_service` at 5 requests a second and 70% of capacity, which then uses most of each allowance."""
+
+
 def sampled(batch, objectives):
     return Sampled.of(batch, [judge(objective, batch) for objective in objectives]).thinned()
 

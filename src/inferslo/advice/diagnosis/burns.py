@@ -14,7 +14,7 @@ from inferslo.units import MINUTE
 _LEAST_SURPRISE = 8
 """Lower than the onset's, so that a burn which has begun keeps its cause."""
 _LEAST_SECONDS = 15
-_RECOVERY_SECONDS = 20
+_RECOVERY_SECONDS = 30
 _RECOVERY_SURPRISE = 8
 _SILENCE_SECONDS = 2 * MINUTE
 

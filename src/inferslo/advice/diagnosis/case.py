@@ -10,7 +10,7 @@ import numpy as np
 from inferslo.advice.diagnosis.burns import Burn
 from inferslo.advice.diagnosis.machine import Machine, Sign
 from inferslo.advice.diagnosis.rows import arrivals, share, within
-from inferslo.advice.evidence import Cause, Finding, Observation
+from inferslo.advice.evidence import RECENT_SECONDS, Cause, Finding, Observation
 from inferslo.advice.sample import Sampled
 from inferslo.records import Labels, Mask
 from inferslo.slo.alerts import group_text
@@ -53,7 +53,9 @@ class Case:
         current = replace(recent, bad=bad).where(recent.batch.ts >= start)
         objectives = tuple({burn.objective.name: burn.objective for burn in burns}.values())
         healthy, seconds = _healthy(observation, since - _LEAD_SECONDS)
-        machine = Machine(observation.telemetry, now, since)
+        early = recent.batch.ts < max(since - _LEAD_SECONDS, now - RECENT_SECONDS + 2 * MINUTE)
+        older = bool(early.any()) and recent.bad[early].mean() > min(0.3, current.bad.mean() / 2)
+        machine = Machine(observation.telemetry, now, since, older=older)
         return cls(now, since, objectives, _nameless(recent), current, healthy, seconds, machine)
 
     @cached_property

@@ -11,7 +11,7 @@ from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.machine import Machine
 from inferslo.advice.diagnosis.rows import carrier
 from inferslo.advice.evidence import Cause, Finding, Observation
-from inferslo.records import Labels, Outcome
+from inferslo.records import Outcome
 
 _LEAST_PART = 0.2
 """A way of ending gets a finding when it is this much of some objective's bad requests."""
@@ -79,9 +79,10 @@ def _failed(case: Case, outcome: Outcome) -> Finding | None:
             return _slow(case)
         if finding := cold.declared(case):
             return finding
-    narrower: Labels = carrier(case.current, case.current.bad, ("route", "tenant"))
-    explain = {Outcome.OOM: failures.out_of_memory, Outcome.OVERLOADED: failures.refusals}
-    return explain.get(outcome, failures.errors)(case.narrowed(narrower))
+    if outcome is Outcome.OOM:
+        return failures.out_of_memory(case)
+    case = case.narrowed(carrier(case.current, case.current.bad, ("route", "tenant")))
+    return failures.refusals(case) if outcome is Outcome.OVERLOADED else failures.errors(case)
 
 
 def _alerted(observation: Observation) -> Iterator[Finding]:

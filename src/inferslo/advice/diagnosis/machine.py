@@ -9,7 +9,7 @@ from statistics import fmean
 from inferslo.advice.evidence import Cause
 from inferslo.catalogue import Spec, gpu, host, servers
 from inferslo.records import Labels, Sample
-from inferslo.slo.gpu_faults import RESET_XIDS
+from inferslo.slo.gpu_faults import QUIET_SECONDS, RESET_XIDS
 from inferslo.units import MINUTE, format_count, format_duration, format_share
 
 TELEMETRY = frozenset(
@@ -37,8 +37,13 @@ class Sign:
 
 
 class Machine:
-    def __init__(self, telemetry: Mapping[str, Sequence[Sample]], now: float, since: float) -> None:
-        self._telemetry, self._now, self._began = telemetry, now, since - _LEAD_SECONDS
+    def __init__(
+        self, telemetry: Mapping[str, Sequence[Sample]], now: float, since: float, *, older: bool = False
+    ) -> None:
+        """`older` says that the trouble goes back beyond `since`, so that no reading is of a healthy machine."""
+        self._telemetry, self._now = telemetry, now
+        self._began = now - QUIET_SECONDS if older else since - _LEAD_SECONDS
+        self._since = since
         self._lately = max(now - _LATELY_SECONDS, min(since, now - _LATELY_SECONDS / 2))
 
     @property
@@ -57,7 +62,7 @@ class Machine:
     def restarted_at(self) -> float:
         """Return when the serving process started, if that was about when the burn began; or else NaN."""
         starts = [series[-1].value for series in self._series(host.PROCESS_STARTED)]
-        return max((at for at in starts if at >= self._began - 3 * MINUTE), default=nan)
+        return max((at for at in starts if at >= self._since - _LEAD_SECONDS - 3 * MINUTE), default=nan)
 
     def stall(self) -> Sign | None:
         for series in self._series(servers.STALLED):

@@ -74,6 +74,6 @@ def carrier(sampled: Sampled, rows: Mask, names: Sequence[str]) -> Labels:
             inside = within(sampled, ((name, value),))
             own, others = (mean(rows[part].astype(float), sampled.weight[part]) for part in (inside, ~inside))
             telling = np.count_nonzero(~inside) * own >= _LEAST_OTHERS / 2
-            if telling and others <= own / 4 and own > 1.5 * best_share:
+            if telling and others <= own / 8 and own > 1.5 * best_share:
                 best, best_share = ((name, value),), own
     return best
