@@ -17,6 +17,9 @@ from inferslo.units import rfc3339
 
 Key = tuple[Action | Cause, Labels]
 
+_NOTHING = "No allowed action would help."
+_NOTHING_MORE = "No allowed action would add to the advice in force."
+
 
 class Controller:
     """Each method that changes the advice returns the episodes that end, then those that start."""
@@ -142,7 +145,7 @@ class Controller:
                         action=None,
                         cause=finding.cause,
                         scope=incident.scope,
-                        reason=f"{finding.summary} No {'other ' if near else ''}allowed action would help.",
+                        reason=f"{finding.summary} {_NOTHING_MORE if near else _NOTHING}",
                         exit_condition="Ends with the incident.",
                         started_at=now,
                     )

@@ -20,6 +20,8 @@ _EARLY_SECONDS = MINUTE
 _PROOF_SECONDS = 2 * MINUTE
 """How long an action gets to show that it works."""
 _RELAX_SECONDS = 5 * MINUTE
+_SPARE_LOAD = 0.2
+"""How far the load may seem to move before a cap follows, since each reading of it is rough."""
 
 
 def steer(
@@ -80,7 +82,9 @@ def _tightened(
         return replace(choice, step=replace(choice.step, parameters=parameters))
     if choice.step.action != "cap_output_tokens" or forecaster is None:
         return choice
-    if not failed and forecaster.under(relied_on(held)).worth_trying:
+    forecast = forecaster.under(relied_on(held))
+    drains = forecast.refused_share or forecast.load <= situation.load_that_drains(forecaster) + _SPARE_LOAD
+    if not failed and forecast.worth_trying and drains:
         return choice
     step = retuned(situation, finding, choice, held)
     if step is None or _size(step) >= _size(choice.step):

@@ -19,6 +19,7 @@ _QUANTILES = 50
 _LEAST_ROWS = 15
 _LONGEST_SECONDS = 300
 _DEVIATIONS = 2.5
+_NEAR_PEAK = 0.65
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -57,13 +58,17 @@ class Demand:
         return Demand(rows, *parts, self.horizon, rows.requests / seconds)
 
     def surge(self, server: Server) -> "Demand | None":
-        """Return the demand since it last rose: that of the spell whose load is most surely high."""
-        counts = np.arange(1, len(self.ages) + 1)
-        work = np.cumsum(server.work(self.inputs, self.outputs) * self.rows.weight)
-        sure = work / np.maximum(self.ages, 1) * (1 - _DEVIATIONS / np.sqrt(counts))
-        sure[(counts < min(_LEAST_ROWS, len(counts))) | (self.ages > _LONGEST_SECONDS)] = -np.inf
-        best = int(np.argmax(sure)) if np.isfinite(sure).any() else min(_LEAST_ROWS, len(counts)) - 1
-        return self.during(max(float(self.ages[best]), 1))
+        """Return the demand since it last rose."""
+        rows = max(int(np.searchsorted(self.ages, _LONGEST_SECONDS)), _LEAST_ROWS)
+        ages = np.maximum(self.ages[:rows], 1)
+        work = np.cumsum(server.work(self.inputs, self.outputs) * self.rows.weight)[:rows]
+        counts, first = np.arange(1, len(ages) + 1), min(_LEAST_ROWS, len(ages)) - 1
+        peak = first + np.argmax((work / ages * (1 - _DEVIATIONS / np.sqrt(counts)))[first:])
+        # The busiest spell is partly luck, so reach back for as long as the load stayed near it.
+        rise = first + np.argmax((work - _NEAR_PEAK * work[peak] / ages[peak] * ages)[first:])
+        spell = self.during(float(ages[rise]))
+        # The arrival that opens the spell was not counted by chance.
+        return spell.times(rise / (rise + 1)) if spell and rise else spell
 
 
 def reply_lengths(rows: Sampled) -> list[float]:

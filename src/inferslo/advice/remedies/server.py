@@ -30,7 +30,7 @@ class Server:
         """Return how many seconds of the whole server each request takes, when it is full."""
         step = self.step_seconds + self.step_seconds_per_request * self.slots
         stall = self.stall_seconds_per_token * inputs
-        return self.pace * (stall + (self._own_prefill(inputs) + step * outputs) / self.slots)
+        return self.pace * (stall + (self._own_prefill(inputs) + step * (outputs - 1)) / self.slots)
 
     def shrunk(self, factor: float) -> "Server":
         """Return a server that is as busy with 1/factor of the requests."""
@@ -55,7 +55,7 @@ class Server:
         each = self.step_seconds_per_request * self.pace
         own = self._own_prefill(inputs) * stretch
         stalls = self.stall_seconds_per_token * self.pace * inputs
-        stall, steps = stalls.tolist(), (outputs + own / (base + each * slots)).tolist()
+        stall, steps = stalls.tolist(), (outputs - 1 + own / (base + each * slots)).tolist()
         times, counts = [*arrivals.tolist(), inf], limited.tolist()
         started, ended = [np.nan] * len(counts), [np.nan] * len(counts)
         queue: deque[int] = deque()

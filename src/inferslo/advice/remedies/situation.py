@@ -8,8 +8,10 @@ import numpy as np
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.evidence import Cause, Finding, Observation
+from inferslo.advice.remedies.by_phase import fit_by_phase
+from inferslo.advice.remedies.by_throughput import fit_by_throughput
 from inferslo.advice.remedies.demand import Demand, offered, reply_lengths
-from inferslo.advice.remedies.fitting import LEAST_ROWS, fit_by_phase, fit_by_throughput, token_counts
+from inferslo.advice.remedies.fitting import LEAST_ROWS, token_counts
 from inferslo.advice.remedies.forecast import Forecaster, Step
 from inferslo.advice.remedies.rows import inside, latest, meant_for, refused, share
 from inferslo.advice.remedies.server import Server
@@ -17,6 +19,7 @@ from inferslo.advice.sample import Sampled, percentile
 from inferslo.records import MEASURES, Labels
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Objective
+from inferslo.units import MINUTE
 
 LOAD_CAUSES: tuple[Cause, ...] = ("queueing", "long_prompts")
 SPEED_CAUSES: tuple[Cause, ...] = ("slow_decode", "gpu_throttled", "cpu_throttled")
@@ -25,6 +28,8 @@ MODELLED = LOAD_CAUSES + SPEED_CAUSES
 _LEAST_TOLERANCE = 0.01
 """A replay is too short, and the model too plain, to tell smaller shares apart."""
 _MOST_ROWS = 3_000
+_RECOVERY_SECONDS = 2 * MINUTE
+"""From the onset."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -122,6 +127,14 @@ class Situation:
         surge = self.demand.surge(self.server)
         return None if surge is None else Forecaster(self.server, surge, self.tolerances)
 
+    def load_that_drains(self, forecaster: Forecaster) -> float:
+        """What is queued already will be served uncut, so a remedy must leave room to work it off."""
+        server, demand = forecaster.server, forecaster.demand
+        served = float(np.quantile(server.work(demand.inputs, demand.outputs), 0.75)) * server.slots
+        backlog = (self.now - demand.horizon - served) * demand.load(server)
+        left = max(self.memory.since + _RECOVERY_SECONDS - self.now, MINUTE)
+        return float(np.clip(1 - backlog / left, 0.5, 0.8))
+
     def allow_for_doubt(self) -> None:
         """Forecast from here on for the highest load that the requests could well stand for."""
         if self.forecaster is not None:
@@ -146,7 +159,7 @@ class Situation:
             return
         server = self.fresh_server
         if server is None and not (rows.batch.tpot_seconds > 0).any():
-            server = fit_by_throughput(rows, self.calm, memory.since)
+            server = fit_by_throughput(rows, self.calm, memory.since, stalls=self.cause == "long_prompts")
         self.server = memory.server = server or memory.server
         if self.forecaster is not None:
             server, demand = self.forecaster.server, self.forecaster.demand

@@ -10,18 +10,18 @@ import numpy as np
 from inferslo.advice.advice import Action
 from inferslo.advice.evidence import Finding
 from inferslo.advice.policy import PARAMETERS, USUAL_CAP, Rule
-from inferslo.advice.remedies.forecast import Forecaster, Step
+from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.rows import Occupancy, arrivals, inside, share
 from inferslo.advice.remedies.situation import Situation
-from inferslo.advice.sample import percentile
 from inferslo.records import Labels, Outcome
 
 NONCRITICAL = ("low", "batch", "background", "bulk", "flex", "sheddable", "noncritical", "best_effort")
 """The priorities that can wait, unless the operator names others."""
 
-_LOWER_CAPS = (192, 128, 96, 64, 48, 32, 24, 16)
+_LOWER_CAPS = (192, 128, 96, 64, 48, 32, 24, 16, 12, 8, 6, 4)
 _HIGHER_CAPS = (2048, 1024, 512)
-_DRAIN_SECONDS = 80
+_USUAL_CAP_LOAD = 0.65
+"""A somewhat quicker recovery is no reason to go below the usual cap."""
 _LEAST_GAIN = 0.15
 _LEAST_SHARE = 0.02
 
@@ -70,11 +70,15 @@ def _cap(option: Option) -> Step | None:
     steps = [option.step(max_output_tokens=cap) for cap in caps(option.rule)]
     usual = max(sum(step.parameters["max_output_tokens"] >= USUAL_CAP for step in steps) - 1, 0)
     if forecaster is None:
-        return steps[usual] if shortened(situation, steps[usual])[1] >= _LEAST_GAIN else None
+        # With no requests of its own to go by, the agent takes an outside alert at its word.
+        unseen = not len(situation.rows)
+        return steps[usual] if unseen or shortened(situation, steps[usual])[1] >= _LEAST_GAIN else None
+    most_load = situation.load_that_drains(forecaster)
+    if not forecaster.under([*option.others, steps[usual]]).shortfall(max(most_load, _USUAL_CAP_LOAD)):
+        steps = steps[: usual + 1]
     # Only when the usual cap would cut most replies is a higher one worth a look.
     if shortened(situation, steps[usual])[0] <= 0.5:
         steps = steps[usual:]
-    most_load = _load_that_drains(situation, forecaster)
 
     def shortfall(*step: Step) -> float:
         return forecaster.under([*option.others, *step]).shortfall(most_load)
@@ -85,14 +89,6 @@ def _cap(option: Option) -> Step | None:
         return None
     chosen = next(step for step in steps if shortfall(step) <= best + (0.02 if best else 0))
     return chosen if shortened(situation, chosen)[0] >= _LEAST_SHARE else None
-
-
-def _load_that_drains(situation: Situation, forecaster: Forecaster) -> float:
-    """What is queued already will be served uncut, so leave room to work it off."""
-    server, demand = forecaster.server, forecaster.demand
-    alone = float(np.median(server.work(demand.inputs, demand.outputs))) * server.slots
-    waited = (percentile(situation.latest.batch.latency_seconds, situation.latest.weight, 50) or 0) - alone
-    return float(np.clip(1 - waited * demand.load(server) / _DRAIN_SECONDS, 0.6, 0.8))
 
 
 def _limit(option: Option) -> Step | None:

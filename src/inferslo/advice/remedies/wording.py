@@ -43,7 +43,10 @@ def _load(situation: Situation) -> str:
     load = demand.load(situation.forecaster.server)
     if load < 0.9:
         return ""
-    return f"About {demand.per_second:,.1f} requests a second arrive, and the server can take about {demand.per_second / load:,.1f}."
+    arriving, capacity = (
+        f"{float(f'{rate:.2g}'):,g}" for rate in (demand.per_second, demand.per_second / load)
+    )
+    return f"About {arriving} requests a second arrive, and the server can take about {capacity}."
 
 
 def _effect(situation: Situation, step: Step) -> str:
@@ -52,10 +55,12 @@ def _effect(situation: Situation, step: Step) -> str:
     unnamed = f" None is configured, so name one for {step.action} in advice.actions." if not target else ""
     match step.action:
         case "cap_output_tokens":
-            saved = format_share(shortened(situation, step)[1], 0)
-            return f"A cap of {given['max_output_tokens']:,} saves {saved} of the output tokens."
+            saved = shortened(situation, step)[1]
+            effect = f"saves {format_share(saved, 0)} of the output tokens" if saved else "bounds each reply"
+            return f"A cap of {given['max_output_tokens']:,} {effect}."
         case "smaller_model":
-            return f"{f'The model {target}' if target else 'A smaller model'} would take less for each token.{unnamed}"
+            model = f"The model {target}" if target else "A smaller model"
+            return f"{model} would take less for each token.{unnamed}"
         case "disable_streaming":
             return "Whole replies take less CPU than a write for each token, but nothing shows until the end."
         case "queue_noncritical":
@@ -85,7 +90,7 @@ def _exit_condition(situation: Situation, step: Step) -> str:
     elif situation.forecaster is not None and step.action not in _MOVES:
         gone = "the server is fast enough again to meet the objectives without it"
     else:
-        gone = "the trouble has not been seen for 5 minutes, as a trial that waits twice as long each time it fails"
+        gone = "the trouble has been gone for 5 minutes, as a trial; each trial that fails doubles the wait"
     return f"Ends when {gone}."
 
 
