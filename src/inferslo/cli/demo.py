@@ -15,32 +15,35 @@ def demo(
     config_file: options.ConfigFile = None,
     listen: options.Listen = None,
     alertmanager: options.Alertmanagers = None,
-    seed: Annotated[int, typer.Option(help="Chooses the traffic.")] = 1,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the traffic.")] = 1,
     speed: Annotated[
-        float, typer.Option(min=1, max=60, help="How fast the clock runs until the incident is over.")
+        float, typer.Option(min=1, max=60, help="How fast the clock runs until it meets the real time.")
     ] = 20,
     once: Annotated[
         bool, typer.Option("--once", help="Exit after the recovery instead of serving on.")
     ] = False,
 ) -> None:
-    """Run the real agent on simulated traffic: an incident pages, and then recovers."""
-    from inferslo.agent.demo.story import Clock, Story, simulated
+    """Run the real agent on simulated traffic: a surge, its cause, advice, and the recovery."""
+    from inferslo.agent.demo.player import Player, opening_clock
+    from inferslo.agent.demo.story import Story, simulated
     from inferslo.agent.serve import opened
     from inferslo.cli.narrator import TerminalNarrator
     from inferslo.config.load import load, with_flags
 
     start_logging()
     logging.getLogger("inferslo").setLevel(logging.WARNING)
-    logging.getLogger("inferslo.agent.monitor").setLevel(logging.ERROR)  # The narrator tells of alerts.
+    for narrated in ("inferslo.agent.monitor", "inferslo.agent.advising"):
+        logging.getLogger(narrated).setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="inferslo-demo-") as folder:
         log = Path(folder, "requests.log")
         config = with_flags(
             load(config_file), listen=listen, state=Path(folder, "state"), alertmanager=alertmanager or ()
         )
-        clock, narrator = Clock(speed), TerminalNarrator()
+        clock, narrator = opening_clock(speed), TerminalNarrator()
         with opened(simulated(config, log), clock) as server:
             engine = server.agent.engine
             narrator.opening(engine.config.agent_url, speed)
             on_end = server.stop if once else lambda: narrator.serving_on(engine.config.agent_url)
-            engine.features.append(Story(server.agent, log, clock, seed, narrator, on_end))
+            story = Story(server.agent, log, clock, seed, narrator)
+            Player(server.agent, story, speed, on_end).replace_loop()
             server.run()

@@ -1,41 +1,47 @@
-"""When the simulated service is overloaded, and how badly. Its traffic and its telemetry both follow this."""
+"""All that is scripted: the servers, what is sent to them, and when that surges."""
 
-from dataclasses import dataclass
+from inferslo.simulation import Hook, Incident, Server, Simulation, Sizes, Traffic
+from inferslo.units import DAY, HOUR, MINUTE
 
-from inferslo.units import HOUR, MINUTE
-
-CALM_SECONDS = 2 * MINUTE
-INCIDENT_SECONDS = 6 * MINUTE
+HISTORY_SECONDS = DAY
+CALM_SECONDS = MINUTE
+SURGE_SECONDS = 12 * MINUTE
+SURGE_FACTOR = 3
 REPEAT_SECONDS = 3 * HOUR
-REQUESTS_PER_SECOND = 2.0
-"""Twice as many arrive during an incident."""
+REACTION_SECONDS = 30
+"""From a page until the on-call has the application follow advice."""
 
-_FIRST_WAIT_SECONDS, _LAST_WAIT_SECONDS = 2.5, 6.0
+_SURGES = 7 * DAY // REPEAT_SECONDS
+_SERVERS = (
+    Server(
+        slots=4,
+        step_seconds=0.0031,
+        step_seconds_per_request=0.0002,
+        prefill_tokens_per_second=30_000,
+        kv_cache_tokens=16_000,
+        timeout_seconds=120,
+        queue_limit=512,
+    ),
+    Server(model="qwen-2.5-1.5b", step_seconds=0.002, local=False),
+)
+_TRAFFIC = (
+    Traffic(1.4, Sizes(900, 90, 0.4, 1.1, most_output_tokens=800), "/chat"),
+    Traffic(0.4, Sizes(1_500, 120, 0.4, 0.9, most_output_tokens=800), "/summarize"),
+    Traffic(0.2, Sizes(300, 6, 0.4, 0.4), "/classify", model=_SERVERS[1].model),
+)
 
 
-@dataclass(frozen=True, slots=True)
-class Plot:
-    opening: float
+def simulation(opening: float, seed: int, hook: Hook) -> Simulation:
+    """Return the service as it is a day before `opening`."""
+    start, onset = opening - HISTORY_SECONDS, opening + CALM_SECONDS
+    # Quiet hours also keep start-up short, since every request of the history is simulated.
+    quiet = Incident("queueing", start + HOUR, opening - 3 * HOUR, strength=0.15)
+    stray_failures = Incident("unknown", start, opening, strength=0.0002)
+    onsets = (onset + number * REPEAT_SECONDS for number in range(_SURGES))
+    surges = (Incident("queueing", at, at + SURGE_SECONDS, SURGE_FACTOR) for at in onsets)
+    return Simulation(_TRAFFIC, _SERVERS, [quiet, stray_failures, *surges], seed=seed, start=start, hook=hook)
 
-    def overloaded(self, now: float) -> bool:
-        incidents, elapsed = self._place(now)
-        return incidents >= 0 and elapsed < INCIDENT_SECONDS
 
-    def overloaded_seconds(self, now: float) -> float:
-        """Return how much of the time since the opening was overloaded."""
-        incidents, elapsed = self._place(now)
-        return incidents * INCIDENT_SECONDS + min(elapsed, INCIDENT_SECONDS) if incidents >= 0 else 0
-
-    def requests_per_second(self, now: float) -> float:
-        return REQUESTS_PER_SECOND * (2 if self.overloaded(now) else 1)
-
-    def queue_wait_seconds(self, now: float) -> float:
-        """Return the mean wait, which grows for as long as the overload lasts."""
-        if not self.overloaded(now):
-            return 0.02
-        progress = self._place(now)[1] / INCIDENT_SECONDS
-        return _FIRST_WAIT_SECONDS + progress * (_LAST_WAIT_SECONDS - _FIRST_WAIT_SECONDS)
-
-    def _place(self, now: float) -> tuple[float, float]:
-        """Return how many incidents came before the latest, and how long ago that began."""
-        return divmod(now - self.opening - CALM_SECONDS, REPEAT_SECONDS)
+def surging(opening: float, now: float) -> bool:
+    earlier, elapsed = divmod(now - opening - CALM_SECONDS, REPEAT_SECONDS)
+    return 0 <= earlier < _SURGES and elapsed < SURGE_SECONDS

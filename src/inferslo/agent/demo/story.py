@@ -1,33 +1,29 @@
-"""The demo's story: a day of history, an overload, a page, and the recovery."""
+"""The demo's story: a surge, its cause, advice, a page, and the recovery once the advice is applied."""
 
-import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from inferslo.agent.demo import telemetry
-from inferslo.agent.demo.plot import Plot
-from inferslo.agent.demo.traffic import Traffic
-from inferslo.agent.feature import Feature
+from inferslo.advice.advice import Advice
+from inferslo.advice.evidence import Cause, Finding
+from inferslo.agent.advising.feature import Advising
+from inferslo.agent.demo import plot
+from inferslo.agent.demo.application import Application, LastMinute
+from inferslo.agent.demo.telemetry import SimulatedTelemetry
 from inferslo.agent.wiring import Agent
+from inferslo.config.advice import AdviceSection
 from inferslo.config.schema import Config
 from inferslo.config.sources import Source
 from inferslo.config.telemetry import Gpu, Host, Telemetry
 from inferslo.reports.build import ledger_report
 from inferslo.reports.model import Report
-from inferslo.slo.alerts import Alert
-from inferslo.units import DAY, MINUTE
-
-HISTORY_SECONDS = DAY
+from inferslo.slo.alerts import Alert, AlertKey
 
 _SERVICE = "simulated-demo"
-_HEAD_START_SECONDS = 20 * MINUTE
-_LONGEST_UNSERVED_SECONDS = 10
 
 
 def simulated(config: Config, log: Path) -> Config:
-    """Keep the objectives and receivers, and switch off all that would read a real machine or server."""
+    """Keep the objectives and receivers, and drop all that would read or name a real machine or server."""
     return config.model_copy(
         update={
             "service": _SERVICE,
@@ -35,98 +31,116 @@ def simulated(config: Config, log: Path) -> Config:
             "telemetry": Telemetry(gpu=Gpu(enabled=False), host=Host(enabled=False)),
             "servers": (),
             "probes": (),
+            "advice": AdviceSection(),
         }
     )
 
 
-class Clock:
-    """Starts in the past and runs fast until it meets the real time, so that the recovery comes soon."""
-
-    def __init__(self, speed: float) -> None:
-        self.opening = time.time() // MINUTE * MINUTE - (_HEAD_START_SECONDS if speed > 1 else 0)
-        self._speed = speed
-        self._running_since: float | None = None
-
-    def start(self) -> None:
-        self._running_since = time.monotonic()
-
-    def __call__(self) -> float:
-        if self._running_since is None:
-            return self.opening
-        fast = self.opening + (time.monotonic() - self._running_since) * self._speed
-        return min(fast, time.time()) if self._speed > 1 else time.time()
-
-
 class Narrator(Protocol):
-    def event(self, at: float, words: str) -> None: ...
+    def history(self, at: float, lately: LastMinute) -> None: ...
+    def traffic(self, at: float, *, surging: bool) -> None: ...
+    def cause(self, at: float, finding: Finding) -> None: ...
+    def advice(self, at: float, advice: Advice, *, revised: bool) -> None: ...
     def alert(self, alert: Alert) -> None: ...
+    def applying(self, at: float, lately: LastMinute) -> None: ...
+    def still_surging(self, at: float, lately: LastMinute) -> None: ...
+    def lifted(self, at: float, advice: Advice) -> None: ...
     def report(self, report: Report) -> None: ...
 
 
-class Story(Feature):
-    """Plays the service: it appends to the log that the agent follows, and tells what comes of it."""
+class Clock:
+    """Stands still until the story moves it, so that a busy machine changes only the pace."""
 
-    def __init__(
-        self,
-        agent: Agent,
-        log: Path,
-        clock: Clock,
-        seed: int,
-        narrator: Narrator,
-        on_end: Callable[[], None],
-    ) -> None:
-        self._engine, self._sampler = agent.engine, agent.sampler
-        self._log = log
-        self._clock = clock
-        self._narrator = narrator
-        self._on_end = on_end
-        self._plot = Plot(clock.opening)
-        self._traffic = Traffic(seed, self._plot, clock.opening - HISTORY_SECONDS)
-        self._caught_up = threading.Event()
-        self._paged = threading.Event()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._play, name="story", daemon=True)
-        for source in telemetry.sources(self._plot):
-            agent.sampler.add(source)
-        self._write(clock.opening)
+    def __init__(self, now: float) -> None:
+        self.now = now
 
-    def start(self) -> None:
-        self._thread.start()
-        # A scrape in the midst of the history would see a day's requests arrive in one second.
-        self._caught_up.wait(_LONGEST_UNSERVED_SECONDS)
+    def __call__(self) -> float:
+        return self.now
 
-    def stop(self) -> None:
-        self._stopping.set()
-        self._thread.join()
 
-    def on_alerts(self, changes: Sequence[Alert], now: float) -> None:
-        for alert in changes:
-            self._narrator.alert(alert)
-            if alert.key.severity == "page":
-                self._paged.set()
+class Story:
+    """Runs the application and the agent in step, and tells what comes of it."""
 
-    def _play(self) -> None:
-        engine, clock = self._engine, self._clock
-        while (engine.monitor.last_request_at or 0) < clock.opening - 10 and not self._stopping.wait(0.1):
+    def __init__(self, agent: Agent, log: Path, clock: Clock, seed: int, narrator: Narrator) -> None:
+        self.clock = clock
+        self.told = False
+        """Whether the first incident is over and reported."""
+        self._agent, self._narrator, self._opening = agent, narrator, clock.now
+        self._advisor = next(one.advisor for one in agent.engine.features if isinstance(one, Advising))
+        self._application = Application(log, self._opening, seed)
+        self._surging = False
+        self._causes: set[Cause] = set()
+        self._advice: dict[object, Advice] = {}
+        self._alerts: set[AlertKey] = set()
+        self._paged_at: float | None = None
+
+    def begin(self) -> None:
+        self._application.run_until(self._opening)
+        self._agent.sampler.add(SimulatedTelemetry(self._application.simulation))
+        self._catch_up()
+        self._narrator.history(self._opening, self._application.last_minute())
+
+    def advance(self, seconds: float) -> None:
+        engine, now = self._agent.engine, self.clock.now + seconds
+        self._application.run_until(now)
+        self.clock.now = now
+        self._catch_up()
+        if self._surging != plot.surging(self._opening, now):
+            self._surging = not self._surging
+            self._narrator.traffic(now, surging=self._surging)
+        # Printing can block, so none of it happens under the lock.
+        with engine.lock:
+            findings, active = self._advisor.findings, list(self._advisor.controller.active)
+            alerts = [alert for alert in engine.alerts_since(now) if alert.key.kind != "advice"]
+        self._tell_of_causes(findings, now)
+        self._tell_of_advice(active, now)
+        self._tell_of_alerts(alerts, now)
+        self._apply(active, now)
+        paging = any(key.severity == "page" for key in self._alerts)
+        if not (self._surging or paging or active):
+            self._causes, self._paged_at = set(), None
+            if not self.told and now >= self._opening + plot.CALM_SECONDS:
+                self.told = True
+                with engine.lock:
+                    report = ledger_report(engine.ledger, engine.profile, now)
+                self._narrator.report(report)
+
+    def _catch_up(self) -> None:
+        self._agent.sampler.step()
+        while self._agent.loop.step() == 0:
             pass
-        self._caught_up.set()
-        self._narrator.event(clock(), "The agent has read a day of history, and the service is healthy.")
-        clock.start()
-        overloaded = told = False
-        while not self._stopping.wait(0.1):
-            now = clock()
-            self._write(now)
-            self._sampler.step()  # Its own threads keep real time, which is too slow for this clock.
-            if overloaded != self._plot.overloaded(now):
-                overloaded = not overloaded
-                rise = "Traffic doubles: requests queue up, and some are turned away."
-                self._narrator.event(now, rise if overloaded else "Traffic is back to normal.")
-            with engine.lock:
-                if not told and not overloaded and self._paged.is_set() and not engine.monitor.open:
-                    told = True
-                    self._narrator.report(ledger_report(engine.ledger, engine.profile, now))
-                    self._on_end()
 
-    def _write(self, end: float) -> None:
-        with self._log.open("ab") as log:
-            log.writelines(self._traffic.until(end))
+    def _tell_of_causes(self, findings: Sequence[Finding], now: float) -> None:
+        for finding in findings:
+            if finding.cause not in self._causes:
+                self._causes.add(finding.cause)
+                self._narrator.cause(now, finding)
+
+    def _tell_of_advice(self, active: Sequence[Advice], now: float) -> None:
+        before, self._advice = self._advice, {advice.episode: advice for advice in active}
+        for advice in active:
+            earlier = before.pop(advice.episode, None)
+            if earlier is None or earlier.title != advice.title:
+                self._narrator.advice(now, advice, revised=earlier is not None)
+        for advice in before.values():
+            self._narrator.lifted(now, advice)
+
+    def _tell_of_alerts(self, alerts: Sequence[Alert], now: float) -> None:
+        for alert in alerts:
+            page = alert.key.severity == "page"
+            if alert.ended_at is not None:
+                self._alerts.discard(alert.key)
+                self._narrator.alert(alert)
+                if page and self._surging:
+                    self._narrator.still_surging(now, self._application.last_minute())
+            elif alert.key not in self._alerts:
+                self._alerts.add(alert.key)
+                self._narrator.alert(alert)
+                if page and self._paged_at is None:
+                    self._paged_at = now
+
+    def _apply(self, active: Sequence[Advice], now: float) -> None:
+        switched_on = self._paged_at is not None and now >= self._paged_at + plot.REACTION_SECONDS
+        if switched_on and active and not self._application.following:
+            self._narrator.applying(now, self._application.last_minute())
+        self._application.following = active if switched_on else ()
