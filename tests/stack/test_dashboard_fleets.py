@@ -2,11 +2,11 @@
 
 import pytest
 
-from inferslo.catalogue import gpu
+from inferslo.catalogue import advice, gpu
 from inferslo.catalogue import objectives as slo
 from inferslo.catalogue.requests import REQUESTS
 from inferslo.catalogue.self_health import REJECTED
-from tests.support.dashboards import column, filled, panel, states
+from tests.support.dashboards import BOARDS, column, filled, panel, states
 from tests.support.rules import Bench
 
 CONFIG = "objectives: [{name: availability, kind: availability, target: 99%}]"
@@ -129,6 +129,30 @@ def test_a_page_outranks_a_ticket(bench):
     expect_verdict(bench, 5, "Paging")
     expect_verdict(bench, 4, None, "gpu-host", "GPUs")
     expect_verdict(bench, 5, "Fault", "gpu-host", "GPUs")
+
+
+def test_advice_is_applied_only_if_every_agent_that_gives_it_sees_that(bench):
+    cap = {"action": "cap_output_tokens", "cause": "queueing"}
+    for instance, since, p95 in (("a", 3, 1.5), ("b", 6, 2.5)):
+        agent = serving(bench, instance, 12, bad=0, total=100)
+        agent.gauge(advice.ACTIVE, [None] * 2 + [1] * 8, **cap).gauge(advice.ESTIMATED_P95, p95, **cap)
+        agent.gauge(slo.FIRING, [None] * 2 + [1] * 8, kind="advice", severity="ticket")
+        agent.gauge(advice.DEGRADED, [30 * max(minute - since, 0) for minute in range(12)])
+        agent.gauge(REQUESTS, [100 * minute for minute in range(12)], outcome="ok")
+    for minute, words in {1: "None stands", 5: "Not applied", 9: "Applied", 11: "None stands"}.items():
+        expect_verdict(bench, minute, words, "cost", "Advice")
+    expect_verdict(bench, 9, "Advice stands")
+    expect_verdict(bench, 11, "Healthy")
+    bench.expect(11, query("cost", "Served degraded"), 0.3)
+    for heading, value in {"Agents": 2, "Estimated p95": 2.5, "Affected": None}.items():
+        bench.expect(9, filled(column(panel("cost", "Recommendations"), heading)), value)
+    bench.expect(9, query("slos", "Cause"), 1)  # Though the mode has hidden it from diagnosis.
+
+
+def test_a_cause_that_no_mode_helps_is_not_called_advice(bench):
+    serving(bench, "a", 5, bad=0, total=10).gauge(advice.ACTIVE, 1, action="none", cause="unknown")
+    expect_verdict(bench, 4, "No mode helps", "cost", "Advice")
+    bench.expect(4, filled(BOARDS["cost"]["annotations"]["list"][-1]["expr"]), None)
 
 
 def test_the_event_that_creates_a_counter_is_shown_but_an_old_total_is_not(bench):

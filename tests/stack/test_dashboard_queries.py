@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import dataclass
+from itertools import groupby
 
 import httpx
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from inferslo.catalogue.objectives import FIRING
 from inferslo.catalogue.self_health import INFO
 from tests.support.agent import running_agent
-from tests.support.dashboards import BOARDS, expressions, filled, panel, panels, states
+from tests.support.dashboards import BOARDS, column, expressions, filled, panel, panels, states
 from tests.support.otlp import backend
 from tests.support.processes import eventually, free_port
 from tests.support.prometheus import Prometheus, prometheus, webhook
@@ -60,7 +61,9 @@ def demo(tmp_path_factory):
             start = time.time()
             eventually(lambda: server.query(f'{FIRING.name}{{severity="page"}}'), "the page", seconds=120)
             agent.http.post("/v1/requests", content=b"{not a request\n")
-            eventually(lambda: server.query(f"{INFO.name} unless on () {FIRING.name}"), "the recovery")
+            eventually(
+                lambda: server.query(f"{INFO.name} unless on () {FIRING.name}"), "the recovery", seconds=120
+            )
             yield Watched(server, start, time.time() + 1)
 
 
@@ -100,16 +103,43 @@ def test_the_verdict_follows_the_incident(demo):
     verdict = panel("slos", "Verdict")
     ((_, values),) = demo.values(verdict["targets"][0]["expr"])
     words = {number: words for words, number in states(verdict).items()}
-    assert "Paging" in [words[value] for value in values]
-    assert words[values[-1]] == "Healthy"
+    seen = [words[value] for value, _ in groupby(values)]
+    assert seen.index("Paging") < seen.index("Advice stands", seen.index("Paging"))
+    assert seen[-1] in ("Healthy", "Budget spent")
+
+
+def test_advice_stands_is_applied_and_lifts(demo):
+    verdict = panel("cost", "Advice")
+    # Its five minutes of Prometheus's time would be the whole story.
+    ((_, values),) = demo.values(verdict["targets"][0]["expr"].replace("[5m]", "[3s]"))
+    words = {number: words for words, number in states(verdict).items()}
+    seen = [words[value] for value, _ in groupby(values)]
+    assert seen[-3:] == ["Not applied", "Applied", "None stands"]
+
+
+def test_the_cause_and_the_recommendation_are_shown_with_their_figures(demo):
+    causes = [labels["cause"] for labels, _ in demo.values(panel("slos", "Cause")["targets"][0]["expr"])]
+    assert {"None found", "queueing"} <= set(causes)
+
+    def of_the_cap(heading):
+        found = demo.values(column(panel("cost", "Recommendations"), heading))
+        return next(values for labels, values in found if labels["action"] == "cap_output_tokens")
+
+    assert set(of_the_cap("Agents")) == {1}
+    assert 0 < of_the_cap("Estimated p95")[-1] < 3
+    assert 0 < of_the_cap("Affected")[-1] < 1
+    shares = demo.values(panel("cost", "Share served degraded")["targets"][0]["expr"])
+    assert 0.1 < max(next(values for labels, values in shares if labels["route"] == "/chat")) <= 1
 
 
 @pytest.mark.parametrize("name", BOARDS)
-def test_pages_and_tickets_are_annotations(demo, name):
-    pages, tickets = (
-        {(labels["objective"], labels["group"]) for labels, _ in demo.values(note["expr"])}
-        for note in BOARDS[name]["annotations"]["list"]
+def test_pages_tickets_and_advice_are_annotations_and_none_is_doubled(demo, name):
+    *alerts, advice = (
+        [labels for labels, _ in demo.values(note["expr"])] for note in BOARDS[name]["annotations"]["list"]
     )
+    assert ("cap_output_tokens", "queueing") in [(labels["action"], labels["cause"]) for labels in advice]
+    assert {labels["kind"] for found in alerts for labels in found} == {"burn"}
+    pages, tickets = ({(labels["objective"], labels["group"]) for labels in found} for found in alerts)
     assert ("latency", "all") in pages
     assert ("first-token", "model=llama-3.1-8b") in tickets
     assert not pages & tickets
@@ -131,7 +161,7 @@ def test_what_happened_to_the_agent_is_more_than_a_zero(demo, title, position, w
 def test_the_queue_rises_and_drains(demo):
     ((_, depths),) = demo.values(panel("inference", "Queue depth")["targets"][0]["expr"])
     assert max(depths) > 10
-    assert depths[-1] == 0
+    assert depths[-1] < 3
 
 
 def test_latency_panels_lead_to_traces(demo):

@@ -1,6 +1,6 @@
 """Alerts as the dashboards show them: the verdict, the list, the annotations and the runbooks."""
 
-from grafana_foundation_sdk.builders import dashboard, stat, text
+from grafana_foundation_sdk.builders import stat, text
 from grafana_foundation_sdk.builders import table as table_builder
 from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.models import dashboard as model
@@ -8,8 +8,9 @@ from grafana_foundation_sdk.models.text import TextMode
 
 from inferslo import runbooks
 from inferslo.catalogue.objectives import FIRING, JUDGED, MAINTENANCE
+from inferslo.exporters.dashboards import advice
 from inferslo.exporters.dashboards.budgets import ON_TIME, Budgets, named_groups
-from inferslo.exporters.dashboards.panels import DATASOURCE, UNKNOWN, State, verdict
+from inferslo.exporters.dashboards.panels import UNKNOWN, State, annotation, verdict
 from inferslo.exporters.dashboards.queries import (
     AGENTS,
     SERVICE,
@@ -26,6 +27,8 @@ _RUNBOOKS_ID = 1000
 RUNBOOKS_URL = f"/d/inferslo-slos?viewPanel={_RUNBOOKS_ID}"
 
 _COLOURS = {"page": "red", "ticket": "orange"}
+_NOT_ADVICE = 'kind!="advice"'
+"""Advice has a verdict and annotations of its own, which show even where it raises no alert."""
 _HEADINGS = {
     "severity": "Severity",
     "kind": "Alert",
@@ -50,12 +53,13 @@ def service_verdict() -> stat.Panel:
     return verdict(
         "Verdict",
         "The worst thing that is true of each service now. Healthy means that requests were judged in the "
-        "last 15 minutes, every agent answers, no alert is open and no budget is spent. No traffic proves "
-        "nothing.",
+        "last 15 minutes, every agent answers, no alert or advice stands and no budget is spent. "
+        "No traffic proves nothing.",
         [
             State("Paging", "red", firing('severity="page"')),
             State("Agent down", "orange", f"({UNREACHABLE}) or ({gone})"),
-            State("Ticket open", "orange", firing()),
+            State("Ticket open", "orange", firing(_NOT_ADVICE)),
+            State("Advice stands", advice.COLOUR, advice.RECOMMENDED),
             State("Budget spent", "orange", f"{Budgets(groups=True).remaining} < -1e-9"),
             State("Maintenance", "blue", f"{series(MAINTENANCE)} == 1"),
             State("Healthy", "green", f"{rate(JUDGED, ON_TIME, over='15m')} > 0"),
@@ -98,19 +102,14 @@ def open_alerts() -> table_builder.Panel:
 
 
 def annotations() -> list[Builder[model.AnnotationQuery]]:
+    def regions(severity: str) -> str:
+        """One for an incident, however many agents see it."""
+        alerts = firing(f'severity="{severity}"', _NOT_ADVICE)
+        return aggregate("group", alerts, "slo_service, kind, objective, group")
+
     return [
-        dashboard.AnnotationQuery()
-        .name(f"{severity.title()}s")
-        .datasource(DATASOURCE)
-        .enable(True)
-        .icon_color(colour)
-        # One region for an incident, however many agents see it.
-        .expr(aggregate("group", firing(f'severity="{severity}"'), "slo_service, kind, objective, group"))
-        .step("30s")
-        .title_format(f"{severity.title()}: {{{{kind}}}}")
-        .text_format("{{slo_service}}")
-        .tag_keys("objective,group")
-        for severity, colour in _COLOURS.items()
+        annotation(f"{word.title()}s", colour, regions(word), word.title() + ": {{kind}}", "objective,group")
+        for word, colour in _COLOURS.items()
     ]
 
 

@@ -1,9 +1,10 @@
-"""Cost and advice: the tokens that cost follows from, and who uses them."""
+"""Cost and advice: the degraded modes that are recommended, and the tokens that cost follows from."""
 
 from grafana_foundation_sdk.builders import stat
 
 from inferslo.catalogue import Spec
 from inferslo.catalogue.requests import REQUESTS, TOKENS
+from inferslo.exporters.dashboards import advice
 from inferslo.exporters.dashboards.alerts import service_verdict
 from inferslo.exporters.dashboards.frame import Board, Line
 from inferslo.exporters.dashboards.panels import Query, graph, number
@@ -19,19 +20,25 @@ def board() -> Board:
     return Board(
         "cost",
         "Cost and advice",
-        "How many tokens are used, by which route and model, and whether requests are growing.",
-        [_headline(), _ranking()],
-        {"Who uses the tokens?": [_rates()], "Are requests growing?": [_sizes()]},
+        "Which degraded mode is recommended and whether it is applied, and who uses how many tokens.",
+        [
+            [service_verdict(), advice.advice_verdict(), advice.cause(), advice.degraded_now()],
+            [advice.recommendations()],
+        ],
+        {
+            "Is advice being applied?": [advice.over_time()],
+            "Who uses the tokens?": [_totals(), _ranking(), _rates()],
+            "Are requests growing?": [_sizes()],
+        },
         since="now-24h",
     )
 
 
-def _headline() -> Line:
+def _totals() -> Line:
     def used(spec: Spec, title: str, meaning: str) -> stat.Panel:
         return number(title, f"In the time range. {meaning}", "short", Query(total(in_range(spec))))
 
     return [
-        service_verdict(),
         used(_INPUT, "Input tokens", "Cached ones are included, and so are failed requests'."),
         used(_OUTPUT, "Output tokens", "Each takes far more GPU time than an input token."),
         number(

@@ -12,7 +12,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
 from inferslo.catalogue.self_health import INFO
-from inferslo.exporters.dashboards import alerts
+from inferslo.exporters.dashboards import advice, alerts
 from inferslo.exporters.dashboards.panels import DATASOURCE
 from inferslo.exporters.dashboards.queries import JOB, SERVICE
 from inferslo.exporters.promql import select
@@ -47,7 +47,7 @@ def as_json(board: Board) -> str:
         .refresh("30s")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .variables(list(_variables()))
-        .annotations(alerts.annotations())
+        .annotations([*alerts.annotations(), advice.annotations()])
         .links(_links())
         .build()
     )

@@ -155,3 +155,19 @@ def graph(
         dashes = ui.LineStyle("dash", [10, 10])
         panel.override_by_regexp(dashed, [model.DynamicConfigValue("custom.lineStyle", dashes)])
     return panel
+
+
+def annotation(name: str, colour: str, expression: str, title: str, tags: str) -> dashboard.AnnotationQuery:
+    """A region for as long as each series of `expression` lasts."""
+    return (
+        dashboard.AnnotationQuery()
+        .name(name)
+        .datasource(DATASOURCE)
+        .enable(True)
+        .icon_color(colour)
+        .expr(expression)
+        .step("30s")
+        .title_format(title)
+        .text_format("{{slo_service}}")
+        .tag_keys(tags)
+    )

@@ -2,7 +2,7 @@
 
 from inferslo.catalogue.objectives import BAD, JUDGED
 from inferslo.catalogue.requests import REQUESTS
-from inferslo.exporters.dashboards import alerts
+from inferslo.exporters.dashboards import advice, alerts
 from inferslo.exporters.dashboards.budgets import OBJECTIVE, ON_TIME, TARGET, Budgets
 from inferslo.exporters.dashboards.frame import Board, Line
 from inferslo.exporters.dashboards.inference import FAILED
@@ -21,7 +21,7 @@ def board() -> Board:
     return Board(
         "slos",
         "SLOs and budgets",
-        "Start here: what is firing, how much of each error budget is left, and where it is going.",
+        "Start here: what is firing and why, how much of each error budget is left, and where it is going.",
         [_headline(), [alerts.open_alerts()], _budgets()],
         {
             "How fast is the budget going?": _burning(),
@@ -35,6 +35,7 @@ def board() -> Board:
 def _headline() -> Line:
     return [
         alerts.service_verdict().height(5),
+        advice.cause(),
         number(
             "Budget left",
             "Of the bad requests that the target allows in its window. Below 0, the objective is missed.",
