@@ -431,9 +431,9 @@ spec:
         or (inferslo:period_end{slo_service="support-copilot"} unless on () inferslo_info{slo_service="support-copilot"})
       labels:
         slo_service: support-copilot
-    - record: inferslo:counter_step
+    - record: inferslo:counting
       expr: |-
-        sum by (objective, group, late, count, delayed, period) (
+        label_replace(sum by (objective, group, late, count, delayed, period) (
           clamp_min (
             max by (objective, counter_id, group, late, count) (
               label_replace(label_join (
@@ -441,7 +441,7 @@ spec:
                 or label_replace(inferslo_objective_bad_requests_total{slo_service="support-copilot"}, "count", "bad", "", ""),
                 "both", "|", "exported_group", "group"
               ), "group", "$1$2", "both", "(?s)[|](.*)|(.+)[|].*")
-            ) - on (objective, counter_id, group, late, count) last_over_time(inferslo:counter_seen{slo_service="support-copilot"}[6h] offset 1ms)
+            ) - on (objective, counter_id, group, late, count) last_over_time(inferslo:counting{slo_service="support-copilot", part="seen"}[6h])
             or on (objective, counter_id, group, late, count) max by (objective, counter_id, group, late, count) (
               label_replace(label_join (
                 label_replace(inferslo_objective_requests_total{slo_service="support-copilot"}, "count", "judged", "", "")
@@ -449,13 +449,13 @@ spec:
                 "both", "|", "exported_group", "group"
               ), "group", "$1$2", "both", "(?s)[|](.*)|(.+)[|].*")
             ) and on (counter_id) group by (objective, counter_id) (
-              last_over_time(inferslo:counter_seen{slo_service="support-copilot", count="since"}[6h] offset 1ms)
+              last_over_time(inferslo:counting{slo_service="support-copilot", count="since", part="seen"}[6h])
               or inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""} > time() - 21600
             ), 0
           )
           * on (counter_id) group_left (delayed) (
             group by (objective, counter_id) (
-              last_over_time(inferslo:counter_seen{slo_service="support-copilot", count="since"}[5m] offset 1ms)
+              last_over_time(inferslo:counting{slo_service="support-copilot", count="since", part="seen"}[5m])
               or inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""} > time() - 300
             )
             or on (counter_id) label_replace(group by (objective, counter_id) (inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""}), "delayed", "true", "", "")
@@ -464,28 +464,24 @@ spec:
             group by (objective, period) (topk by (objective) (1, max by (objective, period) (inferslo_objective_period_end_timestamp_seconds{slo_service="support-copilot"})))
             or on (objective) group by (objective) (inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""})
           )
-        )
-      labels:
-        slo_service: support-copilot
-    - record: inferslo:counter_seen
-      expr: |-
-        max by (objective, counter_id, group, late, count) (
+        ), "part", "step", "", "")
+        or label_replace(max by (objective, counter_id, group, late, count) (
           label_replace(label_join (
             label_replace(inferslo_objective_requests_total{slo_service="support-copilot"}, "count", "judged", "", "")
             or label_replace(inferslo_objective_bad_requests_total{slo_service="support-copilot"}, "count", "bad", "", "")
             or label_replace(inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""}, "count", "since", "", ""),
             "both", "|", "exported_group", "group"
           ), "group", "$1$2", "both", "(?s)[|](.*)|(.+)[|].*")
-        )
+        ), "part", "seen", "", "")
       labels:
         slo_service: support-copilot
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[239s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[239s]))'
       labels:
         slo_service: support-copilot
         window: '4m'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[239s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[239s]))'
       labels:
         slo_service: support-copilot
         window: '4m'
@@ -495,12 +491,12 @@ spec:
         slo_service: support-copilot
         window: '4m'
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[299s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[299s]))'
       labels:
         slo_service: support-copilot
         window: '5m'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[299s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[299s]))'
       labels:
         slo_service: support-copilot
         window: '5m'
@@ -510,12 +506,12 @@ spec:
         slo_service: support-copilot
         window: '5m'
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[599s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[599s]))'
       labels:
         slo_service: support-copilot
         window: '10m'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[599s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[599s]))'
       labels:
         slo_service: support-copilot
         window: '10m'
@@ -525,12 +521,12 @@ spec:
         slo_service: support-copilot
         window: '10m'
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[1199s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[1199s]))'
       labels:
         slo_service: support-copilot
         window: '20m'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[1199s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[1199s]))'
       labels:
         slo_service: support-copilot
         window: '20m'
@@ -540,12 +536,12 @@ spec:
         slo_service: support-copilot
         window: '20m'
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[1799s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[1799s]))'
       labels:
         slo_service: support-copilot
         window: '30m'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[1799s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[1799s]))'
       labels:
         slo_service: support-copilot
         window: '30m'
@@ -555,12 +551,12 @@ spec:
         slo_service: support-copilot
         window: '30m'
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[3599s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[3599s]))'
       labels:
         slo_service: support-copilot
         window: '1h'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[3599s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[3599s]))'
       labels:
         slo_service: support-copilot
         window: '1h'
@@ -570,12 +566,12 @@ spec:
         slo_service: support-copilot
         window: '1h'
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[7199s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[7199s]))'
       labels:
         slo_service: support-copilot
         window: '2h'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[7199s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[7199s]))'
       labels:
         slo_service: support-copilot
         window: '2h'
@@ -585,12 +581,12 @@ spec:
         slo_service: support-copilot
         window: '2h'
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[21599s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[21599s]))'
       labels:
         slo_service: support-copilot
         window: '6h'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[21599s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[21599s]))'
       labels:
         slo_service: support-copilot
         window: '6h'
@@ -600,12 +596,12 @@ spec:
         slo_service: support-copilot
         window: '6h'
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[86399s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[86399s]))'
       labels:
         slo_service: support-copilot
         window: '1d'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[86399s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[86399s]))'
       labels:
         slo_service: support-copilot
         window: '1d'
@@ -615,12 +611,12 @@ spec:
         slo_service: support-copilot
         window: '1d'
     - record: inferslo:window_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="judged", late="false", delayed=""}[259199s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="judged", late="false", delayed=""}[259199s]))'
       labels:
         slo_service: support-copilot
         window: '3d'
     - record: inferslo:window_bad_requests
-      expr: 'sum by (objective, group) (sum_over_time(inferslo:counter_step{slo_service="support-copilot", count="bad", late="false", delayed=""}[259199s]))'
+      expr: 'sum by (objective, group) (sum_over_time(inferslo:counting{slo_service="support-copilot", part="step", count="bad", late="false", delayed=""}[259199s]))'
       labels:
         slo_service: support-copilot
         window: '3d'
@@ -1145,7 +1141,7 @@ spec:
       annotations:
         summary: '{{ $case := printf "slo_service=%q,objective=%q,group=%q" (or $labels.slo_service "") (or $labels.objective "") (or $labels.group "") }}{{ $window := "1h" }}{{ $labels.objective }}{{ with $labels.group }} ({{ . }}){{ end }} {{ with printf "bottomk(1, inferslo:tier_firing{%s,severity=%q})" $case "page" | query }}{{ $window = . | first | label "window" }}is burning its budget {{ with printf "inferslo:fleet_burn_rate{%s,window=%q}" $case $window | query }}{{ . | first | value | printf "%.1f" }}{{ else }}0{{ end }} times too fast{{ else }}has not yet shown that it has recovered{{ end }}: {{ with printf "inferslo:window_bad_requests{%s,window=%q}" $case $window | query }}{{ . | first | value | printf "%.0f" }}{{ else }}0{{ end }} of {{ with printf "inferslo:window_requests{%s,window=%q}" $case $window | query }}{{ . | first | value | printf "%.0f" }}{{ else }}0{{ end }} requests across the fleet were bad in the last {{ $window }}'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/burn'
-        description: 'First action: open the agent''s status page (the alert''s source link) and see which route, model and outcome carry the bad requests.'
+        description: 'First action: Open the agent''s status page (the alert''s source link) and see which route, model and outcome carry the bad requests.'
     - alert: InfersloBurn
       expr: |-
         label_replace(group by (slo_service, objective, group) (
@@ -1180,7 +1176,7 @@ spec:
       annotations:
         summary: '{{ $case := printf "slo_service=%q,objective=%q,group=%q" (or $labels.slo_service "") (or $labels.objective "") (or $labels.group "") }}{{ $window := "1h" }}{{ $labels.objective }}{{ with $labels.group }} ({{ . }}){{ end }} {{ with printf "bottomk(1, inferslo:tier_firing{%s,severity=%q})" $case "ticket" | query }}{{ $window = . | first | label "window" }}is burning its budget {{ with printf "inferslo:fleet_burn_rate{%s,window=%q}" $case $window | query }}{{ . | first | value | printf "%.1f" }}{{ else }}0{{ end }} times too fast{{ else }}has not yet shown that it has recovered{{ end }}: {{ with printf "inferslo:window_bad_requests{%s,window=%q}" $case $window | query }}{{ . | first | value | printf "%.0f" }}{{ else }}0{{ end }} of {{ with printf "inferslo:window_requests{%s,window=%q}" $case $window | query }}{{ . | first | value | printf "%.0f" }}{{ else }}0{{ end }} requests across the fleet were bad in the last {{ $window }}'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/burn'
-        description: 'First action: open the agent''s status page (the alert''s source link) and see which route, model and outcome carry the bad requests.'
+        description: 'First action: Open the agent''s status page (the alert''s source link) and see which route, model and outcome carry the bad requests.'
     - record: slo:sli_error:ratio_rate5m
       expr: |-
         label_join(label_join (
@@ -1303,7 +1299,7 @@ spec:
     - record: inferslo:budget_counts
       expr: |-
         sum by (objective, group, count) (
-          sum_over_time(inferslo:counter_step{slo_service="support-copilot"}[2591999s])
+          sum_over_time(inferslo:counting{slo_service="support-copilot", part="step"}[2591999s])
           and on (objective) inferslo:policy{slo_service="support-copilot", setting="allowance", window="30d"}
         )
       labels:
@@ -1334,7 +1330,7 @@ spec:
     - record: inferslo:budget_counts
       expr: |-
         sum by (objective, group, count) (
-          sum_over_time(inferslo:counter_step{slo_service="support-copilot"}[2851199s])
+          sum_over_time(inferslo:counting{slo_service="support-copilot", part="step"}[2851199s])
           and on (objective, period) inferslo:period_end{slo_service="support-copilot"} > time()
           and on (objective) inferslo:policy{slo_service="support-copilot", setting="allowance", window="month"}
         )
@@ -1425,7 +1421,7 @@ spec:
       annotations:
         summary: 'the agent at {{ $labels.instance }} has not answered Prometheus for 5m, so the fleet''s budgets and alerts lack its requests'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/agent_gone'
-        description: 'First action: send the service a request, then read the scrape error on Prometheus''s targets page.'
+        description: 'First action: Send the service a request, then read the scrape error on Prometheus''s targets page.'
     - alert: InfersloAgentGone
       expr: |-
         group by (slo_service) (last_over_time(inferslo_info{slo_service="support-copilot"}[1d]))
@@ -1439,7 +1435,7 @@ spec:
       annotations:
         summary: 'no agent of {{ $labels.slo_service }} has answered Prometheus for 5m, so nothing is watching its objectives'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/agent_gone'
-        description: 'First action: send the service a request, then read the scrape error on Prometheus''s targets page.'
+        description: 'First action: Send the service a request, then read the scrape error on Prometheus''s targets page.'
     - alert: InfersloNoData
       expr: |-
         count by (slo_service, severity, objective) (
@@ -1477,7 +1473,7 @@ spec:
       annotations:
         summary: '{{ with $labels.objective }}{{ . }} has judged no request on any agent, though requests are arriving{{ else }}no agent has read a request for unusually long: the service is idle or down, or its log is not arriving{{ end }}'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/no_data'
-        description: 'First action: send the service a request, and check that it answers and that a line reaches the log.'
+        description: 'First action: Send the service a request, and check that it answers and that a line reaches the log.'
     - alert: InfersloRejectedLines
       expr: |-
         count by (slo_service, severity) (
@@ -1490,7 +1486,7 @@ spec:
       annotations:
         summary: '{{ $value }} of the agents cannot read many of their log lines, so no budget counts them; `inferslo inspect` on the log says why'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/rejected_lines'
-        description: 'First action: search the agent''s log for `line rejected`; each entry gives the file, the line number, the cause and the fix.'
+        description: 'First action: Search the agent''s log for `line rejected`; each entry gives the file, the line number, the cause and the fix.'
     - alert: InfersloAdvice
       expr: |-
         inferslo_alert_firing{slo_service="support-copilot", kind="advice"}
@@ -1501,7 +1497,7 @@ spec:
       annotations:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/advice'
-        description: 'First action: run `inferslo advice --agent URL` to see the cause, the expected effect and its price to users, and check that the mode is being applied.'
+        description: 'First action: Run `inferslo advice --agent URL` to see the cause, the expected effect and its price to users, and check that the mode is being applied.'
     - alert: InfersloGpuFault
       expr: |-
         inferslo_alert_firing{slo_service="support-copilot", kind="gpu_fault"}
@@ -1512,7 +1508,7 @@ spec:
       annotations:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/gpu_fault'
-        description: 'First action: take this replica out of the load balancer, or cordon its node. Then read `dmesg | grep -i nvrm` on the host.'
+        description: 'First action: Take this replica out of the load balancer, or cordon its node. Then read `dmesg | grep -i nvrm` on the host.'
     - alert: InfersloHung
       expr: |-
         inferslo_alert_firing{slo_service="support-copilot", kind="hung"}
@@ -1523,7 +1519,18 @@ spec:
       annotations:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/hung'
-        description: 'First action: take the replica out of the load balancer, save its log and a stack dump (`py-spy dump --pid PID` for a Python server), and restart it.'
+        description: 'First action: Take the replica out of the load balancer, save its log and a stack dump (`py-spy dump --pid PID` for a Python server), and restart it.'
+    - alert: InfersloLateLines
+      expr: |-
+        inferslo_alert_firing{slo_service="support-copilot", kind="late_lines"}
+        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="late_lines"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+      labels:
+        kind: late_lines
+        service: '{{ $labels.slo_service }}'
+      annotations:
+        summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+        runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/late_lines'
+        description: 'First action: Compare the time in the log''s last line with `date -u` on the agent''s machine.'
     - alert: InfersloLedgerUnwritable
       expr: |-
         inferslo_alert_firing{slo_service="support-copilot", kind="ledger_unwritable"}
@@ -1534,7 +1541,7 @@ spec:
       annotations:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/ledger_unwritable'
-        description: 'First action: free some space on the volume that holds the state folder, or make it writable again.'
+        description: 'First action: Free some space on the volume that holds the state folder, or make it writable again.'
     - alert: InfersloMemoryPressure
       expr: |-
         inferslo_alert_firing{slo_service="support-copilot", kind="memory_pressure"}
@@ -1545,7 +1552,7 @@ spec:
       annotations:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/memory_pressure'
-        description: 'First action: look for `oom` outcomes on the status page. If there are any, lower the server''s concurrency now.'
+        description: 'First action: Look for `oom` outcomes on the status page. If there are any, lower the server''s concurrency now.'
     - alert: InfersloProbeFailing
       expr: |-
         inferslo_alert_firing{slo_service="support-copilot", kind="probe_failing"}
@@ -1556,11 +1563,11 @@ spec:
       annotations:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/probe_failing'
-        description: 'First action: read the cause in the summary, and send the same request by hand from where the agent runs.'
+        description: 'First action: Read the cause in the summary, and send the same request by hand from where the agent runs.'
     - alert: InfersloAgentAlert
       expr: |-
-        inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|advice|gpu_fault|hung|ledger_unwritable|memory_pressure|probe_failing"}
-        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|advice|gpu_fault|hung|ledger_unwritable|memory_pressure|probe_failing"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+        inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|advice|gpu_fault|hung|late_lines|ledger_unwritable|memory_pressure|probe_failing"}
+        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|advice|gpu_fault|hung|late_lines|ledger_unwritable|memory_pressure|probe_failing"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
       labels:
         kind: agent_alert
         service: '{{ $labels.slo_service }}'
@@ -1568,4 +1575,4 @@ spec:
       annotations:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/agent_alert'
-        description: 'First action: open the status page of the agent in the `instance` label, which shows the alert and links to its runbook.'
+        description: 'First action: Open the status page of the agent in the `instance` label, which shows the alert and links to its runbook.'

@@ -60,7 +60,8 @@ class Fleet:
         eventually(flushed_and_true, what, 90)
 
     def wait_until_counted(self):
-        counted = f'sum(sum_over_time({names.STEP}{{objective="availability", count="judged"}}[1h]))'
+        steps = select(names.COUNTING, part="step", objective="availability", count="judged")
+        counted = f"sum(sum_over_time({steps}[1h]))"
         self.wait(lambda: all(s.value(counted) == self.total for s in self.servers.values()), "the counts")
 
 

@@ -44,7 +44,7 @@ def remaining_rules(scope: Scope) -> Iterator[Rule]:
 
 
 def _steps(scope: Scope, span: str) -> str:
-    return f"sum_over_time({scope.recorded(names.STEP)}[{span}])"
+    return f"sum_over_time({scope.recorded(names.COUNTING, part='step')}[{span}])"
 
 
 def _counts(scope: Scope, window: str, steps: str) -> Rule:

@@ -23,7 +23,17 @@ from inferslo.units import MINUTE, format_window
 INTERVAL_SECONDS = 30
 USUAL_WINDOWS = tuple(sorted({*LADDER, *sloth.WINDOWS}))
 
-_OUR_LABELS = {*JUDGED.labels, *POLICY.labels, "count", "delayed", "period", "times", "kind", "alertname"}
+_OUR_LABELS = {
+    *JUDGED.labels,
+    *POLICY.labels,
+    "part",
+    "count",
+    "delayed",
+    "period",
+    "times",
+    "kind",
+    "alertname",
+}
 _LONGEST_BUDGET_INTERVAL = 4 * MINUTE
 """Prometheus no longer shows a sample that is 5 minutes old."""
 

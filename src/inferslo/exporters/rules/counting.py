@@ -37,8 +37,8 @@ def while_agents_are_away(scope: Scope, name: str, scraped: str) -> Rule:
 
 def step_rules(scope: Scope) -> Iterator[Rule]:
     def noted(seconds: int, *matchers: str) -> str:
-        # The offset passes over this evaluation's own note, in whichever order the rules run.
-        return f"last_over_time({scope.recorded(names.SEEN, *matchers)}[{format_window(seconds)}] offset 1ms)"
+        notes = scope.recorded(names.COUNTING, *matchers, part="seen")
+        return f"last_over_time({notes}[{format_window(seconds)}])"
 
     def followed(seconds: int) -> str:
         """The counters whose rise is known to have happened within this time."""
@@ -70,13 +70,14 @@ def step_rules(scope: Scope) -> Iterator[Rule]:
         f"* on (counter_id) group_left (delayed) {timing}",
         f"* on (objective) group_left (period) {period}",
     )
-    yield scope.record(names.STEP, steps)
-    yield scope.record(names.SEEN, _highest({**counters, "since": since}))
+    # One rule, so one view of the data: a scrape stored between two would be noted but never counted.
+    seen = _highest({**counters, "since": since})
+    yield scope.record(names.COUNTING, tagged("part", {"step": steps, "seen": seen}))
 
 
 def window_rules(scope: Scope, window: str, span: str) -> Iterator[Rule]:
     for name, count in ((names.JUDGED, "judged"), (names.BAD, "bad")):
-        steps = scope.recorded(names.STEP, count=count, late="false", delayed="")
+        steps = scope.recorded(names.COUNTING, part="step", count=count, late="false", delayed="")
         yield scope.record(name, f"sum by (objective, group) (sum_over_time({steps}[{span}]))", window=window)
     terms = Terms(scope)
     yield scope.record(names.BAD_RATIO, f"({terms.bad(window)} > 0) / {terms.total(window)}", window=window)
