@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import httpx
 import httpx2
 
-from inferslo.instrument import Transport, dropped_lines, flush
+from inferslo.instrument import Advice, AdviceClient, Transport, dropped_lines, flush
 
 TARGET_REQUEST_US, TARGET_CHUNK_US = 500, 20
 ROUNDS = 5
@@ -61,30 +62,42 @@ def _cpu_us(library: Any, is_async: bool, transport: Any, requests: int) -> floa
     return (time.process_time() - started) / requests * 1e6
 
 
-def _costs(library: Any, is_async: bool, tokens: int, requests: int, log: Path) -> tuple[float, float]:
-    """Return the least cost, bare and measured, over rounds that alternate."""
+class _Overloaded(AdviceClient):
+    """Always advises a cap and a concurrency limit, and asks no agent."""
+
+    def _keep_fresh(self) -> None:
+        cap = Advice("cap_output_tokens", {"model": "smol"}, {"max_output_tokens": 256})
+        self._known = (math.inf, (cap, Advice("limit_concurrency", {}, {"max_concurrency": 8})))
+
+
+def _costs(library: Any, is_async: bool, tokens: int, requests: int, log: Path) -> list[float]:
+    """Return the least cost, bare, measured and with advice applied, over rounds that alternate."""
     bare = _answering(library, tokens)
-    pair = (bare, Transport(bare, destination=log))
-    rounds = [[_cpu_us(library, is_async, one, requests) for one in pair] for _ in range(ROUNDS)]
-    return min(costs[0] for costs in rounds), min(costs[1] for costs in rounds)
+    advised = Transport(
+        bare, destination=log, advice=_Overloaded(), apply=["cap_output_tokens", "limit_concurrency"]
+    )
+    transports = (bare, Transport(bare, destination=log), advised)
+    rounds = [[_cpu_us(library, is_async, one, requests) for one in transports] for _ in range(ROUNDS)]
+    return [min(costs) for costs in zip(*rounds, strict=True)]
 
 
 def run(folder: Path) -> bool:
     met, short_requests, long_requests = True, 300, 30
-    print(f"{'CPU µs':<14}{'a request: bare':>16}{'added':>8}{'a chunk: bare':>16}{'added':>8}")
+    print(f"{'CPU µs':<14}{'a request: bare':>16}{'added':>8}{'advised':>9}{'a chunk: bare':>16}{'added':>8}")
     for library in (httpx, httpx2):
         for is_async in (False, True):
             log = folder / f"{library.__name__}-{is_async}.log"
             short = _costs(library, is_async, FEW, short_requests, log)
             long = _costs(library, is_async, MANY, long_requests, log)
-            bare, measured = ((many - few) / (MANY - FEW) for few, many in zip(short, long, strict=True))
+            bare, measured, _ = ((many - few) / (MANY - FEW) for few, many in zip(short, long, strict=True))
             counted = log.read_text().count('"output_tokens":12,')
-            if counted != ROUNDS * (short_requests + long_requests) or dropped_lines():
+            each = ROUNDS * (short_requests + long_requests)
+            if counted != 2 * each or log.read_text().count('"degraded":true') != each or dropped_lines():
                 raise SystemExit(f"only {counted:,} requests have a whole line")
             name = f"{library.__name__} {'async' if is_async else 'sync'}"
-            print(
-                f"{name:<14}{short[0]:>16.0f}{short[1] - short[0]:>8.0f}{bare:>16.1f}{measured - bare:>8.1f}"
-            )
-            met &= short[1] - short[0] < TARGET_REQUEST_US and measured - bare < TARGET_CHUNK_US
+            added = f"{short[1] - short[0]:>8.0f}{short[2] - short[0]:>9.0f}"
+            print(f"{name:<14}{short[0]:>16.0f}{added}{bare:>16.1f}{measured - bare:>8.1f}")
+            met &= max(short) - short[0] < TARGET_REQUEST_US and measured - bare < TARGET_CHUNK_US
     print(f"A request is a 7.5 kB prompt and 5 chunks. Targets: {TARGET_REQUEST_US} and {TARGET_CHUNK_US}.")
+    print("Advised is what is added in all while a token cap and a concurrency limit are applied.")
     return met

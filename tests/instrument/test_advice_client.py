@@ -105,7 +105,12 @@ PIECES = [
 ]
 
 
-@given(st.lists(st.sampled_from([*PIECES, " HTTP/1.1", "123e4567-e89b-12d3-a456-426614174000"]), max_size=5))
+@given(
+    st.lists(
+        st.sampled_from([*PIECES, "@", ";a=", " HTTP/1.1", "123e4567-e89b-12d3-a456-426614174000"]),
+        max_size=5,
+    )
+)
 def test_routes_are_spelt_as_the_agent_spells_them(pieces):
     route = "".join(pieces)
     assert as_agent_sees({"route": route})["route"] == to_route(route.strip())

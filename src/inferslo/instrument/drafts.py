@@ -78,6 +78,8 @@ class Draft:
     def finish(self, waits: dict[str, float | None]) -> Any:
         """Return the request to send."""
         request, content = self._request, self._content
+        if not (self._changes or self.fallback) and waits == request.extensions.get("timeout", {}):
+            return request
         # LiteLLM takes a provider's key in the body.
         withheld = {"api_key"} & self._body.keys() if self.fallback else set()
         if self._changes or withheld:

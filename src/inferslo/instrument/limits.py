@@ -41,7 +41,9 @@ class Limits:
     def waits(self, request: Any) -> dict[str, float | None]:
         """Return the request's timeouts, none of them longer than ours."""
         asked, most = request.extensions.get("timeout", {}), self.timeout_seconds
-        return {name: min(filter(None, (asked.get(name), most)), default=None) for name in _WAITS}
+        if most is None:
+            return dict(asked)
+        return {name: most if asked.get(name) is None else min(asked[name], most) for name in _WAITS}
 
     def deadline(self, request: Any, library: ModuleType) -> Callable[[], None] | None:
         """Return what to call for each chunk, since a stream that trickles never meets a read timeout."""

@@ -8,9 +8,10 @@ from inferslo.instrument.line import spell_label
 
 # The agent has these rules too, and applications must not load it. A test holds the two together.
 _UNKNOWN = ("-", "null", "NULL", "None", "<nil>", "N/A", "undefined")
-_AROUND_PATH = re.compile(
-    r"^(?:[A-Z]{3,7} (?=/|http))?(?:[a-z]+://[^/?#]*)?|(?: HTTP/[\d.]+)?(?:[?#].*)?\Z", re.S
-)
+_METHOD = r"[A-Z]{3,7} (?=/|(?i:http))"
+_ORIGIN = r"[A-Za-z][\w+.-]*+://[^/?#]*|(?://)?[^/?#:]*+:[^/?#@]*+@[^/?#]*"
+_AFTER_PATH = r"(?: HTTP/[\d.]+)?(?:(?:[?#]|;\w++=).*)?"
+_AROUND_PATH = re.compile(rf"^(?:{_METHOD})?(?:{_ORIGIN})?|{_AFTER_PATH}\Z", re.S)
 _NUMBER_OR_UUID = r"\d+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _RANDOM_WORD = r"(?:[a-z]+[_-])?(?:(?=[a-z]*\d)[0-9a-z]{20,}|(?=[a-f]*\d)[0-9a-f]{8,})"
 _ID = re.compile(rf"(?<=/)(?:{_NUMBER_OR_UUID}|{_RANDOM_WORD})(?=[/:]|$)", re.I)

@@ -58,7 +58,7 @@ def summarise(run: StepRun, objectives: Sequence[Objective]) -> StepResult:
         tpot_seconds=_spread(batch.tpot_seconds[batch.ok]),
         verdict="unfinished" if run.stopped_by else _verdict(judged),
         objectives=judged,
-        queue_growing=step.rate is not None and _grows(batch.latency_seconds[batch.ok], step.seconds),
+        queue_growing=not step.concurrency and _grows(batch.latency_seconds[batch.ok], step.seconds),
         generator=Generator(
             fell_behind=run.late_ticks > _MOST_LATE_SHARE * run.ticks,
             max_lag_seconds=run.most_lag_seconds,
