@@ -35,7 +35,7 @@ def simulation(opening: float, seed: int, hook: Hook) -> Simulation:
     """Return the service as it is a day before `opening`."""
     start, onset = opening - HISTORY_SECONDS, opening + CALM_SECONDS
     # Quiet hours also keep start-up short, since every request of the history is simulated.
-    quiet = Incident("queueing", start + HOUR, opening - 3 * HOUR, strength=0.15)
+    quiet = Incident("queueing", start, opening - 3 * HOUR, strength=0.12)
     stray_failures = Incident("unknown", start, opening, strength=0.0002)
     onsets = (onset + number * REPEAT_SECONDS for number in range(_SURGES))
     surges = (Incident("queueing", at, at + SURGE_SECONDS, SURGE_FACTOR) for at in onsets)

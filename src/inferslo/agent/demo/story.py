@@ -82,8 +82,8 @@ class Story:
 
     def advance(self, seconds: float) -> None:
         engine, now = self._agent.engine, self.clock.now + seconds
-        self._application.run_until(now)
         self.clock.now = now
+        self._application.run_until(now)
         self._catch_up()
         if self._surging != plot.surging(self._opening, now):
             self._surging = not self._surging
