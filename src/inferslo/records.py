@@ -134,6 +134,8 @@ class Batch:
     request_ids: Sequence[str | None] | None = None
     """Read for a few rows only, so a reader may pass a lazy view. So may `traceparents`."""
     traceparents: Sequence[str | None] | None = None
+    outcomes_logged: bool = True
+    """False while the source has shown no status or error, so that `ok` is only assumed."""
     synthetic: bool = False
     """Whether these are the agent's own probes, which only probe objectives judge."""
 
@@ -171,7 +173,7 @@ class Batch:
             columns[name] = list(chain.from_iterable(texts))
         names = dict.fromkeys(name for batch in batches for name in batch.labels)
         labels = {name: LabelColumn.joined(batch.label(name) for batch in batches) for name in names}
-        return cls(labels=labels, **columns)
+        return cls(labels=labels, outcomes_logged=batches[-1].outcomes_logged, **columns)
 
     def __len__(self) -> int:
         return len(self.outcome)

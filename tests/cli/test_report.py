@@ -139,3 +139,13 @@ def test_unusable_input_exits_2_with_the_cause(cli, command, text, arguments, wo
     result = cli(command, *arguments)
     assert (result.code, result.out) == (2, "")
     assert words in result.err
+
+
+def test_a_log_without_statuses_does_not_pass_for_available_in_silence(cli):
+    Path("app.log").write_text(line(status=None) * 4)
+    assert "every request counts as ok" in cli("report", "app.log").err
+
+
+def test_an_applications_health_checks_are_not_requests(cli):
+    text = line(route="/healthz") * 50 + line(status=500) + line(route="/health", output_tokens=9)
+    assert report(cli, text)["requests"] == 2

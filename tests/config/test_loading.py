@@ -91,6 +91,8 @@ def test_an_empty_file_gives_the_default_objectives(path):
         ("service: a\nsources:\n  - path: x\n    format: jsno\n", 4, "json"),
         ("service: a\nalerting:\n  alertmanager: localhost:9093\n", 3, "http://"),
         ("service: a\nalerting:\n  labels: {team.name: x}\n", 3, "underscores"),
+        ("probes:\n  - {url: 'http://u:p@127.0.0.1/v1', key: {env: K}}\n", 2, "keep one of them"),
+        ("probes:\n  - {url: 'http://127.0.0.1/v1/embeddings', model: m}\n", 2, "set `kind: http`"),
         ("just some words", 1, "must be a mapping"),
     ],
 )

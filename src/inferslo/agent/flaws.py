@@ -28,6 +28,9 @@ def future_notice(requests: int, limits: Limits) -> Notice:
 
 
 def entry_notices(entry: Entry, limits: Limits) -> Iterator[Notice]:
+    if not entry.batch.outcomes_logged:
+        cause = "the log has shown no status or error, so every request counts as ok for availability"
+        yield Notice("no_status", f"{cause}; log one, or map it with --field status=NAME", len(entry.batch))
     for name, verdicts in entry.verdicts.items():
         for measure, rows in verdicts.unmeasured.items():
             if requests := int(rows.sum()):

@@ -17,7 +17,7 @@ ProbeKind = Literal["openai", "anthropic", "http"]
 
 _FOR_MODELS = ("prompt", "max_tokens", "daily_token_cap")
 _FOR_HTTP = ("method",)
-_CREDENTIALS = ("authorization", "proxy-authorization", "x-api-key", "api-key", "cookie")
+_CREDENTIALS = ("authorization", "proxy-authorization", "x-api-key", "api-key", "x-goog-api-key", "cookie")
 _OPENAI_PATH = re.compile(r"|.*/v1|.*/completions")
 
 
@@ -67,6 +67,13 @@ class Target(Addressed):
         if secret := next((name for name in _CREDENTIALS if name in self.headers), None):
             advice = f"secrets stay out of this file; write `key: {{env: NAME}}` and `key_header: {secret}`"
             raise FaultInsideError(advice, "headers")
+        address = urlsplit(self.url)
+        if self.key is not None and address.username is not None:
+            raise FaultInsideError("the user name in the URL would replace the key; keep one of them", "url")
+        if self.kind == "openai" and address.path.rstrip("/").endswith(("/embeddings", "/responses")):
+            raise FaultInsideError(
+                "is not a chat or completions endpoint; set `kind: http` and a `body`", "url"
+            )
         if self.kind != "http" and self.body is not None and not _is_object(self.body):
             raise FaultInsideError("""is not a JSON object; write, for example, '{"seed": 1}'""", "body")
         return self

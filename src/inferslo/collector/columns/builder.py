@@ -22,6 +22,9 @@ from inferslo.records import FLAGS, LABELS, Batch, LabelColumn, Mask
 _EVIDENCE = (*DURATIONS, *TOKENS, "status")
 _CHATTER = frozenset(("msg", "message", "level", "levelname", "lvl", "severity", "loglevel", "event"))
 _FIX = "map the log's own names with --field, as in --field latency_ms=NAME, or under `fields:` on the source"
+_HEALTH_ROUTES = frozenset(
+    f"/{word}" for word in ("health", "healthz", "livez", "ready", "readyz", "ping", "metrics")
+)
 _MOST_KEYS = 200
 _ENOUGH_REQUESTS = 1000
 """After how many we say that a mapped key has not appeared, since a followed file never ends."""
@@ -88,6 +91,13 @@ class Builder:
             name: found for name in LABELS + FLAGS if (found := table.label(name, self.limits.label_length))
         }
         keep = self._sift(table, places, out, keys_of or (lambda _: columns))
+        if "route" in labels and any(
+            checked := [route in _HEALTH_ROUTES for route in labels["route"].values]
+        ):
+            tokenless = np.isnan(numbers["input_tokens"]) & np.isnan(numbers["output_tokens"])
+            checks = keep & tokenless & np.array(checked)[labels["route"].codes]
+            out.ignored += int(checks.sum())
+            keep = keep & ~checks
         for field, found_in in origins.items():
             keys = self.used.setdefault(field, [])
             keys += [key for key in map(str, found_in) if key not in keys and len(keys) < _MOST_KEYS]
@@ -106,6 +116,7 @@ class Builder:
                 labels=labels,
                 request_ids=LazyTexts(ids, rows, to_request_id) if ids else None,
                 traceparents=LazyTexts(parents, rows, to_traceparent) if parents else None,
+                outcomes_logged="status" in self.used or "error" in self.used,
                 **numbers,
             )
         )

@@ -28,7 +28,9 @@ def is_housekeeping(method: str, path: str, agent: str = "") -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_housekeeping(method: str, path: str, agent: str) -> bool:
-    if method in ("HEAD", "OPTIONS") or _CHECK.search(path) or _UPKEEP.search(path) or _PROBER.match(agent):
+    # After /predictions/ comes a TorchServe model's name, which may well be `live`.
+    checks = _CHECK.search(path) and not path.startswith("/predictions/")
+    if method in ("HEAD", "OPTIONS") or checks or _UPKEEP.search(path) or _PROBER.match(agent):
         return True
     return method == "GET" and _LOOKUP.search(path) is not None
 
