@@ -1,4 +1,4 @@
-"""How often the first cause named is right, how soon, and whether healthy traffic stays quiet. All simulated."""
+"""Whether the first cause named is right and soon, and healthy traffic stays quiet. All simulated."""
 
 import time
 from collections import Counter
@@ -54,9 +54,7 @@ def _score(title: str, trials: list[Trial]) -> float:
         print(f"  {cause:<17}" + ", ".join(f"{answer} {n}" for answer, n in named[cause].most_common()))
     median, slow = np.percentile(delays, [50, 90])
     soon = np.mean(np.array(delays) <= 2 * MINUTE)
-    print(
-        f"  From the fault to the finding: median {median:.0f} s, p90 {slow:.0f} s, {soon:.0%} within 2 minutes"
-    )
+    print(f"  From fault to finding: median {median:.0f} s, p90 {slow:.0f} s, {soon:.0%} within 2 minutes")
     return right / len(trials)
 
 
@@ -84,7 +82,7 @@ def _healthy() -> bool:
     print(f"A week at 5 requests a second and 70% of capacity: {looks} troubled looks of 60,480")
     for objective, share in zip(HEALTHY_OBJECTIVES, bad, strict=True):
         print(
-            f"  {objective.target:.1%} {objective.promise}: {share / objective.allowance:.0%} of its allowance"
+            f"  {objective.target:.1%} {objective.promise}: {share / objective.allowance:.0%} of its budget"
         )
     print(f"  Simulated and checked in {time.process_time() - started:.0f} s of CPU")
     for utilisation in (0.8, 0.9):

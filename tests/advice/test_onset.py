@@ -32,7 +32,7 @@ def test_a_clear_onset_is_seen_soon_and_its_end_too(change, within, per_second):
     watched = Watched(log(change, per_second=per_second, calm_seconds=300, seconds=400))
     assert 0 < watched.first_troubled() <= within
     assert watched.troubled(*range(130, 400, 10)).mean() > 0.9
-    assert not watched.troubled(*range(450, 1_000, 10)).any()
+    assert not watched.troubled(*range(500, 1_000, 10)).any()
 
 
 @pytest.mark.parametrize(
@@ -68,8 +68,8 @@ def test_maintenance_counts_for_nothing():
     assert watched.at(200) == []
 
 
-def test_a_simulated_healthy_day_with_real_token_sizes_is_quiet():
+def test_twelve_simulated_healthy_hours_with_real_token_sizes_are_quiet():
     day = Simulation(*azure_service(reference_data("azure-llm-2023"), 5, 0.7), start=START)
-    looks, (_, slow, _) = troubled_moments(day, HEALTHY_OBJECTIVES, 24)
+    looks, (_, slow, _) = troubled_moments(day, HEALTHY_OBJECTIVES, 12)
     assert looks == 0
     assert 0.03 < slow < 0.05

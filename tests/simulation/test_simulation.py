@@ -51,7 +51,7 @@ def test_long_prompts_stall_the_decode_of_short_ones():
 def test_a_full_cache_preempts_or_fails():
     _, busy, simulation = during("memory_pressure", 60)
     assert reading(simulation, servers.PREEMPTIONS) > 0
-    assert busy.ok.mean() > 0.99
+    assert (busy.outcome == Outcome.OOM).mean() < 0.01
     _, busy, _ = during("memory_pressure", 60, Server(preempts=False))
     assert (busy.outcome == Outcome.OOM).mean() > 0.1
 

@@ -20,7 +20,7 @@ def some(share, **fields):
 
 
 def log(change, *, per_second=2, seconds=600, stamped="end", calm_seconds=1_200, seed=0, always=None):
-    """`change(row, elapsed)` edits the requests of the incident, and `always` all. Ten calm minutes follow."""
+    """`change(row, elapsed)` edits the incident's requests, and `always` all. Ten calm minutes follow."""
     chance, requests = random.Random(seed), []
     for index in range(int((calm_seconds + seconds + 600) * per_second)):
         at = ONSET - calm_seconds + index / per_second

@@ -20,7 +20,8 @@ LEAST_BAD = 6
 _FAR = 3
 """A request this many times over its limit is more than a healthy queue's doing."""
 _LEAST_SURPRISE = 11
-_LATEST_SECONDS = 30
+_LATEST_EDGES = np.array([0, 30, 60])
+"""A burn is over once the last half minute or minute has far fewer bad requests than it would make."""
 _FEWEST_INDEPENDENT = 5
 """With this many, a minute in which nearly every request is bad is still clear."""
 _LEAD_IN_EDGES = np.arange(-RECENT_SECONDS, -5 * MINUTE + 1, 30)
@@ -139,9 +140,9 @@ def _passes(test: _Test, tally: _Tally, allowance: float, moments: Floats) -> Ma
         independent = np.minimum(
             independent, np.maximum(kept_total / _clustering(tally, moments), _FEWEST_INDEPENDENT)
         )
-    latest_total, latest_bad, _ = tally.between(moments[:, None] + [-_LATEST_SECONDS, 0])[:, :, 0]
-    expected = share * latest_total
-    over = (expected >= 4) & (latest_bad < expected / 4)
+    latest_total, latest_bad, _ = -tally.between(moments[:, None] - _LATEST_EDGES).cumsum(axis=2)
+    expected = share[:, None] * latest_total
+    over = ((expected >= 4) & (latest_bad < expected / 4)).any(axis=1)
     return np.asarray(
         (burning.sum(axis=1) >= test.burning)
         & burning[:, -2:].any(axis=1)

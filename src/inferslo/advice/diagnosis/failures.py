@@ -63,7 +63,7 @@ def hang(case: Case) -> Finding | None:
         return None
     summary = (
         f"Nothing has succeeded for {format_duration(case.now - last)}. "
-        f"Since then {format_count(round(case.recent.weight[stuck].sum()), 'request')} timed out or were refused."
+        f"Since then {case.recent.weight[stuck].sum():,.0f} requests have timed out or been refused."
     )
     if name := _provider(case):
         return case.finding("provider_errors", summary, scope=(("provider", name),))

@@ -40,7 +40,7 @@ class Machine:
     def __init__(
         self, telemetry: Mapping[str, Sequence[Sample]], now: float, since: float, *, older: bool = False
     ) -> None:
-        """`older` says that the trouble goes back beyond `since`, so that no reading is of a healthy machine."""
+        """`older` says that the trouble goes back beyond `since`, so no reading is a healthy one."""
         self._telemetry, self._now = telemetry, now
         self._began = now - QUIET_SECONDS if older else since - _LEAD_SECONDS
         self._since = since
