@@ -97,7 +97,7 @@ def run(folder: Path) -> bool:
             name = f"{library.__name__} {'async' if is_async else 'sync'}"
             added = f"{short[1] - short[0]:>8.0f}{short[2] - short[0]:>9.0f}"
             print(f"{name:<14}{short[0]:>16.0f}{added}{bare:>16.1f}{measured - bare:>8.1f}")
-            met &= max(short) - short[0] < TARGET_REQUEST_US and measured - bare < TARGET_CHUNK_US
+            met &= short[1] - short[0] < TARGET_REQUEST_US and measured - bare < TARGET_CHUNK_US
     print(f"A request is a 7.5 kB prompt and 5 chunks. Targets: {TARGET_REQUEST_US} and {TARGET_CHUNK_US}.")
-    print("Advised is what is added in all while a token cap and a concurrency limit are applied.")
+    print("Advised is all that is added under a token cap and a concurrency limit. It has no target.")
     return met

@@ -1,5 +1,6 @@
 """A request's labels as the agent will read them from its line, so that a scope means the same here."""
 
+import functools
 import re
 from collections.abc import Mapping
 
@@ -20,7 +21,7 @@ _ID = re.compile(rf"(?<=/)(?:{_NUMBER_OR_UUID}|{_RANDOM_WORD})(?=[/:]|$)", re.I)
 def as_agent_sees(fields: Mapping[str, object]) -> dict[str, str]:
     """An unknown label is empty."""
     labels = {name: _text(fields.get(name)) for name in NAMES}
-    labels["route"] = _ID.sub("{id}", _AROUND_PATH.sub("", labels["route"]))
+    labels["route"] = _route(labels["route"])
     if (stream := fields.get("stream")) is not None:
         labels["stream"] = "true" if stream else "false"
     return labels
@@ -28,6 +29,11 @@ def as_agent_sees(fields: Mapping[str, object]) -> dict[str, str]:
 
 def within(scope: Mapping[str, str], labels: Mapping[str, str]) -> bool:
     return all(labels.get(name) == value for name, value in scope.items())
+
+
+@functools.lru_cache(maxsize=256)
+def _route(text: str) -> str:
+    return _ID.sub("{id}", _AROUND_PATH.sub("", text))
 
 
 def _text(value: object) -> str:
