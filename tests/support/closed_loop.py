@@ -11,12 +11,18 @@ from inferslo.advice.policy import Policy, covers
 from inferslo.advice.sample import Sampled
 from inferslo.config.advice import AdviceSection
 from inferslo.records import Batch
-from inferslo.simulation import Handling, Server, Simulation
+from inferslo.simulation import Handling, Incident, Server, Simulation, Sizes, Traffic
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Limit, Objective
 
 START = 1_800_000_000.0
 AVAILABILITY = Objective(name="availability", kind="availability", target=0.995)
+
+
+NO_QUEUE_WAIT = ("queue_wait_seconds",)
+NO_PHASES = (*NO_QUEUE_WAIT, "ttft_seconds")
+NO_TOKENS = ("input_tokens", "output_tokens")
+LONG = Sizes(output_tokens=350, output_spread=0.6)
 
 
 def within(seconds, measure="latency"):
@@ -69,10 +75,7 @@ class Loop:
 
     def episodes(self):
         """Return the action, start and end of each."""
-        found = {
-            (each.action, each.cause if each.action is None else "", each.scope, each.started_at): each
-            for each in self.events
-        }
+        found = {each.episode: each for each in self.events}
         return [
             (each.action, each.started_at - START, each.ended_at and each.ended_at - START)
             for each in found.values()
@@ -116,6 +119,12 @@ class Loop:
             if covers(advice.scope, tuple(job.labels.items())) and (change := _change(advice, job)):
                 handling = replace(handling or Handling(), **change)
         return handling
+
+
+def overload(times, per_second=1, **given):
+    """So many times the requests from 240 s to 720 s. The server can take about 2.1 a second."""
+    incident = Incident("queueing", 240, 720, times)
+    return Loop([Traffic(per_second, LONG)], [incident], [AVAILABILITY, within(18)], **given)
 
 
 def _change(advice, job):

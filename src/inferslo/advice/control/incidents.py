@@ -46,7 +46,7 @@ def follow(
             state.incidents.remove(incident)
             if incident.applied:
                 state.departures.append(Departure(incident.family, incident.scope, now, incident.strikes))
-        elif incident.applied:
+        elif incident.applied and incident.clear_since is None:
             relax(incident, observation)
 
 

@@ -97,14 +97,14 @@ def _size(step: Step) -> int:
 
 
 def _has_failed(incident: Incident, situation: Situation) -> bool:
-    """Whether many requests are still bad well after the last change, and no backlog is shrinking."""
+    """Whether many requests are still bad well after the last change, and no backlog is melting away."""
     now = situation.now
     if now - incident.changed_at < _PROOF_SECONDS:
         return False
     rows = situation.rows.where(~refused(situation.rows.batch))
     earlier, last = (rows.between(stop - 30, stop) for stop in (now - 45, now))
     was, seconds = (percentile(each.batch.latency_seconds, each.weight, 50) or 0 for each in (earlier, last))
-    return last.bad.sum() >= 5 and share(last.weight, last.bad) > 0.15 and seconds >= 0.9 * was
+    return last.bad.sum() >= 5 and share(last.weight, last.bad) > 0.15 and seconds >= 0.75 * was
 
 
 def _adopt(incident: Incident, situation: Situation, finding: Finding, choices: list[Choice]) -> None:

@@ -12,6 +12,9 @@ from inferslo.records import Floats, Mask
 
 _PACE_ROWS = 40
 _PACE_SECONDS = 30
+_USUAL_STALL_SHARE = 0.6
+"""Of a TTFT with no queue, the rest is the network and the wait for the step in hand."""
+_GUESS_FIRMNESS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +46,13 @@ def fit_by_phase(rows: Sampled, now: float, changed_at: float | None, known: Ser
     if known is None or changed_at is None:
         before = replies.ended < (changed_at or now)
         shaping = before if before.sum() >= 3 * LEAST_ROWS else np.ones_like(before)
-        step, each, stall = _costs(replies, shaping)
         just_before = arrivals(batch) - 1e-6
         unhindered = (waiting.at(just_before) < 0.5 + slots / 20) & (decoding.at(just_before) < slots - 0.5)
-        fixed, per_token = _prefill(rows, unhindered) or (0.0, stall)
+        prefill = _prefill(rows, unhindered)
+        # A prompt cannot hold up others for longer than it takes itself.
+        most = prefill[0] / max(token_counts(rows)[0].mean(), 1) + prefill[1] if prefill else np.inf
+        step, each, stall = _costs(replies, shaping, most)
+        fixed, per_token = prefill or (0.0, stall)
         known = Server(
             slots=slots,
             step_seconds=step,
@@ -87,14 +93,24 @@ def _slots(
     return usual if usual >= 0.7 * most else most
 
 
-def _costs(replies: _Decoding, rows: Mask) -> list[float]:
+def _costs(replies: _Decoding, rows: Mask, most_stall: float) -> list[float]:
     trust = np.sqrt(replies.tokens[rows])
     terms = replies.terms[rows] * trust[:, None]
     together = replies.terms[rows, 1]
     if together.std() < 0.15 * together.mean():
         # A server that was always full does not show whether a smaller batch is faster, so assume not.
         terms[:, 1] = 0
-    return not_negative(terms, replies.seconds_per_token[rows] * trust)
+    observed = replies.seconds_per_token[rows] * trust
+    if not np.isfinite(most_stall) or most_stall <= 0:
+        return not_negative(terms, observed)
+    # Short prompts hardly show in the data, so start from a guess that longer ones will outweigh.
+    noise = float(np.std(observed - terms @ not_negative(terms, observed)))
+    firmness = _GUESS_FIRMNESS * noise / most_stall
+    guess = firmness * _USUAL_STALL_SHARE * most_stall
+    costs = not_negative(np.vstack([terms, [0, 0, firmness]]), np.append(observed, guess))
+    if costs[2] <= most_stall:
+        return costs
+    return [*not_negative(terms[:, :2], observed - most_stall * terms[:, 2]), float(most_stall)]
 
 
 def _prefill(rows: Sampled, unhindered: Mask) -> tuple[float, float] | None:
@@ -112,9 +128,9 @@ def _prefill(rows: Sampled, unhindered: Mask) -> tuple[float, float] | None:
 
 
 def _pace(server: Server, replies: _Decoding, changed_at: float | None) -> float:
-    count = max(np.count_nonzero(replies.ended > replies.ended[-1] - _PACE_SECONDS), _PACE_ROWS)
+    count = max(int((replies.ended > replies.ended[-1] - _PACE_SECONDS).sum()), _PACE_ROWS)
     if changed_at is not None:
-        count = min(count, max(np.count_nonzero(replies.ended > changed_at), LEAST_ROWS))
+        count = min(count, max(int((replies.ended > changed_at).sum()), LEAST_ROWS))
     costs = (server.step_seconds, server.step_seconds_per_request, server.stall_seconds_per_token)
     tokens = replies.tokens[-count:]
     return float(replies.seconds_per_token[-count:] @ tokens / (replies.terms[-count:] @ costs @ tokens))

@@ -19,8 +19,10 @@ _QUANTILES = 50
 _LEAST_ROWS = 15
 _LONGEST_SECONDS = 300
 _DEVIATIONS = 2.5
-_NEAR_PEAK = 0.65
-_GOLDEN = (5**0.5 - 1) / 2
+_LEAST_GAIN = 3
+"""In log-likelihood, for a rise to be believed."""
+_GOLDEN: float = (5**0.5 - 1) / 2
+"""Its multiples spread evenly, so that a few stand-ins for unknown lengths are a fair sample."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,14 +60,17 @@ class Demand:
         return Demand(rows, *parts, self.horizon, rows.requests / seconds)
 
     def surge(self, server: Server) -> "Demand | None":
-        """Return the demand since it last rose."""
+        """Return the demand since it last rose: the likeliest such moment, if one is likely at all."""
         rows = max(int(np.searchsorted(self.ages, _LONGEST_SECONDS)), _LEAST_ROWS)
         ages = np.maximum(self.ages[:rows], 1)
-        work = np.cumsum(server.work(self.inputs, self.outputs) * self.rows.weight)[:rows]
-        counts, first = np.arange(1, len(ages) + 1), min(_LEAST_ROWS, len(ages)) - 1
-        peak = first + np.argmax((work / ages * (1 - _DEVIATIONS / np.sqrt(counts)))[first:])
-        # The busiest spell is partly luck, so reach back for as long as the load stayed near it.
-        rise = first + np.argmax((work - _NEAR_PEAK * work[peak] / ages[peak] * ages)[first:])
+        work = (server.work(self.inputs, self.outputs) * self.rows.weight)[:rows]
+        # In these units, the work that arrives varies as much as a Poisson count does.
+        after = np.cumsum(work) * work.sum() / (work @ work)
+        before, earlier = np.maximum(after[-1] - after, 1e-9), np.maximum(ages[-1] - ages, 1)
+        fit = after * np.log(after / ages) + before * np.log(before / earlier)
+        gain = np.where(after / ages > before / earlier, fit - after[-1] * np.log(after[-1] / ages[-1]), 0)
+        gain[: _LEAST_ROWS - 1] = 0
+        rise = int(np.argmax(gain)) if gain.max() > _LEAST_GAIN else len(ages) - 1
         spell = self.during(float(ages[rise]))
         # The arrival that opens the spell was not counted by chance.
         return spell.times(rise / (rise + 1)) if spell and rise else spell
@@ -91,7 +96,7 @@ def offered(rows: Sampled, now: float, cap: int | None, lengths: Sequence[Sequen
         return None
     rows = rows.take(order)
     inputs, outputs = token_counts(rows)
-    spread = np.arange(len(rows)) * _GOLDEN % 1
+    spread: Floats = np.arange(len(rows), dtype=np.float64) * _GOLDEN % 1
     pools = [np.array(pool) for pool in lengths if pool]
     if pools:
         whole = rows.batch.ok & (rows.batch.output_tokens > 0)

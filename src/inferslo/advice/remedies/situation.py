@@ -133,7 +133,8 @@ class Situation:
         served = float(np.quantile(server.work(demand.inputs, demand.outputs), 0.75)) * server.slots
         backlog = (self.now - demand.horizon - served) * demand.load(server)
         left = max(self.memory.since + _RECOVERY_SECONDS - self.now, MINUTE)
-        return float(np.clip(1 - backlog / left, 0.5, 0.8))
+        # At first few requests show the load, and too little now costs more than too much.
+        return float(np.clip(1 - backlog / left, 0.5, 0.8) / np.sqrt(demand.doubt(server)))
 
     def allow_for_doubt(self) -> None:
         """Forecast from here on for the highest load that the requests could well stand for."""
@@ -142,7 +143,7 @@ class Situation:
             self.forecaster = Forecaster(server, demand.times(demand.doubt(server)), self.tolerances)
 
     def assume_full(self, steps: Sequence[Step]) -> None:
-        """The model sees room under these steps, but the queue is real: take the server to be slower."""
+        """The model sees room under these steps, but the trouble is real: take the server to be slower."""
         if self.forecaster is not None and 0 < (load := self.forecaster.under(steps).load) < 1:
             server = replace(self.forecaster.server, pace=self.forecaster.server.pace / load)
             self.forecaster = Forecaster(server, self.forecaster.demand, self.tolerances)
@@ -164,7 +165,7 @@ class Situation:
         if self.forecaster is not None:
             server, demand = self.forecaster.server, self.forecaster.demand
             memory.trouble_load = demand.load(server)
-            if self.cause == "queueing" and not self.forecaster.under([]).shortfall():
+            if self.cause != "long_prompts" and not self.forecaster.under([]).shortfall():
                 self.assume_full([])
             if len(self.calm) and self.observation.baseline_seconds:
                 healthy = replace(server, pace=1) if self.cause in SPEED_CAUSES else server

@@ -41,7 +41,7 @@ def _load(situation: Situation) -> str:
         return ""
     demand = situation.forecaster.demand
     load = demand.load(situation.forecaster.server)
-    if load < 0.9:
+    if load < 1.1:
         return ""
     arriving, capacity = (
         f"{float(f'{rate:.2g}'):,g}" for rate in (demand.per_second, demand.per_second / load)
