@@ -144,6 +144,15 @@ def test_failing_over_is_left_on_trials_that_wait_twice_as_long_each_time():
     assert [round((lifted - began) / 300) for _, began, lifted in loop.episodes()] == [1, 2, 4]
 
 
+def test_trouble_that_spreads_widens_the_advice():
+    traffic = [Traffic(0.5, LONG, tenant=tenant) for tenant in ("loud", "quiet")]
+    surges = [Incident("queueing", 120, 9_999, 6, (("tenant", "loud"),)), Incident("queueing", 400, 9_999, 2)]
+    loop = Loop(traffic, surges, [within(18)], policy=allowing("cap_output_tokens"))
+    assert [advice.scope for advice in loop.run(390).controller.active] == [(("tenant", "loud"),)]
+    assert [advice.scope for advice in loop.run(720).controller.active] == [()]
+    assert loop.p95(660, 720) <= 18
+
+
 def test_a_restart_leaves_no_gap_and_repeats_nothing():
     loop = overload(4).run(400)
     before = loop.controller.active

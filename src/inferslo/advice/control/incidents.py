@@ -15,7 +15,6 @@ _GAP_SECONDS = 6 * MINUTE
 """Longer than a backtest ever goes between looks."""
 _RELAPSE_SECONDS = 10 * MINUTE
 """Trouble that is back within this long had never gone."""
-_SEEN_OUTSIDE_THE_LOG = ("gpu_fault", "hung", "spend")
 _USUALLY_BAD = 0.1
 
 
@@ -81,10 +80,10 @@ def _is_applied(incident: Incident, observation: Observation) -> bool:
 def _own_doing(state: State, observation: Observation, finding: Finding) -> bool:
     """The requests that a concurrency limit refuses are bad, but show only that the limit works."""
     limiting = any(each.action == "limit_concurrency" for each in state.published)
-    if finding.cause in _SEEN_OUTSIDE_THE_LOG or not (limiting or state.departures):
+    alerted = any(key.kind == finding.cause for key in observation.alerts)
+    if alerted or family_of(finding.cause) == "spend" or not (limiting or state.departures):
         return False
     rows = observation.recent.between(observation.now - 2 * MINUTE, observation.now)
-    weight = rows.weight * inside(rows.batch, finding.scope)
-    ours = refused(rows.batch)
-    last_minute = rows.batch.ts > observation.now - MINUTE
-    return bool(weight[ours].sum()) and share(weight * ~ours * last_minute, rows.bad) < _USUALLY_BAD
+    weight, ours = rows.weight * inside(rows.batch, finding.scope), refused(rows.batch)
+    others = weight * ~ours * (rows.batch.ts > observation.now - MINUTE)
+    return bool(weight[ours].sum() > others[rows.bad].sum()) and share(others, rows.bad) < _USUALLY_BAD

@@ -25,11 +25,12 @@ def is_over(incident: Incident, observation: Observation, watching_since: float)
     patience: int = 2 ** min(incident.strikes, _MOST_DOUBLINGS)
     trial_due = quiet / (TRIAL_SECONDS * patience)
     causes = [choice.cause for choice in incident.choices]
-    if memory.server is None or any(cause not in MODELLED for cause in causes):
+    modelled = [cause for cause in causes if cause in MODELLED]
+    if memory.server is None or not modelled:
         return trial_due >= 1
-    situation = Situation(observation, memory, causes[0])
+    situation = Situation(observation, memory, modelled[0])
     # A server's capacity shows best when it is full, so that fit stands unless its speed was the trouble.
-    server = memory.server if causes[0] in LOAD_CAUSES else situation.fresh_server
+    server = memory.server if modelled[0] in LOAD_CAUSES else situation.fresh_server
     if server is None:
         return trial_due >= 1
     if not _cause_has_gone(situation, server, max(incident.started_at, watching_since)):
@@ -37,7 +38,7 @@ def is_over(incident: Incident, observation: Observation, watching_since: float)
         # The model can be wrong, and it cannot see replicas that were added since.
         return trial_due >= 12 or (trial_due >= 3 and _might_fit(situation, server))
     incident.clear_since = incident.clear_since or now
-    return now - incident.clear_since >= _CLEAR_SECONDS * patience
+    return now - incident.clear_since >= _CLEAR_SECONDS * patience and (causes == modelled or trial_due >= 1)
 
 
 def _cause_has_gone(situation: Situation, server: Server, seen_since: float) -> bool:

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from inferslo.advice.control.state import Incident, Remedy
 from inferslo.advice.evidence import Finding, Observation
-from inferslo.advice.policy import Rule
+from inferslo.advice.policy import Rule, covers
 from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.plan import Choice, extend, next_lower, relied_on, retuned
-from inferslo.advice.remedies.rows import refused, share
+from inferslo.advice.remedies.rows import inside, refused, share
 from inferslo.advice.remedies.situation import Situation
 from inferslo.advice.remedies.wording import advise
-from inferslo.advice.sample import percentile
+from inferslo.advice.sample import Sampled, percentile
 from inferslo.units import MINUTE
 
 _PLAN_SECONDS = 30
@@ -56,9 +56,13 @@ def relax(incident: Incident, observation: Observation) -> None:
 def _plan(
     incident: Incident, observation: Observation, finding: Finding, rules: Sequence[Rule], *, new: bool
 ) -> None:
+    if _has_spread(incident, observation, finding):
+        incident.scope, incident.memory.served, incident.remedies = finding.scope, (), []
     situation = Situation(observation, incident.memory, finding.cause)
+    if not incident.applied:
+        situation.note_symptoms()
     if not incident.applied or incident.memory.server is None:
-        situation.study()
+        situation.fit()
     held = incident.choices
     failed = incident.applied and _has_failed(incident, situation)
     if failed:
@@ -99,12 +103,25 @@ def _size(step: Step) -> int:
 def _has_failed(incident: Incident, situation: Situation) -> bool:
     """Whether many requests are still bad well after the last change, and no backlog is melting away."""
     now = situation.now
-    if now - incident.changed_at < _PROOF_SECONDS:
+    if now - incident.changed_at < _PROOF_SECONDS or not incident.remedies:
         return False
     rows = situation.rows.where(~refused(situation.rows.batch))
     earlier, last = (rows.between(stop - 30, stop) for stop in (now - 45, now))
     was, seconds = (percentile(each.batch.latency_seconds, each.weight, 50) or 0 for each in (earlier, last))
-    return last.bad.sum() >= 5 and share(last.weight, last.bad) > 0.15 and seconds >= 0.75 * was
+    return _many_bad(last) and seconds >= 0.75 * was
+
+
+def _has_spread(incident: Incident, observation: Observation, finding: Finding) -> bool:
+    """Whether a wider finding is borne out by the requests, and is not just the diagnosis wobbling."""
+    now = observation.now
+    if covers(incident.scope, finding.scope) or now - incident.changed_at < _PROOF_SECONDS:
+        return False
+    last = observation.recent.between(now - 30, now)
+    return incident.applied and _many_bad(last.where(~inside(last.batch, incident.scope)))
+
+
+def _many_bad(rows: Sampled) -> bool:
+    return bool(rows.bad.sum() >= 5) and share(rows.weight, rows.bad) > 0.15
 
 
 def _adopt(incident: Incident, situation: Situation, finding: Finding, choices: list[Choice]) -> None:

@@ -148,7 +148,7 @@ class Situation:
             server = replace(self.forecaster.server, pace=self.forecaster.server.pace / load)
             self.forecaster = Forecaster(server, self.forecaster.demand, self.tolerances)
 
-    def study(self) -> None:
+    def note_symptoms(self) -> None:
         """Note what the trouble looks like. Call it while no degraded mode has yet taken effect."""
         memory, rows = self.memory, self.rows
         troubled = latest(rows, self.now, self.now - memory.since, 10 * LEAST_ROWS)
@@ -156,6 +156,10 @@ class Situation:
         for measure in MEASURES:
             if p95 := percentile(self.latest.batch.measure(measure), self.latest.weight, 95):
                 memory.p95_seconds[measure] = p95
+
+    def fit(self) -> None:
+        """Note the server's model, and its load in the trouble and in calm times."""
+        memory, rows = self.memory, self.rows
         if self.cause not in MODELLED:
             return
         server = self.fresh_server
