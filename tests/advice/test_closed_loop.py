@@ -121,6 +121,15 @@ def test_slow_decode_is_capped_until_the_server_is_fast_again():
     assert_recovers_and_lifts_once(loop)
 
 
+def test_a_batch_that_the_cap_has_shrunk_does_not_pass_for_a_faster_server():
+    # On a CPU each reply slows in step with the batch, so overload is easily taken for slow decode.
+    cpu = Server(slots=4, step_seconds=0.0002, step_seconds_per_request=0.0015, prefill_seconds=0.001)
+    surge = Incident("queueing", 60, 500, 5)
+    loop = Loop([Traffic(0.45, LONG)], [surge], [within(5)], (cpu,), finding={"cause": "slow_decode"})
+    ((_, _, lifted),) = loop.run(700).episodes()
+    assert lifted > 500
+
+
 def test_long_prompts_go_to_the_fallback_until_they_stop():
     loop = Loop(
         [Traffic(3)],

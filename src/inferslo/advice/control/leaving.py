@@ -31,7 +31,8 @@ def is_over(incident: Incident, observation: Observation, watching_since: float)
     situation = Situation(observation, memory, modelled[0])
     # A server's capacity shows best when it is full, so that fit stands unless its speed was the trouble.
     server = memory.server if modelled[0] in LOAD_CAUSES else situation.fresh_server
-    if server is None:
+    # With no cost fitted to the batch, a batch that the advice has shrunk would pass for a faster server.
+    if server is None or not (modelled[0] in LOAD_CAUSES or server.step_seconds_per_request):
         return trial_due >= 1
     if not _cause_has_gone(situation, server, max(incident.started_at, watching_since)):
         incident.clear_since = None

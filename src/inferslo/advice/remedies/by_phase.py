@@ -29,7 +29,7 @@ class _Decoding:
 
 
 def fit_by_phase(rows: Sampled, now: float, changed_at: float | None, known: Server | None) -> Server | None:
-    """`changed_at` is when the server's speed changed, if it did. The costs are then those from before."""
+    """`changed_at` is when the server's speed changed, if it did."""
     batch = rows.batch
     first = arrivals(batch) + batch.ttft_seconds
     timed = batch.ok & (batch.tpot_seconds > 0)
@@ -44,8 +44,7 @@ def fit_by_phase(rows: Sampled, now: float, changed_at: float | None, known: Ser
     replies = _decoding(rows, first, decoding, whole if whole.sum() >= LEAST_ROWS else timed)
     slots = _slots(rows, first, decoding, waiting, first <= settled, known)
     if known is None or changed_at is None:
-        before = replies.ended < (changed_at or now)
-        shaping = before if before.sum() >= 3 * LEAST_ROWS else np.ones_like(before)
+        shaping = _of_one_speed(replies, changed_at or np.inf)
         just_before = arrivals(batch) - 1e-6
         unhindered = (waiting.at(just_before) < 0.5 + slots / 20) & (decoding.at(just_before) < slots - 0.5)
         prefill = _prefill(rows, unhindered)
@@ -93,11 +92,23 @@ def _slots(
     return usual if usual >= 0.7 * most else most
 
 
+def _of_one_speed(replies: _Decoding, changed_at: float) -> Mask:
+    """Costs fitted across a change of speed would blame it on the batch, which grew with it."""
+    before = replies.ended < changed_at
+    if before.mean() < 0.15 and _batch_varied(replies, ~before):
+        return ~before
+    return before if before.sum() >= 3 * LEAST_ROWS else np.ones_like(before)
+
+
+def _batch_varied(replies: _Decoding, rows: Mask) -> bool:
+    together = replies.terms[rows, 1]
+    return bool(together.std() >= 0.15 * together.mean())
+
+
 def _costs(replies: _Decoding, rows: Mask, most_stall: float) -> list[float]:
     trust = np.sqrt(replies.tokens[rows])
     terms = replies.terms[rows] * trust[:, None]
-    together = replies.terms[rows, 1]
-    if together.std() < 0.15 * together.mean():
+    if not _batch_varied(replies, rows):
         # A server that was always full does not show whether a smaller batch is faster, so assume not.
         terms[:, 1] = 0
     observed = replies.seconds_per_token[rows] * trust
