@@ -1,10 +1,12 @@
 """Diagnosis from the log alone, on logs that no simulation wrote."""
 
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from inferslo.records import Outcome
+from inferslo.records import Batch, Outcome
 from inferslo.slo.alerts import AlertKey
 from tests.support.plain_logs import ONSET, Watched, log, some
 
@@ -110,3 +112,27 @@ def test_two_troubles_get_two_findings():
         ("memory_pressure", ("availability",)),
         ("slow_decode", ("latency",)),
     ]
+
+
+@pytest.mark.parametrize("seconds", [60, 120])
+def test_a_surge_is_quoted_at_its_true_rate(seconds):
+    calm, rush = log(some(0), per_second=2), log(some(1, wait=0), per_second=4, calm_seconds=0)
+    both = Batch.joined([calm, rush])
+    wait = np.clip((both.ts - ONSET) / 2, 0, 25)
+    queued = {
+        name: getattr(both, name) + wait
+        for name in ("ts", "queue_wait_seconds", "ttft_seconds", "latency_seconds")
+    }
+    (finding,) = Watched(replace(both, **queued)).at(seconds)
+    assert finding.evidence["arrivals_per_second"] == pytest.approx(6, rel=0.05)
+
+
+def test_a_wait_of_next_to_nothing_is_not_spelled_out():
+    (finding,) = Watched(log(some(1, wait=5), always=lambda row: row.update(wait=2e-5))).at(120)
+    assert "in the queue (usually under 1 ms)" in finding.summary
+
+
+def test_an_alert_in_a_burns_first_seconds_gets_its_true_share():
+    watched = Watched(log(some(0.6, outcome=Outcome.ERROR), per_second=5))
+    (finding,) = watched.at(10, [AlertKey("burn", "page", "availability")])
+    assert finding.evidence["bad_ratio"] == pytest.approx(0.6, abs=0.15)

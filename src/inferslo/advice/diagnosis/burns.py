@@ -52,12 +52,12 @@ def _burn(observation: Observation, stream: Stream, *, alerted: bool) -> Burn | 
     while bad[first:].any():
         start = first + int(np.argmax(odds[first:]))
         lasting = observation.now - ts[start] >= _LEAST_SECONDS and bad[start:].sum() >= LEAST_BAD
-        clear = lasting and odds[start] >= _LEAST_SURPRISE and share[start] >= 1.5 * allowance
-        if not clear:
+        sharp = odds[start] >= _LEAST_SURPRISE and share[start] >= 1.5 * allowance
+        if not (lasting and sharp):
             # An open alert has already shown a burn, however slow. It only has to be going on still.
             if not alerted or first or share[0] <= allowance:
                 return None
-            start = 0
+            start = start if sharp and bad[start:].sum() >= LEAST_BAD else 0
         recovered = _recovery(ts[start:], bad[start:], observation.now, allowance)
         if recovered is None:
             return Burn(stream.objective, float(ts[start]), rows[start:][bad[start:]])

@@ -20,15 +20,14 @@ _SENDERS = ("tenant", "route", "model")
 
 @dataclass(frozen=True, slots=True)
 class Surge:
+    factor: float
+    """Arrivals over the usual, in the span that showed the surge. It may take in some calm at either end."""
     per_second: float
+    """While the surge was at its height."""
     usual_per_second: float
     served_more: bool
     """Whether more requests ended, too. A jump in latency alone can look like a brief rush of arrivals."""
     sender: Labels
-
-    @property
-    def factor(self) -> float:
-        return self.per_second / self.usual_per_second
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +73,19 @@ def surge(case: Case) -> Surge | None:
     )
     served_more = bool(((_sigmas(case, ended, seconds) >= 1.5) & (ended >= 1.08 * usual)).any())
     sender = _sender(rush, rush.weight / span, case.healthy, case.healthy.weight / case.healthy_seconds)
-    return Surge(float(rates[row, column]), usual, served_more, sender)
+    return Surge(
+        float(rates[row, column]) / usual, _height(case, rush, start, span), usual, served_more, sender
+    )
+
+
+def _height(case: Case, rush: Sampled, start: float, span: float) -> float:
+    """Return the span's rate without the calm at its start, or the end whose requests are not logged yet."""
+    edges = np.arange(start, start + span + 1, 5.0)
+    sums = np.concatenate([[0], np.cumsum(np.histogram(arrivals(rush), edges, weights=rush.weight)[0])])
+    first, last = np.triu_indices(len(edges), 3)
+    seconds = edges[last] - edges[first]
+    rates = (sums[last] - sums[first]) / seconds
+    return float(rates[np.argmax(_sigmas(case, rates, seconds))])
 
 
 def growth(case: Case, field: str) -> float:

@@ -118,7 +118,7 @@ def errors(case: Case) -> Finding:
     if elsewhere:
         return _blame_provider(case, failed, {})
     wanted = [] if "provider" in case.recent.batch.labels else ["log provider"]
-    wanted += [] if case.machine.watched else ["read the GPU and the server's gauges"]
+    wanted += [] if case.machine.watched else ["give the agent the GPU's and the server's telemetry"]
     hint = f" To narrow it down, {' and '.join(wanted)}." if wanted else ""
     return case.finding("unknown", f"{failed} Look them up in the server's own log.{hint}")
 

@@ -9,7 +9,7 @@ from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.demand import longer_than
 from inferslo.advice.diagnosis.phases import seconds_per_token
 from inferslo.advice.diagnosis.rows import arrivals, logged, mean, quantile, ratio
-from inferslo.advice.diagnosis.wording import missing_fields, percent, prompts_finding
+from inferslo.advice.diagnosis.wording import brief, missing_fields, percent, prompts_finding
 from inferslo.advice.evidence import Finding
 from inferslo.records import Floats
 from inferslo.units import MINUTE, format_duration
@@ -72,7 +72,7 @@ def _queueing(case: Case) -> Finding | None:
         and last - first >= (_LONG_WAIT_SECONDS if certain else latency / 2)
         and last >= 3 * first
     ):
-        summary = f"The wait {where} grew from {format_duration(first)} to {format_duration(last)}"
+        summary = f"The wait {where} grew from {brief(first)} to {format_duration(last)}"
         summary += ": requests arrive faster than they are served."
         return case.finding("queueing", summary, {"first_wait_seconds": first, "wait_seconds": last})
     if certain and (typical >= 0.35 * whole or (typical > 0 and "queue_wait" in measures)):

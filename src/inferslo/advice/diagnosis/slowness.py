@@ -13,7 +13,7 @@ from inferslo.advice.diagnosis import cold, demand
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.phases import Phases, phases, seconds_per_token
 from inferslo.advice.diagnosis.rows import carrier, logged, mean, quantile, ratio
-from inferslo.advice.diagnosis.wording import change, missing_fields, prompts_finding, rate, times
+from inferslo.advice.diagnosis.wording import brief, change, missing_fields, prompts_finding, rate, times
 from inferslo.advice.evidence import Finding
 from inferslo.catalogue import servers
 from inferslo.units import format_duration
@@ -176,7 +176,7 @@ def _symptom(spent: Phases) -> str:
 
 def _waited(spent: Phases) -> str:
     what = "in the queue" if spent.wait_logged else "for the first token"
-    seconds, usual = map(format_duration, (spent.wait.seconds, spent.wait.usual_seconds))
+    seconds, usual = map(brief, (spent.wait.seconds, spent.wait.usual_seconds))
     return f"they wait {seconds} {what} (usually {usual})"
 
 

@@ -22,8 +22,13 @@ def percent(share: float) -> str:
     return format_share(share, 0)
 
 
+def brief(seconds: float) -> str:
+    """Word a time that may be next to nothing, as a healthy queue's wait is."""
+    return "under 1 ms" if seconds < 0.001 else format_duration(seconds)
+
+
 def change(seconds: float, usual_seconds: float) -> str:
-    return f"{format_duration(seconds)} (usually {format_duration(usual_seconds)})"
+    return f"{format_duration(seconds)} (usually {brief(usual_seconds)})"
 
 
 def missing_fields(case: Case, *fields: str) -> str:
