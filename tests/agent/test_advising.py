@@ -113,6 +113,7 @@ def test_an_operator_forces_and_vetoes_for_a_time(stepped):
         ({"action": "cap_tokens", "duration": "5m"}, "did you mean cap_output_tokens?"),
         ({"action": "cap_output_tokens"}, "duration is missing"),
         ({"action": "cap_output_tokens", "duration": 5}, "has no unit"),
+        ({"action": "cap_output_tokens", "duration": "30d"}, "7d at most"),
         ({"action": "fail_over", "duration": "5m", "parameters": {"fallback": "elsewhere"}}, "fallback"),
     ],
 )
@@ -195,3 +196,25 @@ def test_a_faulty_notification_is_refused(stepped):
     agent = stepped()
     assert agent.http.post("/v1/webhook", content="[]").status_code == 400
     assert "did you mean queueing?" in notify(agent, inferslo_cause="queuing").json()["detail"]
+
+
+def test_an_alert_neither_changes_nor_ends_what_an_operator_forced(stepped):
+    agent = stepped()
+    order(agent, "force", action="cap_output_tokens", parameters={"max_output_tokens": 64}, duration="3h")
+    forced = advice(agent)
+    for status in ("firing", "resolved"):
+        notify(agent, status, inferslo_action="cap_output_tokens")
+        assert advice(agent) == forced
+
+
+def test_an_alert_that_resolves_ends_its_action_in_its_own_scope(stepped):
+    agent = stepped()
+    for route in ("/chat", "/search"):
+        notify(agent, inferslo_action="disable_streaming", route=route)
+        agent.step(30)
+    search = advice(agent)[1]
+    notify(agent, "resolved", inferslo_action="disable_streaming", route="/chat")
+    agent.step(10)
+    assert advice(agent) == [search]
+    notify(agent, "resolved", inferslo_action="disable_streaming", route="/search")
+    assert advice(agent) == []

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from inferslo.advice.advice import Action, Advice
 from inferslo.agent.advising.feature import Advising
@@ -27,7 +27,14 @@ class Release(Section):
 
 
 class Veto(Release):
-    duration: Seconds = Field(gt=0, le=7 * DAY)
+    duration: Seconds = Field(gt=0)
+
+    @field_validator("duration")
+    @classmethod
+    def _at_most_a_week(cls, seconds: float) -> float:
+        if seconds > 7 * DAY:
+            raise ValueError("an override lasts 7d at most; for longer, change advice.actions")
+        return seconds
 
 
 class Force(Veto):

@@ -17,14 +17,15 @@ from inferslo.agent.bodies import read_body
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.config.base import suggest
-from inferslo.records import LABELS
+from inferslo.records import LABELS, Labels
 from inferslo.slo.alerts import AlertKey
-from inferslo.units import HOUR
+from inferslo.units import HOUR, rfc3339
 
 LAPSE_SECONDS = HOUR
 """A firing alert that is not repeated in this time is taken to be over."""
 
 _MOST_PROMPTS = 100
+_MOMENT_SECONDS = 0.001
 _SAY_NOTHING_OF_THE_SERVICE = ("DatasourceNoData", "DatasourceError", "Watchdog", "TestAlert")
 _OUR_BURN = AlertKey("burn", "page").name
 
@@ -42,6 +43,7 @@ class Webhook(Feature):
     def __init__(self, engine: Engine, advising: Advising) -> None:
         self._engine = engine
         self._advising = advising
+        self._controller = advising.advisor.controller
 
     def routes(self) -> APIRouter:
         router = APIRouter()
@@ -87,24 +89,39 @@ class Webhook(Feature):
         return named in (None, service)
 
     def _follow(self, alert: _Alert, now: float) -> list[Advice]:
-        prompts, controller = self._advising.prompts, self._advising.advisor.controller
+        prompts = self._advising.prompts
         key = hashlib.sha256(ascii(sorted(alert.labels.items())).encode()).hexdigest()[:16]
         known = prompts.get(key)
         if alert.status == "resolved":
+            action = known.action if known and not self._overruled(known.action) else None
             prompts.pop(key, None)
-            forced = [override["action"] for override in controller.overrides if override["kind"] == "force"]
-            still_asked = [other.action for other in prompts.values()]
-            ends = known is not None and known.action in forced and known.action not in still_asked
-            return controller.release(known.action, now) if known and ends else []
+            return self._withdraw(action, known.scope, now) if known and action else []
         if known is None and len(prompts) >= _MOST_PROMPTS:
             raise ValueError(f"{_MOST_PROMPTS} alerts are already firing here; route fewer to this agent")
         prompt = replace(known or self._prompt(alert.labels, now), until=now + LAPSE_SECONDS)
-        # An operator's veto outranks an alert, which would otherwise undo it each time it is repeated.
-        vetoed = [override["action"] for override in controller.overrides if override["kind"] == "veto"]
         changes = []
-        if prompt.action and not {None, prompt.action}.intersection(vetoed):
-            changes = controller.force(prompt.action, prompt.scope, {}, prompt.until, now)
+        if prompt.action and not self._overruled(prompt.action):
+            changes = self._controller.force(prompt.action, prompt.scope, {}, prompt.until, now)
         prompts[key] = prompt
+        return changes
+
+    def _overruled(self, action: Action | None) -> bool:
+        """An operator's veto or force outranks an alert, which would otherwise undo it when repeated."""
+        lapses = {rfc3339(one.until) for one in self._advising.prompts.values() if one.action == action}
+        return any(
+            override["action"] in (None, action)
+            and (override["kind"] == "veto" or override["until"] not in lapses)
+            for override in self._controller.overrides
+        )
+
+    def _withdraw(self, action: Action, scope: Labels, now: float) -> list[Advice]:
+        others = [one for one in self._advising.prompts.values() if one.action == action and one.until > now]
+        if not others:
+            return self._controller.release(action, now)
+        # A release would end the action in every scope, so this scope's is left to run out at the next look.
+        changes = self._controller.force(action, scope, {}, now + _MOMENT_SECONDS, now)
+        for other in others:
+            changes += self._controller.force(action, other.scope, {}, other.until, now)
         return changes
 
     def _prompt(self, labels: Mapping[str, str], now: float) -> Prompt:
