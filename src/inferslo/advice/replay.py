@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.advisor import EXPLAINED_KINDS, Advisor
+from inferslo.advice.control.leaving import QUIET_SECONDS
 from inferslo.advice.diagnosis import TELEMETRY
 from inferslo.advice.evidence import RECENT_SECONDS, STEP_SECONDS
 from inferslo.advice.explanation import explain
 from inferslo.advice.onset import troubled
 from inferslo.advice.sample import Sampled
-from inferslo.records import Floats, Mask, Sample
+from inferslo.records import Floats, Sample
 from inferslo.slo.alerts import Alert, AlertKey
 from inferslo.units import HOUR, MINUTE
 
@@ -29,9 +31,12 @@ class Replay:
         self._alerts = [alert for alert in alerts if alert.key.kind in EXPLAINED_KINDS]
         self._telemetry = (sample for sample in telemetry if sample.name in TELEMETRY)
         self._next_sample = next(self._telemetry, None)
-        self._episodes: dict[object, Advice] = {}
+        self._episodes: dict[object, list[Advice]] = {}
+        """By action and scope."""
+        self._glanced_at: set[float] = set()
+        """When episodes ended on the word of one look, after a stride."""
         self._fed_until = self._looked_at = self._changed_at = -math.inf
-        self._was_alarming = False
+        self._signs: object = None
         self._details: dict[tuple[AlertKey, float], dict[str, str]] = {}
 
     def explained(self, alert: Alert) -> Alert:
@@ -47,15 +52,14 @@ class Replay:
             start = hour * HOUR
             requests = Sampled.joined([before.between(start - RECENT_SECONDS, start), requests_in(hour)])
             moments = np.arange(start, min(start + HOUR, end), STEP_SECONDS, dtype=np.float64) + STEP_SECONDS
-            for now, alarming in zip(
-                moments.tolist(), self._alarming(requests, moments).tolist(), strict=True
-            ):
-                if self._is_due(now, alarming):
+            burning = troubled(self._advisor.history.objectives, requests, moments) if len(moments) else ()
+            for now, burns, alerts in zip(moments.tolist(), burning, self._open(moments), strict=True):
+                if self._is_due(now, bool(burns), alerts):
                     self._look(requests, now)
             self._feed(requests, start + HOUR)
             self._advisor.history.observe(start + HOUR, degraded=bool(self._advisor.controller.active))
             before = requests
-        return sorted(self._episodes.values(), key=lambda advice: advice.started_at)
+        return sorted(chain.from_iterable(self._episodes.values()), key=lambda advice: advice.started_at)
 
     def _with_aftermath(self, hours: Iterable[int], end: float) -> Iterator[int]:
         """Add the hours in which an alert starts, and the empty ones through which advice runs on."""
@@ -67,32 +71,44 @@ class Replay:
                     break
                 yield empty
 
-    def _alarming(self, requests: Sampled, moments: Floats) -> Mask:
-        if not len(moments):
-            return np.zeros(0, dtype=np.bool_)
-        alarming = troubled(self._advisor.history.objectives, requests, moments)
+    def _open(self, moments: Floats) -> list[int]:
+        """Return how many alerts are open at each moment."""
+        count = np.zeros(len(moments), dtype=np.int64)
         for alert in self._alerts:
-            alarming = alarming | ((moments >= alert.started_at) & (moments < (alert.ended_at or math.inf)))
-        return alarming
+            count += (moments >= alert.started_at) & (moments < (alert.ended_at or math.inf))
+        return list(count.tolist())
 
-    def _is_due(self, now: float, alarming: bool) -> bool:
-        if alarming != self._was_alarming:
-            self._was_alarming, self._changed_at = alarming, now
+    def _is_due(self, now: float, burning: bool, alerts: int) -> bool:
+        engaged = self._advisor.controller.engaged
+        # An alert that stays open, as a ticket does for hours, must not hide a new burn or a new alert.
+        signs = (alerts, burning and not (alerts and engaged))
+        if signs != self._signs:
+            self._signs, self._changed_at = signs, now
         stride = min((now - self._changed_at) / 20, _LONGEST_STRIDE_SECONDS)
-        return (alarming or self._advisor.controller.engaged) and now - self._looked_at >= stride
+        return bool(burning or alerts or engaged) and now - self._looked_at >= stride
 
     def _look(self, requests: Sampled, now: float) -> None:
         self._feed(requests, now)
-        self._looked_at = now
+        strode, self._looked_at = now - self._looked_at > STEP_SECONDS, now
         advisor = self._advisor
         firing = [alert for alert in self._alerts if alert.started_at <= now < (alert.ended_at or math.inf)]
         for advice in advisor.look(now, [alert.key for alert in firing]):
             self._changed_at = now
-            first = self._episodes.get(advice.episode, advice)
-            self._episodes[advice.episode] = replace(first, ended_at=advice.ended_at)
+            self._note(advice)
+            if strode and advice.ended_at is not None:
+                self._glanced_at.add(now)
         for alert in firing:
             if details := explain(alert.key, advisor.findings, advisor.controller.active):
                 self._details.setdefault((alert.key, alert.started_at), details)
+
+    def _note(self, advice: Advice) -> None:
+        """The agent waits out a whole quiet spell, so it would not have lifted advice in a short lull."""
+        episodes = self._episodes.setdefault((advice.action or advice.cause, advice.scope), [])
+        ended = episodes[-1].ended_at if episodes else -math.inf
+        if ended is None or (ended in self._glanced_at and advice.started_at - ended < QUIET_SECONDS):
+            episodes[-1] = replace(episodes[-1], ended_at=advice.ended_at)
+        else:
+            episodes.append(advice)
 
     def _feed(self, requests: Sampled, now: float) -> None:
         history = self._advisor.history
