@@ -72,8 +72,7 @@ def _plan(
     # Advice that nobody applies cannot have proved too little.
     if incident.applied or new or not relied_on(held):
         choices += extend(situation, finding, rules, choices, failed=failed and choices == held)
-    if choices != held or not incident.applied:
-        _adopt(incident, situation, finding, choices)
+    _adopt(incident, situation, finding, choices)
 
 
 def _tightened(
