@@ -1,6 +1,7 @@
 """Which actions are advised for which trouble, and which never are."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from inferslo.advice.evidence import Finding
 from inferslo.advice.policy import PARAMETERS
 from inferslo.simulation import Incident, Server, Sizes, Traffic
 from tests.support.closed_loop import AVAILABILITY, LONG, Loop, allowing, overload, within
+from tests.support.traffic import NOON, line
 
 
 def advised(loop, until=300):
@@ -155,3 +157,38 @@ def test_a_diagnosis_that_wobbles_is_one_episode_and_each_cause_appears():
     loop = trouble("queueing", 3, diagnose=wobbling).run(400)
     assert loop.actions() == ["cap_output_tokens", None]
     assert {advice.cause for advice in loop.controller.active} == {"queueing", "slow_decode"}
+
+
+def backtested(cli, requests):
+    """Return the causes and actions for 30 minutes of these requests, of which the last 10 are troubled."""
+    Path("app.log").write_text("".join(line(NOON + at, **fields) for at, fields in requests))
+    advice = cli("backtest", "app.log", "--format", "json").json()["advice"]
+    return [(each["cause"], each["action"]) for each in advice]
+
+
+def request(prompt_tokens=800, **fields):
+    ttft = 30 + prompt_tokens * 0.16
+    return {
+        "input_tokens": prompt_tokens,
+        "output_tokens": 100,
+        "ttft_ms": ttft,
+        "latency_ms": ttft + 900,
+        **fields,
+    }
+
+
+def test_long_prompts_that_spare_the_others_get_no_cap_and_no_refusals(cli):
+    requests = ((n / 5, request(30_000 if n > 6000 and n % 5 == 0 else 800)) for n in range(9000))
+    assert backtested(cli, requests) == [("long_prompts", "isolate_long_prompts")]
+
+
+def test_a_concurrency_limit_does_not_refuse_more_requests_than_are_failing(cli):
+    requests = ((n / 2, request(status="oom" if n > 2400 and n % 8 == 0 else "ok")) for n in range(3600))
+    assert backtested(cli, requests) == [("memory_pressure", "fail_over")]
+
+
+def test_an_early_unknown_ends_when_the_cause_is_found():
+    loop = trouble("queueing", 4, finding={"cause": "unknown"}).run(240)
+    assert [advice.cause for advice in loop.controller.active] == ["unknown"]
+    loop.finding = {}
+    assert {advice.cause for advice in loop.run(260).controller.active} == {"queueing"}

@@ -60,9 +60,13 @@ class Advice:
     @property
     def title(self) -> str:
         """As in `cap_output_tokens (max_output_tokens 256) for route=/chat`."""
-        values = ", ".join(f"{name} {_spell(value)}" for name, value in self.parameters.items())
+        given = [f"{name} {_spell(value)}" for name, value in self.parameters.items() if value is not None]
+        unset = [name for name, value in self.parameters.items() if value is None]
+        if unset and not any(self.parameters.get(name) for name in ("fallback", "model")):
+            given.append(f"no {unset[0]} configured")
+        values = ", ".join(given)
         scope = f"for {group_text(self.scope)}" if self.scope else ""
-        action = self.action or f"no degraded mode helps with {self.cause}"
+        action = self.action or f"no action for the cause {self.cause}"
         return " ".join(filter(None, (action, values and f"({values})", scope)))
 
     @property
@@ -89,6 +93,4 @@ class Advice:
 
 
 def _spell(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return " or ".join(map(str, value)) or "not configured"
-    return "not configured" if value is None else str(value)
+    return " or ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)

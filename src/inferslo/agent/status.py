@@ -35,10 +35,11 @@ class Status(Feature):
 
     def page(self) -> str:
         """The open alerts and the report, as text."""
-        from inferslo.reports.terminal import as_text, render_report
+        from inferslo.reports.style import as_text
+        from inferslo.reports.terminal import render_report
 
         with self._engine.lock:
-            return as_text(render_report(self._report(), list(self._engine.monitor.open.values())))
+            return as_text(render_report(self._report(), list(self._engine.monitor.open.values())), 110)
 
     async def healthz(self) -> str:
         """Fails only if the agent is stuck, which a restart would mend."""

@@ -22,8 +22,13 @@ def tell(level: str, message: str) -> None:
 def show(result: "RenderableType") -> None:
     from rich.console import Console
 
+    from inferslo.reports.style import as_text
+
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    Console(highlight=False, width=None if sys.stdout.isatty() else 200).print(result)
+    if sys.stdout.isatty():
+        Console(highlight=False).print(result)
+    else:
+        print(as_text(result, width=200), end="", flush=True)
 
 
 def show_bytes(result: bytes) -> None:

@@ -1,6 +1,8 @@
 """Pieces of terminal output. Users' text goes in as Text, so it is never read as markup."""
 
-from rich.console import RenderableType
+import io
+
+from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
@@ -15,3 +17,10 @@ def plain(words: str, style: str = "") -> Text:
 
 def indented(text: Text) -> RenderableType:
     return Padding(text, (0, 0, 0, 2), expand=False)
+
+
+def as_text(result: RenderableType, width: int) -> str:
+    """Render without colour, and without the spaces that pad lines to a table's width."""
+    output = io.StringIO()
+    Console(file=output, width=width, color_system=None, highlight=False).print(result)
+    return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())

@@ -1,9 +1,8 @@
 """A report for a terminal."""
 
-import io
 from collections.abc import Iterable, Iterator, Sequence
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -26,12 +25,6 @@ def render_report(report: Report, alerts: Sequence[Alert] = ()) -> RenderableTyp
     parts += map(_objective, report.objectives)
     parts += [_totals(report), *_percentiles(report), *_routes(report), *render_telemetry(report)]
     return Group(parts[0], *(Group(Text(), part) for part in parts[1:]))
-
-
-def as_text(*parts: RenderableType) -> str:
-    output = io.StringIO()
-    Console(file=output, width=110, color_system=None).print(*parts)
-    return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
 
 
 def _alert(alert: Alert) -> Iterator[RenderableType]:

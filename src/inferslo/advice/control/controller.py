@@ -17,9 +17,6 @@ from inferslo.units import rfc3339
 
 Key = tuple[Action | Cause, Labels]
 
-_NOTHING = "No allowed action would help."
-_NOTHING_MORE = "No allowed action would add to the advice in force."
-
 
 class Controller:
     """Each method that changes the advice returns the episodes that end, then those that start."""
@@ -131,7 +128,7 @@ class Controller:
                     cause=own.cause if own else "unknown",
                     scope=override.scope,
                     parameters=override.parameters,
-                    reason="An operator forced it.",
+                    reason="An operator, or an alert that names it, forced it.",
                     exit_condition=f"Ends at {rfc3339(override.until)}, or when an operator releases it.",
                     forced=True,
                     started_at=now,
@@ -145,11 +142,17 @@ class Controller:
                         action=None,
                         cause=finding.cause,
                         scope=incident.scope,
-                        reason=f"{finding.summary} {_NOTHING_MORE if near else _NOTHING}",
+                        reason=f"{finding.summary} {_why_nothing(finding, near)}",
                         exit_condition="Ends with the incident.",
                         started_at=now,
                     )
         return wanted
+
+
+def _why_nothing(finding: Finding, in_force: Sequence[Advice]) -> str:
+    if finding.cause == "unknown":
+        return "Without a cause, no action is advised."
+    return f"No allowed action would {'add to the advice in force' if in_force else 'help'}."
 
 
 def _key(advice: Advice) -> Key:

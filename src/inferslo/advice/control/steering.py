@@ -28,7 +28,9 @@ def steer(
     incident: Incident, observation: Observation, findings: Sequence[Finding], rules: Sequence[Rule]
 ) -> None:
     now, named = observation.now, {each.cause for each in incident.findings}
-    incident.findings = list({each.cause: each for each in (*incident.findings, *findings)}.values())
+    # An early `unknown` is answered by the cause that is found next.
+    earlier = [each for each in incident.findings if each.cause != "unknown"]
+    incident.findings = list({each.cause: each for each in (*earlier, *findings)}.values())
     due = now - incident.planned_at >= _PLAN_SECONDS or now - incident.started_at <= _EARLY_SECONDS
     for finding in findings:
         if finding.cause not in named or (due and finding is findings[0]):

@@ -10,10 +10,12 @@ import numpy as np
 from inferslo.advice.advice import Action
 from inferslo.advice.evidence import Finding
 from inferslo.advice.policy import PARAMETERS, USUAL_CAP, Rule
+from inferslo.advice.remedies.fitting import LEAST_ROWS
 from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.rows import Occupancy, arrivals, inside, share
 from inferslo.advice.remedies.situation import Situation
 from inferslo.records import Labels, Outcome
+from inferslo.units import MINUTE
 
 NONCRITICAL = ("low", "batch", "background", "bulk", "flex", "sheddable", "noncritical", "best_effort")
 """The priorities that can wait, unless the operator names others."""
@@ -24,6 +26,8 @@ _USUAL_CAP_LOAD = 0.65
 """A somewhat quicker recovery is no reason to go below the usual cap."""
 _LEAST_GAIN = 0.15
 _LEAST_SHARE = 0.02
+_SPARED_SHARE = 0.25
+"""With fewer of the short prompts bad, to cut or refuse them all would hurt more than it helps."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +69,34 @@ def shortened(situation: Situation, step: Step) -> tuple[float, float]:
     return share(weight, lost > 0), float(lost @ weight / (demand.outputs @ weight))
 
 
+def spares_the_others(situation: Situation, finding: Finding) -> bool:
+    """Whether long prompts are slow by themselves, while most short ones are served in time."""
+    if finding.cause != "long_prompts" or not finding.long_prompt_tokens or situation.memory.lowest_cap:
+        return False
+    short = situation.latest.where(situation.latest.batch.input_tokens < finding.long_prompt_tokens)
+    return len(short) >= LEAST_ROWS and share(short.weight, short.bad) <= _SPARED_SHARE
+
+
+def refused_by(situation: Situation, step: Step) -> float:
+    """Return the share that a concurrency limit would refuse at the usual latency, by Erlang's B formula."""
+    rows = situation.rows.between(situation.now - 2 * MINUTE, situation.now)
+    rows = rows.where(step.concerns(rows.batch))
+    usual = situation.calm if len(situation.calm) else rows.where(rows.batch.ok)
+    timed = usual.where(usual.batch.latency_seconds >= 0)
+    if not (len(rows) and len(timed)):
+        return 0.0
+    per_second = rows.requests / max(situation.now - float(rows.batch.ts[0]), 1)
+    in_flight = per_second * float(np.average(timed.batch.latency_seconds, weights=timed.weight))
+    refused = 1.0
+    for slots in range(1, step.parameters["max_concurrency"] * len(step.scopes) + 1):
+        refused = in_flight * refused / (slots + in_flight * refused)
+    return refused
+
+
 def _cap(option: Option) -> Step | None:
     situation, forecaster = option.situation, option.situation.forecaster
+    if spares_the_others(situation, option.finding):
+        return None
     steps = [option.step(max_output_tokens=cap) for cap in caps(option.rule)]
     usual = max(sum(step.parameters["max_output_tokens"] >= USUAL_CAP for step in steps) - 1, 0)
     if forecaster is None:
@@ -96,6 +126,8 @@ def _limit(option: Option) -> Step | None:
     if not (rows.bad & (rows.batch.outcome != Outcome.OVERLOADED.value)).any():
         # The server already refuses what it cannot serve, and serves the rest in time.
         return None
+    if spares_the_others(option.situation, option.finding):
+        return None
     if forecaster is None:
         return _limit_from_failures(option)
     without = forecaster.under(option.others)
@@ -118,7 +150,7 @@ def _limit(option: Option) -> Step | None:
 
 
 def _limit_from_failures(option: Option) -> Step | None:
-    """Stay well under the number in flight at which requests went wrong."""
+    """Stay under the number in flight at which requests went wrong, refusing fewer than now fail."""
     rows = option.situation.rows
     rows = rows.where(option.step().concerns(rows.batch))
     flying = Occupancy(arrivals(rows.batch), rows.batch.ts, rows.weight)
@@ -126,8 +158,11 @@ def _limit_from_failures(option: Option) -> Step | None:
     if not failed.any():
         return None
     usual = float(np.median(flying.at(rows.batch.ts[failed] - 1e-6)))
-    size = int(0.7 * usual / len(option.scopes))
-    return option.step(max_concurrency=size) if size >= 1 else None
+    usual /= len(option.scopes)
+    since = rows.batch.ts > option.finding.since
+    failing = share(rows.weight[since], rows.bad[since])
+    steps = (option.step(max_concurrency=size) for size in range(max(int(0.7 * usual), 1), ceil(usual)))
+    return next((step for step in steps if refused_by(option.situation, step) < failing), None)
 
 
 def _isolate(option: Option) -> Step | None:

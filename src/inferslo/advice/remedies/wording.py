@@ -8,9 +8,10 @@ from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.plan import Choice, relied_on
 from inferslo.advice.remedies.rows import inside, share
 from inferslo.advice.remedies.situation import LOAD_CAUSES, Situation
-from inferslo.advice.remedies.tuning import shortened
+from inferslo.advice.remedies.tuning import refused_by, shortened, spares_the_others
 from inferslo.advice.sample import percentile
 from inferslo.records import MEASURES, Outcome
+from inferslo.slo.alerts import group_text
 from inferslo.units import format_duration, format_share
 
 _P95 = {"latency": "p95", "ttft": "p95 TTFT", "tpot": "p95 time per token", "queue_wait": "p95 queue wait"}
@@ -19,7 +20,9 @@ _MOVES = ("smaller_model", "fail_over")
 
 def advise(situation: Situation, finding: Finding, choice: Choice, chosen: Sequence[Choice]) -> list[Advice]:
     """Return the advice for each of the choice's scopes. Its estimate is for all of `chosen` together."""
-    reason = " ".join(filter(None, [finding.summary, _load(situation), _effect(situation, choice.step)]))
+    reason = " ".join(
+        filter(None, [finding.summary, _load(situation, finding), _effect(situation, choice.step)])
+    )
     estimate = _estimate(situation, finding, choice, chosen)
     return [
         Advice(
@@ -36,8 +39,9 @@ def advise(situation: Situation, finding: Finding, choice: Choice, chosen: Seque
     ]
 
 
-def _load(situation: Situation) -> str:
-    if situation.forecaster is None:
+def _load(situation: Situation, finding: Finding) -> str:
+    # A server that keeps up has not shown where its capacity ends.
+    if situation.forecaster is None or spares_the_others(situation, finding):
         return ""
     demand = situation.forecaster.demand
     load = demand.load(situation.forecaster.server)
@@ -111,16 +115,16 @@ def _estimate(
     if step.action == "cap_output_tokens":
         affected, price = shortened(situation, step)[0], "shortens {} of replies"
     elif step.action == "limit_concurrency":
-        if forecast is None:
-            return None
-        affected, price = forecast.refused_share, "refuses {} of requests"
+        affected = forecast.refused_share if forecast else refused_by(situation, step)
+        price = "refuses {} of requests"
     else:
         rows = forecaster.demand.rows if forecaster else rows
         affected = share(rows.weight, step.concerns(rows.batch))
         verb = {"queue_noncritical": "delays", "disable_streaming": "stops streaming for"}.get(
             step.action, "moves"
         )
-        price = verb + " {} of requests"
+        narrowed = situation.memory.served
+        price = verb + " {} of " + (f"the requests with {group_text(narrowed)}" if narrowed else "requests")
     summary = price.format(format_share(affected, 0))
     if before and after:
         others = [each.action for each in steps if each is not step and step.action not in _MOVES]
