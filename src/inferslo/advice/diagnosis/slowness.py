@@ -109,10 +109,11 @@ def _speed(case: Case, spent: Phases) -> Finding | None:
     if not replies > 1 and spent.prefill.extra > max(wait.extra, decode.extra):
         return None
     full = case.machine.full_cache()
-    if factor >= (_SLOW_ENOUGH_TO_QUEUE if waiting else _SLOWER):
-        summary = (
-            f"Decode takes {times(factor)} as long as usual{_pace(case, factor)}, with no rise in traffic."
-        )
+    rate_known = demand.usual_rate(case) > 0
+    # On a CPU a full batch slows decode severalfold, so to blame decode for a queue, rule out a surge.
+    if (factor >= _SLOW_ENOUGH_TO_QUEUE and rate_known) if waiting else factor >= _SLOWER:
+        steady = ", with no rise in traffic" if rate_known else ""
+        summary = f"Decode takes {times(factor)} as long as usual{_pace(case, factor)}{steady}."
         if waiting and wait.known:
             summary += f" So requests queue: {_waited(spent)}."
         if not logged(case.current.batch.input_tokens):
@@ -132,10 +133,12 @@ def _speed(case: Case, spent: Phases) -> Finding | None:
         return None
     if full:
         return case.shown_by(full, _symptom(spent))
-    summary = (
-        f"{_symptom(spent)} Decode is about as fast as usual" if not isnan(factor) else _symptom(spent)[:-1]
-    )
-    steady = ", and the log shows no rise in traffic" if demand.usual_rate(case) > 0 else ""
+    summary = _symptom(spent)[:-1]
+    if factor < _SLOW_ENOUGH_TO_QUEUE:
+        summary += ". Decode is about as fast as usual"
+    elif not isnan(factor):
+        summary += f". Decode takes {times(factor)} as long, as it may in a full batch"
+    steady = ", and the log shows no rise in traffic" if rate_known else ""
     return case.finding("queueing", f"{summary}{steady}.", scope=scope)
 
 
