@@ -111,8 +111,10 @@ def _measure(pid: int, data: Path, log: Path, requests: int, counted: Callable[[
         shutil.copyfileobj(source, target)
 
     def finished() -> bool:
-        time.sleep(2)  # A scrape costs CPU too.
-        return (counted() or 0) >= requests
+        # A scrape costs CPU too, so ask only once the work has died down.
+        before = cpu_seconds(pid)
+        time.sleep(1)
+        return cpu_seconds(pid) - before < 0.1 and (counted() or 0) >= requests
 
     eventually(finished, f"{requests:,} requests to be counted", seconds=900)
     cost = Cost(requests, cpu_seconds(pid), peak_bytes(pid))

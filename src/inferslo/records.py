@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -169,8 +170,9 @@ class Batch:
             for name in ("outcome", *NUMBERS)
         }
         for name in ("request_ids", "traceparents"):
-            texts = (getattr(batch, name) or [None] * len(batch) for batch in batches)
-            columns[name] = list(chain.from_iterable(texts))
+            parts = [getattr(batch, name) or [None] * len(batch) for batch in batches]
+            plain = all(isinstance(part, list) for part in parts)
+            columns[name] = list(chain.from_iterable(parts)) if plain else _EndToEnd(parts)
         names = dict.fromkeys(name for batch in batches for name in batch.labels)
         labels = {name: LabelColumn.joined(batch.label(name) for batch in batches) for name in names}
         return cls(labels=labels, outcomes_logged=batches[-1].outcomes_logged, **columns)
@@ -250,6 +252,22 @@ class Sample:
     name: str
     labels: Labels
     value: float
+
+
+class _EndToEnd(Sequence[str | None]):
+    """Joins lazy views without reading their rows."""
+
+    def __init__(self, parts: Sequence[Sequence[str | None]]) -> None:
+        self._parts = parts
+        self._starts = [0, *accumulate(map(len, parts))]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: Any) -> Any:
+        row = range(len(self))[index]
+        part = bisect_right(self._starts, row) - 1
+        return self._parts[part][row - self._starts[part]]
 
 
 _FLAG_TEXT = {True: "true", False: "false"}

@@ -22,7 +22,8 @@ def test_a_sample_is_bounded_keeps_rare_bad_requests_and_adds_up_however_it_was_
     in_parts = Sampled.joined([whole.take(rows).thinned() for rows in np.array_split(order, 7)]).thinned()
     assert len(in_parts) == 2 * MOST_PER_SLICE + 3
     assert (in_parts.requests, in_parts.weight[in_parts.bad].tolist()) == (pytest.approx(10_003), [1, 1, 1])
-    assert in_parts.batch.request_ids == whole.thinned().batch.request_ids
+    assert sorted(in_parts.batch.ts) == sorted(whole.thinned().batch.ts)
+    assert all(in_parts.where(in_parts.bad).batch.request_ids)
 
 
 def test_the_baseline_leaves_out_incidents_their_ramps_and_degraded_calm():

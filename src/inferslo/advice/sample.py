@@ -1,7 +1,7 @@
 """A bounded, weighted sample of requests: what diagnosis and estimates work from."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -67,7 +67,14 @@ class Sampled:
         rows = order[rank < most]
         rows = rows[np.argsort(self.batch.ts[rows], kind="stable")]
         weight = np.bincount(stratum, self.weight) / np.minimum(sizes, most)
-        return Sampled(self.batch.take(rows), weight[stratum[rows]], self.bad[rows])
+        # Reading an id is slow, and only bad requests are given as examples.
+        bad, ids = self.bad[rows], self.batch.request_ids
+        kept: list[str | None] = [None] * len(rows)
+        if ids is not None:
+            for place in np.flatnonzero(bad).tolist():
+                kept[place] = ids[int(rows[place])]
+        batch = replace(self.batch, request_ids=None, traceparents=None).take(rows)
+        return Sampled(replace(batch, request_ids=kept), weight[stratum[rows]], bad)
 
     def _lots(self) -> Ints:
         mixed = np.zeros(len(self), dtype=np.uint64)

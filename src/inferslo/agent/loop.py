@@ -26,7 +26,7 @@ EVALUATE_SECONDS = 1.0
 
 _FRESH_AT_START = 100
 """So many of a log's last lines are taken to be as recent as the file, if they carry no time."""
-_ENOUGH_REQUESTS, _MOST_BLOCKS = 1_500, 8
+_ENOUGH_REQUESTS, _MOST_BLOCKS = 12_000, 8
 _POSITIONS = "positions"
 
 
@@ -130,7 +130,7 @@ class Loop(Feature):
         return behind
 
     def _poll_files(self, now: float) -> list[Delivery]:
-        """Join a few blocks of long lines, since recording few requests costs about as much as many."""
+        """Join a few blocks of a backlog, since much of the cost of recording is the same for any batch."""
         deliveries = list(self._follower.poll(now))
         for _ in range(_MOST_BLOCKS - 1):
             if (
