@@ -14,9 +14,10 @@ from inferslo.catalogue import gpu, servers
 from inferslo.records import Outcome
 from inferslo.units import MINUTE, format_count, format_duration
 
-_OWN_SERVERS = ("local", "self", "vllm", "sglang", "tgi", "triton", "ollama", "llama", "hosted_vllm")
-# The transport names an unknown provider by its address.
-_OWN_SERVERS += ("127.", "[::1]", "10.", "192.168.")
+_OWN_SERVERS = (
+    *("local", "self", "vllm", "sglang", "tgi", "triton", "ollama", "llama", "hosted_vllm"),
+    *("127.", "[::1]", "10.", "192.168."),  # The transport names an unknown provider by its address.
+)
 """A provider whose name starts like this is the service's own server."""
 _SILENCE_SECONDS = 20
 _LEAST_SWALLOWED = 4
