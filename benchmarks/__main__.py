@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 import benchmarks
 import inferslo
 
@@ -22,6 +24,9 @@ for name in sys.argv[1:] or known:
     module = importlib.import_module(f"benchmarks.bench_{name}")
     print(f"\n== {name}: {(module.__doc__ or '').splitlines()[0]}", flush=True)
     with tempfile.TemporaryDirectory(prefix="inferslo-bench-") as folder:
-        if not module.run(Path(folder)):
-            missed.append(name)
+        try:
+            if not module.run(Path(folder)):
+                missed.append(name)
+        except pytest.skip.Exception as lacking:  # The tests' helpers say so when a peer or data is missing.
+            print(f"Not finished: {lacking}")
 sys.exit(f"\nmissed its target: {', '.join(missed)}" if missed else 0)
