@@ -9,6 +9,11 @@ from inferslo.cli.main import main
 from tests.support.agent import SteppedAgent
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of test names: gzip data holds the time, and parallel workers must agree on names."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def _own_environment(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("OTEL_")]:
