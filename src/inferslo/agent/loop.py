@@ -99,7 +99,7 @@ class Loop(Feature):
             return Follower(self._files, self._engine.make_decoder, self._engine.ledger.note(_POSITIONS))
 
     def _read(self, now: float) -> bool:
-        """Store one block of each input, and return whether more is waiting."""
+        """Store a bounded part of each input, and return whether more is waiting."""
         engine = self._engine
         if not self._piped:  # What a failed transaction left here exists nowhere else.
             self._piped = [delivery for stdin in self._stdin for delivery in stdin.poll(now)]

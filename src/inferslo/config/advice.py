@@ -8,19 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from inferslo.advice.advice import Action
 from inferslo.advice.evidence import Cause
 from inferslo.advice.policy import ACTIONS, LOWEST_CAP, PARAMETERS, Policy, Rule
-from inferslo.config.base import FaultInsideError, Section, as_list, suggest
+from inferslo.config.base import FaultInsideError, Section, as_list, one_of
 from inferslo.records import LABELS
 
 MOST_SCOPES = 32
-
-
-def _among(what: str, choices: tuple[str, ...]) -> BeforeValidator:
-    def check(word: object) -> object:
-        if word not in choices:
-            raise ValueError(f"{word} is not {what}; {suggest(str(word), choices)}")
-        return word
-
-    return BeforeValidator(check)
 
 
 def _exact(value: str) -> str:
@@ -43,10 +34,13 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class ActionEntry(Section):
-    action: Annotated[Action, _among("an action", ACTIONS)]
-    match: dict[Annotated[str, _among("a label of a request", LABELS)], Values] = Field(default_factory=dict)
+    action: Annotated[Action, BeforeValidator(one_of("an action", ACTIONS))]
+    match: dict[Annotated[str, BeforeValidator(one_of("a label of a request", LABELS))], Values] = Field(
+        default_factory=dict
+    )
     causes: Annotated[
-        tuple[Annotated[Cause, _among("a cause", get_args(Cause))], ...], BeforeValidator(as_list)
+        tuple[Annotated[Cause, BeforeValidator(one_of("a cause", get_args(Cause)))], ...],
+        BeforeValidator(as_list),
     ] = ()
     max_output_tokens: Count | None = None
     lowest_cap: Count | None = None

@@ -1,7 +1,7 @@
 """The value types that configuration sections are made of. Their errors say how to write the value."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated
@@ -35,6 +35,17 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = difflib.get_close_matches(word.lower(), choices, n=1)
     return f"did you mean {close[0]}?" if close else f"use one of: {', '.join(choices)}"
+
+
+def one_of(what: str, choices: tuple[str, ...]) -> Callable[[object], object]:
+    """Return a validator that refuses any other word, and suggests one."""
+
+    def check(word: object) -> object:
+        if word not in choices:
+            raise ValueError(f"{word} is not {what}; {suggest(str(word), choices)}")
+        return word
+
+    return check
 
 
 def as_list(value: object) -> object:

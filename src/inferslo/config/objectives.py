@@ -12,6 +12,7 @@ from inferslo.config.base import (
     TimeZone,
     WholeMinutes,
     as_list,
+    one_of,
     suggest,
 )
 from inferslo.config.maintenance import MaintenanceEntry
@@ -24,15 +25,6 @@ from inferslo.units import DAY, HOUR, MINUTE, parse_duration
 Policy = Literal["auto", "workbook", "off"]
 
 RETENTION_SECONDS = 400 * DAY
-
-
-def _one_of(what: str, choices: tuple[str, ...]) -> AfterValidator:
-    def check(word: str) -> str:
-        if word not in choices:
-            raise ValueError(f"{word} is not {what}; {suggest(word, choices)}")
-        return word
-
-    return AfterValidator(check)
 
 
 def _window(value: object) -> str | int:
@@ -48,8 +40,8 @@ def _window(value: object) -> str | int:
     return int(seconds)
 
 
-Label = Annotated[str, _one_of("a label of a request", LABELS + FLAGS)]
-Measure = Annotated[str, _one_of("a measure", MEASURES)]
+Label = Annotated[str, AfterValidator(one_of("a label of a request", LABELS + FLAGS))]
+Measure = Annotated[str, AfterValidator(one_of("a measure", MEASURES))]
 
 
 class LimitEntry(Section):

@@ -14,6 +14,7 @@ from inferslo.reports import model
 from inferslo.reports.telemetry import telemetry_of
 from inferslo.slo.breakdown import Breakdown, Cells
 from inferslo.slo.budget import Budget
+from inferslo.slo.objective import Objective
 from inferslo.slo.windows import Span, Window, minute_of
 from inferslo.units import MINUTE, rfc3339
 
@@ -95,11 +96,7 @@ def _objective(ledger: Ledger, profile: Profile, stands: Standing, at: float | N
     since = profile.counted_since.get(objective.definition)
     return model.ObjectiveResult(
         **result_fields(stands.overall, at),
-        name=objective.name,
-        kind=objective.kind,
-        target=objective.target,
-        promise=objective.promise,
-        match={label: list(values) for label, values in objective.match},
+        **definition_fields(objective),
         window=str(objective.window) if span else None,
         window_start=_instant(span.start if span else None),
         first_request_at=_instant(stands.first_minute),
@@ -109,6 +106,16 @@ def _objective(ledger: Ledger, profile: Profile, stands: Standing, at: float | N
             model.GroupResult(**result_fields(b, at), group=dict(group)) for group, b in stands.groups.items()
         ],
     )
+
+
+def definition_fields(objective: Objective) -> dict[str, Any]:
+    return {
+        "name": objective.name,
+        "kind": objective.kind,
+        "target": objective.target,
+        "promise": objective.promise,
+        "match": {label: list(values) for label, values in objective.match},
+    }
 
 
 def result_fields(budget: Budget, at: float | None) -> dict[str, Any]:

@@ -36,8 +36,7 @@ class Memory:
         self.advisor.history.add(requests)
         self._requests.append(requests)
         if len(self._requests) > _MOST_UNSAVED:
-            now = self._engine.clock()
-            self._requests = [Sampled.joined(self._requests).between(now - RECENT_SECONDS, now).thinned()]
+            self._requests = [self._unsaved(self._engine.clock())]
 
     def save(self, changes: Iterable[Advice], now: float) -> None:
         """What cannot be written stays in force, and is tried again the next time."""
@@ -55,10 +54,11 @@ class Memory:
         with engine.surviving("advice"):
             with engine.transaction():
                 ledger.requests.keep(now - RECENT_SECONDS, now)
-                ledger.requests.add(
-                    Sampled.joined(self._requests).between(now - RECENT_SECONDS, now).thinned()
-                )
+                ledger.requests.add(self._unsaved(now))
                 ledger.advice.save(self._episodes)
                 for name, value in changed.items():
                     ledger.set_note(name, value)
             self._notes, self._baseline, self._requests, self._episodes = dict(notes), baseline, [], []
+
+    def _unsaved(self, now: float) -> Sampled:
+        return Sampled.joined(self._requests).between(now - RECENT_SECONDS, now).thinned()

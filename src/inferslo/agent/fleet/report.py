@@ -17,7 +17,7 @@ from inferslo.exporters.metrics.counters import definition_mark
 from inferslo.exporters.promql import parse_selector, quote, spell
 from inferslo.records import Outcome
 from inferslo.reports import model
-from inferslo.reports.build import result_fields, traffic_fields
+from inferslo.reports.build import definition_fields, result_fields, traffic_fields
 from inferslo.slo.budget import Budget
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective
@@ -120,11 +120,7 @@ def _objective(fleet: Fleet, objective: Objective) -> model.ObjectiveResult:
     unmeasured = fleet.growth(UNMEASURED, ("measure",), start, name)
     return model.ObjectiveResult(
         **result(list(counted)),
-        name=objective.name,
-        kind=objective.kind,
-        target=objective.target,
-        promise=objective.promise,
-        match={label: list(values) for label, values in objective.match},
+        **definition_fields(objective),
         window=str(objective.window),
         window_start=rfc3339(start),
         first_request_at=None,

@@ -63,10 +63,6 @@ class Builder:
         )
         return any(field in origins for field in _EVIDENCE)
 
-    def add_records(self, records: Sequence[dict[str, Any]], places: Places, out: Decoded) -> None:
-        """Add requests that are dictionaries, nested or not."""
-        self.add(gather(records, self.names, self.note_keys), places, out, records.__getitem__)
-
     def add(
         self,
         columns: Mapping[str, Sequence[Any]],

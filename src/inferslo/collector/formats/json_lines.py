@@ -19,7 +19,7 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.json_shapes import Shape, shape_of
-from inferslo.collector.framing.lines import Lines, Places, remove
+from inferslo.collector.framing.lines import Lines, remove
 
 _OBJECT_START = re.compile(r'\{\s*"')
 _PREFIXED = re.compile(rb'([^{\n]*+(?=\{")|)([^\n]*+\n)')
@@ -117,12 +117,6 @@ def parse_object(line: str) -> dict[str, Any] | str:
     if prefix and (time := leading_time(prefix)):
         record[PREFIX_TIME] = time
     return record
-
-
-def read_objects(lines: Lines, json_depth: int, out: Decoded) -> tuple[list[dict[str, Any]], Places]:
-    """Return the objects and the lines that held them. Other lines, blank ones aside, are rejected."""
-    records, failed = _decode_each(lines, _decode_strictly, json_depth, out)
-    return records, lines.places.without(failed)
 
 
 def _decode_each(
