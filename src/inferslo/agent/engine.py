@@ -35,9 +35,7 @@ class Engine:
         self.lock = threading.RLock()
         self.started_at = clock()
         with ledger.transaction():
-            self.profile = update_profile(
-                ledger, config.service, config.default_instance, self.objectives, self.started_at
-            )
+            self.profile = update_profile(ledger, config, self.started_at)
         self.announcer = Announcer(config, self.profile.instance)
         self.make_decoder = decoders(config.limits)
         self.counters = Counters(ledger, config.service, self.objectives)
@@ -48,7 +46,7 @@ class Engine:
         """Whether a backlog is being read."""
         self.ledger_problem: str | None = None
         """Why the last write failed, until one succeeds."""
-        recorder = Recorder(ledger, self.objectives, config.limits.combinations)
+        recorder = Recorder(ledger, self.objectives, config)
         self._intake = Intake(recorder, self.counters, config.limits)
         self._uncommitted: list[tuple[Delivery, list[Entry]]] = []
         self._unsaved: list[Alert] = []

@@ -10,6 +10,7 @@ from inferslo.advice.advice import Advice
 from inferslo.advice.sample import Sampled
 from inferslo.agent.flaws import entry_notices, future_notice, spread
 from inferslo.agent.hindsight import Hindsight
+from inferslo.agent.spending.replay import spend_alerts
 from inferslo.collector.contract import Decoded, Notice, Rejection
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
@@ -39,11 +40,12 @@ class Offline:
         """`sampling` keeps what `advise` needs."""
         self._config = config
         self._objectives = tuple(objective for objective in config.objectives if not objective.synthetic)
+        self._profile = replace(Profile.of(config), objectives=self._objectives)
         self._hindsight = Hindsight(ledger) if sampling else None
         self._ledger = ledger
         self._at = at
         self._latest_believable = max(now, at or now) + config.limits.clock_skew
-        self._recorder = Recorder(ledger, self._objectives, config.limits.combinations)
+        self._recorder = Recorder(ledger, self._objectives, config)
         self._exact = ExactPercentiles()
         self._minutes: Ints = np.array([UNDATED.start])
         self._notices: Counter[str] = Counter()
@@ -85,9 +87,8 @@ class Offline:
             )
 
     def report(self) -> Report:
-        profile = Profile(self._config.service, "", self._objectives, {})
         at = None if self.last_at is None else self._at or self.last_at
-        return files_report(self._ledger, profile, at, self._exact.known())
+        return files_report(self._ledger, self._profile, at, self._exact.known())
 
     def backtest(self) -> tuple[list[Alert], float, float]:
         """Return the alerts, and when the replay starts and ends."""
@@ -99,11 +100,8 @@ class Offline:
         counts = {o.name: minute_counts(self._ledger, o, dated) for o in self._objectives}
         end = (minute_of(self.last_at) + 1) * MINUTE
         health = self._config.alerting.health()
-        return (
-            replay(self._objectives, counts, health, *line_counts(self._ledger, dated), end),
-            self.first_at,
-            end,
-        )
+        alerts = replay(self._objectives, counts, health, *line_counts(self._ledger, dated), end)
+        return [*alerts, *spend_alerts(self._ledger, self._profile, self.first_at, end)], self.first_at, end
 
     def advise(
         self, alerts: Sequence[Alert], telemetry: Iterable[Sample], end: float

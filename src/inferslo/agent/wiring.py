@@ -2,7 +2,17 @@
 
 from dataclasses import dataclass
 
-from inferslo.agent import advising, alertmanagers, liveness, notifying, otlp, telemetry, tracing
+from inferslo.agent import (
+    advising,
+    alertmanagers,
+    costing,
+    liveness,
+    notifying,
+    otlp,
+    spending,
+    telemetry,
+    tracing,
+)
 from inferslo.agent.engine import Engine
 from inferslo.agent.lateness import Lateness
 from inferslo.agent.loop import Loop
@@ -34,6 +44,8 @@ def assemble(engine: Engine) -> Agent:
         *tracing.features(engine, scrape.distributions),
         *telemetry.features(engine, sampler),
         *liveness.features(engine, sampler),
+        *costing.features(engine),
+        *spending.features(engine),
         *advising.features(engine, sampler),
         sampler,
         *otlp.features(engine),

@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 from inferslo import __version__
-from inferslo.cli import advice, backtest, check, dashboards, demo, inspect, loadtest, report, rules, run
+from inferslo.cli import (
+    advice,
+    backtest,
+    check,
+    dashboards,
+    demo,
+    inspect,
+    loadtest,
+    plan,
+    report,
+    rules,
+    run,
+)
 from inferslo.cli.output import tell
 from inferslo.errors import UsageError
 
@@ -29,6 +41,7 @@ for command in (
     advice.advice,
     rules.rules,
     dashboards.dashboards,
+    plan.plan,
     loadtest.loadtest,
     demo.demo,
 ):

@@ -96,9 +96,9 @@ def _from_state(config: "Config", at: float, *, configured: bool) -> "Report":
 
     with database.readable(config.state_folder) as db:
         ledger = Ledger(db)
-        profile = read_profile(ledger) or Profile(config.service, "", config.objectives, {})
+        profile = read_profile(ledger) or Profile.of(config)
         if configured:
-            profile = replace(profile, service=config.service, objectives=config.objectives)
+            profile = replace(Profile.of(config), counted_since=profile.counted_since)
         for objective in profile.objectives:
             if objective.definition not in profile.counted_since and not ledger.series.find(
                 families.verdicts(objective)

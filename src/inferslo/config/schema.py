@@ -18,19 +18,23 @@ from inferslo.config.base import (
     split_address,
     suggest,
 )
+from inferslo.config.cost import CostSection
 from inferslo.config.document import Document, Location
 from inferslo.config.limits import Limits
 from inferslo.config.maintenance import MaintenanceEntry
 from inferslo.config.notifiers import Notifier
 from inferslo.config.objectives import DEFAULT_OBJECTIVES, PROBE_OBJECTIVE, ObjectiveEntry
 from inferslo.config.otlp import Otlp
+from inferslo.config.plan import PlanSection
 from inferslo.config.probes import Probe
 from inferslo.config.servers import Server, check_labels
 from inferslo.config.sources import Reading, Source
+from inferslo.config.spend import SpendEntry
 from inferslo.config.telemetry import Telemetry
 from inferslo.config.traces import Traces
 from inferslo.errors import UsageError
 from inferslo.slo.objective import Objective
+from inferslo.slo.spend.budget import SpendBudget
 from inferslo.slo.windows import Maintenance
 
 
@@ -54,6 +58,9 @@ class Config(Section):
     push: Reading = Field(default_factory=Reading)
     objective_entries: tuple[ObjectiveEntry, ...] | None = Field(default=None, alias="objectives")
     maintenance: tuple[MaintenanceEntry, ...] = ()
+    cost: CostSection = Field(default_factory=CostSection)
+    spend: tuple[SpendEntry, ...] = ()
+    plan: PlanSection = Field(default_factory=PlanSection)
     alerting: Alerting = Field(default_factory=Alerting)
     advice: AdviceSection = Field(default_factory=AdviceSection)
     notifiers: tuple[Notifier, ...] = ()
@@ -122,6 +129,10 @@ class Config(Section):
         if self.probes and not any(objective.synthetic for objective in written):
             defaults.append(PROBE_OBJECTIVE)
         return (*written, *(replace(each, maintenance=self.shared_maintenance) for each in defaults))
+
+    @property
+    def spend_budgets(self) -> tuple[SpendBudget, ...]:
+        return tuple(entry.build(self.timezone or "UTC") for entry in self.spend)
 
     @property
     def shared_maintenance(self) -> tuple[Maintenance, ...]:

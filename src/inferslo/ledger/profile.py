@@ -1,12 +1,14 @@
 """What the ledger remembers of the configuration, so that it can be reported on by itself."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import json
 
+from inferslo.config.schema import Config
 from inferslo.ledger.store import Ledger
+from inferslo.slo.hardware import Hardware
 from inferslo.slo.objective import Objective
+from inferslo.slo.spend.budget import SpendBudget
 
 _NOTE = "profile"
 
@@ -19,6 +21,16 @@ class Profile:
     objectives: tuple[Objective, ...]
     counted_since: dict[str, float | None]
     """By definition, when its unbroken count began; None if with the ledger."""
+    timezone: str = "UTC"
+    hardware: tuple[Hardware, ...] = ()
+    spend: tuple[SpendBudget, ...] = ()
+
+    @classmethod
+    def of(cls, config: Config) -> "Profile":
+        zone = config.timezone or "UTC"
+        return cls(
+            config.service, "", config.objectives, {}, zone, config.cost.machines, config.spend_budgets
+        )
 
 
 def read_profile(ledger: Ledger) -> Profile | None:
@@ -26,13 +38,13 @@ def read_profile(ledger: Ledger) -> Profile | None:
     return None if stored is None else json.decode(stored, type=Profile)
 
 
-def update_profile(
-    ledger: Ledger, service: str, instance: str, objectives: Sequence[Objective], now: float
-) -> Profile:
-    before = read_profile(ledger)
+def update_profile(ledger: Ledger, config: Config, now: float) -> Profile:
+    before, profile = read_profile(ledger), Profile.of(config)
     since = {
-        o.definition: before.counted_since.get(o.definition, now) if before else None for o in objectives
+        o.definition: before.counted_since.get(o.definition, now) if before else None
+        for o in profile.objectives
     }
-    profile = Profile(service, before.instance if before else instance, tuple(objectives), since)
+    instance = before.instance if before else config.default_instance
+    profile = replace(profile, instance=instance, counted_since=since)
     ledger.set_note(_NOTE, json.encode(profile))
     return profile

@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from inferslo.config.schema import Config
 from inferslo.ledger import families
 from inferslo.ledger.breakdowns import HOURS
+from inferslo.ledger.spend import record_spend
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows
+from inferslo.pricing.pricer import Pricer
 from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
 from inferslo.slo.breakdown import SUMS, Breakdown
 from inferslo.slo.counts import Counts
@@ -34,18 +37,23 @@ class Entry:
     counts: Mapping[str, Counts]
     folded: Mapping[str, int]
     """How many requests went to `other`, by the limit that sent them there."""
+    spent: Mapping[str, Rows]
+    """What it added to each spend budget, by name."""
 
 
 class Recorder:
-    def __init__(self, ledger: Ledger, objectives: Sequence[Objective], most_combinations: int) -> None:
+    def __init__(self, ledger: Ledger, objectives: Sequence[Objective], config: Config) -> None:
         self._ledger = ledger
-        self._most = most_combinations
+        self._most = config.limits.combinations
+        self._pricer = Pricer(config.cost)
+        self._spend = config.spend_budgets
         self._sharing: dict[str, list[Objective]] = {}
         for objective in objectives:
             self._sharing.setdefault(families.verdicts(objective), []).append(objective)
 
     def record(self, batch: Batch, in_budgets: Mask | None = None) -> Entry:
         """Write a batch whose every row has a time. Rows outside `in_budgets` count in totals only."""
+        batch = self._pricer.priced(batch)
         minute = (batch.ts / MINUTE).astype(np.int64)
         scope, wanted = batch.combinations(("route", "model"))
         scopes, folded = wanted, {"combinations": 0, "groups": 0}
@@ -69,7 +77,8 @@ class Recorder:
             self._record_columns(families.unmeasured(objectives[0]), "measure", minute, _flagged(skipped))
             for objective in objectives:
                 verdicts[objective.name], counts[objective.name] = judged, rows
-        return Entry(batch, minute, scope, scopes, verdicts, counts, folded)
+        spent = record_spend(self._ledger, self._spend, batch, minute, in_budgets, self._most)
+        return Entry(batch, minute, scope, scopes, verdicts, counts, folded, spent)
 
     def record_rejected(self, minute: Ints) -> None:
         """Count one rejected line for each of these minutes."""

@@ -11,6 +11,8 @@ from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME, Sum
 from inferslo.records import MEASURES, Outcome
 from inferslo.reports import model
+from inferslo.reports.cost import cost_of
+from inferslo.reports.spend import spend_of
 from inferslo.reports.telemetry import telemetry_of
 from inferslo.slo.breakdown import Breakdown, Cells
 from inferslo.slo.budget import Budget
@@ -45,7 +47,6 @@ def _report(
         lambda name: amounts[name].value if name in amounts else None,
         lambda measure: exact.get(measure) or overall.percentiles(measure),
     )
-    cost = amounts.get("cost_usd")
     rejected = ledger.sums.over(families.LINES, [span]).get(families.REJECTED)
     dated = Span(max(span.start, UNDATED.stop), span.stop)
     return model.Report(
@@ -56,7 +57,8 @@ def _report(
         rejected_lines=rejected.requests if rejected else 0,
         degraded_requests=amounts["degraded"].requests if "degraded" in amounts else 0,
         probes_among_requests=probed.probes if (probed := probe_share(ledger, span)) else 0,
-        cost=model.Cost(cost and round(cost.value, 9), traffic["requests"] - (cost.requests if cost else 0)),
+        cost=cost_of(ledger, profile, span),
+        spend=spend_of(ledger, profile, at),
         objectives=[_objective(ledger, profile, standing(ledger, o, at), at) for o in profile.objectives],
         routes=_routes(ledger, breakdown),
         telemetry=telemetry_of(ledger.samples.over(span)),

@@ -3,6 +3,8 @@
 import msgspec
 from msgspec import Struct
 
+from inferslo.reports.cost import Cost
+from inferslo.reports.spend import SpendResult
 from inferslo.reports.telemetry import Telemetry
 from inferslo.slo.budget import State
 from inferslo.slo.objective import Kind
@@ -18,11 +20,6 @@ class Tokens(Struct):
     input: int | None
     output: int | None
     cached_input: int | None
-
-
-class Cost(Struct):
-    usd: float | None
-    unpriced_requests: int
 
 
 class Traffic(Struct, kw_only=True):
@@ -65,6 +62,16 @@ class GroupResult(Result, kw_only=True):
     group: dict[str, str]
 
 
+class BudgetPoint(Struct, kw_only=True):
+    """An objective from the start of its window up to `at`."""
+
+    at: str
+    good: int
+    total: int
+    budget_remaining: float
+    """Of the budget that all the window's requests allow: it starts at 1 and ends at the objective's."""
+
+
 class ObjectiveResult(Result, kw_only=True):
     name: str
     kind: Kind
@@ -77,11 +84,101 @@ class ObjectiveResult(Result, kw_only=True):
     counted_since: str | None
     """Set if the objective was added or redefined within its window."""
     unmeasured: dict[str, int]
+    limits_seconds: dict[str, float] = {}
+    """By measure, those that do not grow with token counts."""
     groups: list[GroupResult]
+    burn_down: list[BudgetPoint] = []
 
     @property
     def missed(self) -> bool:
         return any(result.state == "missed" for result in (self, *self.groups))
+
+
+class Period(Struct, kw_only=True):
+    """What the totals cover."""
+
+    name: str
+    """Such as "November 2026" or "the last 30 days"."""
+    start: str
+    end: str
+    timezone: str
+    """In which to show times to people."""
+
+
+class Step(Struct, kw_only=True):
+    """One point of the charts. Steps are in order, and those without a request are there too."""
+
+    start: str
+    end: str
+    requests: int
+    failed: int
+    latency_seconds: Percentiles
+    ttft_seconds: Percentiles
+    cost_usd: float | None
+
+
+class Incident(Struct, kw_only=True):
+    kind: str
+    severity: str
+    objective: str | None
+    group: dict[str, str] | None
+    started_at: str
+    ended_at: str | None
+    summary: str
+    cause: str | None
+    diagnosis: str | None
+    bad_requests: int | None
+    budget_spent: float | None
+    """The share of the objective's budget that those requests took."""
+
+
+class Mode(Struct, kw_only=True):
+    """One spell in which an action was advised."""
+
+    action: str
+    cause: str
+    title: str
+    started_at: str
+    ended_at: str | None
+
+
+class Degraded(Struct, kw_only=True):
+    served_seconds: float
+    """The minutes in which some request was served degraded."""
+    advised_seconds: float
+    modes: list[Mode]
+
+
+class Gap(Struct, kw_only=True):
+    start: str
+    end: str
+
+
+class Completeness(Struct, kw_only=True):
+    """How far the figures can be trusted. Each objective has its own `excluded` and `unmeasured`."""
+
+    lines_read: float | None
+    """Requests, as a share of requests and rejected lines."""
+    period_covered: float | None
+    """The share of the period that lies after the first request ever seen and outside `gaps`."""
+    gaps: list[Gap]
+    """Silences too long to be chance at this service's usual traffic."""
+    undated_requests: int
+    folded_requests: int
+    """Counted under `other`, beyond the limit on routes and models."""
+
+
+class EarlierObjective(Result, kw_only=True):
+    name: str
+
+
+class Previous(Traffic, kw_only=True):
+    """The period before, of the same kind."""
+
+    period: Period
+    cost_usd: float | None
+    objectives: list[EarlierObjective]
+    incidents: int | None
 
 
 class Report(Traffic, kw_only=True):
@@ -97,6 +194,14 @@ class Report(Traffic, kw_only=True):
     objectives: list[ObjectiveResult]
     routes: list[Route]
     telemetry: Telemetry | None = None
+    spend: list[SpendResult] = []
+    period: Period | None = None
+    """None, like what follows, where the source cannot tell."""
+    steps: list[Step] | None = None
+    incidents: list[Incident] | None = None
+    degraded: Degraded | None = None
+    completeness: Completeness | None = None
+    previous: Previous | None = None
 
 
 def to_json(value: object) -> bytes:

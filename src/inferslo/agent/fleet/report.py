@@ -18,6 +18,7 @@ from inferslo.exporters.promql import parse_selector, quote, spell
 from inferslo.records import Outcome
 from inferslo.reports import model
 from inferslo.reports.build import definition_fields, result_fields, traffic_fields
+from inferslo.reports.cost import Cost
 from inferslo.slo.budget import Budget
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective
@@ -56,7 +57,7 @@ def fleet_report(
             at=rfc3339(at),
             first_request_at=None,
             rejected_lines=fleet.growth(REJECTED, (), start).total(),
-            cost=model.Cost(None, overall["requests"]),
+            cost=Cost(usd=None, unpriced_requests=overall["requests"]),
             objectives=[_objective(fleet, objective) for objective in objectives],
             routes=sorted(routes, key=lambda one: -one.requests),
         )

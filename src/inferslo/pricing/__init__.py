@@ -1,0 +1,1 @@
+"""What a request costs at the user's prices or a vendor's."""

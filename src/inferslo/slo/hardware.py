@@ -1,0 +1,12 @@
+"""Machines that are paid for by the hour, whatever they serve."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Hardware:
+    name: str
+    usd_per_hour: float
+    """All told: every machine, with storage, network and operating overhead."""
+    match: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """The requests that it serves, as for an objective."""

@@ -1,0 +1,1 @@
+"""Budgets of dollars or tokens for a calendar period."""
