@@ -1,10 +1,124 @@
 """The `cost:` section: the user's own prices, and the hardware that self-hosted models run on."""
 
-from inferslo.config.base import Section
+import math
+import re
+from datetime import datetime
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from inferslo.config.base import FaultInsideError, Section, Share, as_list
+from inferslo.config.maintenance import Moment
+from inferslo.config.objectives import Label
+from inferslo.records import FLAGS
 from inferslo.slo.hardware import Hardware
+
+HOURS_A_MONTH = 730
+
+
+def _dollars(value: object) -> float:
+    text = str(value).strip().removeprefix("$")
+    # A comma must not be dropped where it may be a decimal one: 0,80 is not 80.
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text):
+        text = text.replace(",", "")
+    try:
+        usd = float(text)
+    except ValueError:
+        usd = math.nan
+    if not 0 <= usd < 1e9:
+        raise ValueError("write an amount of US dollars, such as 0.80 or $1,200")
+    return usd
+
+
+Dollars = Annotated[float, BeforeValidator(_dollars)]
+_Patterns = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
+
+
+class _Scoped(Section):
+    match: dict[Label, _Patterns] = Field(default_factory=dict)
+
+    @property
+    def patterns(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        return tuple(
+            (label, tuple(map(str.lower, values)) if label in FLAGS else values)
+            for label, values in self.match.items()
+        )
+
+
+class PriceEntry(_Scoped):
+    """Rates of the user's own, or the name of a provider whose list prices apply."""
+
+    input_per_million: Dollars | None = None
+    output_per_million: Dollars | None = None
+    cached_input_per_million: Dollars | None = None
+    per_request: Dollars | None = None
+    provider: str | None = Field(default=None, min_length=1)
+    model: str | None = Field(default=None, min_length=1)
+    discount: Share | None = None
+    start: Moment | None = None
+    end: Moment | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        by_token = (self.input_per_million, self.output_per_million, self.cached_input_per_million)
+        has_rates = any(rate is not None for rate in (*by_token, self.per_request))
+        if has_rates and (self.provider or self.model):
+            raise ValueError(
+                "provider and model choose a list price, so they do not go with rates; "
+                "to say which requests the rates are for, move them under match"
+            )
+        if self.model and not self.provider:
+            raise ValueError("model needs its provider; add one, such as provider: openai")
+        if not has_rates and not self.provider:
+            raise ValueError(
+                "has no price; give input_per_million and output_per_million, per_request, or a provider"
+            )
+        if any(rate is not None for rate in by_token) and None in by_token[:2]:
+            missing = "input_per_million" if self.input_per_million is None else "output_per_million"
+            raise ValueError(f"{missing} is missing; add it, as 0 if those tokens are free")
+        start, end = self.period("UTC")
+        if end <= start:
+            raise ValueError("end is not after start; correct one of them")
+        return self
+
+    def period(self, timezone: str) -> tuple[float, float]:
+        def seconds(moment: datetime | None, default: float) -> float:
+            return (
+                moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).timestamp() if moment else default
+            )
+
+        return seconds(self.start, -math.inf), seconds(self.end, math.inf)
+
+
+class HardwareEntry(_Scoped):
+    name: str = Field(min_length=1, max_length=100)
+    usd_per_hour: Dollars
+    """For one machine."""
+    count: int = Field(default=1, ge=1, le=1_000_000)
+    storage_usd_per_month: Dollars = 0.0
+    network_usd_per_month: Dollars = 0.0
+    operations_usd_per_month: Dollars = 0.0
+
+    def build(self) -> Hardware:
+        monthly = self.storage_usd_per_month + self.network_usd_per_month + self.operations_usd_per_month
+        usd_per_hour = self.usd_per_hour * self.count + monthly / HOURS_A_MONTH
+        return Hardware(self.name, usd_per_hour, self.patterns, self.count)
 
 
 class CostSection(Section):
+    prices: tuple[PriceEntry, ...] = ()
+    hardware: tuple[HardwareEntry, ...] = ()
+
+    @field_validator("hardware")
+    @classmethod
+    def _distinct_names(cls, entries: tuple[HardwareEntry, ...]) -> tuple[HardwareEntry, ...]:
+        for index, entry in enumerate(entries):
+            if any(other.name == entry.name for other in entries[:index]):
+                message = f"two entries are named {entry.name}; give each its own name, or use count"
+                raise FaultInsideError(message, index, "name")
+        return entries
+
     @property
     def machines(self) -> tuple[Hardware, ...]:
-        return ()
+        return tuple(entry.build() for entry in self.hardware)

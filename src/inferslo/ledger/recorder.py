@@ -45,7 +45,7 @@ class Recorder:
     def __init__(self, ledger: Ledger, objectives: Sequence[Objective], config: Config) -> None:
         self._ledger = ledger
         self._most = config.limits.combinations
-        self._pricer = Pricer(config.cost)
+        self._pricer = Pricer(config.cost, config.timezone or "UTC")
         self._spend = config.spend_budgets
         self._sharing: dict[str, list[Objective]] = {}
         for objective in objectives:

@@ -9,4 +9,5 @@ class Hardware:
     usd_per_hour: float
     """All told: every machine, with storage, network and operating overhead."""
     match: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    """The requests that it serves, as for an objective."""
+    """The requests that it serves, as for an objective. If empty, those that have no other price."""
+    count: int = 1
