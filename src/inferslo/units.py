@@ -1,5 +1,6 @@
 """Durations, sizes, shares, instants and names, as people write and read them."""
 
+import math
 import re
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -74,6 +75,23 @@ def format_share(share: float, digits: int = 2) -> str:
 def format_count(count: int, noun: str) -> str:
     """Spell a count with its noun: `1 line`, `1,200 lines`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def format_usd(usd: float) -> str:
+    """Spell dollars to the cent, or to two digits where cents are too coarse: `$1,204.50`, `$0.0042`."""
+    size = abs(usd)
+    digits = 2 if size >= 0.1 or size == 0 else min(1 - math.floor(math.log10(size)), 9)
+    text = f"{size:,.{digits}f}"
+    return f"{'-' if usd < 0 else ''}${text.removesuffix('0') if digits > 2 else text}"
+
+
+def format_amount(amount: float) -> str:
+    """Spell a large number to three digits: `950`, `12.5k`, `1.2M`."""
+    amount = float(f"{amount:.3g}")
+    for suffix, size in (("T", 10**12), ("B", 10**9), ("M", 10**6), ("k", 10**3)):
+        if abs(amount) >= size:
+            return f"{amount / size:,g}{suffix}"
+    return f"{amount:g}"
 
 
 def rfc3339(timestamp: float) -> str:
