@@ -1,5 +1,6 @@
 """Advice in the running agent, on traffic from the simulator."""
 
+import html
 from datetime import datetime
 
 import pytest
@@ -48,7 +49,7 @@ def test_advice_comes_first_the_page_carries_the_cause_and_both_end(stepped, cli
     scene.run(END, lambda: agent.alerts(severity="page"))
     details = agent.alerts(severity="page")[0]["details"]
     assert (details["cause"], details["example_requests"][:4]) == ("queueing", "req-")
-    assert details["diagnosis"] in agent.get("/").text.replace("\n  ", " ")
+    assert details["diagnosis"] in html.unescape(agent.get("/").text)
 
     before = [(one["action"], one["started_at"]) for one in scene.advice()]
     agent.restart()

@@ -1,21 +1,35 @@
 """The routes that show how things stand: health, the report, the alerts and their runbooks."""
 
 import time
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from inferslo import runbooks
+from inferslo.agent.advising.feature import Advising
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.agent.loop import Loop
 from inferslo.agent.monitor import KEPT_SECONDS
+from inferslo.errors import UsageError
+from inferslo.reports.asked import Asked
 from inferslo.reports.build import ledger_report
 from inferslo.reports.model import Report, to_json
 from inferslo.units import MINUTE
 
 _STUCK_SECONDS = 2 * MINUTE
+_TIME_KEYS = ("period", "from", "to", "at")
+
+
+async def _time_asked(
+    period: str = "", start: Annotated[str, Query(alias="from")] = "", to: str = "", at: str = ""
+) -> dict[str, str]:
+    return {key: text for key, text in zip(_TIME_KEYS, (period, start, to, at), strict=True) if text}
+
+
+_Query = Annotated[dict[str, str], Depends(_time_asked)]
 
 
 class Status(Feature):
@@ -25,7 +39,7 @@ class Status(Feature):
 
     def routes(self) -> APIRouter:
         router = APIRouter()
-        router.get("/", response_class=PlainTextResponse)(self.page)
+        router.get("/", response_class=HTMLResponse)(self.page)
         router.get("/healthz", response_class=PlainTextResponse)(self.healthz)
         router.get("/readyz", response_class=PlainTextResponse)(self.readyz)
         router.get("/v1/report")(self.report)
@@ -33,13 +47,30 @@ class Status(Feature):
         router.get("/runbooks/{kind}", response_class=HTMLResponse)(self.runbook)
         return router
 
-    def page(self) -> str:
-        """The open alerts and the report, as text."""
-        from inferslo.reports.style import as_text
-        from inferslo.reports.terminal import render_report
+    def page(self, query: _Query) -> HTMLResponse:
+        """The open alerts, the advice and the report, as a page that refreshes itself."""
+        from inferslo.reports.content.live import Live
+        from inferslo.reports.html import render_html
 
-        with self._engine.lock:
-            return as_text(render_report(self._report(), list(self._engine.monitor.open.values())), 110)
+        engine, problem = self._engine, None
+        try:
+            report = self._report(query)
+        except UsageError as error:
+            # A mistyped period must not hide the alerts.
+            report, problem = self._report({}), str(error)
+        controller = next(one.advisor.controller for one in engine.features if isinstance(one, Advising))
+        with engine.lock:
+            live = Live(
+                now=engine.clock(),
+                alerts=list(engine.monitor.open.values()),
+                advice=list(controller.active),
+                overrides=controller.overrides,
+                behind=engine.behind,
+                runbook_url=self._runbook_url,
+                query=query,
+                problem=problem,
+            )
+        return HTMLResponse(render_html(report, live), 400 if problem else 200, {"Cache-Control": "no-store"})
 
     async def healthz(self) -> str:
         """Fails only if the agent is stuck, which a restart would mend."""
@@ -58,9 +89,12 @@ class Status(Feature):
             )
         return "ok\n"
 
-    def report(self) -> Response:
-        """What `inferslo report --format json` prints, over the longest window."""
-        return Response(to_json(self._report()), media_type="application/json")
+    def report(self, query: _Query) -> Response:
+        """What `inferslo report --format json` prints, by default over the longest window."""
+        try:
+            return Response(to_json(self._report(query)), media_type="application/json")
+        except UsageError as error:
+            raise HTTPException(400, str(error)) from None
 
     def alerts(self) -> dict[str, list[dict[str, Any]]]:
         """The open alerts, and those that ended in the last day."""
@@ -76,10 +110,18 @@ class Status(Feature):
 
     def runbook(self, kind: str) -> str:
         """What to do about one kind of alert."""
+        from inferslo.reports.html import render_article
+
         if kind not in runbooks.kinds():
             raise HTTPException(404, f"there is no such runbook; there are: {', '.join(runbooks.kinds())}")
-        return runbooks.as_html(kind)
+        return render_article(runbooks.as_markdown(kind), kind="Runbook", home="../")
 
-    def _report(self) -> Report:
-        with self._engine.lock:
-            return ledger_report(self._engine.ledger, self._engine.profile, self._engine.clock())
+    def _runbook_url(self, kind: str) -> str:
+        """The agent's own are relative, so that they work by whichever name or prefix it was reached."""
+        elsewhere = self._engine.config.alerting.runbook_url
+        return self._engine.announcer.runbook_url(kind) if elsewhere else f"runbooks/{kind}"
+
+    def _report(self, query: Mapping[str, str]) -> Report:
+        engine, asked = self._engine, Asked(*map(query.get, _TIME_KEYS))
+        with engine.lock:
+            return ledger_report(engine.ledger, engine.profile, asked.instant("UTC") or engine.clock())

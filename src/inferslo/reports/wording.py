@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
 
 from inferslo.reports.model import ObjectiveResult, Report, Result
+from inferslo.slo.alerts import group_text
 from inferslo.units import format_count, format_duration, format_share
 
 MEASURE_NAMES = {
@@ -12,11 +14,26 @@ MEASURE_NAMES = {
     "tpot": "Time per output token",
     "queue_wait": "Queue wait",
 }
+CAUSE_NAMES = {
+    "queueing": "queueing",
+    "long_prompts": "long prompts",
+    "slow_decode": "slow decoding",
+    "memory_pressure": "memory pressure",
+    "gpu_fault": "GPU fault",
+    "gpu_throttled": "GPU throttled",
+    "cpu_throttled": "CPU throttled",
+    "cold_start": "cold start",
+    "provider_errors": "provider errors",
+    "hung": "hung server",
+    "spend": "spend",
+    "unknown": "unknown",
+}
+UNNAMED = "(none)"
 
 
-def moment(instant: str) -> str:
-    """Shorten an RFC 3339 time in UTC to its minute."""
-    return instant[:16].replace("T", " ")
+def moment(instant: str, zone: tzinfo = UTC) -> str:
+    """Shorten an RFC 3339 time to its minute."""
+    return f"{datetime.fromisoformat(instant).astimezone(zone):%Y-%m-%d %H:%M}"
 
 
 def period(report: Report) -> str:
@@ -30,21 +47,40 @@ def period(report: Report) -> str:
 
 def promise(target: float, match: Mapping[str, Sequence[str]], good: str, window: str | None) -> str:
     """Return `99.9% of requests succeed, over 30d`."""
-    scope = " and ".join(f"{label} {' or '.join(values)}" for label, values in match.items())
-    requests = f"requests with {scope}" if scope else "requests"
     over = "" if window is None else f", over {window}" if window[0].isdigit() else f", each {window}"
-    return f"{format_share(target, 6)} of {requests} {good}{over}"
+    return f"{format_share(target, 6)} of {requests_with(match)} {good}{over}"
+
+
+def requests_with(match: Mapping[str, Sequence[str]]) -> str:
+    scope = " and ".join(f"{label} {' or '.join(values)}" for label, values in match.items())
+    return f"requests with {scope}" if scope else "requests"
+
+
+def group_name(group: Mapping[str, str]) -> str:
+    return group_text(tuple((label, value or UNNAMED) for label, value in group.items()))
+
+
+def attainment(share: float, target: float) -> str:
+    # Rounded down, with a digit more than the target, so that a miss never reads as the target itself.
+    digits = max(2, len(format_share(target, 6).partition(".")[2]))
+    return format_share(math.floor(round(share * 10 ** (digits + 2), 6)) / 10 ** (digits + 2), digits)
+
+
+def attained(result: Result, target: float) -> str:
+    """Return `met: 99.94%`."""
+    if result.attainment is None:
+        return "no data"
+    return f"{result.state}: {attainment(result.attainment, target)}"
+
+
+def budget_left(share: float | None) -> str | None:
+    return None if share is None else format_share(share, 0)
 
 
 def verdict(result: Result, target: float) -> str:
     """Return `met: 99.94% against 99.9%; 41% of the budget left`."""
     if result.attainment is None or result.budget_remaining is None:
         return "no data: no request was judged"
-    # Rounded down, with a digit more than the target, so that a miss never reads as the target itself.
-    digits = max(2, len(format_share(target, 6).partition(".")[2]))
-    shown = format_share(
-        math.floor(round(result.attainment * 10 ** (digits + 2), 6)) / 10 ** (digits + 2), digits
-    )
     if result.budget_remaining >= 0:
         budget = f"{format_share(result.budget_remaining, 0)} of the budget left"
     else:
@@ -54,17 +90,18 @@ def verdict(result: Result, target: float) -> str:
         if (left := result.exhausted_in_seconds)
         else ""
     )
-    return f"{result.state}: {shown} against {format_share(target, 6)}; {budget}{pace}"
+    return f"{attained(result, target)} against {format_share(target, 6)}; {budget}{pace}"
 
 
 def counts(result: Result) -> str:
     return f"{result.total - result.good:,} bad of {result.total:,}"
 
 
-def caveats(objective: ObjectiveResult) -> Iterator[str]:
+def caveats(objective: ObjectiveResult, zone: tzinfo) -> Iterator[str]:
     """Yield what a reader must know before trusting the verdict."""
     if objective.counted_since:
-        yield f"Added or redefined: counted without a break only since {moment(objective.counted_since)} UTC."
+        since = moment(objective.counted_since, zone)
+        yield f"Added or redefined: counted without a break only since {since} {zone}."
     if total := objective.excluded.total:
         bad = total - objective.excluded.good
         yield f"Maintenance left out {format_count(total, 'request')}, {bad:,} of them bad."

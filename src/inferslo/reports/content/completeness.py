@@ -1,0 +1,74 @@
+"""How far a report's figures can be trusted."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from inferslo.reports import wording
+from inferslo.reports.content.blocks import Block, Cell, Figure, Figures, Note, Table
+from inferslo.reports.content.times import Times, epoch
+from inferslo.reports.model import ObjectiveResult, Report
+from inferslo.units import format_count, format_share
+
+
+def completeness(report: Report) -> Iterator[Block]:
+    if figures := [*_coverage(report), *flaws(report)]:
+        yield Figures(figures)
+    if any(objective.total or objective.excluded.total for objective in report.objectives):
+        numbers = ["Before exclusions", "Excluded", "After exclusions", "Limit skipped"]
+        yield Table("", ["Objective"], numbers, list(map(_exclusions, report.objectives)), "objective")
+    times = Times(report)
+    if report.completeness and (wider := report.completeness.breakdown):
+        covered = times.between(wider.start, wider.end)
+        yield Note(f"Routes and percentiles cover {covered}. The other figures are exact.", "quiet")
+    if report.completeness and report.completeness.gaps:
+        longest_first = sorted(report.completeness.gaps, key=lambda gap: epoch(gap.start) - epoch(gap.end))
+        rows = [
+            [times.brief(g.start), times.brief(g.end), times.lasted(g.start, g.end)] for g in longest_first
+        ]
+        yield Table("", ["No requests from"], ["Until", "Lasted"], rows, "gap")
+
+
+def flaws(report: Report) -> Iterator[Figure]:
+    """Yield only what is amiss."""
+    if report.rejected_lines:
+        yield Figure("Rejected", format_count(report.rejected_lines, "line"), "not counted above", "warn")
+    if probes := report.probes_among_requests:
+        share = format_share(min(probes / report.requests, 1), 1)
+        yield Figure("Probes", f"up to {probes:,}", f"which is {share} of the requests, are the agent's own")
+    if not (known := report.completeness):
+        return
+    if known.gaps:
+        yield Figure("Silent", format_count(len(known.gaps), "time"), "for too long to be chance", "warn")
+    if known.undated_requests and report.at:
+        yield Figure("Undated", format_count(known.undated_requests, "request"), "in no chart or alert")
+    if known.folded_requests:
+        folded = format_count(known.folded_requests, "request")
+        yield Figure("Folded", folded, 'under "other", beyond the limit on routes and models')
+
+
+def _coverage(report: Report) -> Iterator[Figure]:
+    if not (known := report.completeness):
+        return
+    if known.lines_read is not None:
+        yield Figure("Lines read", format_share(known.lines_read), "could be read as requests")
+    if known.period_covered is not None:
+        covered = format_share(known.period_covered, 1)
+        yield Figure("Period covered", covered, "since the first request, and outside gaps")
+
+
+def _exclusions(objective: ObjectiveResult) -> list[Cell | str | None]:
+    def judged(good: int, total: int) -> Cell | None:
+        if not total:
+            return None
+        counts = wording.counts(replace(objective, good=good, total=total))
+        return Cell(wording.attainment(good / total, objective.target), counts)
+
+    left_out = objective.excluded
+    return [
+        objective.name,
+        judged(objective.good + left_out.good, objective.total + left_out.total),
+        f"{left_out.total:,}",
+        judged(objective.good, objective.total),
+        ", ".join(f"{measure} on {count:,}" for measure, count in objective.unmeasured.items()) or None,
+    ]

@@ -1,0 +1,74 @@
+"""What went wrong in a period, and for how long the service ran degraded."""
+
+from collections.abc import Iterator
+
+from inferslo.reports import wording
+from inferslo.reports.content.blocks import Block, Cell, Figure, Figures, Note, Table
+from inferslo.reports.content.times import Times
+from inferslo.reports.model import Incident, Report
+from inferslo.units import format_count, format_duration, format_share
+
+
+def incidents(report: Report, *, explained: bool = True) -> Iterator[Block]:
+    if report.incidents is None:
+        return
+    if not report.incidents:
+        yield Note("No alert was raised.", "quiet")
+        return
+    times = Times(report)
+    latest_first = sorted(report.incidents, key=lambda incident: incident.started_at, reverse=True)
+    rows = [
+        [
+            Cell(
+                f"{incident.severity.capitalize()}: {_subject(incident)}",
+                (incident.diagnosis or incident.summary) if explained else "",
+                "bad" if incident.severity == "page" else "warn",
+            ),
+            incident.cause and wording.CAUSE_NAMES.get(incident.cause, incident.cause),
+            times.brief(incident.started_at),
+            times.lasted(incident.started_at, incident.ended_at),
+            None if incident.bad_requests is None or not explained else f"{incident.bad_requests:,}",
+            None if incident.budget_spent is None else format_share(incident.budget_spent, 0),
+        ]
+        for incident in sorted(latest_first, key=lambda incident: incident.severity != "page")
+    ]
+    yield Table(
+        "", ["Incident", "Cause"], ["Started", "Lasted", "Bad requests", "Budget spent"], rows, "incident"
+    )
+
+
+def degraded(report: Report) -> Iterator[Block]:
+    if figures := list(degraded_figures(report)):
+        yield Figures(figures)
+    elif report.degraded:
+        yield Note("No request was served degraded, and no degraded mode was advised.", "quiet")
+    if report.degraded and report.degraded.modes:
+        times = Times(report)
+        rows = [
+            [
+                mode.title,
+                wording.CAUSE_NAMES.get(mode.cause, mode.cause),
+                times.brief(mode.started_at),
+                times.lasted(mode.started_at, mode.ended_at),
+            ]
+            for mode in reversed(report.degraded.modes)
+        ]
+        yield Table("", ["Advised mode", "Cause"], ["Started", "Lasted"], rows, "spell")
+
+
+def degraded_figures(report: Report) -> Iterator[Figure]:
+    spells = report.degraded
+    if requests := report.degraded_requests:
+        share = format_share(requests / report.requests, 1)
+        served = f"{format_count(requests, 'request')} ({share}) served degraded"
+        if spells and spells.served_seconds:
+            yield Figure("Degraded", format_duration(spells.served_seconds), served)
+        else:
+            yield Figure("Degraded", served)
+    if spells and spells.advised_seconds:
+        yield Figure("Advised", format_duration(spells.advised_seconds), "with a degraded mode recommended")
+
+
+def _subject(incident: Incident) -> str:
+    group = f"({wording.group_name(incident.group)})" if incident.group else ""
+    return " ".join(filter(None, (incident.objective, group, incident.kind.replace("_", " "))))

@@ -1,0 +1,115 @@
+"""What is firing and advised now, for the agent's own page."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from inferslo import runbooks
+from inferslo.advice.advice import Advice
+from inferslo.reports import wording
+from inferslo.reports.content.blocks import Block, Card, Link, Note, Section
+from inferslo.reports.content.times import Times
+from inferslo.slo.alerts import Alert, group_text
+from inferslo.units import format_count, format_duration, rfc3339
+
+_MOST_CARDS = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Live:
+    now: float
+    alerts: Sequence[Alert] = ()
+    advice: Sequence[Advice] = ()
+    overrides: Sequence[Mapping[str, Any]] = ()
+    behind: bool = False
+    """Whether a backlog is being read."""
+    runbook_url: Callable[[str], str] = "runbooks/{}".format
+    query: Mapping[str, str] = field(default_factory=dict)
+    """Which time was asked for, as it was written."""
+    problem: str | None = None
+    """Why that cannot be shown."""
+
+
+def present(live: Live, times: Times) -> list[Section]:
+    # The alert that announces advice would repeat the advice's own card.
+    alerts = [alert for alert in live.alerts if alert.key.kind != "advice"]
+    alerts.sort(key=lambda alert: (alert.key.severity != "page", alert.started_at))
+    firing: list[Block] = [_alert(alert, live, times) for alert in alerts[:_MOST_CARDS]]
+    if len(alerts) > _MOST_CARDS:
+        firing.append(Note(f"And {len(alerts) - _MOST_CARDS:,} more: /v1/alerts has them all.", "quiet"))
+    if live.behind:
+        firing.append(Note("The agent is reading a backlog, so figures and alerts may lag.", "warn"))
+    advised = [*(_advice(one, live, times, alerts) for one in live.advice), *_overrides(live, times)]
+    found = [Section(_firing(alerts), firing), Section("Advice", advised)]
+    return [section for section in found if section.blocks]
+
+
+def _firing(alerts: Sequence[Alert]) -> str:
+    pages = sum(alert.key.severity == "page" for alert in alerts)
+    counts = {"page": pages, "ticket": len(alerts) - pages}
+    open_now = " and ".join(format_count(count, noun) for noun, count in counts.items() if count)
+    return f"{open_now} firing now" if open_now else "Now"
+
+
+def state(live: Live) -> Note:
+    """Return the one thing to know, for the top of the page and the browser's tab."""
+    alerts = [alert for alert in live.alerts if alert.key.kind != "advice"]
+    if not alerts:
+        return Note("Degraded mode advised", "warn") if live.advice else Note("No alert is firing", "good")
+    return Note(_firing(alerts), "bad" if any(a.key.severity == "page" for a in alerts) else "warn")
+
+
+def _alert(alert: Alert, live: Live, times: Times) -> Card:
+    key, details = alert.key, alert.details
+    facts = {
+        "Cause": details.get("diagnosis"),
+        "Examples": details.get("example_requests"),
+        "First action": None if "diagnosis" in details else _first_action(key.kind),
+    }
+    return Card(
+        f"{key.severity.capitalize()}: {key.subject}",
+        alert.summary,
+        "bad" if key.severity == "page" else "warn",
+        [_since(alert.started_at, live, times)],
+        [(label, text) for label, text in facts.items() if text],
+        link=Link("Runbook", live.runbook_url(key.kind)),
+    )
+
+
+def _first_action(kind: str) -> str | None:
+    action = runbooks.first_action(kind).replace("`", "") if kind in runbooks.kinds() else ""
+    return None if "status page" in action else action
+
+
+def _advice(advice: Advice, live: Live, times: Times, alerts: Sequence[Alert]) -> Card:
+    reason = advice.reason
+    for alert in alerts[:_MOST_CARDS]:
+        reason = reason.removeprefix(alert.details.get("diagnosis", "")).strip()
+    cause = wording.CAUSE_NAMES[advice.cause]
+    facts = {
+        "Expected": advice.estimate and advice.estimate.summary,
+        "Why": reason,
+        "Until": advice.exit_condition,
+    }
+    scope = f" for {group_text(advice.scope)}" if advice.scope else ""
+    return Card(
+        "Forced by an operator" if advice.forced else f"Cause: {cause}",
+        advice.title if advice.action else f"No allowed action would help{scope}",
+        "",
+        [_since(advice.started_at, live, times)],
+        [(label, text) for label, text in facts.items() if text],
+        link=Link("How to apply it", live.runbook_url("advice")) if advice.action else None,
+    )
+
+
+def _overrides(live: Live, times: Times) -> Iterator[Note]:
+    for override in live.overrides:
+        if override["kind"] == "veto":
+            subject = override["action"] or "every action"
+            yield Note(f"An operator has vetoed {subject} until {times.brief(override['until'])}.", "warn")
+
+
+def _since(started_at: float, live: Live, times: Times) -> Note:
+    seconds = round(live.now - started_at)
+    ago = f"{format_duration(seconds)} ago" if seconds > 0 else "just now"
+    return Note(f"Began {times.brief(rfc3339(started_at))}, {ago}", "quiet")

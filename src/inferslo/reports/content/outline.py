@@ -1,0 +1,36 @@
+"""A whole report, in the order in which its readers ask."""
+
+from inferslo.reports import wording
+from inferslo.reports.content import incidents, money, traffic, trends
+from inferslo.reports.content.blocks import Figures, Section
+from inferslo.reports.content.comparison import comparison
+from inferslo.reports.content.completeness import completeness
+from inferslo.reports.content.objectives import headline, verdicts
+from inferslo.reports.content.times import Times
+from inferslo.reports.model import Report
+from inferslo.units import format_count
+
+
+def subtitle(report: Report) -> str:
+    requests = format_count(report.requests, "request")
+    if (period := report.period) is None:
+        return f"{requests}, {wording.period(report)}"
+    return f"{requests} in {period.name}, {Times(report).between(period.start, period.end)}"
+
+
+def sections(report: Report) -> list[Section]:
+    """Return those that have something to say."""
+    totals = [Figures(list(traffic.totals(report)))] if report.requests else []
+    every = (
+        Section(headline(report).text, verdicts(report)),
+        Section("Budgets and latency", [*trends.budget_charts(report), *trends.traffic_charts(report)]),
+        Section("Incidents", list(incidents.incidents(report))),
+        Section("Time degraded", list(incidents.degraded(report))),
+        Section("Routes and models", [*totals, *traffic.routes(report), *traffic.percentiles(report)]),
+        Section("Cost", list(money.cost(report))),
+        Section("Spend and forecast", money.budgets(report)),
+        Section("Beside the period before", list(comparison(report))),
+        Section("How complete the data is", list(completeness(report))),
+        Section("Telemetry", list(traffic.telemetry(report))),
+    )
+    return [section for section in every if section.blocks]

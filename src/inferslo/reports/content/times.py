@@ -1,0 +1,37 @@
+"""A report's instants, as people in its time zone read them."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from inferslo.reports.model import Report
+from inferslo.units import format_duration
+
+
+def epoch(instant: str) -> float:
+    return datetime.fromisoformat(instant).timestamp()
+
+
+class Times:
+    def __init__(self, report: Report) -> None:
+        self.zone = ZoneInfo(report.period.timezone if report.period else "UTC")
+        self._end = report.period.end if report.period else report.at
+
+    def brief(self, instant: str) -> str:
+        """Return `1 Mar 12:00`, with the year if it is not the report's."""
+        moment = self._local(instant)
+        same_year = self._end is not None and self._local(self._end).year == moment.year
+        return f"{moment.day} {moment:%b %H:%M}" if same_year else self.full(instant)
+
+    def full(self, instant: str) -> str:
+        moment = self._local(instant)
+        return f"{moment.day} {moment:%b %Y %H:%M}"
+
+    def between(self, start: str, end: str) -> str:
+        """Return `1 Mar 12:00 to 31 Mar 2026 12:00 UTC`."""
+        return f"{self.brief(start)} to {self.full(end)} {self.zone.key}"
+
+    def lasted(self, start: str, end: str | None) -> str:
+        return "still open" if end is None else format_duration(epoch(end) - epoch(start))
+
+    def _local(self, instant: str) -> datetime:
+        return datetime.fromisoformat(instant).astimezone(self.zone)

@@ -1,0 +1,84 @@
+"""Requests: how many, how fast, on which routes and models, and on what machines."""
+
+from collections.abc import Iterator
+
+from inferslo.reports import wording
+from inferslo.reports.content.blocks import Cell, Figure, Table
+from inferslo.reports.model import Report, Traffic
+from inferslo.reports.telemetry_wording import telemetry_lines
+from inferslo.slo.objective import FAILURES
+from inferslo.units import format_amount, format_duration, format_share
+
+
+def totals(report: Report) -> Iterator[Figure]:
+    yield Figure("Requests", f"{report.requests:,}", outcomes(report))
+    if report.requests:
+        yield Figure("Failed", format_share(failed(report) / report.requests), _failures(report))
+    if (count := tokens(report)) is not None:
+        yield Figure("Tokens", format_amount(count), token_counts(report))
+
+
+def outcomes(traffic: Traffic) -> str:
+    return ", ".join(f"{count:,} {word}" for word, count in traffic.outcomes.items() if count)
+
+
+def token_counts(traffic: Traffic) -> str:
+    counts = traffic.tokens
+    named = {"in": counts.input, "of them cached": counts.cached_input, "out": counts.output}
+    return ", ".join(f"{count:,} {word}" for word, count in named.items() if count is not None)
+
+
+def percentiles(report: Report) -> Iterator[Table]:
+    rows = [
+        [name, *map(duration, (found.p50, found.p95, found.p99))]
+        for measure, name in wording.MEASURE_NAMES.items()
+        if (found := report.percentiles(measure)).p50 is not None
+    ]
+    if rows:
+        yield Table("", ["Successful requests"], ["p50", "p95", "p99"], rows)
+
+
+def routes(report: Report, *, explained: bool = True) -> Iterator[Table]:
+    if not any(route.route or route.model for route in report.routes):
+        return
+    named = any(route.route for route in report.routes), any(route.model for route in report.routes)
+    rows: list[list[Cell | str | None]] = [
+        [
+            route.route or wording.UNNAMED if named[0] else None,
+            route.model or wording.UNNAMED if named[1] else None,
+            f"{route.requests:,}",
+            Cell(f"{failed(route):,}", _failures(route) if explained else ""),
+            duration(route.latency_seconds.p95),
+            duration(route.ttft_seconds.p95),
+        ]
+        for route in report.routes
+    ]
+    yield Table("", ["Route", "Model"], ["Requests", "Failed", "p95 latency", "p95 TTFT"], rows, "route")
+
+
+def telemetry(report: Report) -> Iterator[Table]:
+    rows = [
+        [line.subject, Cell("; ".join(filter(None, line[1:])), tone="warn" if line.troubles else "")]
+        for line in (telemetry_lines(report.telemetry) if report.telemetry else ())
+        if line.figures or line.troubles
+    ]
+    if rows:
+        yield Table("", ["Telemetry", "Mean (peak)"], [], rows, "source")
+
+
+def failed(traffic: Traffic) -> int:
+    return sum(traffic.outcomes[outcome.word] for outcome in FAILURES)
+
+
+def tokens(traffic: Traffic) -> int | None:
+    known = [count for count in (traffic.tokens.input, traffic.tokens.output) if count is not None]
+    return sum(known) if known else None
+
+
+def duration(seconds: float | None) -> str | None:
+    return None if seconds is None else format_duration(seconds)
+
+
+def _failures(traffic: Traffic) -> str:
+    counts = ((traffic.outcomes[outcome.word], outcome.word) for outcome in FAILURES)
+    return ", ".join(f"{count:,} {word}" for count, word in sorted(counts, reverse=True) if count)

@@ -1,0 +1,116 @@
+"""A report's charts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from statistics import median
+
+from inferslo.reports import wording
+from inferslo.reports.content.blocks import Block, Note
+from inferslo.reports.content.chart import Axis, Chart, Line, Mark, number_axis, time_axis
+from inferslo.reports.content.times import Times, epoch
+from inferslo.reports.model import ObjectiveResult, Report, Step
+from inferslo.units import MINUTE, format_amount, format_duration, format_share, format_usd
+
+_LOGARITHMIC_FROM = 20
+"""A peak so many times the usual level would flatten the rest of the line, and the limit with it."""
+
+
+def budget_charts(report: Report) -> list[Block]:
+    if report.at is None:
+        return [Note("There are no charts, since the requests have no timestamps.", "quiet")]
+    if report.steps is None and not any(objective.burn_down for objective in report.objectives):
+        return [Note("There are no charts, since this source keeps no history.", "quiet")]
+    return [_burn_down(report, objective, epoch(report.at)) for objective in report.objectives]
+
+
+def traffic_charts(report: Report) -> Iterator[Chart]:
+    if not (steps := report.steps):
+        return
+    yield _slowness(report, steps, "latency")
+    if any(step.ttft_seconds.p95 is not None for step in steps):
+        yield _slowness(report, steps, "ttft")
+    lines = [
+        _line("all", steps, lambda step: step.requests / _minutes(step)),
+        _line("failed", steps, lambda step: step.failed / _minutes(step)),
+    ]
+    y = number_axis(_values(lines), format_amount)
+    peak = f"At most {format_amount(max(_values(lines)))} requests a minute."
+    yield Chart("Requests a minute", peak, _x(report, steps), y, lines, incidents=_incidents(report))
+
+
+def cost_chart(report: Report) -> Iterator[Chart]:
+    steps = report.steps or []
+    if not any(step.cost_usd for step in steps):
+        return
+    total, points = 0.0, [(epoch(steps[0].start), 0.0)]
+    for step in steps:
+        total += step.cost_usd or 0
+        points.append((epoch(step.end), total))
+    y = number_axis([total], lambda usd: format_usd(usd).removesuffix(".00"))
+    description = f"The running total reaches {format_usd(total)}."
+    yield Chart("Cost, as it added up", description, _x(report, steps), y, [Line("cost", points)])
+
+
+def _burn_down(report: Report, objective: ObjectiveResult, at: float) -> Chart:
+    waiting = sum(not point.total for point in objective.burn_down)
+    shown = objective.burn_down[max(waiting - 1, 0) :] if objective.total else []
+    points = [(epoch(point.at), point.budget_remaining) for point in shown]
+    start = points[0][0] if points else epoch(objective.window_start) if objective.window_start else at
+    lines = [Line("budget left", points)]
+    y = number_axis([1, *_values(lines)], partial(format_share, digits=0))
+    return Chart(
+        f"Budget left: {objective.name}",
+        f"{objective.name} {wording.verdict(objective, objective.target)}.",
+        time_axis(start, points[-1][0] if points else at, Times(report).zone),
+        y,
+        lines,
+        limits=[Mark("budget spent", 0)] if y.low < 0 else [],
+        incidents=_incidents(report, objective.name),
+    )
+
+
+def _slowness(report: Report, steps: Sequence[Step], measure: str) -> Chart:
+    def line(name: str) -> Line:
+        return _line(name, steps, lambda step: getattr(getattr(step, f"{measure}_seconds"), name))
+
+    lines = [line("p95"), line("p50")]
+    seconds = sorted({o.limits_seconds[measure] for o in report.objectives if measure in o.limits_seconds})
+    p95 = _values(lines[:1])
+    log = bool(p95) and max(p95) > _LOGARITHMIC_FROM * max([median(p95), *seconds]) > 0
+    y = number_axis([*_values(lines), *seconds], lambda s: f"{s:,.0f} s" if s >= 100 else _short(s), log=log)
+    description = (
+        f"p95 ranged from {format_duration(min(p95))} to {format_duration(max(p95))}."
+        if p95
+        else "No successful request had this measure."
+    )
+    limits = [Mark(f"limit {format_duration(limit)}", limit) for limit in seconds]
+    title = wording.MEASURE_NAMES[measure]
+    return Chart(title, description, _x(report, steps), y, lines, limits, incidents=_incidents(report))
+
+
+def _short(seconds: float) -> str:
+    return format_duration(seconds) if seconds else "0"
+
+
+def _x(report: Report, steps: Sequence[Step]) -> Axis:
+    return time_axis(epoch(steps[0].start), epoch(steps[-1].end), Times(report).zone)
+
+
+def _minutes(step: Step) -> float:
+    return max((epoch(step.end) - epoch(step.start)) / MINUTE, 1)
+
+
+def _line(name: str, steps: Sequence[Step], value: Callable[[Step], float | None]) -> Line:
+    return Line(name, [((epoch(step.start) + epoch(step.end)) / 2, value(step)) for step in steps])
+
+
+def _values(lines: Sequence[Line]) -> list[float]:
+    return [y for line in lines for _, y in line.points if y is not None]
+
+
+def _incidents(report: Report, objective: str | None = None) -> list[tuple[float, float]]:
+    return [
+        (epoch(incident.started_at), epoch(incident.ended_at) if incident.ended_at else float("inf"))
+        for incident in report.incidents or ()
+        if objective is None or incident.objective in (objective, None)
+    ]
