@@ -60,7 +60,7 @@ def test_the_json_has_the_promised_keys_and_null_for_unknown(cli):
         "invalid": 2,
     }
     assert (found["tokens"]["input"], found["tokens"]["output"]) == (1_500_000, 300_000)
-    assert found["cost"] == {"usd": None, "unpriced_requests": 1000}
+    assert found["cost"].items() >= {"usd": None, "unpriced_requests": 1000}.items()
     assert found["queue_wait_seconds"] == {"p50": None, "p95": None, "p99": None}
     availability = found["objectives"][0]
     assert (availability["name"], availability["good"], availability["total"]) == ("availability", 990, 995)

@@ -10,22 +10,25 @@ from inferslo.advice.advice import Advice
 from inferslo.advice.sample import Sampled
 from inferslo.agent.flaws import entry_notices, future_notice, spread
 from inferslo.agent.hindsight import Hindsight
+from inferslo.agent.postmortem import Postmortem
 from inferslo.agent.spending.replay import spend_alerts
 from inferslo.collector.contract import Decoded, Notice, Rejection
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
-from inferslo.ledger.budgets import UNDATED, line_counts, minute_counts
+from inferslo.ledger.budgets import DATED, UNDATED, line_counts, minute_counts
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.recorder import Recorder
 from inferslo.ledger.store import Ledger
-from inferslo.ledger.sums import ALL_TIME
 from inferslo.records import Batch, Ints, Sample
-from inferslo.reports.build import files_report
+from inferslo.reports.asked import Asked
+from inferslo.reports.build import Past, build
 from inferslo.reports.exact import ExactPercentiles
+from inferslo.reports.frame import Frame
 from inferslo.reports.model import Report
 from inferslo.slo.alerts import Alert
+from inferslo.slo.health import HealthPolicy
 from inferslo.slo.replay import replay
-from inferslo.slo.windows import Span, minute_of
+from inferslo.slo.windows import minute_of
 from inferslo.units import MINUTE, format_count
 
 _MOST_NOTICES = 20
@@ -35,18 +38,33 @@ class Offline:
     """Fill it with `add`, inside one transaction of the ledger, and then ask for a report or alerts."""
 
     def __init__(
-        self, config: Config, ledger: Ledger, now: float, at: float | None = None, *, sampling: bool = False
+        self,
+        config: Config,
+        ledger: Ledger,
+        now: float,
+        asked: Asked | None = None,
+        *,
+        sampling: bool = False,
     ) -> None:
-        """`sampling` keeps what `advise` needs."""
+        """With `asked`, keep what explains a report's incidents. `sampling` keeps what `advise` needs."""
         self._config = config
         self._objectives = tuple(objective for objective in config.objectives if not objective.synthetic)
         self._profile = replace(Profile.of(config), objectives=self._objectives)
         self._hindsight = Hindsight(ledger) if sampling else None
-        self._ledger = ledger
-        self._at = at
-        self._latest_believable = max(now, at or now) + config.limits.clock_skew
+        self._postmortem = None if asked is None else Postmortem(ledger, self._objectives)
+        self.ledger = ledger
+        asked, zone = asked or Asked(), self._profile.timezone
+        self._at = asked.instant(zone)
+        frame = Frame.asked(asked, self._objectives, now, zone)
+        self._chosen = frame if frame.chosen else None
+        self._exact, self._exact_before = ExactPercentiles(), None
+        if frame.chosen and frame.period and frame.previous:
+            ledger.breakdowns.cuts = (frame.previous.span.start, *frame.period.span)
+            self._exact, self._exact_before = (
+                ExactPercentiles(p.span) for p in (frame.period, frame.previous)
+            )
+        self._latest_believable = max(now, self._at or now) + config.limits.clock_skew
         self._recorder = Recorder(ledger, self._objectives, config)
-        self._exact = ExactPercentiles()
         self._minutes: Ints = np.array([UNDATED.start])
         self._notices: Counter[str] = Counter()
         self._rejected: Counter[tuple[str, str]] = Counter()
@@ -81,27 +99,37 @@ class Offline:
         for message, count in self._notices.most_common(_MOST_NOTICES):
             yield f"{message} ({format_count(count, 'time')})"
         if 0 < self.undated < self.requests:
-            yield (
-                f"{self.undated:,} of {self.requests:,} requests have no usable time, so they count in "
-                "every window and raise no alert"
+            fate = (
+                "are left out of the period" if self._chosen else "count in every window and raise no alert"
             )
+            yield f"{self.undated:,} of {self.requests:,} requests have no usable time, so they {fate}"
 
-    def report(self) -> Report:
-        at = None if self.last_at is None else self._at or self.last_at
-        return files_report(self._ledger, self._profile, at, self._exact.known())
+    def report(self, alerts: Sequence[Alert] = (), telemetry: Iterable[Sample] = ()) -> Report:
+        """`alerts` and `telemetry` are from beside the logs."""
+        if self._chosen and self.requests:
+            self._times("a period")
+        frame = self._chosen or Frame.of_log(self.first_at, self.last_at, self._at, self._profile.timezone)
+        if self.last_at is not None:
+            # Silences and rejected lines are incidents only where they were made to page.
+            health = self._config.alerting.health()
+            health = replace(
+                health,
+                no_data_severity="page" if health.no_data_severity == "page" else None,
+                rejected_severity="page" if health.rejected_severity == "page" else None,
+            )
+            alerts = [*alerts, *self._replay(health, min(self.last_at, self._at or self.last_at))[0]]
+        past = Past(
+            alerts,
+            self._postmortem.explainer(alerts, telemetry) if self._postmortem else lambda _: {},
+            last_minute=None if self.last_at is None else minute_of(self.last_at),
+            exact=self._exact.known(),
+            exact_before=self._exact_before.known() if self._exact_before else {},
+        )
+        return build(self.ledger, self._profile, frame, past)
 
     def backtest(self) -> tuple[list[Alert], float, float]:
         """Return the alerts, and when the replay starts and ends."""
-        if self.first_at is None or self.last_at is None:
-            raise UsageError(
-                "no request has a usable time, which alerts depend on; map one with --field ts=NAME"
-            )
-        dated = Span(UNDATED.stop, ALL_TIME.stop)
-        counts = {o.name: minute_counts(self._ledger, o, dated) for o in self._objectives}
-        end = (minute_of(self.last_at) + 1) * MINUTE
-        health = self._config.alerting.health()
-        alerts = replay(self._objectives, counts, health, *line_counts(self._ledger, dated), end)
-        return [*alerts, *spend_alerts(self._ledger, self._profile, self.first_at, end)], self.first_at, end
+        return self._replay(self._config.alerting.health(), self._times("an alert")[1])
 
     def advise(
         self, alerts: Sequence[Alert], telemetry: Iterable[Sample], end: float
@@ -110,19 +138,37 @@ class Offline:
         assert self._hindsight is not None
         return self._hindsight.advise(self._config, alerts, telemetry, end)
 
+    def _times(self, wanted: str) -> tuple[float, float]:
+        if self.first_at is None or self.last_at is None:
+            raise UsageError(
+                f"no request has a usable time, which {wanted} needs; map one with --field ts=NAME"
+            )
+        return self.first_at, self.last_at
+
+    def _replay(self, health: HealthPolicy, last_at: float) -> tuple[list[Alert], float, float]:
+        start, end = self._times("an alert")[0], (minute_of(last_at) + 1) * MINUTE
+        if end <= start:
+            return [], start, end
+        counts = {o.name: minute_counts(self.ledger, o, DATED) for o in self._objectives}
+        alerts = replay(self._objectives, counts, health, *line_counts(self.ledger, DATED), end)
+        return [*alerts, *spend_alerts(self.ledger, self._profile, start, end)], start, end
+
     def _add_batch(self, batch: Batch) -> Iterator[Notice]:
         if future := int(np.count_nonzero(batch.ts > self._latest_believable)):
             yield future_notice(future, self._config.limits)
         dated = (batch.ts >= UNDATED.stop * MINUTE) & (batch.ts <= self._latest_believable)
         ts = np.where(dated, batch.ts, UNDATED.start * MINUTE)
         entry = self._recorder.record(replace(batch, ts=ts), None if self._at is None else ts <= self._at)
-        self._exact.add(batch)
+        for exact in filter(None, (self._exact, self._exact_before)):
+            exact.add(batch, entry.minute)
         self.requests += len(batch)
         self.undated += len(batch) - int(dated.sum())
         if dated.any():
             self._minutes = entry.minute[dated]
             if self._hindsight is not None:
                 self._hindsight.add(Sampled.of(entry.batch, entry.verdicts.values()).where(dated))
+            if self._postmortem is not None:
+                self._postmortem.add(entry, dated)
             self.first_at = min(float(ts[dated].min()), self.first_at or np.inf)
             self.last_at = max(float(ts.max()), self.last_at or 0)
         yield from entry_notices(entry, self._config.limits)

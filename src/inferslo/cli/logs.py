@@ -18,6 +18,7 @@ from inferslo.config.sources import STDIN
 from inferslo.errors import UsageError
 from inferslo.ledger import database
 from inferslo.ledger.store import Ledger
+from inferslo.reports.asked import Asked
 from inferslo.units import format_count
 
 
@@ -52,7 +53,7 @@ def read_gpu_csv(paths: Sequence[Path] | None, config: Config) -> GpuHistory | N
 
 @contextmanager
 def read_logs(
-    config: Config, at: float | None = None, block_bytes: int = BLOCK_BYTES, *, sampling: bool = False
+    config: Config, asked: Asked | None = None, block_bytes: int = BLOCK_BYTES, *, sampling: bool = False
 ) -> Iterator[Offline]:
     """Read every source to its end, and say what was wrong. Logs without a request are an error."""
     check_sources(config)
@@ -60,7 +61,7 @@ def read_logs(
     make_decoder = decoders(config.limits)
     with database.temporary() as db:
         ledger = Ledger(db)
-        offline = Offline(config, ledger, time.time(), at, sampling=sampling)
+        offline = Offline(config, ledger, time.time(), asked, sampling=sampling)
         with progress(sum(file.size_bytes for file in files)) as advance, ledger.transaction():
             for file in files:
                 for decoded in file.decode(make_decoder(file.source, None), block_bytes, advance):

@@ -1,12 +1,16 @@
 """Results go to standard output; notices, progress and the agent's log to standard error."""
 
 import logging
+import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from inferslo.errors import UsageError
 from inferslo.units import printable
 
 if TYPE_CHECKING:
@@ -34,6 +38,33 @@ def show(result: "RenderableType") -> None:
 def show_bytes(result: bytes) -> None:
     sys.stdout.buffer.write(result)
     sys.stdout.flush()
+
+
+def check_writable(path: Path, inputs: Iterable[Path | str | None]) -> None:
+    """Refuse, before any long work, a path that cannot be written or that an input names, even by a glob."""
+    try:
+        if path.is_dir():
+            raise UsageError(f"--output {path}: this is a folder; name a file in it")
+        if not path.parent.is_dir():
+            raise UsageError(f"--output {path}: there is no folder {path.parent}; make it, or choose another")
+        patterns = (os.path.realpath(one) for one in inputs if one)
+        if path.is_file() and any(
+            fnmatch(real := os.path.realpath(path), one) or real == one for one in patterns
+        ):
+            raise UsageError(f"--output {path}: this file is an input, and would be lost; choose another")
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def save(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> UsageError:
+    return UsageError(f"--output {path}: {error.strerror}; check the folder's permissions and free space")
 
 
 @contextmanager

@@ -2,20 +2,36 @@
 
 import time
 from dataclasses import replace
-from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from zoneinfo import ZoneInfo
 
 import typer
 
 from inferslo.cli import options
-from inferslo.cli.output import show, show_bytes, tell
+from inferslo.cli.output import check_writable, save, show, show_bytes, tell
 from inferslo.errors import UsageError
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from inferslo.agent.gpu_history import GpuHistory
     from inferslo.config.schema import Config
+    from inferslo.reports.asked import Asked
     from inferslo.reports.model import Report
+
+_MISSED, _NO_DATA = 1, 3
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    HTML = "html"
+    MARKDOWN = "markdown"
+    CSV = "csv"
+
+
+_SUFFIXES = {f".{one}": one for one in Format} | {".htm": Format.HTML, ".md": Format.MARKDOWN}
 
 
 def report(
@@ -32,67 +48,102 @@ def report(
         str, typer.Option(metavar="MATCHERS", help='With --prometheus, only these agents: namespace="prod".')
     ] = "",
     gpu_csv: options.GpuCsv = None,
+    period: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHEN", help="Judge this period: 2026-11, 2026-Q4, 2026-W48, last-month, yesterday, 7d."
+        ),
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Judge from this time or day on.")
+    ] = None,
+    end: Annotated[
+        str | None,
+        typer.Option("--to", metavar="TIME", help="Up to this time, or through this day.  [default: now]"),
+    ] = None,
     at: Annotated[
         str | None,
         typer.Option(
             metavar="TIME", help="Where the windows end.  [default: the last request; for an agent, now]"
         ),
     ] = None,
-    output: options.OutputFormat = options.Format.TEXT,
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 if an objective is missed.")] = False,
+    shape: Annotated[
+        Format | None,
+        typer.Option(
+            "--format", case_sensitive=False, help="How to write it.  [default: by --output's name, or text]"
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write it to this file.")
+    ] = None,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Exit 1 on a missed objective or exceeded spend budget, 3 on no data."),
+    ] = False,
+    allow_no_data: Annotated[
+        bool, typer.Option("--allow-no-data", help="With --check, pass what has no data.")
+    ] = False,
 ) -> None:
     """Say whether the objectives were met, from logs, an agent's state or a fleet's Prometheus."""
-    from inferslo.cli.logs import logs_or_pipe, read_gpu_csv, read_logs
+    from inferslo.cli.logs import logs_or_pipe, read_gpu_csv
     from inferslo.config.load import load, with_flags
-    from inferslo.reports.model import to_json
-    from inferslo.reports.terminal import render_report, render_telemetry
+    from inferslo.reports.asked import Asked
 
     if sum(map(bool, (logs, state, prometheus))) > 1:
         raise UsageError("logs, --state and --prometheus are different things to report on; give one of them")
     if selector and not prometheus:
         raise UsageError("--selector chooses among a fleet's agents; add --prometheus URL")
+    if allow_no_data and not check:
+        raise UsageError("--allow-no-data changes what --check does; add --check")
     config = load(config_file)
     # A script's standard input is often a pipe, which must not win over what was asked for.
     logs = logs if state or prometheus or config.state or gpu_csv else list(logs_or_pipe(logs, config))
     config = with_flags(config, logs=logs or (), fields=fields or (), state=state)
-    end = None if at is None else _instant(at, config.timezone)
+    output = None if output == Path("-") else output
+    if output:
+        check_writable(output, [*(source.path for source in config.sources), config_file, *(gpu_csv or ())])
+    asked = Asked(period, start, end, at, dashes="--")
     gpus = read_gpu_csv(gpu_csv, config)
     if prometheus:
         from inferslo.agent.fleet import NOTICE, fleet_report
 
+        configured = config_file is not None
         result = fleet_report(
-            prometheus, config, end or time.time(), configured=config_file is not None, selector=selector
+            prometheus, config, time.time(), asked, configured=configured, selector=selector
         )
         tell("notice", NOTICE)
     elif (config.sources or gpus) and not state:
-        with read_logs(config, end) as offline:
-            result = offline.report()
+        result = _from_logs(config, asked, gpus)
     elif state or config.state_folder.exists():
-        result = _from_state(config, end or time.time(), configured=config_file is not None)
+        result = _from_state(config, asked, configured=config_file is not None)
     else:
         raise UsageError("there is nothing to report on; name a log, or give --state an agent's state folder")
     if gpus:
         gpus.add_to(result)
-    if output is options.Format.JSON:
-        show_bytes(to_json(result))
-    elif gpus and not (config.sources or state or prometheus):
-        for part in render_telemetry(result):
-            show(part)
-    else:
-        show(render_report(result))
-    for objective in result.objectives if check else ():
-        if objective.state == "no_data":
-            tell("notice", f"{objective.name} judged no request, so --check says nothing about it")
-    if check and any(objective.missed for objective in result.objectives):
-        raise typer.Exit(1)
+    shape = shape or _SUFFIXES.get(output.suffix.lower() if output else "", Format.TEXT)
+    _write(result, shape, output, telemetry_only=bool(gpus) and not (config.sources or state or prometheus))
+    if check and (code := _checked(result, allow_no_data=allow_no_data)):
+        raise typer.Exit(code)
 
 
-def _from_state(config: "Config", at: float, *, configured: bool) -> "Report":
+def _from_logs(config: "Config", asked: "Asked", gpus: "GpuHistory | None") -> "Report":
+    from inferslo.cli.logs import read_logs
+    from inferslo.units import rfc3339
+
+    with read_logs(config, asked) as offline:
+        result = offline.report(telemetry=gpus.samples() if gpus else ())
+    if result.period and not result.requests and offline.first_at and offline.last_at:
+        logged = f"{rfc3339(int(offline.first_at))} to {rfc3339(int(offline.last_at))}"
+        tell("notice", f"no request lies in {result.period.name}; those that were read run from {logged}")
+    return result
+
+
+def _from_state(config: "Config", asked: "Asked", *, configured: bool) -> "Report":
     """Use the agent's own objectives, unless a configuration was given."""
     from inferslo.ledger import database, families
     from inferslo.ledger.profile import Profile, read_profile
     from inferslo.ledger.store import Ledger
-    from inferslo.reports.build import ledger_report
+    from inferslo.reports.build import asked_report
 
     with database.readable(config.state_folder) as db:
         ledger = Ledger(db)
@@ -107,17 +158,64 @@ def _from_state(config: "Config", at: float, *, configured: bool) -> "Report":
                     "notice",
                     f"the agent never counted {objective.name} as defined here; report on the logs instead",
                 )
-        return ledger_report(ledger, profile, at)
+        return asked_report(ledger, profile, time.time(), asked)
 
 
-def _instant(text: str, timezone: str | None) -> float:
-    try:
-        if text.replace(".", "", 1).isdigit() and len(text) > len("20260301"):
-            moment = datetime.fromtimestamp(float(text), ZoneInfo("UTC"))
+def _write(result: "Report", shape: Format, output: Path | None, *, telemetry_only: bool) -> None:
+    if shape is Format.TEXT:
+        from inferslo.reports.style import as_text
+
+        parts = _for_terminal(result, telemetry_only=telemetry_only)
+        if output is None:
+            for part in parts:
+                show(part)
+            return
+        content = "".join(as_text(part, width=200) for part in parts).encode(errors="replace")
+    else:
+        content = _document(result, shape)
+    if output is None:
+        show_bytes(content)
+    else:
+        save(output, content)
+
+
+def _for_terminal(result: "Report", *, telemetry_only: bool) -> "list[RenderableType]":
+    from inferslo.reports.terminal import render_report, render_telemetry
+
+    return list(render_telemetry(result)) if telemetry_only else [render_report(result)]
+
+
+def _document(result: "Report", shape: Format) -> bytes:
+    if shape is Format.HTML:
+        from inferslo.reports.html import render_html as render
+    elif shape is Format.MARKDOWN:
+        from inferslo.reports.markdown import render_markdown as render
+    elif shape is Format.CSV:
+        from inferslo.reports.spreadsheet import render_csv as render
+    else:
+        from inferslo.reports.model import to_json
+
+        return to_json(result)
+    return render(result).encode(errors="replace")
+
+
+def _checked(result: "Report", *, allow_no_data: bool) -> int:
+    """Say what fails a gate, and return its exit code. No traffic is not success."""
+    failed = [f"{one.name} is missed" for one in result.objectives if one.missed]
+    failed += [
+        f"{budget.name} is over its limit"
+        for budget in result.spend
+        if any(one.state == "exceeded" for one in (budget, *budget.groups))
+    ]
+    unknown = [f"{one.name} judged no request" for one in result.objectives if one.state == "no_data"]
+    unknown += [f"{one.name} counted no request" for one in result.spend if one.state == "no_data"]
+    if not (result.objectives or result.spend):
+        unknown.append("there is no objective to judge")
+    for fault in failed:
+        tell("check", fault)
+    for fault in unknown:
+        if allow_no_data:
+            tell("notice", f"{fault}, so --check says nothing about it")
         else:
-            moment = datetime.fromisoformat(text.upper())
-        if moment.year < 1972 or moment.year > 4000:
-            raise ValueError(text)
-    except (ValueError, OverflowError, OSError):
-        raise UsageError(f"--at {text}: this is not a time; write one such as 2026-03-01T12:00:00Z") from None
-    return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone or "UTC")).timestamp()
+            tell("check", f"{fault}; to pass without data, add --allow-no-data")
+    return _MISSED if failed else _NO_DATA if unknown and not allow_no_data else 0

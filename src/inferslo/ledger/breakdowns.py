@@ -1,69 +1,184 @@
-"""Breakdowns by the hour, coarsened to days once no window needs the hours."""
+"""Breakdowns by the hour and by the day, both on the local clock, so that calendar periods are exact.
 
+A batch adds loose rows. From time to time they are folded into their hour's row and into their day's,
+so a month is read from some 30 rows. An hour's row has the charted measures by the minute, and a
+day's by the hour.
+"""
+
+import math
 import sqlite3
 import zlib
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from inferslo.ledger.sums import ALL_TIME, DAYS
+from inferslo.records import Batch, Ints
 from inferslo.slo.breakdown import Breakdown
+from inferslo.slo.grouping import sum_by
+from inferslo.slo.periods import Period
 from inferslo.slo.windows import Span
 
-HOURS, DAYS = 60, 1440
+HOURS = 60
+
+_LOOSE, _PACKED, _DAY, _DAY_WITHOUT_HOURS = range(4)
+"""What the column `packed` says of a row."""
 
 _LOOSE_ROWS = 64
 _MERGE_AT_CELLS = 200_000
+_LONGEST_DAY = 2 * DAYS
+
+
+class Detail(NamedTuple):
+    by_scope: Breakdown
+    by_minute: Breakdown
+    covers: Span
+    """The span that was asked for, widened to the rows that `by_scope` had to take whole."""
+
+
+class _Row(NamedTuple):
+    start: int
+    stop: int
+    kind: int
+    id: int
 
 
 class Breakdowns:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._loose = 0
+        self.cuts: Iterable[int] = ()
+        """Minutes at which to end a row early, so that a period known in advance is exact."""
 
-    def add(self, hour_start: int, breakdown: Breakdown) -> None:
-        """Append, which costs no read. Merging is put off until enough rows have gathered."""
-        self._insert(hour_start, HOURS, breakdown, packed=False)
-        self._loose += 1
+    def record(self, batch: Batch, minute: Ints, scope: Ints, timezone: str) -> None:
+        """Append, which costs no read. Folding is put off until enough rows have gathered."""
+        width = _hour_width(timezone)
+        starts = minute // width * width
+        for cut in self.cuts:
+            starts = np.where((starts < cut) & (minute >= cut), cut, starts)
+        timed, distinct = Breakdown.by_minute(batch, minute), sum_by(starts)[0]
+        for index, scoped in Breakdown.by_period(batch, scope, np.searchsorted(distinct, starts)):
+            start = int(distinct[index])
+            span = Span(start, min([(start // width + 1) * width, *(c for c in self.cuts if c > start)]))
+            self._insert(span, _LOOSE, scoped.followed_by(timed.timed(span)))
+            self._loose += 1
         if self._loose >= _LOOSE_ROWS:
             self._loose = 0
-            for (start,) in self._db.execute(
-                "SELECT DISTINCT start FROM breakdowns WHERE NOT packed"
-            ).fetchall():
-                self._merge(start, HOURS, "start = ? AND width = ?", (start, HOURS))
+            self._fold(timezone)
 
     def over(self, span: Span) -> Breakdown:
-        """Add up every hour or day that the span touches."""
-        touched = "start > ? AND start < ? AND start + width > ?"
-        return self._read(touched, (span.start - DAYS, span.stop, span.start))
+        """Add up every hour or day that the span touches, by scope."""
+        return _total(self._load(row).scoped() for row in self._covering(span, hourly=False))
+
+    def detail(self, span: Span, *, by_minute: bool) -> Detail:
+        """Unless `by_minute`, an hour's charted measures may all lie in its first minute."""
+        rows, timed = self._covering(span, hourly=by_minute), []
+
+        def scoped() -> Iterator[Breakdown]:
+            for whole in map(self._load, rows):
+                part = whole.timed(span if by_minute else Span(span.start // HOURS * HOURS, span.stop))
+                timed.append(Breakdown(part.keys.copy(), part.values.copy()))
+                yield whole.scoped()
+
+        edges = [*span, *(edge for row in rows for edge in (row.start, row.stop))]
+        return Detail(_total(scoped()), Breakdown.total(timed), Span(min(edges), max(edges)))
 
     def coarsen(self, before_minute: int) -> None:
-        query = f"SELECT DISTINCT start / {DAYS} * {DAYS} FROM breakdowns WHERE start < ? AND width = {HOURS}"
-        for (day,) in self._db.execute(query, (before_minute // DAYS * DAYS,)).fetchall():
-            self._merge(day, DAYS, "start >= ? AND start < ?", (day, day + DAYS))
+        """Drop the hours of the days that start before then."""
+        self._db.execute(
+            "UPDATE breakdowns SET packed = ? WHERE packed = ? AND start < ?",
+            (_DAY_WITHOUT_HOURS, _DAY, before_minute),
+        )
+        query = "SELECT max(start + width) FROM breakdowns WHERE packed = ? AND start < ?"
+        (stop,) = self._db.execute(query, (_DAY_WITHOUT_HOURS, before_minute)).fetchone()
+        self._db.execute("DELETE FROM breakdowns WHERE packed = ? AND start < ?", (_PACKED, stop))
 
     def expire(self, before_minute: int) -> None:
         self._db.execute("DELETE FROM breakdowns WHERE start < ?", (before_minute,))
 
-    def _merge(self, start: int, width: int, where: str, values: tuple[int, ...]) -> None:
-        merged = self._read(where, values)
-        self._db.execute(f"DELETE FROM breakdowns WHERE {where}", values)
-        self._insert(start, width, merged, packed=True)
+    def _covering(self, span: Span, *, hourly: bool) -> list[_Row]:
+        """Choose rows that hold each request of the span once. An hour belongs to the day it starts in."""
+        near = self._rows(Span(span.start - _LONGEST_DAY, span.stop))
+        rows = [row for row in near if row.stop > span.start]
+        days = [
+            row
+            for row in rows
+            if row.kind == _DAY_WITHOUT_HOURS
+            or (row.kind == _DAY and not hourly and span.start <= row.start and row.stop <= span.stop)
+        ]
+        edges = [edge for day in days for edge in (day.start, day.stop)]
+        return days + [
+            row
+            for row in rows
+            if row.kind == _LOOSE or (row.kind == _PACKED and bisect_right(edges, row.start) % 2 == 0)
+        ]
 
-    def _read(self, where: str, values: tuple[int, ...]) -> Breakdown:
-        rows = self._db.execute(f"SELECT cells, packed FROM breakdowns WHERE {where}", values)
-        return _total(_decode(zlib.decompress(cells) if packed else cells) for cells, packed in rows)
+    def _fold(self, timezone: str) -> None:
+        query = "SELECT start, start + width, packed, rowid FROM breakdowns WHERE NOT packed ORDER BY 1, 2"
+        loose = [_Row(*row) for row in self._db.execute(query)]
+        while loose:
+            near = self._rows(Span(loose[0].start - _LONGEST_DAY, loose[0].start + _LONGEST_DAY))
+            day = _day_for(loose[0].start, [row for row in near if row.kind >= _DAY], timezone)
+            packed = {(row.start, row.stop): row for row in near if row.kind == _PACKED}
+            parts = [self._take(day)] if day.id else []
+            for edges, rows in groupby((row for row in loose if row.start < day.stop), lambda row: row[:2]):
+                added = _total(map(self._take, rows))
+                parts.append(added.scoped().followed_by(added.timed(ALL_TIME).moved_to(edges[0])))
+                hour = Breakdown.total([added, self._take(packed[edges])]) if edges in packed else added
+                self._insert(Span(*edges), _PACKED, hour)
+            self._insert(Span(day.start, day.stop), day.kind, _total(parts))
+            loose = [row for row in loose if row.start >= day.stop]
 
-    def _insert(self, start: int, width: int, breakdown: Breakdown, *, packed: bool) -> None:
-        # Steps between keys are mostly 1, which compresses far better than the keys.
-        steps = np.diff(breakdown.keys, prepend=0)
-        cells = steps.astype("<i8").tobytes() + breakdown.values.astype("<f8").tobytes()
-        row = (start, width, packed, zlib.compress(cells, 1) if packed else cells)
+    def _rows(self, starts: Span) -> list[_Row]:
+        query = """SELECT start, start + width, packed, rowid FROM breakdowns
+            WHERE start >= ? AND start < ? ORDER BY start"""
+        return [_Row(*row) for row in self._db.execute(query, starts)]
+
+    def _load(self, row: _Row) -> Breakdown:
+        (cells,) = self._db.execute("SELECT cells FROM breakdowns WHERE rowid = ?", (row.id,)).fetchone()
+        if row.kind != _LOOSE:
+            cells = np.frombuffer(zlib.decompress(cells), np.uint8).reshape(8, -1).T.tobytes()
+        half = len(cells) // 2
+        return Breakdown(np.frombuffer(cells[:half], "<i8").cumsum(), np.frombuffer(cells[half:], "<f8"))
+
+    def _take(self, row: _Row) -> Breakdown:
+        breakdown = self._load(row)
+        self._db.execute("DELETE FROM breakdowns WHERE rowid = ?", (row.id,))
+        return breakdown
+
+    def _insert(self, span: Span, kind: int, breakdown: Breakdown) -> None:
+        # Steps between keys are mostly 1, and most of each number's bytes are 0. Putting like bytes
+        # side by side compresses far better, and sooner.
+        steps = breakdown.keys.astype("<i8")
+        steps[1:] -= breakdown.keys[:-1]
+        cells = steps.tobytes() + breakdown.values.astype("<f8").tobytes()
+        if kind != _LOOSE:
+            cells = zlib.compress(np.frombuffer(cells, np.uint8).reshape(-1, 8).T.tobytes(), 1)
+        row = (span.start, span.stop - span.start, kind, cells)
         self._db.execute("INSERT INTO breakdowns VALUES (?, ?, ?, ?)", row)
 
 
-def _decode(cells: bytes) -> Breakdown:
-    half = len(cells) // 2
-    return Breakdown(np.frombuffer(cells[:half], "<i8").cumsum(), np.frombuffer(cells[half:], "<f8"))
+@cache
+def _hour_width(timezone: str) -> int:
+    """Return the minutes in a row: fewer than 60 where local hours do not start when UTC's do."""
+    offsets = (datetime(2026, month, 1, tzinfo=ZoneInfo(timezone)).utcoffset() for month in (1, 7))
+    return math.gcd(HOURS, *(int(offset.total_seconds()) // 60 for offset in offsets if offset))
+
+
+def _day_for(minute: int, days: list[_Row], timezone: str) -> _Row:
+    """Return the stored day that holds a minute, or a new one that overlaps none from another time zone."""
+    start, stop = Period.holding(minute, "day", timezone).span
+    for day in days:
+        if day.start <= minute < day.stop:
+            return day
+        start, stop = (max(start, day.stop), stop) if day.start < minute else (start, min(stop, day.start))
+    return _Row(min(start, minute), max(stop, minute + 1), _DAY, 0)
 
 
 def _total(parts: Iterable[Breakdown]) -> Breakdown:
@@ -75,4 +190,4 @@ def _total(parts: Iterable[Breakdown]) -> Breakdown:
         cells += len(part.keys)
         if cells > _MERGE_AT_CELLS:
             waiting, cells = [Breakdown.total(waiting)], 0
-    return Breakdown.total(waiting)
+    return waiting[0] if len(waiting) == 1 else Breakdown.total(waiting)

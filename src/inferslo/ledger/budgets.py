@@ -1,11 +1,11 @@
 """Reads an objective's budgets back from the ledger."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from inferslo.ledger import families
 from inferslo.ledger.store import Ledger
-from inferslo.ledger.sums import QUARTER_HOURS
+from inferslo.ledger.sums import ALL_TIME, QUARTER_HOURS
 from inferslo.records import Ints, Labels
 from inferslo.slo.budget import Budget
 from inferslo.slo.counts import Counts, Tally
@@ -15,6 +15,7 @@ from inferslo.units import HOUR, MINUTE
 
 UNDATED = Span(0, 1)
 """Where a file's requests go if they have no usable time. They belong to every window."""
+DATED = Span(UNDATED.stop, ALL_TIME.stop)
 
 _PACE_SECONDS = HOUR
 
@@ -31,6 +32,7 @@ class Standing:
     overall: Budget
     groups: Mapping[Labels, Budget]
     """Empty without `group_by`."""
+    with_undated: bool = True
 
 
 def readable_span(ledger: Ledger, span: Span) -> Span:
@@ -42,27 +44,55 @@ def readable_span(ledger: Ledger, span: Span) -> Span:
 
 
 def standing(ledger: Ledger, objective: Objective, at: float | None) -> Standing:
+    """Judge an objective over its own window, as that is at a time."""
+    span = None if at is None else readable_span(ledger, objective.window.span(at))
+    return _standing(ledger, objective, span, at, with_undated=True)
+
+
+def standing_over(ledger: Ledger, objective: Objective, span: Span) -> Standing:
+    """Judge an objective as if this span were its window. It has no pace to forecast from."""
+    return _standing(ledger, objective, span, None, with_undated=False)
+
+
+def counted_tally(
+    ledger: Ledger, objective: Objective, span: Span, groups: Collection[Labels] | None = None
+) -> Tally:
+    """Add up a span outside maintenance, for these groups or for all."""
+    excluded = excluded_spans(objective.maintenance, span) if span != UNDATED else []
+    counted = _less(_tallies(ledger, objective, [span]), _tallies(ledger, objective, excluded))
+    kept = [tally for key, tally in counted.items() if groups is None or key in groups]
+    return Tally(sum(tally.bad for tally in kept), sum(tally.total for tally in kept))
+
+
+def _tallies(ledger: Ledger, objective: Objective, spans: Iterable[Span]) -> dict[Labels, Tally]:
+    sums = ledger.sums.over(families.verdicts(objective), spans)
+    return {key: Tally(int(bad), total) for key, (bad, total) in sums.items()}
+
+
+def _standing(
+    ledger: Ledger, objective: Objective, span: Span | None, at: float | None, *, with_undated: bool
+) -> Standing:
     family = families.verdicts(objective)
 
     def tallies(spans: Iterable[Span]) -> dict[Labels, Tally]:
-        return {key: Tally(int(bad), total) for key, (bad, total) in ledger.sums.over(family, spans).items()}
+        return _tallies(ledger, objective, spans)
 
     def maintained(span: Span) -> dict[Labels, Tally]:
         return tallies(excluded_spans(objective.maintenance, span))
 
-    span = first = None
+    first = None
     excluded: dict[Labels, Tally] = {}
     recent: dict[Labels, Tally] = {}
     pace_seconds, full = float(_PACE_SECONDS), False
-    if at is not None:
-        span = readable_span(ledger, objective.window.span(at))
+    if span is not None:
         excluded = maintained(span)
         first = ledger.sums.first_minute(family, span)
+    if span is not None and at is not None:
         full = ledger.sums.first_minute(family, Span(UNDATED.stop, span.start)) is not None
         pace = Span(max(trailing(_PACE_SECONDS, at).start, first or 0), span.stop)
         recent = _less(tallies([pace]), maintained(pace))
         pace_seconds = max(at - pace.start * MINUTE, MINUTE)
-    counted = _less(tallies([UNDATED] if span is None else [UNDATED, span]), excluded)
+    counted = _less(tallies(filter(None, (UNDATED if with_undated else None, span))), excluded)
 
     def budget(keys: list[Labels]) -> Budget:
         tally, left_out, lately = (
@@ -71,7 +101,7 @@ def standing(ledger: Ledger, objective: Objective, at: float | None) -> Standing
         return Budget(objective, tally, left_out, lately, pace_seconds, full)
 
     groups = {key: budget([key]) for key in sorted(counted)} if objective.group_by else {}
-    return Standing(objective, span, first, budget(list(counted)), groups)
+    return Standing(objective, span, first, budget(list(counted)), groups, with_undated)
 
 
 def minute_counts(ledger: Ledger, objective: Objective, span: Span) -> Counts:
@@ -87,4 +117,4 @@ def line_counts(ledger: Ledger, span: Span) -> tuple[Ints, Ints, Ints]:
 
 
 def _less(whole: Mapping[Labels, Tally], part: Mapping[Labels, Tally]) -> dict[Labels, Tally]:
-    return {key: tally - part.get(key, Tally()) for key, tally in whole.items()}
+    return {key: tally - part[key] if key in part else tally for key, tally in whole.items()}

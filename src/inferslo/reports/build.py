@@ -1,142 +1,151 @@
 """Reads a report out of a ledger, whether the agent's or one filled from files."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from inferslo.advice.advice import Advice
 from inferslo.ledger import families
-from inferslo.ledger.budgets import UNDATED, Standing, readable_span, standing
+from inferslo.ledger.breakdowns import Detail
+from inferslo.ledger.budgets import DATED, UNDATED, readable_span, standing, standing_over
 from inferslo.ledger.probes import probe_share
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.store import Ledger
-from inferslo.ledger.sums import ALL_TIME, Sum
-from inferslo.records import MEASURES, Outcome
 from inferslo.reports import model
-from inferslo.reports.cost import cost_of
+from inferslo.reports.asked import Asked
+from inferslo.reports.cost import cost_of, usd_over
+from inferslo.reports.figures import by_name, objective_of, result_fields, routes_of, traffic_of
+from inferslo.reports.frame import Frame
+from inferslo.reports.history.charts import HOURLY, burn_down, chart_step, steps_of
+from inferslo.reports.history.completeness import coverage, folded_requests, lines_read, stretch
+from inferslo.reports.history.degraded import degraded_of
+from inferslo.reports.history.incidents import Explainer, as_recorded, during, incident_of
+from inferslo.reports.history.troubles import REACH_SECONDS, Trouble, troubles_of
 from inferslo.reports.spend import spend_of
 from inferslo.reports.telemetry import telemetry_of
-from inferslo.slo.breakdown import Breakdown, Cells
-from inferslo.slo.budget import Budget
-from inferslo.slo.objective import Objective
-from inferslo.slo.windows import Span, Window, minute_of
+from inferslo.slo.alerts import Alert
+from inferslo.slo.windows import Span
 from inferslo.units import MINUTE, rfc3339
+
+Exact = Mapping[str, list[float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """What is known beside the ledger's sums."""
+
+    alerts: Sequence[Alert]
+    explain: Explainer
+    advice: Sequence[Advice] | None = None
+    last_minute: int | None = None
+    """Where a log ends. An agent's silence up to now is worth showing."""
+    exact: Exact = field(default_factory=dict)
+    exact_before: Exact = field(default_factory=dict)
 
 
 def ledger_report(ledger: Ledger, profile: Profile, at: float) -> model.Report:
     """Report with totals over the longest window."""
-    windows = [objective.window for objective in profile.objectives] or [Window()]
-    span = Span(min(window.span(at).start for window in windows), minute_of(at) + 1)
-    return _report(ledger, profile, at, readable_span(ledger, span), {})
+    return asked_report(ledger, profile, at, Asked())
 
 
-def files_report(
-    ledger: Ledger, profile: Profile, at: float | None, exact: Mapping[str, list[float]]
-) -> model.Report:
-    """Report with totals over everything. `at` is None if no request has a time."""
-    return _report(ledger, profile, at, ALL_TIME, exact)
+def asked_report(ledger: Ledger, profile: Profile, now: float, asked: Asked) -> model.Report:
+    """Report on an agent's ledger. Raises UsageError if what was asked for cannot be read."""
+    frame = Frame.asked(asked, profile.objectives, now, profile.timezone)
+    assert frame.period is not None and frame.previous is not None
+    start, stop = (minute * MINUTE for minute in frame.period.span)
+    # An alert that fired after the period may tell of trouble within it.
+    fired_by = stop + REACH_SECONDS["ticket"] if frame.chosen else stop
+    alerts = ledger.alerts.between(frame.previous.span.start * MINUTE, fired_by)
+    advice = ledger.advice.between(start, stop)
+    return build(ledger, profile, frame, Past(alerts, as_recorded(advice), advice))
 
 
-def _report(
-    ledger: Ledger, profile: Profile, at: float | None, span: Span, exact: Mapping[str, list[float]]
-) -> model.Report:
-    outcomes = _by_name(ledger, families.OUTCOMES, [span])
-    amounts = _by_name(ledger, families.AMOUNTS, [span])
-    breakdown = ledger.breakdowns.over(span)
-    overall = breakdown.overall()
-    traffic = traffic_fields(
-        {o: outcomes[o.word].requests if o.word in outcomes else 0 for o in Outcome},
-        lambda name: amounts[name].value if name in amounts else None,
-        lambda measure: exact.get(measure) or overall.percentiles(measure),
-    )
-    rejected = ledger.sums.over(families.LINES, [span]).get(families.REJECTED)
-    dated = Span(max(span.start, UNDATED.stop), span.stop)
-    return model.Report(
+def build(ledger: Ledger, profile: Profile, frame: Frame, past: Past) -> model.Report:
+    period = readable_span(ledger, frame.period.span) if frame.period else Span(DATED.start, DATED.start)
+    span = frame.totals or period
+    born = ledger.sums.first_minute(families.OUTCOMES, DATED)
+    stop = period.stop if past.last_minute is None else min(period.stop, past.last_minute + 1)
+    observed = Span(stop if born is None else max(period.start, born), stop)
+    detail = ledger.breakdowns.detail(span, by_minute=chart_step(ledger, observed) < HOURLY)
+    traffic = traffic_of(ledger, span, detail.by_scope, past.exact)
+    routes = routes_of(ledger, detail.by_scope)
+    standings = [
+        standing_over(ledger, objective, period) if frame.chosen else standing(ledger, objective, frame.at)
+        for objective in profile.objectives
+    ]
+    troubles = troubles_of(ledger, profile.objectives, past.alerts, frame.now)
+    rejected = by_name(ledger, families.LINES, [span]).get("rejected")
+    degraded = by_name(ledger, families.AMOUNTS, [span]).get("degraded")
+    first = ledger.sums.first_minute(families.OUTCOMES, period)
+    report = model.Report(
         **traffic,
         service=profile.service,
-        at=None if at is None else rfc3339(at),
-        first_request_at=_instant(ledger.sums.first_minute(families.OUTCOMES, dated)),
+        at=None if frame.at is None else rfc3339(frame.at),
+        first_request_at=None if first is None else rfc3339(first * MINUTE),
         rejected_lines=rejected.requests if rejected else 0,
-        degraded_requests=amounts["degraded"].requests if "degraded" in amounts else 0,
+        degraded_requests=degraded.requests if degraded else 0,
         probes_among_requests=probed.probes if (probed := probe_share(ledger, span)) else 0,
         cost=cost_of(ledger, profile, span),
-        spend=spend_of(ledger, profile, at),
-        objectives=[_objective(ledger, profile, standing(ledger, o, at), at) for o in profile.objectives],
-        routes=_routes(ledger, breakdown),
+        spend=spend_of(ledger, profile, frame.last_instant),
+        objectives=[objective_of(ledger, profile, stands, frame) for stands in standings],
+        routes=routes,
         telemetry=telemetry_of(ledger.samples.over(span)),
+        period=frame.shown(),
+    )
+    report.completeness = _completeness(ledger, profile, report, span, period, observed, detail)
+    if frame.period:
+        report.steps = steps_of(ledger, profile, observed, detail.by_minute)
+        for result, stands in zip(report.objectives, standings, strict=True):
+            result.burn_down = burn_down(ledger, stands, stop, profile.timezone)
+        report.incidents = [
+            incident_of(ledger, trouble, standings, period, past.explain)
+            for trouble in during(troubles, period)
+        ]
+        report.degraded = degraded_of(ledger, period, past.advice)
+        report.previous = _previous(ledger, profile, frame, troubles, past.exact_before)
+    return report
+
+
+def _completeness(
+    ledger: Ledger,
+    profile: Profile,
+    report: model.Report,
+    span: Span,
+    period: Span,
+    observed: Span,
+    detail: Detail,
+) -> model.Completeness:
+    covered, gaps = coverage(ledger, profile, period, observed) if report.period else (None, [])
+    undated = by_name(ledger, families.OUTCOMES, [UNDATED]) if span.start == UNDATED.start else {}
+    more = sum(route.requests for route in report.routes) > report.requests
+    return model.Completeness(
+        lines_read=lines_read(report.requests, report.rejected_lines),
+        period_covered=covered,
+        gaps=gaps,
+        undated_requests=sum(sums.requests for sums in undated.values()),
+        folded_requests=folded_requests(report.routes),
+        breakdown=stretch(detail.covers) if more else None,
     )
 
 
-def traffic_fields(
-    outcomes: Mapping[Outcome, int],
-    amount: Callable[[str], float | None],
-    percentiles: Callable[[str], list[float] | None],
-) -> dict[str, Any]:
-    tokens = (amount(name) for name in ("input_tokens", "output_tokens", "cached_input_tokens"))
-    return {
-        "requests": sum(outcomes.values()),
-        "outcomes": {outcome.word: count for outcome, count in outcomes.items()},
-        "tokens": model.Tokens(*(None if count is None else round(count) for count in tokens)),
-        **{f"{measure}_seconds": model.Percentiles(*percentiles(measure) or ()) for measure in MEASURES},
-    }
-
-
-def _routes(ledger: Ledger, breakdown: Breakdown) -> list[model.Route]:
-    known = ledger.series.find(families.SCOPES)
-
-    def route(scope: int, cells: Cells) -> model.Route:
-        assert known is not None
-        labels = {name: value or None for name, value in known.labels[scope]}
-        traffic = traffic_fields(cells.outcomes(), cells.sum, cells.percentiles)
-        return model.Route(**traffic, route=labels["route"], model=labels["model"])
-
-    routes = [route(scope, cells) for scope, cells in breakdown.scopes()]
-    return sorted(routes, key=lambda one: (-one.requests, one.route or "", one.model or ""))
-
-
-def _objective(ledger: Ledger, profile: Profile, stands: Standing, at: float | None) -> model.ObjectiveResult:
-    objective, span = stands.objective, stands.span
-    unmeasured = _by_name(ledger, families.unmeasured(objective), [UNDATED, span] if span else [UNDATED])
-    since = profile.counted_since.get(objective.definition)
-    return model.ObjectiveResult(
-        **result_fields(stands.overall, at),
-        **definition_fields(objective),
-        window=str(objective.window) if span else None,
-        window_start=_instant(span.start if span else None),
-        first_request_at=_instant(stands.first_minute),
-        counted_since=rfc3339(int(since)) if since and span and since > span.start * MINUTE else None,
-        unmeasured={measure: sums.requests for measure, sums in unmeasured.items()},
-        groups=[
-            model.GroupResult(**result_fields(b, at), group=dict(group)) for group, b in stands.groups.items()
+def _previous(
+    ledger: Ledger, profile: Profile, frame: Frame, troubles: Sequence[Trouble], exact: Exact
+) -> model.Previous | None:
+    if frame.previous is None:
+        return None
+    span = readable_span(ledger, frame.previous.span)
+    if not ledger.sums.over(families.OUTCOMES, [span]):
+        return None
+    earlier = (
+        standing_over(ledger, objective, readable_span(ledger, frame.before(objective)))
+        for objective in profile.objectives
+    )
+    return model.Previous(
+        **traffic_of(ledger, span, ledger.breakdowns.over(span), exact),
+        period=frame.shown_previous(),
+        cost_usd=usd_over(ledger, profile, [span])[0],
+        objectives=[
+            model.EarlierObjective(**result_fields(stands.overall, None), name=stands.objective.name)
+            for stands in earlier
         ],
+        incidents=len(during(troubles, span)),
     )
-
-
-def definition_fields(objective: Objective) -> dict[str, Any]:
-    return {
-        "name": objective.name,
-        "kind": objective.kind,
-        "target": objective.target,
-        "promise": objective.promise,
-        "match": {label: list(values) for label, values in objective.match},
-    }
-
-
-def result_fields(budget: Budget, at: float | None) -> dict[str, Any]:
-    tally = budget.tally
-    return {
-        "state": budget.state,
-        "good": tally.good,
-        "total": tally.total,
-        "attainment": tally.good / tally.total if tally.total else None,
-        "budget_remaining": budget.remaining,
-        "exhausted_in_seconds": None if at is None else budget.seconds_left(at),
-        "excluded": model.Excluded(budget.excluded.good, budget.excluded.total),
-    }
-
-
-def _by_name(ledger: Ledger, family: str, spans: list[Span]) -> dict[str, Sum]:
-    """Read a family whose series have one label each, by that label's value."""
-    return {key[0][1]: sums for key, sums in ledger.sums.over(family, spans).items()}
-
-
-def _instant(minute: int | None) -> str | None:
-    return None if minute is None else rfc3339(minute * MINUTE)

@@ -2,20 +2,26 @@
 
 import numpy as np
 
-from inferslo.records import MEASURES, Batch, Floats
+from inferslo.ledger.sums import ALL_TIME
+from inferslo.records import MEASURES, Batch, Floats, Ints
 from inferslo.slo.sketch import PERCENTILES
+from inferslo.slo.windows import Span
 
 MOST_VALUES = 100_000
 
 
 class ExactPercentiles:
-    def __init__(self) -> None:
+    def __init__(self, span: Span = ALL_TIME) -> None:
+        self._span = span
         self._values: dict[str, Floats] = {measure: np.zeros(0) for measure in MEASURES}
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, minute: Ints) -> None:
+        if not self._values:
+            return
+        wanted = batch.ok & (minute >= self._span.start) & (minute < self._span.stop)
         for measure, kept in list(self._values.items()):
             seconds = batch.measure(measure)
-            self._values[measure] = np.concatenate([kept, seconds[batch.ok & ~np.isnan(seconds)]])
+            self._values[measure] = np.concatenate([kept, seconds[wanted & ~np.isnan(seconds)]])
             if len(self._values[measure]) > MOST_VALUES:
                 del self._values[measure]
 

@@ -101,8 +101,11 @@ class Period(Struct, kw_only=True):
     """Such as "November 2026" or "the last 30 days"."""
     start: str
     end: str
+    """The first instant that it does not hold. One that is still running ends now."""
     timezone: str
     """In which to show times to people."""
+    chosen: bool = False
+    """Whether it was asked for, so that objectives are judged over it instead of their own windows."""
 
 
 class Step(Struct, kw_only=True):
@@ -122,7 +125,10 @@ class Incident(Struct, kw_only=True):
     severity: str
     objective: str | None
     group: dict[str, str] | None
+    """None as well where several groups were hit together."""
     started_at: str
+    """When the trouble began, which is before any alert could know."""
+    alerted_at: str | None = None
     ended_at: str | None
     summary: str
     cause: str | None
@@ -145,7 +151,7 @@ class Mode(Struct, kw_only=True):
 class Degraded(Struct, kw_only=True):
     served_seconds: float
     """The minutes in which some request was served degraded."""
-    advised_seconds: float
+    advised_seconds: float | None
     modes: list[Mode]
 
 
@@ -166,6 +172,8 @@ class Completeness(Struct, kw_only=True):
     undated_requests: int
     folded_requests: int
     """Counted under `other`, beyond the limit on routes and models."""
+    breakdown: Gap | None = None
+    """What routes and percentiles cover, if whole hours or days make that more than the period."""
 
 
 class EarlierObjective(Result, kw_only=True):

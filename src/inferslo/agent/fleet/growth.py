@@ -13,7 +13,8 @@ from inferslo.agent.fleet.client import Point, Prometheus
 from inferslo.catalogue import Spec
 from inferslo.catalogue.objectives import COUNTING_SINCE
 from inferslo.exporters.promql import quote, select
-from inferslo.units import DAY, HOUR
+from inferslo.slo.windows import Span
+from inferslo.units import DAY, HOUR, MINUTE
 
 Key = tuple[str, ...]
 _Reader = Callable[[str, float, float], Iterator[tuple[str, Point]]]
@@ -29,7 +30,7 @@ class Fleet:
     def __init__(
         self, server: Prometheus, service: str, matchers: Sequence[str], start: float, at: float
     ) -> None:
-        self.server, self.matchers, self.at = server, matchers, at
+        self.server, self.service, self.matchers, self.at = server, service, matchers, at
         self.scope = (*matchers, f"slo_service={quote(service)}")
         self._since = select(COUNTING_SINCE.name, *self.scope)
         seen = list(self._over("max_over_time", self._since, start - DAY, at))
@@ -38,6 +39,10 @@ class Fleet:
         for point in seen:
             if "objective" not in point.labels:
                 self._states[_target(point)].add(point.labels["counter_id"])
+
+    def over(self, span: Span) -> "Fleet":
+        """Return the same service at another time."""
+        return Fleet(self.server, self.service, self.matchers, span.start * MINUTE, span.stop * MINUTE)
 
     def among_agents(self, expression: str, start: float) -> str:
         """Keep to this service in metrics that do not name theirs."""

@@ -1,0 +1,100 @@
+"""Reads which time a report is asked about, from the command's flags or a URL's query."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from inferslo.errors import UsageError
+from inferslo.slo.periods import YEARS, Period, named_period
+from inferslo.slo.windows import Span, minute_of
+from inferslo.units import MINUTE
+
+_A_TIME = "2026-03-01T12:00:00Z"
+_PERIODS = "2026-11, 2026-Q4, 2026-W48, 2026-11-03, last-month, yesterday or 7d"
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """Each is text as the user gave it. The methods raise UsageError."""
+
+    period: str | None = None
+    start: str | None = None
+    end: str | None = None
+    at: str | None = None
+    dashes: str = ""
+    """What errors put before a name: `--` on the command line."""
+
+    def instant(self, timezone: str) -> float | None:
+        """Return `at`."""
+        if not self.at:
+            return None
+        try:
+            return _instant(self.at, timezone)
+        except ValueError:
+            raise self._fault("at", self.at, f"this is not a time; write one such as {_A_TIME}") from None
+
+    def chosen(self, now: float, timezone: str) -> Period | None:
+        """Return the period, if one was asked for. `at` takes the place of `now`."""
+        now = self.instant(timezone) or now
+        if self.period and (self.start or self.end):
+            both = f"{self.dashes}from and {self.dashes}to"
+            raise self._fault("period", self.period, f"give this or {both}, not both")
+        if self.period:
+            try:
+                period = named_period(self.period, now, timezone)
+            except ValueError:
+                problem = f"this is not a period; write one such as {_PERIODS}"
+                raise self._fault("period", self.period, problem) from None
+            self._check_begun("period", self.period, period.span.start, now)
+            return period
+        if self.start:
+            return self._between(self.start, now, timezone)
+        if self.end:
+            problem = f"add {self.dashes}from, or use {self.dashes}at to end the objectives' windows there"
+            raise self._fault("to", self.end, problem)
+        return None
+
+    def _between(self, first: str, now: float, timezone: str) -> Period:
+        start = self._edge("from", first, now, timezone).start
+        self._check_begun("from", first, start, now)
+        stop = self._edge("to", self.end, now, timezone).stop if self.end else minute_of(now) + 1
+        if stop <= start:
+            raise self._fault("to", self.end or "", f"it must be at least a minute after {self.dashes}from")
+        period = Period.between(Span(start, stop), timezone)
+        month = Period.holding(start, "month", timezone)
+        return month if month.span == period.span else period
+
+    def _edge(self, name: str, text: str, now: float, timezone: str) -> Span:
+        """A day or month is included whole, at either end. A duration is that long ago."""
+        with suppress(ValueError):
+            period = named_period(text, now, timezone)
+            return period.span if period.unit else Span(period.span.start, period.span.start)
+        try:
+            minute = minute_of(now if text.strip().lower() == "now" else _instant(text, timezone))
+        except ValueError:
+            problem = f"this is not a time; write one such as 2026-03-01, {_A_TIME}, yesterday or 6h"
+            raise self._fault(name, text, problem) from None
+        return Span(minute, minute)
+
+    def _check_begun(self, name: str, text: str, minute: int, now: float) -> None:
+        if minute * MINUTE > now:
+            limit = f"{self.dashes}at" if self.at else "now"
+            raise self._fault(name, text, f"this starts later than {limit}; choose an earlier one")
+
+    def _fault(self, name: str, text: str, problem: str) -> UsageError:
+        return UsageError(f"{self.dashes}{name} {text[:100]}: {problem}")
+
+
+def _instant(text: str, timezone: str) -> float:
+    text = text.strip()
+    try:
+        if text.replace(".", "", 1).isdigit() and len(text) > len("20260301"):
+            moment = datetime.fromtimestamp(float(text), UTC)
+        else:
+            moment = datetime.fromisoformat(text.upper())
+    except (OverflowError, OSError):
+        raise ValueError(text) from None
+    if moment.year not in YEARS:
+        raise ValueError(text)
+    return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).timestamp()

@@ -1,0 +1,88 @@
+"""Incidents as a report lists them: when, why, and how much of the budget each took."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from inferslo.advice.advice import Advice
+from inferslo.ledger.budgets import Standing, counted_tally
+from inferslo.ledger.store import Ledger
+from inferslo.reports import model
+from inferslo.reports.history.troubles import Trouble
+from inferslo.slo.counts import Tally
+from inferslo.slo.objective import Objective
+from inferslo.slo.windows import Span, minute_of
+from inferslo.units import MINUTE, format_count, rfc3339
+
+Explainer = Callable[[Trouble], Mapping[str, str]]
+"""Gives a trouble's `cause` and `diagnosis`, if it can."""
+
+
+def during(troubles: Iterable[Trouble], span: Span) -> list[Trouble]:
+    return [one for one in troubles if one.start < span.stop * MINUTE and one.stop > span.start * MINUTE]
+
+
+def as_recorded(advice: Sequence[Advice]) -> Explainer:
+    """Explain by what the agent said at the time: in the alerts, or else in advice."""
+
+    def explain(trouble: Trouble) -> Mapping[str, str]:
+        pages_first = sorted(trouble.alerts, key=lambda alert: alert.key.severity != "page")
+        said = [alert.details for alert in pages_first if "cause" in alert.details]
+        if trouble.alerts[0].key.kind == "burn":
+            said += [
+                {"cause": one.cause, "diagnosis": one.reason}
+                for one in advice
+                if trouble.start <= one.started_at <= trouble.stop and one.cause != "spend" and not one.forced
+            ]
+        return min(said, key=lambda details: details["cause"] == "unknown", default={})
+
+    return explain
+
+
+def incident_of(
+    ledger: Ledger, trouble: Trouble, standings: Sequence[Standing], period: Span, explain: Explainer
+) -> model.Incident:
+    """Count only the part that lies in the period."""
+    first, groups = trouble.alerts[0], trouble.groups
+    summary, bad, spent = first.summary, None, None
+    stands = next((one for one in standings if one.objective.name == first.key.objective), None)
+    if stands and first.key.kind == "burn":
+        objective = stands.objective
+        span = Span(minute_of(trouble.start), -minute_of(-min(trouble.stop, period.stop * MINUTE)))
+        tally = counted_tally(ledger, objective, _overlap(span, period), groups)
+        if tally.total:
+            summary, bad = _summary(objective, tally), tally.bad
+            summary += f", in {len(groups):,} groups" if len(groups) > 1 else ""
+        budget = (
+            stands.groups.get(first.key.group) if len(groups) == 1 and first.key.group else stands.overall
+        )
+        if stands.span and budget and budget.tally.total:
+            in_window = counted_tally(ledger, objective, _overlap(span, stands.span), groups)
+            allowed = objective.allowance * budget.tally.total
+            spent = float(in_window.bad / allowed) if in_window.total else None
+    details = explain(trouble)
+    return model.Incident(
+        kind=first.key.kind,
+        severity=trouble.severity,
+        objective=first.key.objective,
+        group=(dict(first.key.group) or None) if len(groups) == 1 else None,
+        started_at=rfc3339(min(trouble.start, first.started_at)),
+        alerted_at=rfc3339(first.started_at),
+        ended_at=None if math.isinf(trouble.stop) else rfc3339(trouble.stop),
+        summary=summary,
+        cause=details.get("cause"),
+        diagnosis=details.get("diagnosis"),
+        bad_requests=bad,
+        budget_spent=spent,
+    )
+
+
+def _summary(objective: Objective, tally: Tally) -> str:
+    slow = f"{'was' if tally.bad == 1 else 'were'} too slow"
+    fault = {"availability": "failed", "latency": slow, "goodput": f"failed or {slow}"}[objective.kind]
+    return (
+        f"{tally.bad:,} of {format_count(tally.total, 'probe' if objective.synthetic else 'request')} {fault}"
+    )
+
+
+def _overlap(one: Span, other: Span) -> Span:
+    return Span(max(one.start, other.start), min(one.stop, other.stop))

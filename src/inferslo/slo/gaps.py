@@ -1,0 +1,47 @@
+"""Silences that a service's usual traffic does not explain, found after the fact."""
+
+import numpy as np
+
+from inferslo.records import Floats, Ints, Mask
+from inferslo.slo.windows import Span
+
+_LEAST_MINUTES = 10
+_LEAST_EXPECTED = 16
+"""So many requests that arrive at random all stay away once in ten million times."""
+_HOUR, _DAY, _WEEK = 60, 1440, 10_080
+_FEWEST_SCHEDULED = 5
+
+
+def gaps_in(span: Span, minute: Ints, requests: Ints, width: int, excused: Mask) -> list[Span]:
+    """Each `minute[i]` starts `width` minutes with `requests[i]`. `excused` has a value for each minute."""
+    counts = np.bincount(minute - span.start, requests, span.stop - span.start)
+    heard = np.flatnonzero(counts)
+    if not len(heard):
+        return []
+    starts, stops = np.append(0, heard + width), np.append(heard, len(counts))
+    long = stops - starts >= _LEAST_MINUTES
+    starts, stops = starts[long], stops[long]
+    expected = np.append(0, np.cumsum(_usual(counts, heard) * ~excused))
+    unlikely = expected[stops] - expected[starts] >= _LEAST_EXPECTED
+    starts, stops = starts[unlikely], stops[unlikely]
+    lengths = stops - starts
+    # Scheduled work leaves silences that its rate does not predict, and they take most of the time.
+    if len(lengths) >= _FEWEST_SCHEDULED and lengths.sum() > len(counts) / 2:
+        longer = lengths > 1.5 * np.median(lengths)
+        starts, stops = starts[longer], stops[longer]
+    return [
+        Span(span.start + a, span.start + b) for a, b in zip(starts.tolist(), stops.tolist(), strict=True)
+    ]
+
+
+def _usual(counts: Floats, heard: Ints) -> Floats:
+    """Return the requests to expect in each minute, allowing for nights and weekends once they show."""
+    known = counts[: heard[-1] + 1]
+    usual = np.full(len(counts), known.sum() / len(known))
+    for cycle in (_DAY, _WEEK):
+        if (cycles := len(known) // cycle) >= 3:
+            by_hour = np.median(known[: cycles * cycle].reshape(cycles, -1, _HOUR).mean(axis=2), axis=0)
+            # The hours beside it too, since a working day's edges move, not least with daylight saving.
+            by_hour = np.min([np.roll(by_hour, shift) for shift in (-1, 0, 1)], axis=0)
+            usual = np.minimum(usual, np.resize(np.repeat(by_hour, _HOUR), len(counts)))
+    return usual
