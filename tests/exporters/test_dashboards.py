@@ -100,7 +100,14 @@ def test_panels_fill_the_grid_without_overlapping_and_the_verdict_comes_first(bo
 
 @EACH_BOARD
 def test_every_metric_and_label_is_in_the_catalogue(board):
-    others = {"up", "ALERTS", recorded.TARGET, recorded.BUDGET_BAD, recorded.BUDGET_JUDGED}
+    others = {
+        "up",
+        "ALERTS",
+        recorded.TARGET,
+        recorded.BUDGET_BAD,
+        recorded.BUDGET_JUDGED,
+        recorded.SPEND_USED,
+    }
     for title, query in expressions(board):
         selectors = SELECTOR.findall(filled(query))
         assert len(re.findall(r"\binferslo[_:]", query)) == sum("inferslo" in name for name, _ in selectors)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from inferslo.catalogue import advice, gpu
+from inferslo.catalogue import advice, cost, gpu
 from inferslo.catalogue import objectives as slo
 from inferslo.catalogue.requests import REQUESTS
 from inferslo.catalogue.self_health import REJECTED
@@ -60,6 +60,25 @@ def test_the_failing_share_is_of_the_whole_fleets_counted_requests(bench):
         for outcome, rise in each_minute.items():
             agent.gauge(REQUESTS, [rise * minute for minute in range(10)], outcome=outcome)
     bench.expect(9, query("inference", "Failing"), 0.05)
+
+
+def test_cost_is_every_replicas_meter_and_hardware_over_the_priced_requests(bench):
+    def rising(step):
+        return [step * minute for minute in range(70)]
+
+    api = bench.agent("api", 70).gauge(cost.METERED, rising(0.5), route="/a", model="m")
+    api.gauge(REQUESTS, rising(100), outcome="ok").gauge(cost.UNPRICED, rising(50))
+    for instance, busy in {"busy": 45, "never-used": 0}.items():
+        agent = bench.agent(instance, 70).gauge(cost.HARDWARE_PRICE, 15, hardware="h100")
+        agent.gauge(cost.HARDWARE, rising(0.25), hardware="h100")
+        if busy:
+            agent.gauge(cost.HARDWARE_BUSY, rising(busy), hardware="h100")
+            agent.gauge(REQUESTS, rising(50), outcome="ok").gauge(cost.UNPRICED, rising(0))
+    bench.expect(69, query("cost", "Cost"), 60)
+    bench.expect(69, query("cost", "Cost", instance="api"), 30)
+    bench.expect(69, query("cost", "Cost per 1,000 requests"), 10)
+    bench.expect(69, query("cost", "Idle hardware, cost an hour"), 15 / 4 + 15)
+    bench.expect(69, query("cost", "Spent on failures", instance="busy"), None)
 
 
 @pytest.mark.parametrize("label", ["group", "exported_group"])

@@ -28,6 +28,10 @@ objectives:
     limits: {ttft: 1s}
     group_by: [model]
     alerts: [{severity: ticket, long: 5m, short: 1m, burn: 2}]
+cost:
+  hardware: [{name: l4, usd_per_hour: 0.9, match: {route: /chat}}]
+  prices: [{match: {route: /summarize}, provider: openai, model: gpt-4o}]
+spend: [{name: monthly, limit: $1M, period: month}]
 """
 
 

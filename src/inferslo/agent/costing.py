@@ -1,8 +1,62 @@
-"""Costs in the running agent."""
+"""Charges for hardware while the agent runs. Requests are costed as they are recorded."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.catalogue.cost import HARDWARE, HARDWARE_BUSY, HARDWARE_PRICE
+from inferslo.exporters.metrics.exposition import family
+
+_EVERY_SECONDS = 15
 
 
 def features(engine: Engine) -> list[Feature]:
+    if engine.config.cost.hardware:
+        return [HardwareMeter(engine)]
+    with engine.transaction():
+        # Or hardware that has been taken out of the configuration would be charged for new requests.
+        engine.ledger.tenure.begin(engine.started_at, ())
     return []
+
+
+class HardwareMeter(Feature):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._hardware = engine.config.cost.machines
+        self._charged_at = engine.started_at
+        with engine.transaction():
+            self._counted = self._charged()
+            engine.ledger.tenure.begin(engine.started_at, self._hardware)
+
+    def on_tick(self, now: float) -> None:
+        if abs(now - self._charged_at) >= _EVERY_SECONDS:
+            self._charge(now)
+
+    def stop(self) -> None:
+        self._charge(self._engine.clock())
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        counters = self._engine.counters
+        yield family(
+            HARDWARE_PRICE, (({"hardware": each.name}, each.usd_per_hour) for each in self._hardware)
+        )
+        yield from map(counters.read, (HARDWARE, HARDWARE_BUSY))
+
+    def _charge(self, now: float) -> None:
+        engine, self._charged_at = self._engine, now
+        with engine.transaction():
+            engine.ledger.tenure.watch(now)
+            charged = self._charged()
+            # The total falls when old history expires, and a counter must not.
+            grown = {(name,): max(usd - self._counted.get(name, 0), 0) for name, usd in charged.items()}
+            engine.counters.add(HARDWARE, grown)
+        self._counted = charged
+
+    def _charged(self) -> dict[str, float]:
+        usd: dict[str, float] = defaultdict(float)
+        for charge in self._engine.ledger.tenure.charges():
+            usd[charge.hardware.name] += charge.usd
+        return usd

@@ -1,17 +1,23 @@
 """Saved GPU readings for `report` and `backtest`, through the agent's own roll-up and rules."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
+from inferslo.catalogue import gpu
 from inferslo.collector.telemetry.smi_csv import SmiFiles
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.ledger.sample_cells import Key, Rollup, Summary
-from inferslo.records import Sample
+from inferslo.records import Labels, Sample
 from inferslo.reports.model import Report
 from inferslo.reports.telemetry import telemetry_of
 from inferslo.slo.alerts import Alert
 from inferslo.slo.machine import MachineReplay
+from inferslo.units import MINUTE
+
+_LONGEST_STEP_SECONDS = 15 * MINUTE
+_LEAST_COVERED = 0.9
 
 
 class GpuHistory:
@@ -33,6 +39,7 @@ class GpuHistory:
         if own := telemetry_of(summaries):
             report.telemetry = report.telemetry or own
             report.telemetry.gpus = own.gpus
+            self._add_energy(report)
 
     def samples(self) -> Iterator[Sample]:
         """Yield those with a time, oldest first."""
@@ -49,3 +56,25 @@ class GpuHistory:
         if not times:
             raise UsageError("--gpu-csv: no row has a time, which alerts depend on; query `timestamp` too")
         return replay.alerts, times[0], times[-1]
+
+    def _add_energy(self, report: Report) -> None:
+        """Add up power over the report's period. Tokens divide it only if the readings cover that period."""
+        if report.period is None:
+            return
+        start, stop = (
+            datetime.fromisoformat(edge).timestamp() for edge in (report.period.start, report.period.end)
+        )
+        last: dict[Labels, Sample] = {}
+        joules, seconds = 0.0, dict[Labels, float]()
+        for now in (sample for sample in self.samples() if sample.name == gpu.POWER.name):
+            before, last[now.labels] = last.get(now.labels, now), now
+            step = min(now.ts, stop) - max(before.ts, start)
+            if step > 0 and now.ts - before.ts <= _LONGEST_STEP_SECONDS:
+                joules += step * (before.value + now.value) / 2
+                seconds[now.labels] = seconds.get(now.labels, 0) + step
+        if seconds:
+            # A log's period is rounded outwards to whole minutes.
+            covered = max(seconds.values()) >= _LEAST_COVERED * (stop - start - 2 * MINUTE)
+            cost, tokens = report.cost, report.cost.self_hosted_tokens
+            cost.energy_joules = round(joules, 3)
+            cost.joules_per_token = round(joules / tokens, 9) if covered and tokens else None

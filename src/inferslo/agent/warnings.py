@@ -7,19 +7,30 @@ from pathlib import Path
 from inferslo.agent import probe_checks
 from inferslo.collector.columns.texts import to_route
 from inferslo.config.schema import Config
+from inferslo.pricing import checks
 from inferslo.slo import policy
+from inferslo.slo.matching import Match
 
 
 def warnings(config: Config) -> Iterator[str]:
     for objective in config.objectives:
         yield from policy.warnings(objective)
-        for route in dict(objective.match).get("route", ()):
+    for name, match in _matches(config):
+        for route in dict(match).get("route", ()):
             if "*" not in route and to_route(route) != route:
-                yield f"{objective.name}: no request has the route {route}; it is read as {to_route(route)}"
+                yield f"{name}: no request has the route {route}; it is read as {to_route(route)}"
+    yield from checks.warnings(config.cost)
     if config.alerting.rejected_lines.share == 1:
         yield "the rejected-lines alert can never fire, as it needs more than its share; write one below 100%"
     yield from _overlaps(config)
     yield from probe_checks.warnings(config)
+
+
+def _matches(config: Config) -> Iterator[tuple[str, Match]]:
+    yield from ((objective.name, objective.match) for objective in config.objectives)
+    yield from ((f"spend budget {budget.name}", budget.match) for budget in config.spend_budgets)
+    yield from ((f"hardware {machine.name}", machine.match) for machine in config.cost.machines)
+    yield from ((f"cost.prices, entry {n}", each.patterns) for n, each in enumerate(config.cost.prices, 1))
 
 
 def _overlaps(config: Config) -> Iterator[str]:

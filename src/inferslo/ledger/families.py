@@ -9,6 +9,14 @@ OUTCOMES = "outcomes"
 AMOUNTS = "amounts"
 """Tokens and cost, with how many requests stated them, and requests served degraded."""
 LINES = "lines"
+TENANTS = "tenants"
+HARDWARE = "hardware"
+UNPRICED = "unpriced"
+"""Providers and models without a price, and why. Like the two above, it only numbers the groups of costs."""
+
+UNPRICED_AMOUNT = "unpriced_requests"
+REMOTE_TOKENS = "remote_tokens"
+"""The amount of tokens that were not served on the user's own hardware."""
 
 REQUESTS: Labels = (("line", "request"),)
 REJECTED: Labels = (("line", "rejected"),)

@@ -7,13 +7,13 @@ import numpy as np
 
 from inferslo.config.schema import Config
 from inferslo.ledger import families
-from inferslo.ledger.breakdowns import HOURS
+from inferslo.ledger.costs_record import CostRecorder
 from inferslo.ledger.spend import record_spend
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows
-from inferslo.pricing.pricer import Pricer
+from inferslo.pricing.pricer import Bill, Pricer
 from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
-from inferslo.slo.breakdown import SUMS, Breakdown
+from inferslo.slo.breakdown import SUMS
 from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import sum_by, sum_known
 from inferslo.slo.judge import Verdicts, judge
@@ -39,13 +39,18 @@ class Entry:
     """How many requests went to `other`, by the limit that sent them there."""
     spent: Mapping[str, Rows]
     """What it added to each spend budget, by name."""
+    unpriced: Mask
+    busy_seconds: Mapping[str, int]
+    """What it added to the time when hardware had a request in flight, by name."""
 
 
 class Recorder:
     def __init__(self, ledger: Ledger, objectives: Sequence[Objective], config: Config) -> None:
         self._ledger = ledger
         self._most = config.limits.combinations
-        self._pricer = Pricer(config.cost, config.timezone or "UTC")
+        self._timezone = config.timezone or "UTC"
+        self._pricer = Pricer(config.cost, self._timezone)
+        self._costs = CostRecorder(ledger, config.cost.machines, self._most, self._timezone)
         self._spend = config.spend_budgets
         self._sharing: dict[str, list[Objective]] = {}
         for objective in objectives:
@@ -53,7 +58,8 @@ class Recorder:
 
     def record(self, batch: Batch, in_budgets: Mask | None = None) -> Entry:
         """Write a batch whose every row has a time. Rows outside `in_budgets` count in totals only."""
-        batch = self._pricer.priced(batch)
+        bill = self._pricer.bill(batch)
+        batch = bill.batch
         minute = (batch.ts / MINUTE).astype(np.int64)
         scope, wanted = batch.combinations(("route", "model"))
         scopes, folded = wanted, {"combinations": 0, "groups": 0}
@@ -63,8 +69,9 @@ class Recorder:
             scopes = admit(families.SCOPES, wanted, scope[valid], self._most)
             scopes = admit(families.SCOPES, scopes, scope[~valid], self._most // 2)
             folded["combinations"] = _moved(wanted, scopes, scope)
-            self._record_totals(batch, minute)
-            self._record_breakdown(batch, minute, self._ledger.series.numbers(families.SCOPES, scopes)[scope])
+            self._record_totals(bill, minute)
+            numbers = self._ledger.series.numbers(families.SCOPES, scopes)
+            self._ledger.breakdowns.record(batch, minute, numbers[scope], self._timezone)
         verdicts, counts = {}, {}
         for family, objectives in self._sharing.items():
             raw = judge(objectives[0], batch)
@@ -77,20 +84,23 @@ class Recorder:
             self._record_columns(families.unmeasured(objectives[0]), "measure", minute, _flagged(skipped))
             for objective in objectives:
                 verdicts[objective.name], counts[objective.name] = judged, rows
-        spent = record_spend(self._ledger, self._spend, batch, minute, in_budgets, self._most)
-        return Entry(batch, minute, scope, scopes, verdicts, counts, folded, spent)
+        spent = record_spend(self._ledger, self._spend, batch, minute, in_budgets, self._most, bill.hosted)
+        real = len(batch) > 0 and not batch.synthetic
+        busy = self._costs.record(bill, minute, scope, scopes, verdicts.values()) if real else {}
+        return Entry(batch, minute, scope, scopes, verdicts, counts, folded, spent, bill.unpriced, busy)
 
     def record_rejected(self, minute: Ints) -> None:
         """Count one rejected line for each of these minutes."""
         minutes, lines, _ = sum_by(minute)
         self._ledger.sums.add(families.LINES, Rows([families.REJECTED], minutes * 0, minutes, lines, lines))
 
-    def _record_totals(self, batch: Batch, minute: Ints) -> None:
+    def _record_totals(self, bill: Bill, minute: Ints) -> None:
+        batch = bill.batch
         cells, count, _ = sum_by(minute * len(Outcome) + batch.outcome)
         minutes, outcomes = np.divmod(cells, len(Outcome))
         self._ledger.sums.add(families.OUTCOMES, Rows(_OUTCOME_KEYS, outcomes, minutes, count, count))
         self._ledger.sums.add(families.LINES, Rows([families.REQUESTS], outcomes * 0, minutes, count, count))
-        amounts = {name: getattr(batch, name) for name in SUMS}
+        amounts = {name: getattr(batch, name) for name in SUMS} | self._costs.amounts(bill)
         if "degraded" in batch.labels:
             amounts |= _flagged({"degraded": batch.flag("degraded")})
         self._record_columns(families.AMOUNTS, "amount", minute, amounts)
@@ -104,10 +114,6 @@ class Recorder:
         if parts:
             joined = (np.concatenate(column) for column in zip(*parts, strict=True))
             self._ledger.sums.add(family, Rows([((label, name),) for name in columns], *joined))
-
-    def _record_breakdown(self, batch: Batch, minute: Ints, scope: Ints) -> None:
-        for hour, breakdown in Breakdown.by_period(batch, scope, minute // HOURS):
-            self._ledger.breakdowns.add(hour * HOURS, breakdown)
 
 
 def _flagged(masks: Mapping[str, Mask]) -> dict[str, Floats]:

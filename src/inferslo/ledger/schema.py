@@ -1,6 +1,6 @@
 """The ledger's tables, and the steps that bring an older ledger up to date."""
 
-from inferslo.ledger import outbox, samples
+from inferslo.ledger import costs, costs_busy, costs_tenure, outbox, samples
 
 APPLICATION_ID = 0x69536C6F
 """Marks the file as ours in SQLite's header: "iSlo"."""
@@ -31,6 +31,9 @@ _VERSION_1 = (
     "CREATE TABLE request_samples (last_at REAL NOT NULL, requests BLOB NOT NULL)",
     "CREATE INDEX request_samples_by_time ON request_samples (last_at)",
     "CREATE TABLE advice (episode BLOB PRIMARY KEY, started_at REAL, ended_at REAL, advice BLOB NOT NULL)",
+    *costs.TABLES,
+    *costs_busy.TABLES,
+    *costs_tenure.TABLES,
     *samples.TABLES,
     *outbox.TABLES,
 )

@@ -9,14 +9,17 @@ from inferslo.config.objectives import RETENTION_SECONDS
 from inferslo.ledger.advice import AdviceLog
 from inferslo.ledger.alerts import AlertLog
 from inferslo.ledger.breakdowns import Breakdowns
+from inferslo.ledger.costs import Costs
+from inferslo.ledger.costs_busy import Busy
+from inferslo.ledger.costs_energy import SamplesWithEnergy
+from inferslo.ledger.costs_tenure import Tenure
 from inferslo.ledger.outbox import Outbox
 from inferslo.ledger.receipts import Receipts
 from inferslo.ledger.requests import RequestSamples
-from inferslo.ledger.samples import Samples
 from inferslo.ledger.series import Series
 from inferslo.ledger.sums import DAYS, MINUTES, QUARTER_HOURS, Sums
 from inferslo.slo.windows import minute_of
-from inferslo.units import DAY
+from inferslo.units import DAY, MINUTE
 
 _LEAST_DETAIL_SECONDS = 31 * DAY
 _SLACK_SECONDS = 4 * DAY  # A quarter may be two days longer than its usual length.
@@ -30,11 +33,14 @@ class Ledger:
         self.series = Series(db)
         self.sums = Sums(db, self.series)
         self.breakdowns = Breakdowns(db)
+        self.costs = Costs(db)
+        self.tenure = Tenure(db)
+        self.busy = Busy(db)
         self.alerts = AlertLog(db)
         self.advice = AdviceLog(db)
         self.requests = RequestSamples(db)
         self.receipts = Receipts(db)
-        self.samples = Samples(db, self.series)
+        self.samples = SamplesWithEnergy(db, self.series)
         self.outbox = Outbox(db)
 
     @contextmanager
@@ -83,8 +89,11 @@ class Ledger:
         self.set_note("minutes_kept_from", b"%d" % max(detailed_from, self.minutes_kept_from))
         for width in (QUARTER_HOURS, DAYS):
             self.sums.expire(width, kept_from)
-        self.breakdowns.expire(kept_from)
-        self.breakdowns.coarsen(detailed_from)
+        for table in (self.breakdowns, self.costs):
+            table.expire(kept_from)
+            table.coarsen(detailed_from)
+        self.tenure.expire(kept_from * MINUTE)
+        self.busy.expire(kept_from * MINUTE)
         self.samples.expire(now)
         self.outbox.expire(now)
         self.advice.expire(now - RETENTION_SECONDS)

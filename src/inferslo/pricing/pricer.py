@@ -38,6 +38,14 @@ class Bill:
     """For each row, an index into the section's hardware, or METERED."""
     why: Ints
 
+    @property
+    def hosted(self) -> Mask:
+        return np.asarray(self.machine != METERED)
+
+    @property
+    def unpriced(self) -> Mask:
+        return np.asarray(self.why != Why.PRICED.value)
+
 
 class Pricer:
     def __init__(self, section: CostSection, timezone: str = "UTC") -> None:

@@ -10,7 +10,7 @@ from inferslo.pricing.listings import Index, Names, tariff_of, with_dashed_date
 from inferslo.pricing.price import Price, Tariff
 
 _SPELLINGS = (
-    # Of OpenTelemetry, LiteLLM, Envoy's backends and host names, where the library would miss or mistake them.
+    # OpenTelemetry's, LiteLLM's, Envoy's backends and host names that the library would miss or mistake.
     (r"azure|^az\.ai", "azure"),
     (r"^aws\b", "aws"),
     (r"^gcp\b", "google"),

@@ -1,11 +1,27 @@
 """What a period cost. The field names are JSON keys, and None is unknown."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 from msgspec import Struct
 
-from inferslo.ledger import families
+from inferslo.ledger import costs, families
+from inferslo.ledger.costs import Groups
+from inferslo.ledger.costs_tenure import Charge
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.store import Ledger
+from inferslo.records import Labels
+from inferslo.reports.cost_shares import Rent, Totals, groups_in, is_timed, totals_by
+from inferslo.reports.cost_why import UNDATED_HARDWARE, why_unpriced
+from inferslo.slo.grouping import sum_by
 from inferslo.slo.windows import Span
+from inferslo.units import HOUR, MINUTE
+
+UNUSED = "(unused hardware)"
+"""The name of the share that takes the cost of hardware which served no request at all."""
+
+_USD = (("amount", "cost_usd"),)
 
 
 class Costs(Struct, kw_only=True):
@@ -15,7 +31,7 @@ class Costs(Struct, kw_only=True):
     metered_usd: float | None = None
     hardware_usd: float | None = None
     failed_usd: float | None = None
-    """Of `usd`, what went on requests that failed."""
+    """Of `usd`, what went on requests that failed, invalid ones included. It leaves out `idle_usd`."""
     cancelled_usd: float | None = None
     usd_per_million_tokens: float | None = None
     usd_per_thousand_requests: float | None = None
@@ -52,6 +68,7 @@ class Cost(Costs, kw_only=True):
     """Of `hardware_usd`, the time when it had no request to serve."""
     energy_joules: float | None = None
     joules_per_token: float | None = None
+    self_hosted_tokens: int | None = None
     by_route: list[Share] = []
     """The dearest first, as are the next two."""
     by_model: list[Share] = []
@@ -62,13 +79,132 @@ class Cost(Costs, kw_only=True):
 
 def cost_of(ledger: Ledger, profile: Profile, span: Span) -> Cost:
     """Cost the requests of a span, and the hardware for the part of it that was observed."""
-    requests = sum(each.requests for each in ledger.sums.over(families.OUTCOMES, [span]).values())
-    cost = ledger.sums.over(families.AMOUNTS, [span]).get((("amount", "cost_usd"),))
-    return Cost(
-        usd=cost and round(cost.value, 9), unpriced_requests=requests - (cost.requests if cost else 0)
+    groups = groups_in(ledger, span)
+    scopes, by_scope = _family(ledger, families.SCOPES, groups)
+    machines = _machines(ledger, span, by_scope)
+    rents = {number: Rent(each.usd, each.idle_usd) for number, each in machines.items()}
+    unused = sum(rent.usd for number, rent in rents.items() if number not in by_scope.machine)
+    (total,) = totals_by(by_scope, rents, by_scope.keys * 0, 1)
+    idle = [each.idle_usd for each in machines.values() if each.idle_usd is not None]
+    cost = Cost(
+        **_figures(total, unused if machines else None),
+        idle_usd=_tidy(sum(idle)) if machines and len(idle) == len(machines) else None,
+        self_hosted_tokens=_self_hosted_tokens(ledger, [span]),
+        by_route=_shares("route", scopes, by_scope, rents, unused),
+        by_model=_shares("model", scopes, by_scope, rents, unused),
+        by_tenant=_shares("tenant", *_family(ledger, families.TENANTS, groups), rents, unused),
+        hardware=list(machines.values()),
+        unpriced=sorted(
+            _unpriced(ledger, groups, rents), key=lambda each: (-each.requests, each.model or "")
+        ),
     )
+    if energy := ledger.samples.energy(span):
+        tokens = _self_hosted_tokens(ledger, energy.spans)
+        cost.energy_joules, cost.joules_per_token = _tidy(energy.joules), _per(energy.joules, tokens or 0)
+    return cost
 
 
 def usd_over(ledger: Ledger, profile: Profile, spans: list[Span]) -> list[float | None]:
     """Return just `Cost.usd` for each of many spans, such as the steps of a chart."""
-    return [cost_of(ledger, profile, span).usd for span in spans]
+    charges, found = ledger.tenure.charges(), []
+    for start, stop in spans:
+        parts = [part.usd for each in charges if (part := each.within(start * MINUTE, stop * MINUTE)).hours]
+        if metered := ledger.sums.over(families.AMOUNTS, [Span(start, stop)]).get(_USD):
+            parts.append(metered.value)
+        found.append(_tidy(sum(parts)) if parts else None)
+    return found
+
+
+def _family(ledger: Ledger, name: str, groups: Groups) -> tuple[Mapping[int, Labels], Groups]:
+    family = ledger.series.find(name)
+    labels = family.labels if family else {}
+    return labels, groups.where(np.isin(groups.series, list(labels)))
+
+
+def _machines(ledger: Ledger, span: Span, groups: Groups) -> dict[int, Machine]:
+    """By series number, which is made up for hardware that no request has been near."""
+    charged: dict[str, list[Charge]] = {}
+    for charge in ledger.tenure.charges(span.start * MINUTE, span.stop * MINUTE):
+        charged.setdefault(charge.hardware.name, []).append(charge)
+    family, machines = ledger.series.find(families.HARDWARE), {}
+    for index, (name, charges) in enumerate(charged.items()):
+        number = (family and family.ids.get((("hardware", name),))) or -1 - index
+        hours, usd = sum(each.hours for each in charges), sum(each.usd for each in charges)
+        idle = None
+        if is_timed(groups.where(groups.machine == number)):
+            busy = (ledger.busy.seconds(number, each.start, each.stop) / HOUR for each in charges)
+            working = sum(time * each.hardware.usd_per_hour for time, each in zip(busy, charges, strict=True))
+            idle = _tidy(max(usd - working, 0.0))
+        machines[number] = Machine(
+            name=name, usd_per_hour=_tidy(usd / hours), hours=_tidy(hours), usd=_tidy(usd), idle_usd=idle
+        )
+    return machines
+
+
+def _shares(
+    label: str, labels: Mapping[int, Labels], groups: Groups, rents: Mapping[int, Rent], unused: float
+) -> list[Share]:
+    series, code = np.unique(groups.series, return_inverse=True)
+    names: dict[str, int] = {}
+    codes = [names.setdefault(dict(labels[number])[label], len(names)) for number in series.tolist()]
+    if not any(names) and label == "tenant":
+        return []
+    totals = totals_by(groups, rents, np.array(codes, dtype=np.int64)[code], len(names))
+    shares = [
+        Share(
+            **_figures(total, None),
+            name=name or None,
+            requests=round(total.requests),
+            tokens=round(total.tokens) if total.counted_requests else None,
+        )
+        for name, total in zip(names, totals, strict=True)
+    ]
+    if unused:
+        shares.append(Share(**_figures(Totals(), unused), name=UNUSED, requests=0, tokens=None))
+    return sorted(shares, key=lambda each: (-(each.usd or 0), -each.requests, each.name or ""))
+
+
+def _figures(total: Totals, unused: float | None) -> dict[str, Any]:
+    """Return the fields of Costs. `unused` is the cost of hardware that none of these requests ran on."""
+    unpriced, hardware = round(total.requests - total.priced_requests), total.hardware_usd + (unused or 0)
+    if not total.priced_requests and unused is None:
+        return {"usd": None, "unpriced_requests": unpriced}
+    usd = total.metered_usd + hardware
+    return {
+        "usd": _tidy(usd),
+        "unpriced_requests": unpriced,
+        "metered_usd": _tidy(total.metered_usd) if total.metered_requests else None,
+        "hardware_usd": _tidy(hardware) if total.hosted_requests or unused is not None else None,
+        "failed_usd": _tidy(total.failed_usd),
+        "cancelled_usd": _tidy(total.cancelled_usd),
+        "usd_per_million_tokens": _per((total.counted_usd + (unused or 0)) * 1e6, total.priced_tokens),
+        "usd_per_thousand_requests": _per(usd * 1e3, total.priced_requests),
+        "usd_per_thousand_good_requests": _per(usd * 1e3, total.good_requests),
+    }
+
+
+def _unpriced(ledger: Ledger, groups: Groups, rents: Mapping[int, Rent]) -> Iterator[Unpriced]:
+    labels, named = _family(ledger, families.UNPRICED, groups)
+    series, _, (counts,) = sum_by(named.series, named.values[costs.REQUESTS])
+    for number, requests in zip(series.tolist(), map(round, counts.tolist()), strict=True):
+        provider, model, why = (value or None for _, value in labels[number])
+        if requests:
+            yield Unpriced(provider=provider, model=model, requests=requests, why=why_unpriced(why or ""))
+    _, served = _family(ledger, families.SCOPES, groups)
+    uncharged = ~np.isin(served.machine, [0, *rents]) & ~served.have(costs.METERED)
+    if requests := round(served.values[costs.REQUESTS, uncharged].sum()):
+        yield Unpriced(provider=None, model=None, requests=requests, why=UNDATED_HARDWARE)
+
+
+def _self_hosted_tokens(ledger: Ledger, spans: Sequence[Span]) -> int | None:
+    amounts = {key[0][1]: each.value for key, each in ledger.sums.over(families.AMOUNTS, spans).items()}
+    known = [amounts[name] for name in ("input_tokens", "output_tokens") if name in amounts]
+    return round(sum(known) - amounts.get(families.REMOTE_TOKENS, 0)) if known else None
+
+
+def _per(amount: float, units: float) -> float | None:
+    return _tidy(amount / units) if units else None
+
+
+def _tidy(value: float) -> float:
+    return round(float(value), 9)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.catalogue import Spec
+from inferslo.catalogue import Spec, cost
 from inferslo.catalogue.advice import DEGRADED
 from inferslo.catalogue.objectives import BAD, COUNTING_SINCE, JUDGED, UNMEASURED
 from inferslo.catalogue.requests import REQUESTS, TOKENS
@@ -28,6 +28,7 @@ _OUTCOME_LABELS = [("outcome", outcome.word) for outcome in Outcome]
 _LATE_LABELS = [("late", "false"), ("late", "true")]
 _NOTHING = Sum(0.0, 0)
 _BIRTHS = "counter:births"
+_COSTS = (cost.METERED, cost.FAILED, cost.UNPRICED)
 
 
 def definition_mark(objective: Objective) -> str:
@@ -84,7 +85,7 @@ class Counters:
             for outcome in _OUTCOME_LABELS
         ]
         yield family(REQUESTS, ((key, requests.get(key, _NOTHING).value) for key in keys))
-        yield from map(self.read, (*TOKENS.values(), DEGRADED, UNMEASURED))
+        yield from map(self.read, (*TOKENS.values(), DEGRADED, UNMEASURED, *_COSTS))
         births = self._sums.running(_BIRTHS)
         for name, counter_id in self._ids.items():
             key = (("counter_id", counter_id),)
@@ -114,8 +115,16 @@ class Counters:
             _family(REQUESTS), [(key, n, 0) for key, n in zip(keys, counts.tolist(), strict=True)]
         )
         columns = {spec: getattr(entry.batch, column) for column, spec in TOKENS.items()}
-        # Zeros too, so that Prometheus sees the first degraded request as a step.
-        for spec, amounts in {**columns, DEGRADED: entry.batch.flag("degraded") * 1.0}.items():
+        usd = entry.batch.cost_usd
+        # Zeros too, so that Prometheus sees the first degraded, failed or unpriced request as a step.
+        columns |= {
+            DEGRADED: entry.batch.flag("degraded") * 1.0,
+            cost.METERED: usd,
+            cost.FAILED: usd * ~(entry.batch.ok | (entry.batch.outcome == Outcome.CANCELLED.value)),
+            cost.UNPRICED: entry.unpriced * 1.0,
+        }
+        self.add(cost.HARDWARE_BUSY, {(name,): seconds for name, seconds in entry.busy_seconds.items()})
+        for spec, amounts in columns.items():
             scopes, _, sums = sum_known(entry.scope, amounts)
             pairs = zip(scopes.tolist(), sums.tolist(), strict=True)
             self._sums.bump(_family(spec), [(entry.scopes[scope], amount, 0) for scope, amount in pairs])
