@@ -34,6 +34,8 @@ class Estimate:
     p95_before_seconds: float | None = None
     p95_after_seconds: float | None = None
     affected_share: float | None = None
+    saved_share: float | None = None
+    """For the cause `spend`: of what the requests in its scope spend."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,36 +7,51 @@ import numpy as np
 from inferslo.advice.advice import Advice
 from inferslo.advice.control import Controller
 from inferslo.advice.diagnosis import diagnose
+from inferslo.advice.diagnosis.spending import calls_for_advice, spenders
 from inferslo.advice.evidence import Finding
 from inferslo.advice.history import History
 from inferslo.advice.onset import troubled
 from inferslo.advice.prompts import Prompt
 from inferslo.slo.alerts import AlertKey
+from inferslo.slo.spend.budget import SpendBudget
 
 EXPLAINED_KINDS = ("burn", "hung", "gpu_fault", "memory_pressure")
-"""The alerts that call for a diagnosis, and carry it."""
+"""The alerts that say that requests are going bad."""
+
+
+def is_explained(key: AlertKey) -> bool:
+    """Return whether an alert calls for a diagnosis, and carries it."""
+    return key.kind in EXPLAINED_KINDS or calls_for_advice(key)
 
 
 class Advisor:
-    def __init__(self, history: History, controller: Controller) -> None:
+    def __init__(self, history: History, controller: Controller, budgets: Sequence[SpendBudget] = ()) -> None:
         self.history = history
         self.controller = controller
         self.findings: Sequence[Finding] = ()
+        self._budgets = budgets
 
     def look(
         self, now: float, alerts: Collection[AlertKey], prompts: Collection[Prompt] = ()
     ) -> list[Advice]:
         """Bring `findings` up to date, and return the advice that starts or ends now."""
-        engaged = self.controller.engaged
-        seen = self.history.observe(now, alerts, degraded=bool(self.controller.active))
-        called = engaged or prompts or any(key.kind in EXPLAINED_KINDS for key in alerts)
+        controller = self.controller
+        engaged = controller.engaged
+        seen = self.history.observe(now, alerts, degraded=controller.hiding_trouble)
+        spending = [*alerts, *(prompt.spend for prompt in prompts if prompt.spend)]
+        prompts = [prompt for prompt in prompts if not prompt.spend]
+        called = controller.in_trouble or prompts or any(key.kind in EXPLAINED_KINDS for key in alerts)
         wanted = called or troubled(seen.objectives, seen.recent, np.array([now]))[0]
         found = diagnose(seen) if wanted else []
+        if self._budgets:
+            found += spenders(seen, self._budgets, spending, [*controller.findings, *self.findings])
         causes = {finding.cause for finding in found}
         for prompt in prompts:
             # An alert that names an action has that forced, and needs no cause.
-            if prompt.action is None and (prompt.cause not in causes if prompt.cause else not causes):
+            if prompt.action is None and (
+                prompt.cause not in causes if prompt.cause else not causes - {"spend"}
+            ):
                 found.append(prompt.finding())
                 causes.add(found[-1].cause)
         self.findings = found
-        return self.controller.update(seen, found) if found or engaged else []
+        return controller.update(seen, found) if found or engaged else []

@@ -8,6 +8,7 @@ from inferslo.advice.sample import Sampled
 from inferslo.records import Labels, Sample
 from inferslo.slo.alerts import AlertKey
 from inferslo.slo.objective import Objective
+from inferslo.slo.spend.budget import Unit
 from inferslo.units import MINUTE
 
 Cause = Literal[
@@ -66,6 +67,9 @@ class Finding:
     """When it seems to have begun."""
     long_prompt_tokens: int | None = None
     """From this many input tokens on, prompts are what causes it, if some are."""
+    alert: AlertKey | None = None
+    """For `spend`: the alert that it explains, and the `unit` of that alert's budget."""
+    unit: Unit | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.evidence import Finding
+from inferslo.advice.policy import overlap
 from inferslo.slo.alerts import AlertKey
 
 
@@ -13,6 +14,8 @@ def explain(key: AlertKey, findings: Sequence[Finding], active: Sequence[Advice]
     if not about:
         return {}
     causes = {finding.cause for finding in about}
+    if key.kind == "spend":  # Other groups have advice of their own.
+        active = [advice for advice in active if overlap(advice.scope, about[0].scope) is not None]
     details = {
         "cause": about[0].cause,
         "diagnosis": " ".join(finding.summary for finding in about[:2]),
@@ -23,7 +26,9 @@ def explain(key: AlertKey, findings: Sequence[Finding], active: Sequence[Advice]
 
 
 def _concerns(finding: Finding, key: AlertKey) -> bool:
-    if key.kind != "burn":
+    if finding.alert is not None and key.kind == finding.alert.kind:
+        return (finding.alert.objective, finding.alert.group) == (key.objective, key.group)
+    if key.kind != "burn" or finding.cause == "spend":
         return finding.cause == key.kind
     group = dict(key.group)
     same_group = all(group.get(label, value) == value for label, value in finding.scope)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from inferslo.advice.advice import Action
 from inferslo.advice.evidence import Cause, Finding
 from inferslo.records import Labels
+from inferslo.slo.alerts import AlertKey
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,6 +19,8 @@ class Prompt:
     cause: Cause | None = None
     action: Action | None = None
     """The degraded mode that the alert asks for by name."""
+    spend: AlertKey | None = None
+    """Set if it is the fleet's alert on a spend budget, of which one replica sees only a part."""
 
     def finding(self) -> Finding:
         """Return what the alert itself says, for when this agent's requests say nothing."""

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from inferslo.advice.advice import Advice
-from inferslo.advice.advisor import EXPLAINED_KINDS, Advisor
+from inferslo.advice.advisor import Advisor, is_explained
 from inferslo.advice.control.leaving import QUIET_SECONDS
 from inferslo.advice.diagnosis import TELEMETRY
 from inferslo.advice.evidence import RECENT_SECONDS, STEP_SECONDS
@@ -28,7 +28,7 @@ class Replay:
     def __init__(self, advisor: Advisor, alerts: Sequence[Alert], telemetry: Iterable[Sample] = ()) -> None:
         """`telemetry` is in order of time."""
         self._advisor = advisor
-        self._alerts = [alert for alert in alerts if alert.key.kind in EXPLAINED_KINDS]
+        self._alerts = [alert for alert in alerts if is_explained(alert.key)]
         self._telemetry = (sample for sample in telemetry if sample.name in TELEMETRY)
         self._next_sample = next(self._telemetry, None)
         self._episodes: dict[object, list[Advice]] = {}
@@ -57,7 +57,7 @@ class Replay:
                 if self._is_due(now, bool(burns), alerts):
                     self._look(requests, now)
             self._feed(requests, start + HOUR)
-            self._advisor.history.observe(start + HOUR, degraded=bool(self._advisor.controller.active))
+            self._advisor.history.observe(start + HOUR, degraded=self._advisor.controller.hiding_trouble)
             before = requests
         return sorted(chain.from_iterable(self._episodes.values()), key=lambda advice: advice.started_at)
 
@@ -81,7 +81,7 @@ class Replay:
     def _is_due(self, now: float, burning: bool, alerts: int) -> bool:
         engaged = self._advisor.controller.engaged
         # An alert that stays open, as a ticket does for hours, must not hide a new burn or a new alert.
-        signs = (alerts, burning and not (alerts and engaged))
+        signs = (alerts, burning and not (alerts and self._advisor.controller.in_trouble))
         if signs != self._signs:
             self._signs, self._changed_at = signs, now
         stride = min((now - self._changed_at) / 20, _LONGEST_STRIDE_SECONDS)

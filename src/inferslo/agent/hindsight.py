@@ -35,7 +35,9 @@ class Hindsight:
         from inferslo.advice.replay import Replay
 
         self._store()
-        advisor = Advisor(History(config.objectives), Controller(config.advice.policy(), None))
+        advisor = Advisor(
+            History(config.objectives), Controller(config.advice.policy(), None), config.spend_budgets
+        )
         replay = Replay(advisor, alerts, telemetry)
         advice = replay.run(
             self._stored.hours(), lambda hour: self._stored.between(hour * HOUR, (hour + 1) * HOUR), end

@@ -17,7 +17,7 @@ def backtest(
     gpu_csv: options.GpuCsv = None,
     output: options.OutputFormat = options.Format.TEXT,
 ) -> None:
-    """Show the alerts and advice that these objectives would have raised on past logs."""
+    """Show the alerts and advice that these objectives and spend budgets would have raised on past logs."""
     from inferslo.cli.logs import logs_or_pipe, read_gpu_csv, read_logs
     from inferslo.config.load import load, with_flags
     from inferslo.reports.backtest import render_backtest

@@ -88,6 +88,12 @@ class Config(Section):
         _refuse_repeats("objectives", [entry.name for entry in entries or ()])
         return entries
 
+    @field_validator("spend")
+    @classmethod
+    def _distinct_budgets(cls, entries: tuple[SpendEntry, ...]) -> tuple[SpendEntry, ...]:
+        _refuse_repeats("spend budgets", [entry.name for entry in entries])
+        return entries
+
     @field_validator("notifiers")
     @classmethod
     def _distinct_notifiers(cls, notifiers: tuple[Notifier, ...]) -> tuple[Notifier, ...]:
@@ -132,7 +138,7 @@ class Config(Section):
 
     @property
     def spend_budgets(self) -> tuple[SpendBudget, ...]:
-        return tuple(entry.build(self.timezone or "UTC") for entry in self.spend)
+        return tuple(entry.build(self.timezone or "UTC", self.cost.machines) for entry in self.spend)
 
     @property
     def shared_maintenance(self) -> tuple[Maintenance, ...]:

@@ -22,6 +22,7 @@ class Announcer:
             "service": self.config.service,
             "objective": key.objective or "",
             "group": group_text(key.group),
+            "trigger": key.trigger or "",
         }
         return {name: value for name, value in labels.items() if value}
 

@@ -2,10 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from inferslo.ledger.budgets import UNDATED
 from inferslo.ledger.store import Ledger
-from inferslo.ledger.sums import Rows
-from inferslo.records import Batch, Ints, Mask
+from inferslo.ledger.sums import ALL_TIME, Rows, Sum
+from inferslo.records import Batch, Floats, Ints, Labels, Mask
+from inferslo.slo.grouping import sum_by
+from inferslo.slo.matching import matching
 from inferslo.slo.spend.budget import SpendBudget
+from inferslo.slo.spend.usage import Quantity, Rent
+from inferslo.slo.windows import Span
+
+DATED = Span(UNDATED.stop, ALL_TIME.stop)
+
+
+def place_of(budget: SpendBudget, quantity: Quantity) -> tuple[str, int]:
+    """Return the family that holds a quantity, and which field of its sums. Neither limit nor period is in it."""
+    family = "spend" if quantity in ("amount", "counted") else "spend_uncounted"
+    return f"{family}:{budget.definition}", int(quantity in ("counted", "uncounted"))
 
 
 def record_spend(
@@ -15,6 +30,76 @@ def record_spend(
     minute: Ints,
     in_budgets: Mask | None,
     most_groups: int,
+    hosted: Mask,
 ) -> Mapping[str, Rows]:
-    """Write a priced batch, and return what it added, by budget name."""
-    return {}
+    """Write a priced batch, and return what it added, by budget name. `hosted` rows ran on paid hardware."""
+    if batch.synthetic:
+        return {}
+    written: dict[str, Rows] = {}
+    for budget in {budget.definition: budget for budget in budgets}.values():
+        mine = matching(budget.match, batch) & (True if in_budgets is None else in_budgets)
+        amount, whole = _amounts(budget, batch, hosted)
+        counted, uncounted = place_of(budget, "amount")[0], place_of(budget, "uncounted")[0]
+        group, wanted = batch.combinations(budget.group_by)
+        groups = ledger.series.admit(counted, wanted, group[mine], most_groups)
+        cells = minute * len(groups) + group
+        keys, requests, (spent, known, missed_ok) = sum_by(
+            cells[mine], amount[mine], whole[mine], (~whole & batch.ok)[mine]
+        )
+        minutes, group = np.divmod(keys, len(groups))
+        rows = written[budget.definition] = Rows(groups, group, minutes, spent, known.astype(np.int64))
+        missed = Rows(groups, group, minutes, missed_ok, requests - rows.requests)
+        for family, part in ((counted, rows), (uncounted, missed)):
+            some = (part.requests > 0) | (part.value.astype(np.float64) > 0)
+            ledger.sums.add(family, Rows(groups, *(column[some] for column in part[1:])))
+    return {budget.name: written[budget.definition] for budget in budgets}
+
+
+def _amounts(budget: SpendBudget, batch: Batch, hosted: Mask) -> tuple[Floats, Mask]:
+    """Return what each request is known to have used, and whether that is all of it."""
+    if budget.unit == "tokens":
+        # An embedding has no output to count.
+        return np.nan_to_num(batch.input_tokens) + np.nan_to_num(batch.output_tokens), batch.input_tokens >= 0
+    whole = batch.cost_usd >= 0
+    for _, machine in budget.hardware:
+        whole |= matching(machine.match, batch) & hosted
+    return np.nan_to_num(batch.cost_usd), whole
+
+
+class StoredUsage:
+    """A budget's usage as the ledger has it. Each span is read once, so make another after a write."""
+
+    def __init__(self, ledger: Ledger, budget: SpendBudget, earlier: "StoredUsage | None" = None) -> None:
+        """What `earlier` has read is taken over, unless it has been told to `forget` it."""
+        self._sums, self._budget = ledger.sums, budget
+        family = place_of(budget, "amount")[0]
+        found = ledger.series.find(family)
+        charges = ((budget.payer(charge.hardware), charge) for charge in ledger.tenure.charges())
+        self.rents = [Rent(g, c.start, c.stop, c.hardware.usd_per_hour) for g, c in charges if g is not None]
+        payers = [*(group for group, _ in budget.hardware), *(rent.group for rent in self.rents)]
+        self.groups: list[Labels] = (
+            sorted({*(found.ids if found else ()), *payers}) if budget.group_by else [()]
+        )
+        self.first_minute = ledger.sums.first_minute(family, DATED)
+        self._earlier = earlier._read if earlier and earlier.groups == self.groups else {}
+        self._read: dict[tuple[str, Span], Floats] = {}
+
+    def forget(self, minute: int) -> None:
+        """Hear that something was written to this minute or later ones."""
+        self._read = {key: sums for key, sums in self._read.items() if key[1].stop <= minute}
+        self._earlier = {}
+
+    def between(self, quantity: Quantity, start: Ints, stop: Ints) -> Floats:
+        spans = map(Span, start.tolist(), stop.tolist())
+        return np.column_stack([self.over(quantity, span) for span in spans])
+
+    def over(self, quantity: Quantity, span: Span) -> Floats:
+        family, field = place_of(self._budget, quantity)
+        key = (family, span)
+        if key not in self._read:
+            table = self._earlier.get(key)
+            if table is None:
+                sums = self._sums.over(family, [span])
+                table = np.array([sums.get(group, Sum(0.0, 0)) for group in self.groups]).reshape(-1, 2)
+            self._read[key] = table
+        return self._read[key][:, field]

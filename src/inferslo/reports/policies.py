@@ -1,6 +1,7 @@
-"""What a configuration's objectives mean, for `inferslo check`."""
+"""What a configuration's objectives and spend budgets mean, for `inferslo check`."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -8,11 +9,13 @@ from rich.text import Text
 from inferslo.reports import wording
 from inferslo.slo import policy
 from inferslo.slo.objective import Objective
-from inferslo.units import format_share, format_window, printable
+from inferslo.slo.spend import runaway
+from inferslo.slo.spend.budget import SpendBudget, spell
+from inferslo.units import HOUR, format_share, format_window, printable
 
 
-def render_policies(objectives: Iterable[Objective]) -> RenderableType:
-    return Group(*(line for objective in objectives for line in _lines(objective)))
+def render_policies(objectives: Iterable[Objective], budgets: Iterable[SpendBudget] = ()) -> RenderableType:
+    return Group(*chain(*map(_lines, objectives), *map(_spend_lines, budgets)))
 
 
 def _lines(objective: Objective) -> Iterator[Text]:
@@ -33,3 +36,32 @@ def _lines(objective: Objective) -> Iterator[Text]:
         )
         yield Text(f"  {tier.severity:<7} {when} (burn rate {tier.burn:.3g})")
     yield Text("" if tiers else "  no alerts\n")
+
+
+def _spend_lines(budget: SpendBudget) -> Iterator[Text]:
+    scope = " and ".join(f"{label} {' or '.join(values)}" for label, values in budget.match)
+    parts = [
+        f"at most {spell(budget.limit, budget.unit)} a {budget.period_name}",
+        scope and f"on requests with {scope}",
+        budget.group_by and f"for each {' and '.join(budget.group_by)}",
+        budget.hardware and f"with the hours of {', '.join(machine.name for _, machine in budget.hardware)}",
+    ]
+    yield Text.assemble(
+        (budget.name, "bold"), ": ", printable(", ".join(str(part) for part in parts if part))
+    )
+    pace = spell(budget.burn_rate * budget.even_pace() * HOUR, budget.unit)
+    minutes = runaway.PARTS * runaway.STEPS[0]
+    alerts = [
+        (
+            budget.burn_severity,
+            f"over {pace} an hour, and {runaway.OVER_USUAL} times the usual, for {minutes}m",
+        ),
+        (budget.forecast_severity, "forecast to pass the limit"),
+        *(
+            (t.severity, f"at {t.trigger}: {spell(t.share * budget.limit, budget.unit)}")
+            for t in budget.thresholds
+        ),
+        (budget.uncounted_severity, "most requests cannot be counted"),
+    ]
+    yield from (Text(f"  {severity:<7} {when}") for severity, when in alerts if severity)
+    yield Text()

@@ -24,6 +24,8 @@ class AlertKey:
     severity: Severity
     objective: str | None = None
     group: Labels = ()
+    trigger: str | None = None
+    """Tells apart the alerts of one spend budget, which is named in `objective`: `80%`, `burn` and so on."""
 
     @property
     def name(self) -> str:
@@ -34,7 +36,7 @@ class AlertKey:
     def subject(self) -> str:
         """What the alert is about, in words: `latency (model=llama) burn`."""
         group = f"({group_text(self.group)})" if self.group else ""
-        return " ".join(filter(None, (self.objective, group, self.kind.replace("_", " "))))
+        return " ".join(filter(None, (self.objective, group, self.kind.replace("_", " "), self.trigger)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,7 @@ class Alert:
             "kind": self.key.kind,
             "objective": self.key.objective,
             "group": dict(self.key.group) or None,
+            "trigger": self.key.trigger,
             "severity": self.key.severity,
             "started_at": rfc3339(self.started_at),
             "ended_at": None if self.ended_at is None else rfc3339(self.ended_at),

@@ -35,6 +35,24 @@ class Controller:
         return bool(self._state.incidents or self._state.overrides or self._state.published)
 
     @property
+    def in_trouble(self) -> bool:
+        """Like `engaged`, but leaving out spending, which may last for weeks of good service."""
+        state = self._state
+        return (
+            self.hiding_trouble or bool(state.overrides) or any(i.family != "spend" for i in state.incidents)
+        )
+
+    @property
+    def hiding_trouble(self) -> bool:
+        """Whether advice may be why the requests look good."""
+        return any(advice.cause != "spend" for advice in self._state.published)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The latest of each incident, which outlast a restart."""
+        return [finding for incident in self._state.incidents for finding in incident.findings]
+
+    @property
     def overrides(self) -> list[dict[str, Any]]:
         return [override.as_json() for override in self._state.overrides]
 

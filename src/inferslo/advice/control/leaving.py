@@ -1,17 +1,21 @@
 """Decides that an incident is over. A mode that works hides the symptoms, so this looks for the cause."""
 
+import numpy as np
+
 from inferslo.advice.control.state import Incident
 from inferslo.advice.evidence import Observation
 from inferslo.advice.remedies.forecast import FULL_LOAD, Forecaster
+from inferslo.advice.remedies.rows import meant_for
 from inferslo.advice.remedies.server import Server
 from inferslo.advice.remedies.situation import LOAD_CAUSES, MODELLED, Situation
-from inferslo.units import MINUTE
+from inferslo.units import DAY, MINUTE
 
 QUIET_SECONDS = 3 * MINUTE
 """For advice that hides nothing, since nobody applies it."""
 TRIAL_SECONDS = 5 * MINUTE
 _CLEAR_SECONDS = 30
 _MOST_DOUBLINGS = 4
+_FLOOD = 2
 _SPELLS = (MINUTE, 2 * MINUTE, 5 * MINUTE)
 """A sharp drop shows in a short spell, and a slight one only in a long."""
 
@@ -24,6 +28,8 @@ def is_over(incident: Incident, observation: Observation, watching_since: float)
         return quiet >= QUIET_SECONDS
     patience: int = 2 ** min(incident.strikes, _MOST_DOUBLINGS)
     trial_due = quiet / (TRIAL_SECONDS * patience)
+    if incident.family == "spend":
+        return _spending_is_over(incident, observation, quiet, trial_due)
     causes = [choice.cause for choice in incident.choices]
     modelled = [cause for cause in causes if cause in MODELLED]
     if memory.server is None or not modelled:
@@ -40,6 +46,18 @@ def is_over(incident: Incident, observation: Observation, watching_since: float)
         return trial_due >= 12 or (trial_due >= 3 and _might_fit(situation, server))
     incident.clear_since = incident.clear_since or now
     return now - incident.clear_since >= _CLEAR_SECONDS * patience and (causes == modelled or trial_due >= 1)
+
+
+def _spending_is_over(incident: Incident, observation: Observation, quiet: float, trial_due: float) -> bool:
+    """A cheaper model ends the alert while the loop goes on, but the loop's prompts still show."""
+    memory = incident.memory
+    if memory.trouble_load <= _FLOOD * memory.calm_load:
+        return trial_due >= 1
+    rows = observation.recent.between(observation.now - TRIAL_SECONDS, observation.now)
+    tokens = np.nansum(rows.batch.input_tokens * rows.weight * meant_for(rows.batch, incident.scope))
+    halfway = (memory.trouble_load + memory.calm_load) / 2
+    # After a day, what began as a runaway is the way things are.
+    return quiet >= DAY or (quiet >= QUIET_SECONDS and bool(tokens / TRIAL_SECONDS < halfway))
 
 
 def _cause_has_gone(situation: Situation, server: Server, seen_since: float) -> bool:

@@ -41,6 +41,8 @@ def steer(
 def relax(incident: Incident, observation: Observation) -> None:
     """Raise a cap that a lighter load no longer calls for."""
     now = observation.now
+    if incident.family == "spend":
+        return
     if incident.escalated or now - incident.changed_at < _RELAX_SECONDS or now - incident.planned_at < MINUTE:
         return
     incident.planned_at = now
@@ -58,7 +60,13 @@ def relax(incident: Incident, observation: Observation) -> None:
 def _plan(
     incident: Incident, observation: Observation, finding: Finding, rules: Sequence[Rule], *, new: bool
 ) -> None:
-    if _has_spread(incident, observation, finding):
+    if incident.family == "spend" and not covers(incident.scope, finding.scope):
+        wider = tuple(pair for pair in incident.scope if pair in finding.scope)
+        incident.scope = incident.memory.served = wider
+        incident.remedies = [each for each in incident.remedies if not _inside(each, finding)]
+    elif incident.family == "spend" and incident.applied and relied_on(incident.choices):
+        return  # The requests no longer show what they would cost without it.
+    elif _has_spread(incident, observation, finding):
         incident.scope, incident.memory.served, incident.remedies = finding.scope, (), []
     situation = Situation(observation, incident.memory, finding.cause)
     if not incident.applied:
@@ -66,7 +74,7 @@ def _plan(
     if not incident.applied or incident.memory.server is None:
         situation.fit()
     held = incident.choices
-    failed = incident.applied and _has_failed(incident, situation)
+    failed = incident.applied and incident.family != "spend" and _has_failed(incident, situation)
     if failed:
         incident.escalated = True
         situation.assume_full(relied_on(held))
@@ -75,6 +83,10 @@ def _plan(
     if incident.applied or new or not relied_on(held):
         choices += extend(situation, finding, rules, choices, failed=failed and choices == held)
     _adopt(incident, situation, finding, choices)
+
+
+def _inside(remedy: Remedy, finding: Finding) -> bool:
+    return all(covers(finding.scope, scope) for scope in remedy.choice.step.scopes)
 
 
 def _tightened(

@@ -19,6 +19,7 @@ from inferslo.advice.sample import Sampled, percentile
 from inferslo.records import MEASURES, Labels
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Objective
+from inferslo.slo.spend.budget import BURN
 from inferslo.units import MINUTE
 
 LOAD_CAUSES: tuple[Cause, ...] = ("queueing", "long_prompts")
@@ -47,9 +48,16 @@ class Memory:
     p95_seconds: dict[str, float] = field(default_factory=dict)
     trouble_load: float = 0.0
     calm_load: float = 0.0
+    """For a runaway of spending, these two are input tokens a second, which no degraded mode changes."""
 
     @classmethod
     def at_onset(cls, observation: Observation, finding: Finding) -> "Memory":
+        if finding.cause == "spend":
+            now, usual = (
+                finding.evidence.get(f"{when}input_tokens_per_second", 0) for when in ("", "usual_")
+            )
+            runaway = finding.alert is not None and finding.alert.trigger == BURN
+            return cls(since=finding.since, served=finding.scope, trouble_load=now * runaway, calm_load=usual)
         rows = latest(observation.recent, observation.now, 60, 2 * LEAST_ROWS)
         within = inside(rows.batch, finding.scope)
         apart = (

@@ -13,6 +13,7 @@ from inferslo.advice.policy import PARAMETERS, USUAL_CAP, Rule
 from inferslo.advice.remedies.fitting import LEAST_ROWS
 from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.rows import Occupancy, arrivals, inside, share
+from inferslo.advice.remedies.saving import saved_share
 from inferslo.advice.remedies.situation import Situation
 from inferslo.records import Labels, Outcome
 from inferslo.units import MINUTE
@@ -99,6 +100,8 @@ def _cap(option: Option) -> Step | None:
         return None
     steps = [option.step(max_output_tokens=cap) for cap in caps(option.rule)]
     usual = max(sum(step.parameters["max_output_tokens"] >= USUAL_CAP for step in steps) - 1, 0)
+    if option.finding.unit:
+        return next((step for step in steps[usual:] if _saves(option, step, unknown=False)), None)
     if forecaster is None:
         # With no requests of its own to go by, the agent takes an outside alert at its word.
         unseen = not len(situation.rows)
@@ -119,6 +122,11 @@ def _cap(option: Option) -> Step | None:
         return None
     chosen = next(step for step in steps if shortfall(step) <= best + (0.02 if best else 0))
     return chosen if shortened(situation, chosen)[0] >= _LEAST_SHARE else None
+
+
+def _saves(option: Option, step: Step, *, unknown: bool) -> bool:
+    saved = saved_share(option.situation.observation, option.finding, step)
+    return unknown if saved is None else saved >= _LEAST_GAIN
 
 
 def _limit(option: Option) -> Step | None:
@@ -187,6 +195,8 @@ def _unstream(option: Option) -> Step | None:
 
 def _move(option: Option) -> Step | None:
     step, rows = option.step(), option.situation.latest
+    if option.finding.unit:
+        return step if option.finding.unit == "usd" and _saves(option, step, unknown=True) else None
     model, fallback = step.parameters.get("model"), step.parameters.get("fallback")
     target = (("provider", fallback),) if fallback else (("model", model),) if model else None
     if target is None:

@@ -7,6 +7,7 @@ from inferslo.advice.evidence import Finding
 from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.plan import Choice, relied_on
 from inferslo.advice.remedies.rows import inside, share
+from inferslo.advice.remedies.saving import saving
 from inferslo.advice.remedies.situation import LOAD_CAUSES, Situation
 from inferslo.advice.remedies.tuning import refused_by, shortened, spares_the_others
 from inferslo.advice.sample import percentile
@@ -23,7 +24,11 @@ def advise(situation: Situation, finding: Finding, choice: Choice, chosen: Seque
     reason = " ".join(
         filter(None, [finding.summary, _load(situation, finding), _effect(situation, choice.step)])
     )
-    estimate = _estimate(situation, finding, choice, chosen)
+    estimate = (
+        saving(situation.observation, finding, choice.step)
+        if finding.unit
+        else _estimate(situation, finding, choice, chosen)
+    )
     return [
         Advice(
             action=choice.step.action,
@@ -59,12 +64,12 @@ def _effect(situation: Situation, step: Step) -> str:
     unnamed = f" None is configured, so name one for {step.action} in advice.actions." if not target else ""
     match step.action:
         case "cap_output_tokens":
-            saved = shortened(situation, step)[1]
+            saved = situation.cause != "spend" and shortened(situation, step)[1]
             effect = f"saves {format_share(saved, 0)} of the output tokens" if saved else "bounds each reply"
             return f"A cap of {given['max_output_tokens']:,} {effect}."
         case "smaller_model":
             model = f"The model {target}" if target else "A smaller model"
-            return f"{model} would take less for each token.{unnamed}"
+            return f"{model} would {'cost' if situation.cause == 'spend' else 'take'} less for each token.{unnamed}"
         case "disable_streaming":
             return "Whole replies take less CPU than a write for each token, but nothing shows until the end."
         case "queue_noncritical":
@@ -89,7 +94,10 @@ def _effect(situation: Situation, step: Step) -> str:
 
 
 def _exit_condition(situation: Situation, step: Step) -> str:
-    if situation.forecaster is not None and situation.cause in LOAD_CAUSES:
+    if situation.cause == "spend":
+        runaway = situation.memory.trouble_load
+        gone = "the runaway itself has stopped" if runaway else "the budget will hold, or its period is over"
+    elif situation.forecaster is not None and situation.cause in LOAD_CAUSES:
         gone = "the arrivals, at their full sizes, would fit the server again with room to spare"
     elif situation.forecaster is not None and step.action not in _MOVES:
         gone = "the server is fast enough again to meet the objectives without it"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from prometheus_client.metrics_core import Metric
 
 from inferslo.advice.advice import Advice
-from inferslo.advice.advisor import EXPLAINED_KINDS
+from inferslo.advice.advisor import is_explained
 from inferslo.advice.diagnosis import TELEMETRY
 from inferslo.advice.evidence import STEP_SECONDS
 from inferslo.advice.explanation import explain
@@ -21,6 +21,8 @@ from inferslo.exporters.metrics.advice import advice_metrics
 from inferslo.ledger.recorder import Entry
 from inferslo.slo.alerts import AlertKey, Condition
 from inferslo.units import printable
+
+_MOST_LOOKS = 10
 
 log = logging.getLogger(__name__)
 
@@ -79,11 +81,13 @@ class Advising(Feature):
                 yield Condition(key, advice.sentence, {"cause": advice.cause, "until": advice.exit_condition})
 
     def details(self, key: AlertKey) -> Mapping[str, str]:
-        if key.kind not in EXPLAINED_KINDS:
+        if not is_explained(key):
             return {}
         # A page goes out once, so it cannot wait for the next look. Those that start together share one.
         starting = self._explained - self._engine.monitor.open.keys()
-        if key not in self._explained and key.kind not in {known.kind for known in starting}:
+        shared = key.kind in {known.kind for known in starting}
+        # But each spend alert has a spender of its own.
+        if key not in self._explained and (not shared or (key.trigger and len(starting) < _MOST_LOOKS)):
             self.look(self._engine.clock(), [key, *starting])
         return explain(key, self.advisor.findings, self.advisor.controller.active)
 

@@ -26,7 +26,8 @@ class Memory:
         baseline = ledger.note(_BASELINE)
         history = History(engine.objectives, unpack_baseline(baseline) if baseline else None)
         history.add(ledger.requests.between(now - RECENT_SECONDS, now))
-        self.advisor = Advisor(history, Controller(engine.config.advice.policy(), self._notes[_CONTROLLER]))
+        controller = Controller(engine.config.advice.policy(), self._notes[_CONTROLLER])
+        self.advisor = Advisor(history, controller, engine.profile.spend)
         self.prompts = json.decode(self._notes[_PROMPTS] or b"{}", type=dict[str, Prompt])
         self._baseline = history.baseline
         self._requests: list[Sampled] = []

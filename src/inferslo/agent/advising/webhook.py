@@ -18,7 +18,8 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.config.base import suggest
 from inferslo.records import LABELS, Labels
-from inferslo.slo.alerts import AlertKey
+from inferslo.slo.alerts import AlertKey, Severity
+from inferslo.slo.spend.budget import KIND
 from inferslo.units import HOUR, rfc3339
 
 LAPSE_SECONDS = HOUR
@@ -28,6 +29,7 @@ _MOST_PROMPTS = 100
 _MOMENT_SECONDS = 0.001
 _SAY_NOTHING_OF_THE_SERVICE = ("DatasourceNoData", "DatasourceError", "Watchdog", "TestAlert")
 _OUR_BURN = AlertKey("burn", "page").name
+_OUR_SPEND = AlertKey(KIND, "page").name
 
 
 class _Alert(msgspec.Struct):
@@ -81,6 +83,8 @@ class Webhook(Feature):
 
     def _is_about_us(self, labels: Mapping[str, str]) -> bool:
         name, service = labels.get("alertname", ""), self._engine.config.service
+        if name == _OUR_SPEND and labels.get("slo_service") == service:  # Only the fleet's has this label.
+            return True
         # Our own alerts come back by this route too, and advice must not keep itself alive.
         if name in _SAY_NOTHING_OF_THE_SERVICE or (name.startswith("Inferslo") and name != _OUR_BURN):
             return "inferslo_action" in labels and name not in _SAY_NOTHING_OF_THE_SERVICE
@@ -138,5 +142,13 @@ class Webhook(Feature):
             until=now,
             scope=tuple((label, labels[label][:most]) for label in sorted(LABELS) if labels.get(label)),
             objective=objective if any(one.name == objective for one in self._engine.objectives) else None,
+            spend=self._spend_key(labels) if labels.get("alertname") == _OUR_SPEND else None,
             **named,
         )
+
+    def _spend_key(self, labels: Mapping[str, str]) -> AlertKey:
+        most, name = self._engine.config.limits.label_length, labels.get("objective")
+        group_by = next((budget.group_by for budget in self._engine.profile.spend if budget.name == name), ())
+        group = tuple((label, labels.get(label, "")[:most]) for label in group_by)
+        severity: Severity = "page" if labels.get("severity") == "page" else "ticket"
+        return AlertKey(KIND, severity, name and name[:most], group, labels.get("trigger", "")[:most])

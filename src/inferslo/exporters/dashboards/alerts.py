@@ -42,7 +42,7 @@ _HEADINGS = {
 
 def firing(*matchers: str) -> str:
     """Return the agents' open alerts, and those of the fleet rules that are not copies of them."""
-    fleet = select("ALERTS", SERVICE, 'kind=~"burn|agent_gone"', *matchers, alertstate="firing")
+    fleet = select("ALERTS", SERVICE, 'kind=~"burn|spend|agent_gone"', *matchers, alertstate="firing")
     both = named_groups(f"{series(FIRING, *matchers)} or {fleet}")
     placed = f'label_replace({both}, "instance", "fleet", "instance", "")'
     return aggregate("group", placed, "slo_service, kind, severity, objective, group, instance")

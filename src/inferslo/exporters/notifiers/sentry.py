@@ -120,7 +120,7 @@ class Sentry(Receiver):
             "logger": "inferslo.alerts",
             "message": wording.clip(wording.headline(notice, announcer), _MESSAGE),
             # Sentry would read a group's `{{ default }}` as an instruction.
-            "fingerprint": ["alert", key.kind, key.severity, wording.digest(key.objective, key.group)],
+            "fingerprint": ["alert", key.kind, key.severity, wording.digest(key.subject)],
             "tags": announcer.labels(key),
             "extra": {**wording.details(alert), **wording.links(announcer, key.kind)},
         }

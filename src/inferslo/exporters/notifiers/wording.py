@@ -1,10 +1,12 @@
 """What messages say, whichever service carries them."""
 
 import hashlib
+from dataclasses import astuple
 
 from inferslo.exporters.announcement import Announcer
 from inferslo.ledger.outbox import Notice
 from inferslo.slo.alerts import Alert, AlertKey
+from inferslo.slo.spend.budget import is_threshold
 from inferslo.units import format_duration, printable
 
 TEST = "test"
@@ -18,9 +20,7 @@ def digest(*parts: object) -> str:
 
 def alert_id(announcer: Announcer, key: AlertKey) -> str:
     """Return what identifies an alert across episodes and restarts, and apart from other agents'."""
-    return digest(
-        announcer.config.service, announcer.instance, key.kind, key.severity, key.objective, key.group
-    )
+    return digest(announcer.config.service, announcer.instance, *astuple(key))
 
 
 def alert_of(notice: Notice) -> Alert:
@@ -40,6 +40,8 @@ def state(notice: Notice) -> str:
         return "TEST"
     if alert.ended_at is None:
         return alert.key.severity.upper()
+    if is_threshold(alert.key):  # What was spent stays spent.
+        return "CLOSED"
     return "RESOLVED" if notice.announced else "ALREADY OVER"
 
 

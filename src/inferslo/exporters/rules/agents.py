@@ -6,11 +6,12 @@ from inferslo import runbooks
 from inferslo.catalogue.objectives import FIRING
 from inferslo.catalogue.self_health import INFO, LAST_REQUEST, STARTED
 from inferslo.exporters.promql import one_of
-from inferslo.exporters.rules import names
+from inferslo.exporters.rules import names, spend
 from inferslo.exporters.rules.scope import Rule, Scope, lines, wrap
+from inferslo.slo.spend.budget import KIND, UNCOUNTED
 from inferslo.units import MINUTE
 
-_FLEET_KINDS = ("burn", "no_data", "rejected_lines", "agent_gone", "agent_alert")
+_FLEET_KINDS = ("burn", "no_data", "rejected_lines", "spend", "agent_gone", "agent_alert")
 _TARGET = "on (job, instance)"
 _GONE_AFTER = "5m"
 _FORGOTTEN_AFTER = "1d"
@@ -30,6 +31,14 @@ def relay_rules(scope: Scope) -> Iterator[Rule]:
         "{{ $value }} of the agents cannot read many of their log lines, so no budget counts them; "
         "`inferslo inspect` on the log says why",
     )
+    blind = _firing(scope, f'kind="{KIND}"', f'trigger="{UNCOUNTED}"')
+    yield scope.alert(
+        KIND,
+        wrap(f"count {scope.by('severity', 'objective', 'trigger')}", blind),
+        "on {{ $value }} of the agents, most requests have no price or token count, "
+        "so {{ $labels.objective }} cannot tell what is spent",
+    )
+    yield from spend.alert_rules(scope)
     yield from _relayed(scope)
 
 

@@ -8,7 +8,7 @@ from inferslo.catalogue.objectives import JUDGED, POLICY
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.exporters.metrics.budgets import policy_settings, tier_labels
-from inferslo.exporters.rules import budgets, names, sloth
+from inferslo.exporters.rules import budgets, names, sloth, spend
 from inferslo.exporters.rules.agents import presence_rules, relay_rules
 from inferslo.exporters.rules.burn import alert_rules, tier_rules
 from inferslo.exporters.rules.counting import step_rules, sum_range, window_rules
@@ -33,6 +33,10 @@ _OUR_LABELS = {
     "times",
     "kind",
     "alertname",
+    "budget",
+    "unit",
+    "trigger",
+    "state_id",
 }
 _LONGEST_BUDGET_INTERVAL = 4 * MINUTE
 """Prometheus no longer shows a sample that is 5 minutes old."""
@@ -69,7 +73,11 @@ def rule_groups(
     periods = {str(objective.window): objective.window for objective in objectives}
     budget = [rule for window in periods.values() for rule in budgets.window_budget_rules(scope, window)]
     all_gone = "page" if alerting.no_data.severity == "page" else "ticket"
-    agents = [*presence_rules(scope, all_gone), *(() if agents_page else relay_rules(scope))]
+    agents = [
+        *presence_rules(scope, all_gone),
+        *spend.total_rules(scope),
+        *(() if agents_page else relay_rules(scope)),
+    ]
     groups = {
         "burn": (interval_seconds, burn),
         "budgets": (min(4 * interval_seconds, _LONGEST_BUDGET_INTERVAL), [*budget, *remaining_rules(scope)]),

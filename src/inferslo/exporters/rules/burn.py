@@ -49,13 +49,9 @@ def alert_rules(scope: Scope, group_labels: Sequence[str]) -> Iterator[Rule]:
     for index, severity in enumerate(SEVERITIES):
         suppressors = (f"unless {CASE} {_open(scope, each)}" for each in SEVERITIES[:index])
         expression = lines(_open(scope, severity), *suppressors)
-        for label in group_labels:
-            # It always matches, since otherwise VictoriaMetrics 1.79 leaves a stray label.
-            pattern = f"(?s)(?:.*,)?{label}=(.*?)(?:,(?:{'|'.join(LABELS + FLAGS)})=.*)?|.*"
-            expression = f'label_replace({expression},\n"{label}", "$1", "group", {quote(pattern)})'
         yield scope.alert(
             "burn",
-            expression,
+            with_group_labels(expression, group_labels),
             _summary(scope, severity),
             severity=severity,
             sloth_severity=severity,
@@ -63,6 +59,15 @@ def alert_rules(scope: Scope, group_labels: Sequence[str]) -> Iterator[Rule]:
             sloth_service="{{ $labels.slo_service }}",
             sloth_slo="{{ $labels.objective }}",
         )
+
+
+def with_group_labels(expression: str, group_labels: Sequence[str]) -> str:
+    """Take each of these labels out of `group`, where it has them."""
+    for label in group_labels:
+        # It always matches, since otherwise VictoriaMetrics 1.79 leaves a stray label.
+        pattern = f"(?s)(?:.*,)?{label}=(.*?)(?:,(?:{'|'.join(LABELS + FLAGS)})=.*)?|.*"
+        expression = f'label_replace({expression},\n"{label}", "$1", "group", {quote(pattern)})'
+    return expression
 
 
 def _open(scope: Scope, severity: Severity) -> str:

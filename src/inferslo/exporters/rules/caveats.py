@@ -42,6 +42,17 @@ def notices(config: Config) -> Iterator[str]:
             f"{', '.join(names)}: the agents leave maintenance out as they count, "
             "so an entry added after the fact does not change the fleet's budget"
         )
+    if budgets := config.spend_budgets:
+        yield (
+            f"{', '.join(budget.name for budget in budgets)}: PromQL has no time zones and cannot repeat a week, "
+            "so the agents supply each spend budget's period, limit and forecast; a pod that has lost its state "
+            "forecasts low until it has seen a week"
+        )
+    if names := [budget.name for budget in budgets if budget.hardware]:
+        yield (
+            f"{', '.join(names)}: every agent adds the hours of `cost.hardware`, "
+            "so describe one replica's machines there, not the fleet's"
+        )
     if not (config.alerting.runbook_url or config.alerting.external_url):
         yield (
             "runbook links lead to an agent, at the address that Prometheus scrapes; "

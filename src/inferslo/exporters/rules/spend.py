@@ -1,0 +1,191 @@
+"""`slo.spend` in PromQL. The agents' gauges give the limits and the calendar, so any budget is covered."""
+
+from collections.abc import Iterator
+
+from inferslo.catalogue import Spec
+from inferslo.catalogue import spend as gauges
+from inferslo.catalogue.self_health import INFO
+from inferslo.exporters.rules import names
+from inferslo.exporters.rules.burn import with_group_labels
+from inferslo.exporters.rules.counting import MEMORY_SECONDS
+from inferslo.exporters.rules.scope import Rule, Scope, either, lines, tagged, wrap
+from inferslo.records import LABELS
+from inferslo.slo.alerts import AlertKey
+from inferslo.slo.spend import runaway
+from inferslo.slo.spend.budget import BURN, FORECAST, KIND, MOST_THRESHOLDS
+from inferslo.slo.spend.signals import FORECAST_FROM, FORECAST_HOLDS_AT, ROUNDING
+from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER
+from inferslo.slo.spend.watch import NOTICE_SECONDS
+from inferslo.units import MINUTE, format_window
+
+_CASE = "budget, unit, group"
+_ON, _BY = f"on ({_CASE})", f"by ({_CASE})"
+_PER_BUDGET = "on (budget, unit) group_left ()"
+_SUBJECT = "{{ $labels.budget }}{{ with $labels.group }} ({{ . }}){{ end }}"
+
+
+def total_rules(scope: Scope) -> Iterator[Rule]:
+    """Each state folder's last word on the period is kept, so a pod that has gone still counts."""
+    memory = format_window(MEMORY_SECONDS)
+    said = {
+        "end": wrap("max by (budget, unit, period)", scope.scraped(gauges.PERIOD_END)),
+        "limit": wrap("max by (budget, unit)", scope.scraped(gauges.LIMIT)),
+        "level": wrap("max by (budget, unit, trigger, severity)", scope.scraped(gauges.ALERT_LEVEL)),
+    }
+    away = f"{scope.recorded(names.SPEND_POLICY)} unless on () {scope.scraped(INFO)}"
+    yield scope.record(names.SPEND_POLICY, lines(tagged("setting", said), f"or ({away})"))
+
+    current = f"and on (budget, unit, period) {scope.recorded(names.SPEND_POLICY, setting='end')} > time()"
+    kept = f"last_over_time({scope.recorded(names.SPEND_BY_STATE)}[{memory}])"
+    states = f"{_CASE}, period, state_id"
+    both = lines(wrap(f"max by ({states})", _ours(scope, gauges.USED)), f"or max by ({states}) ({kept})")
+    yield scope.record(names.SPEND_BY_STATE, lines(wrap("", both), current))
+    by_state = scope.recorded(names.SPEND_BY_STATE)
+    yield scope.record(names.SPEND_USED, wrap(f"sum by ({_CASE}, period)", by_state, current))
+    yield scope.record(names.SPEND_FORECAST, _with_rest(scope, "likely"))
+
+    recent = {"amount": _ours(scope, gauges.RECENT), "requests": _ours(scope, gauges.RECENT_REQUESTS)}
+    yield scope.record(names.SPEND_RECENT, wrap(f"sum by ({_CASE}, window, count)", tagged("count", recent)))
+
+
+def alert_rules(scope: Scope) -> Iterator[Rule]:
+    yield scope.record(names.SPEND_CROSSED, _crossed(scope))
+    yield scope.record(names.SPEND_BAR, _bar(scope))
+    crossed, limit = scope.recorded(names.SPEND_CROSSED), _limit(scope)
+    lapsed = f"last_over_time({crossed}[1d] offset {format_window(NOTICE_SECONDS)}) < {_PER_BUDGET} {limit}"
+    highest = lines(f"topk {_BY} (1, {crossed})", f"unless on ({_CASE}, period, trigger) ({lapsed})")
+    share = f"100 * {_used(scope)} / {_PER_BUDGET} {limit}"
+    yield _alert(
+        scope,
+        f"({share}) + {_ON} group_right () 0 * {wrap('', highest)}",
+        'has spent {{ $value | printf "%.0f" }}% of its limit for the period, across the fleet',
+    )
+    yield _alert(
+        scope,
+        _burn(scope),
+        'is spending {{ $value | printf "%.4g" }} {{ $labels.unit }} an hour across the fleet, '
+        "far over its budget and its usual pace",
+    )
+    yield _alert(
+        scope,
+        _forecast(scope),
+        'is forecast to spend {{ $value | printf "%.0f" }}% of its limit by the end of the period, across the fleet',
+    )
+
+
+def _alert(scope: Scope, expression: str, said: str) -> Rule:
+    """An alert has the same labels in every period, and names its budget as the agent's does."""
+    shaped = wrap(f"max {scope.by('budget', 'unit', 'group', 'trigger', 'severity')}", expression)
+    labelled = with_group_labels(shaped, LABELS)
+    return scope.alert(KIND, labelled, f"{_SUBJECT} {said}", objective="{{ $labels.budget }}")
+
+
+def _crossed(scope: Scope) -> str:
+    """Return the level of each threshold that a group has reached. PromQL joins many to many only by rank."""
+    levels = scope.recorded(names.SPEND_POLICY, 'trigger=~".+%"', setting="level")
+    used, reached = scope.recorded(names.SPEND_USED), []
+    for rank in range(1, MOST_THRESHOLDS + 1):
+        lower = f" unless bottomk by (budget, unit) ({rank - 1}, {levels})" if rank > 1 else ""
+        level = f"(bottomk by (budget, unit) ({rank}, {levels}){lower})"
+        passed = f"({used} >= {_PER_BUDGET} {1 - ROUNDING} * {level})"
+        reached.append(f"0 * {passed} + on (budget, unit) group_left (trigger, severity) {level}")
+    return either(reached)
+
+
+def _bar(scope: Scope) -> str:
+    """Return the amount a minute from which spending is a runaway, by the fleet's own history."""
+    recent = scope.recorded(names.SPEND_RECENT, count="amount", window=f"{QUARTER}m")
+    level = f"{MINUTE} * {_level(scope, BURN)}"
+    floor = f"(0 * sum {_BY} ({recent}) + on (budget, unit) group_left (trigger, severity) {level})"
+
+    def older_than(days: int) -> str:
+        return f"on (budget, unit) last_over_time({_limit(scope)}[1h] offset {days}d)"
+
+    def peak(day: int) -> str:
+        span, offset = 2 * runaway.AROUND_MINUTES + QUARTER, day * A_DAY - runaway.AROUND_MINUTES - QUARTER
+        return f"max {_BY} (max_over_time({recent}[{span}m] offset {offset}m))"
+
+    peaks = tagged("day", {str(day): peak(day) for day in range(1, A_WEEK_OF_DAYS + 1)})
+    usual = {
+        "second": wrap(f"min {_BY}", wrap(f"topk {_BY}", "2,", peaks)),
+        "weekly": peak(A_WEEK_OF_DAYS),
+        "highest": f"{wrap(f'max {_BY}', peaks)} unless {older_than(A_WEEK_OF_DAYS)}",
+    }
+    bars = {
+        "floor": floor,
+        "young": f"{runaway.WHILE_YOUNG} * {floor} unless {older_than(runaway.YOUNG_DAYS)}",
+        "usual": f"{runaway.OVER_USUAL} / {QUARTER} * {wrap(f'max {_BY}', tagged('of', usual))}",
+    }
+    return wrap(f"max {_BY}", tagged("bar", bars))
+
+
+def _burn(scope: Scope) -> str:
+    def parts(count: str, step: int) -> list[str]:
+        series = scope.recorded(names.SPEND_RECENT, count=count, window=f"{step}m")
+        return [series + (f" offset {n * step}m" if n else "") for n in range(runaway.PARTS)]
+
+    def starts(step: int) -> str:
+        dear = [f"{part} / {step} >= {_ON} {bar}" for part in parts("amount", step)]
+        many = f"{' + '.join(parts('requests', step))} >= {runaway.LEAST_REQUESTS}"
+        return wrap("", f"\nand {_ON} ".join([*dear, many]))
+
+    bar, (quick, slow) = scope.recorded(names.SPEND_BAR), runaway.STEPS
+    lately = (
+        f"({' + '.join(parts('amount', quick))}) / {quick * runaway.PARTS}",
+        f"{parts('amount', slow)[0]} / {slow}",
+    )
+    holding = either((f"{pace} >= {_ON} {runaway.HOLDS_AT} * {bar}" for pace in lately), _ON)
+    holds = wrap("", wrap("", holding), f"and {_ON} {_open(scope, BURN)}")
+    pace = wrap("", either([*map(starts, runaway.STEPS), holds], _ON))
+    return f"60 * {pace} + {_labelled(scope, BURN)}"
+
+
+def _forecast(scope: Scope) -> str:
+    used, limit = _used(scope), _limit(scope)
+    likely = f"({scope.recorded(names.SPEND_FORECAST)} or {_ON} {_with_rest(scope, 'least')})"
+    starts = wrap(
+        "",
+        f"{_with_rest(scope, 'least')} > {_PER_BUDGET} {limit}",
+        f"and {_ON} {used} >= {_PER_BUDGET} {FORECAST_FROM} * {limit}",
+        f"unless {_ON} {_open(scope, BURN)}",
+    )
+    holds = f"({likely} > {_PER_BUDGET} {FORECAST_HOLDS_AT} * {limit} and {_ON} {_open(scope, FORECAST)})"
+    said = f"{scope.recorded(names.SPEND_CROSSED)} >= {_PER_BUDGET} {limit}"
+    firing = wrap("", likely, wrap(f"and {_ON}", starts, f"or {_ON} {holds}"), f"unless {_ON} {said}")
+    return f"100 * {firing} / {_PER_BUDGET} {limit} + {_labelled(scope, FORECAST)}"
+
+
+def _with_rest(scope: Scope, estimate: str) -> str:
+    rest = wrap(f"sum {_BY}", _ours(scope, gauges.EXPECTED, estimate=estimate))
+    return wrap("", f"{_used(scope)} + {_ON} group_left () {rest}")
+
+
+def _labelled(scope: Scope, trigger: str) -> str:
+    """Added to an expression, this gives it the alert's labels, or drops it where the alert is off."""
+    return f"on (budget, unit) group_left ({', '.join(scope.labels)}, trigger, severity) 0 * {_level(scope, trigger)}"
+
+
+def _used(scope: Scope) -> str:
+    return scope.recorded(names.SPEND_USED)
+
+
+def _limit(scope: Scope) -> str:
+    return scope.recorded(names.SPEND_POLICY, setting="limit")
+
+
+def _level(scope: Scope, trigger: str) -> str:
+    # Agents disagree about a severity while a new configuration rolls out, and a join needs one answer.
+    levels = scope.recorded(names.SPEND_POLICY, setting="level", trigger=trigger)
+    return f"topk by (budget, unit) (1, {levels})"
+
+
+def _open(scope: Scope, trigger: str) -> str:
+    return scope.recorded(
+        "ALERTS", alertname=AlertKey(KIND, "page").name, alertstate="firing", trigger=trigger
+    )
+
+
+def _ours(scope: Scope, spec: Spec, **equal: str) -> str:
+    """A scrape configuration may set `group` too, though not with `=`; ours is then `exported_group`."""
+    both = f'label_join({scope.scraped(spec, **equal)}, "both", "|", "exported_group", "group")'
+    return f'label_replace({both}, "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")'

@@ -1,0 +1,70 @@
+"""Tells a runaway from a busy hour, and from a few dear requests."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferslo.records import Floats, Mask
+from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER, Moments, Usage
+from inferslo.units import MINUTE
+
+STEPS = (2, QUARTER)
+"""In minutes. The longer is for loops whose requests are minutes apart."""
+PARTS = 3
+"""So many steps in a row must be too dear, which one or two requests cannot make them."""
+LEAST_REQUESTS = 20
+OVER_USUAL = 3
+AROUND_MINUTES = 60
+"""On each side of the same time on earlier days. It also covers a change of the clocks."""
+YOUNG_DAYS, WHILE_YOUNG = 3, 2
+"""Until a working day must have been seen, a runaway has to be this many times faster."""
+HOLDS_AT = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Burn:
+    """Arrays by group and moment."""
+
+    starts: Mask
+    holds: Mask
+    minutes: Floats
+    """The window that shows it, with the `amount` and `requests` in it."""
+    amount: Floats
+    requests: Floats
+
+
+def burn(usage: Usage, moments: Moments) -> Burn:
+    """Only whole minutes count, so that the agent and a backtest see the same."""
+    now, days = moments.minute, moments.days_seen(usage)
+    floor = moments.budget.burn_rate * moments.budget.even_pace() * MINUTE
+    bar = floor * np.where(days < YOUNG_DAYS, WHILE_YOUNG, 1)
+    quick, slow = (
+        np.array([usage.between("amount", now - (n + 1) * step, now - n * step) / step for n in range(PARTS)])
+        for step in STEPS
+    )
+    lately = np.maximum(quick.mean(axis=0), slow[0])
+    if (lately >= HOLDS_AT * bar).any():
+        bar = np.maximum(bar, OVER_USUAL * _usual(usage, moments))
+    few, many = (usage.between("counted", now - PARTS * step, now) for step in STEPS)
+    quickly = (quick.min(axis=0) >= bar) & (few >= LEAST_REQUESTS)
+    slowly = (slow.min(axis=0) >= bar) & (many >= LEAST_REQUESTS)
+    by_slow = slowly & ~quickly
+    minutes = PARTS * np.where(by_slow, STEPS[1], STEPS[0]).astype(np.float64)
+    amount = np.where(by_slow, slow.mean(axis=0), quick.mean(axis=0)) * minutes
+    return Burn(quickly | slowly, lately >= HOLDS_AT * bar, minutes, amount, np.where(by_slow, many, few))
+
+
+def _usual(usage: Usage, moments: Moments) -> Floats:
+    """Return the amount a minute of the dearest quarter hour around this time of day."""
+
+    def peak(day: int) -> Floats:
+        starts = (
+            moments.quarter - day * A_DAY + n for n in range(-AROUND_MINUTES, AROUND_MINUTES + 1, QUARTER)
+        )
+        return np.asarray(np.max([usage.between("amount", each, each + QUARTER) for each in starts], axis=0))
+
+    peaks = np.array([peak(day + 1) for day in range(A_WEEK_OF_DAYS)])
+    # One earlier runaway must not excuse the next, but a weekly job is usual.
+    second, highest = np.sort(peaks, axis=0)[-2:]
+    full = moments.days_seen(usage) == A_WEEK_OF_DAYS
+    return np.where(full, np.maximum(second, peaks[-1]), highest) / QUARTER

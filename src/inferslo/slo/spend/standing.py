@@ -1,0 +1,71 @@
+"""How a spend budget stands at one moment, for reports and metrics."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from inferslo.slo.spend.forecast import outlook
+from inferslo.slo.spend.signals import ROUNDING
+from inferslo.slo.spend.usage import Moments, Usage, spent_between
+from inferslo.units import MINUTE
+
+State = Literal["within", "at_risk", "exceeded", "no_data"]
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    limit: float
+    spent: float | None
+    """None if nothing could be counted."""
+    likely: float | None
+    """For the rest of the period, as is `least`."""
+    least: float | None
+    uncounted_requests: int
+
+    @property
+    def forecast(self) -> float | None:
+        return None if self.spent is None or self.likely is None else self.spent + self.likely
+
+    @property
+    def remaining(self) -> float | None:
+        return None if self.spent is None else 1 - self.spent / self.limit
+
+    @property
+    def state(self) -> State:
+        if self.spent is None:
+            return "no_data"
+        most = self.limit * (1 + ROUNDING)
+        return "exceeded" if self.spent > most else "at_risk" if (self.forecast or 0) > most else "within"
+
+
+def standings(usage: Usage, moments: Moments) -> list[Standing]:
+    """Return each group's, at the only moment."""
+    seen, start = outlook(usage, moments), moments.period[0]
+    counted, uncounted = (usage.between(each, start, moments.stop)[:, 0] for each in ("counted", "uncounted"))
+    found = []
+    for row, (spent, likely, least) in enumerate(np.hstack([seen.spent, seen.likely, seen.least]).tolist()):
+        # An idle period has spent nothing, but only a budget that has counted before can know that.
+        known = spent > 0 or counted[row] or not (uncounted[row] or usage.first_minute is None)
+        figures = (spent, None if math.isnan(likely) else likely, least) if known else (None, None, None)
+        found.append(Standing(moments.budget.limit, *figures, int(uncounted[row])))
+    return found
+
+
+def exhausted_at(standing: Standing, moments: Moments, usage: Usage, row: int, step: int) -> float | None:
+    """Return when the limit was reached, to `step` minutes, or when the forecast spread evenly reaches it."""
+    start, stop, now = int(moments.period[0][0]), int(moments.period[1][0]), float(moments.now[0])
+    if standing.spent is None or standing.state == "within":
+        return None
+    if standing.state == "at_risk":
+        return now + (stop * MINUTE - now) * (standing.limit - standing.spent) / (standing.likely or 1)
+
+    def spent_before(minute: int) -> float:
+        until = np.array([minute])
+        return float(spent_between(usage, moments.period[0], until, until * float(MINUTE))[row, 0])
+
+    minutes = range(start, int(moments.stop[0]) + step, step)
+    index = bisect_left(minutes, standing.limit * (1 - ROUNDING), key=spent_before)
+    return min((start + index * step) * MINUTE, now)
