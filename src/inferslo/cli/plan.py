@@ -1,5 +1,195 @@
 """`inferslo plan`."""
 
+import time
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
-def plan() -> None:
-    """Compare a hosted API, a GPU and a CPU for this traffic."""
+import typer
+
+from inferslo.cli import options
+from inferslo.cli.output import show, show_bytes
+from inferslo.errors import UsageError
+
+if TYPE_CHECKING:
+    from inferslo.advice.placement.result import Plan
+    from inferslo.agent.planning.observed import Observed
+    from inferslo.config.plan import PlanSection
+    from inferslo.config.schema import Config
+    from inferslo.reports.model import Report
+    from inferslo.reports.telemetry import Gpu
+
+_NOTHING = (
+    "there is no traffic to plan for; name a log, give --state an agent's state folder, or state it, as in "
+    "--rate 0.2 --hours-per-day 8 --input-tokens 1500 --output-tokens 300"
+)
+_BY_MACHINE = {"hourly_price": "a100=3.20", "capacity": "l4=2.5", "loadtest": "l4=result.json"}
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    HTML = "html"
+    MARKDOWN = "markdown"
+
+
+def _flag(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+Text = str | None
+Texts = list[str] | None
+
+
+def plan(
+    context: typer.Context,
+    logs: options.Logs = None,
+    config_file: options.ConfigFile = None,
+    fields: options.Fields = None,
+    state: Annotated[Path | None, _flag("DIR", "Take the traffic from an agent's state instead.")] = None,
+    gpu_csv: options.GpuCsv = None,
+    rate: Annotated[Text, _flag("N", "Requests a second, while there is traffic.")] = None,
+    burst: Annotated[Text, _flag("N", "Requests a second in a busy minute.")] = None,
+    hours_per_day: Annotated[Text, _flag("N", "With traffic, or to finish batch work in.")] = None,
+    tokens_per_day: Annotated[Text, _flag("N", "In and out, such as 5M, instead of a rate.")] = None,
+    input_tokens: Annotated[Text, _flag("N", "In the mean request.")] = None,
+    output_tokens: Annotated[Text, _flag("N", "In the mean reply.")] = None,
+    input_share: Annotated[Text, _flag("90%", "Of the tokens, if their sizes are unknown.")] = None,
+    cached_share: Annotated[Text, _flag("50%", "Of the input, that the API has cached.")] = None,
+    workload: Annotated[Text, _flag("interactive|batch", "Whether someone waits for each reply.")] = None,
+    batch_route: Annotated[Texts, _flag("ROUTE", "A route that is batch work. May be repeated.")] = None,
+    p95: Annotated[Text, _flag("TIME", "The latency target, such as 3s.")] = None,
+    third_parties: Annotated[Text, _flag("allowed|banned", "Whether data may leave your premises.")] = None,
+    private_route: Annotated[Texts, _flag("ROUTE", "A route whose data may not. May be repeated.")] = None,
+    api_model: Annotated[Text, _flag("NAME", "To compare against.  [default: the traffic's own]")] = None,
+    api_provider: Annotated[Text, _flag("NAME", "Who sells it, if not its maker.")] = None,
+    api_input_per_million: Annotated[Text, _flag("USD", "Your own price for input tokens.")] = None,
+    api_output_per_million: Annotated[Text, _flag("USD", "And for output tokens.")] = None,
+    api_per_request: Annotated[Text, _flag("USD", "Or for each request.")] = None,
+    api_discount: Annotated[Text, _flag("50%", "Off the API's price, as for a batch API.")] = None,
+    model_size: Annotated[Text, _flag("8B", "Of the model that you would host.")] = None,
+    gpu: Annotated[Text, _flag("MACHINE", "Consider only this GPU, such as l4.")] = None,
+    cpu: Annotated[Text, _flag("MACHINE", "Consider only this CPU, such as cpu-16.")] = None,
+    hourly_price: Annotated[Texts, _flag("MACHINE=USD", "As in a100=3.20. May be repeated.")] = None,
+    capacity: Annotated[Texts, _flag("MACHINE=N", "Requests a second that one can serve.")] = None,
+    loadtest: Annotated[Texts, _flag("MACHINE=FILE", "A load test's JSON, of a machine or api.")] = None,
+    served_by: Annotated[Text, _flag("MACHINE", "What served the traffic seen, or api.")] = None,
+    served_replicas: Annotated[Text, _flag("N", "And how many of them.")] = None,
+    purchase: Annotated[Text, _flag("on-demand|spot|committed", "How machines are bought.")] = None,
+    discount: Annotated[Text, _flag("30%", "Off their hourly price.")] = None,
+    always_on: Annotated[bool | None, typer.Option(help="By default, idle hours are paid for too.")] = None,
+    utilization: Annotated[Text, _flag("70%", "Of the replicas during a burst.")] = None,
+    spares: Annotated[Text, _flag("N", "Replicas on top of those.")] = None,
+    engineering_hours: Annotated[Text, _flag("N", "A month, that self-hosting would take.")] = None,
+    engineering_usd_per_hour: Annotated[Text, _flag("USD", "What each of them costs.")] = None,
+    catalogue: Annotated[Text, _flag("FILE", "Your edited copy of the assumptions.")] = None,
+    print_catalogue: Annotated[bool, typer.Option("--print-catalogue", help="Print them, and stop.")] = False,
+    output: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")
+    ] = Format.TEXT,
+) -> None:
+    """Compare a hosted API, GPUs, CPUs and a hybrid for this traffic.
+
+    Figures that you state, here or under `plan:` in the configuration, replace those seen or assumed.
+    """
+    from inferslo.agent.planning.assemble import plan_for
+    from inferslo.agent.planning.catalogue import BUILT_IN
+    from inferslo.cli.logs import logs_or_pipe
+    from inferslo.config.load import load, with_flags
+
+    if print_catalogue:
+        show_bytes(BUILT_IN.read_bytes())
+        return
+    if logs and state:
+        raise UsageError("logs and --state are different traffic to plan for; give one of them")
+    config, flags = load(config_file), _stated(context.params)
+    stated = config.plan.under(flags)
+    has_figures = stated.states_traffic
+    # A script's standard input is often a pipe, which must not win over what was asked for.
+    named = logs if state or config.state or has_figures else logs_or_pipe(logs, config)
+    config = with_flags(config, logs=named or (), fields=fields or (), state=state)
+    seen = _observe(config, asked=bool(named or state), from_state=state is not None, optional=has_figures)
+    _print(plan_for(stated, config, seen, _gpus(gpu_csv, config, seen), time.time()), config.service, output)
+
+
+def _stated(given: Mapping[str, Any]) -> "PlanSection":
+    from pydantic import ValidationError
+
+    from inferslo.config.messages import explain, location_of
+    from inferslo.config.plan import PlanSection
+
+    values = {name: given[name] for name in PlanSection.model_fields if given.get(name) not in (None, (), [])}
+    for name, example in _BY_MACHINE.items():
+        pairs = [pair.partition("=") for pair in values.get(name, ())]
+        if not all(map(all, pairs)):
+            raise UsageError(f"--{name.replace('_', '-')}: name the machine too, as in {example}")
+        values[name] = {machine: value for machine, _, value in pairs}
+    routes: dict[str, dict[str, str]] = {}
+    for flag, setting in (
+        ("batch_route", {"workload": "batch"}),
+        ("private_route", {"third_parties": "banned"}),
+    ):
+        for route in given[flag] or ():
+            routes.setdefault(route, {"name": route}).update(setting)
+    try:
+        return PlanSection.model_validate(values | {"routes": list(routes.values())})
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        key = str(location_of(error)[0]).replace("_", "-")
+        flag = "--batch-route or --private-route" if key == "routes" else f"--{key}"
+        raise UsageError(f"{flag}: {explain(error, PlanSection)}") from None
+
+
+def _observe(config: "Config", *, asked: bool, from_state: bool, optional: bool) -> "Observed | None":
+    """With stated figures, a configuration's logs and state need not exist yet."""
+    from inferslo.agent.planning.observed import observe
+    from inferslo.cli.logs import read_logs
+    from inferslo.cli.output import tell
+    from inferslo.ledger import database
+    from inferslo.ledger.store import Ledger
+
+    has_state = (config.state_folder / database.FILE_NAME).exists() and (config.state or not optional)
+    try:
+        if config.sources and not from_state:
+            # Nothing is judged here, so notices about objectives would only distract.
+            with read_logs(config.model_copy(update={"objective_entries": (), "spend": ()})) as offline:
+                return observe(offline.ledger, offline.first_at, offline.last_at)
+        if from_state or has_state:
+            with database.readable(config.state_folder) as db:
+                return observe(Ledger(db))
+    except UsageError as error:
+        if asked or not optional:
+            raise
+        tell("notice", f"planning from the stated figures alone: {str(error).splitlines()[-1]}")
+    if not optional:
+        raise UsageError(_NOTHING)
+    return None
+
+
+def _gpus(paths: list[Path] | None, config: "Config", seen: "Observed | None") -> "list[Gpu]":
+    from inferslo.cli.logs import read_gpu_csv
+
+    holder = cast("Report", SimpleNamespace(telemetry=None))
+    if history := read_gpu_csv(paths, config):
+        history.add_to(holder)
+    return holder.telemetry.gpus if holder.telemetry else seen.gpus if seen else []
+
+
+def _print(result: "Plan", service: str, output: Format) -> None:
+    from inferslo.reports.model import to_json
+    from inferslo.reports.plan import outline, terminal
+
+    if output is Format.JSON:
+        show_bytes(to_json(result))
+    elif output is Format.TEXT:
+        show(terminal.render(result))
+    else:
+        from inferslo.reports.html import render_page
+        from inferslo.reports.markdown import markdown_page
+
+        page = (f"{service}: API, GPU or CPU?", outline.subtitle(result), outline.sections(result))
+        show_bytes(
+            (render_page(*page, kind="Plan") if output is Format.HTML else markdown_page(*page)).encode()
+        )

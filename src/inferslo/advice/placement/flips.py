@@ -1,0 +1,126 @@
+"""Which assumption would change the answer, found by changing each one and deciding again."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from inferslo.advice.placement.options import choose, compare
+from inferslo.advice.placement.result import Choice, Flip, Option
+from inferslo.advice.placement.scenario import Machine, Route, Scenario, mean_sizes, rounded
+
+FURTHEST = 100
+"""Each figure is tried from so many times less to so many times more."""
+
+_STRIDES = 16
+_HALVINGS = 9
+
+
+@dataclass(frozen=True, slots=True)
+class _Dial:
+    name: str
+    now: float
+    turned: Callable[[float], Scenario]
+    """Returns the scenario with the figure multiplied by so much."""
+    least: float = 0.0
+    most: float = math.inf
+
+
+def flips(scenario: Scenario, options: Sequence[Option], answer: Choice) -> list[Flip]:
+    """Return the smallest changes first. A change that leaves no option at all is not another answer."""
+
+    def other(changed: Scenario) -> Choice | None:
+        choice = choose(compare(changed))
+        return None if choice == answer else choice
+
+    dials = [dial for dial in _dials(scenario, options) if dial.now]
+    found = [flip for dial in dials for up in (False, True) if (flip := _search(dial, up, other))]
+    found.sort(key=lambda flip: abs(math.log(max(float(flip.flips_at) / float(flip.now), 1e-9))))
+    for name, now, then, changed in _switches(scenario):
+        if choice := other(changed):
+            found.append(Flip(assumption=name, now=now, flips_at=then, recommendation=choice))
+    return found
+
+
+def _search(dial: _Dial, up: bool, other: Callable[[Scenario], Choice | None]) -> Flip | None:
+    def answer_at(value: float) -> Choice | None:
+        return other(dial.turned(value / dial.now))
+
+    same = dial.now
+    for stride in range(1, _STRIDES + 1):
+        value = dial.now * FURTHEST ** ((stride if up else -stride) / _STRIDES)
+        value = min(max(rounded(value, 3), dial.least), dial.most)
+        if value == same:
+            return None
+        if choice := answer_at(value):
+            break
+        same = value
+    else:
+        return None
+    # Only values as they will be printed are tried, so the one reported does flip the answer.
+    for _ in range(_HALVINGS):
+        middle = rounded(math.sqrt(same * value), 3)
+        if not min(same, value) < middle < max(same, value):
+            break
+        if nearer := answer_at(middle):
+            value, choice = middle, nearer
+        else:
+            same = middle
+    return Flip(assumption=dial.name, now=dial.now, flips_at=value, recommendation=choice)
+
+
+def _dials(scenario: Scenario, options: Sequence[Option]) -> Iterator[_Dial]:
+    def routes(change: Callable[[Route, float], Route], by: float) -> Scenario:
+        return replace(scenario, routes=tuple(change(route, by) for route in scenario.routes))
+
+    def machine(name: str, change: Callable[[Machine, float], Machine], by: float) -> Scenario:
+        changed = (change(one, by) if one.name == name else one for one in scenario.machines)
+        return replace(scenario, machines=tuple(changed))
+
+    rate = rounded(scenario.rate, 6)
+    read, written = mean_sizes([(route, route.rate) for route in scenario.routes])
+    yield _Dial("rate", rate, partial(routes, lambda r, by: replace(r, rate=r.rate * by)))
+    yield _Dial("input_tokens", read or 0, partial(routes, _longer_prompts))
+    yield _Dial("output_tokens", written or 0, partial(routes, _longer_replies))
+    yield _Dial("api_price_factor", 1, partial(routes, _dearer))
+    yield _Dial(
+        "burst",
+        rounded(rate * scenario.burst_factor, 6),
+        lambda by: replace(scenario, burst_factor=scenario.burst_factor * by),
+        least=rate,
+    )
+    hours, work, target = scenario.hours_per_day, scenario.engineering_hours, scenario.p95_seconds or 0
+    yield _Dial("hours_per_day", hours, lambda by: replace(scenario, hours_per_day=hours * by), most=24)
+    yield _Dial("engineering_hours", work, lambda by: replace(scenario, engineering_hours=work * by))
+    yield _Dial("p95_seconds", target, lambda by: replace(scenario, p95_seconds=target * by))
+    for pool in (pool for option in options if option.name != "hybrid" for pool in option.pools):
+        name = pool.machine
+        yield _Dial(f"hourly_price:{name}", pool.usd_per_hour, partial(machine, name, _dearer_machine))
+        yield _Dial(
+            f"capacity:{name}", pool.capacity_requests_per_second, partial(machine, name, Machine.faster)
+        )
+
+
+def _switches(scenario: Scenario) -> Iterator[tuple[str, str, str, Scenario]]:
+    banned, batch = any(r.private for r in scenario.routes), all(r.batch for r in scenario.routes)
+    rules, work = ("allowed", "banned"), ("interactive", "batch")
+    routes = tuple(replace(route, private=not banned) for route in scenario.routes)
+    yield "third_parties", rules[banned], rules[not banned], replace(scenario, routes=routes)
+    routes = tuple(replace(route, batch=not batch) for route in scenario.routes)
+    yield "workload", work[batch], work[not batch], replace(scenario, routes=routes)
+
+
+def _longer_prompts(route: Route, by: float) -> Route:
+    return replace(route, input_tokens=route.input_tokens and route.input_tokens * by)
+
+
+def _longer_replies(route: Route, by: float) -> Route:
+    return replace(route, output_tokens=route.output_tokens and route.output_tokens * by)
+
+
+def _dearer(route: Route, by: float) -> Route:
+    return replace(route, price=route.price and route.price.times(by))
+
+
+def _dearer_machine(machine: Machine, by: float) -> Machine:
+    return replace(machine, usd_per_hour=machine.usd_per_hour and machine.usd_per_hour * by)

@@ -1,0 +1,93 @@
+"""Puts a plan together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from inferslo.advice.placement.break_even import break_even, curve
+from inferslo.advice.placement.flips import flips
+from inferslo.advice.placement.options import choose, compare
+from inferslo.advice.placement.result import Choice, Figure, IdleGpu, Option, Plan, Volume
+from inferslo.advice.placement.scenario import DAYS_A_MONTH, Origin, Scenario, rounded
+from inferslo.advice.placement.thumb import rules_of_thumb
+
+MOSTLY_IDLE = 0.3
+
+
+@dataclass(slots=True)
+class Notes:
+    """Where a scenario's figures came from, and what they leave open."""
+
+    figures: list[Figure] = field(default_factory=list)
+    cannot_conclude: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+
+    def figure(self, name: str, value: float | str | None, origin: Origin, note: str | None = None) -> None:
+        self.figures.append(Figure(name, value, None if value is None else origin, note))
+
+    def settle(self, name: str, stated: float | None, assumed: float) -> float:
+        value = assumed if stated is None else stated
+        self.figure(name, value, "assumed" if stated is None else "stated")
+        return value
+
+
+def make_plan(scenario: Scenario, notes: Notes, gpus: Mapping[str, float], catalogue_date: str) -> Plan:
+    """`gpus` gives the mean utilisation of each GPU that was watched."""
+    options = compare(scenario) if scenario.volume_known else []
+    answer = choose(options)
+    found = (break_even(scenario, "gpu"), break_even(scenario, "cpu"))
+    crossings = [one for one in found if one]
+    idle = [IdleGpu(name=name, mean_utilization=used, origin="measured") for name, used in gpus.items()]
+    idle += [
+        IdleGpu(name=pool.machine, mean_utilization=pool.mean_utilization, origin="calculated")
+        for option in options
+        for pool in option.pools
+        if pool.kind == "gpu" and (option.name != "hybrid" or answer == "hybrid")
+    ]
+    ruled_out = {option.name for option in options if option.ruled_out}
+    cannot = list(notes.cannot_conclude)
+    if answer is None and not cannot:
+        reasons = dict.fromkeys(option.ruled_out or "" for option in options if option.name != "hybrid")
+        cannot.append(f"Every option is ruled out: {'; '.join(reasons)}.")
+    return Plan(
+        recommendation=answer,
+        cannot_conclude=cannot,
+        caveats=[*notes.caveats, *_caveats(scenario, options, answer)],
+        catalogue_date=catalogue_date,
+        volume=_volume(scenario) if scenario.volume_known else None,
+        figures=notes.figures,
+        options=options,
+        break_even=crossings,
+        curve=curve(scenario, [one for one in crossings if one.option not in ruled_out]),
+        flips=flips(scenario, options, answer) if answer else [],
+        idle_gpus=[gpu for gpu in idle if gpu.mean_utilization < MOSTLY_IDLE],
+        rules_of_thumb=rules_of_thumb(scenario),
+    )
+
+
+def _volume(scenario: Scenario) -> Volume:
+    daily, tokens = scenario.requests_per_day, scenario.tokens_per_day
+    return Volume(
+        requests_per_day=rounded(daily, 9),
+        requests_per_month=rounded(daily * DAYS_A_MONTH, 9),
+        tokens_per_day=tokens and round(tokens),
+    )
+
+
+def _caveats(scenario: Scenario, options: Sequence[Option], answer: Choice | None) -> Iterator[str]:
+    chosen = next((option for option in options if option.name == answer), None)
+    if chosen is None:
+        return
+    if any(option.name == "gpu" and option.usd_per_month is None for option in options):
+        yield f"GPUs were not compared: {options[1].ruled_out}."
+    if chosen.p95 and chosen.p95.verdict == "unlikely":
+        yield (
+            "No option is likely to hold the p95 target, and this one comes closest. "
+            "Try a smaller model, shorter replies, or a faster GPU with --hourly-price."
+        )
+    elif scenario.p95_seconds is not None and chosen.p95 and chosen.p95.verdict != "likely":
+        yield f"Whether the p95 target holds is {chosen.p95.verdict}; load-test it before you commit."
+    if guessed := [pool.machine for pool in chosen.pools if pool.capacity_origin == "assumed"]:
+        yield (
+            f"The speed of {' and '.join(guessed)} is assumed, and a server that batches can be several "
+            f"times faster. Measure it with `inferslo loadtest`, and pass --loadtest {guessed[0]}=FILE."
+        )
