@@ -40,7 +40,10 @@ def _usual(counts: Floats, heard: Ints) -> Floats:
     usual = np.full(len(counts), known.sum() / len(known))
     for cycle in (_DAY, _WEEK):
         if (cycles := len(known) // cycle) >= 3:
-            by_hour = np.median(known[: cycles * cycle].reshape(cycles, -1, _HOUR).mean(axis=2), axis=0)
+            hours = np.sort(known[: cycles * cycle].reshape(cycles, -1, _HOUR).mean(axis=2), axis=0)
+            # Without the extremes, which may be an outage, or a load test at night.
+            extreme = max(cycles // 4, 1)
+            by_hour = hours[extreme:-extreme].mean(axis=0)
             # The hours beside it too, since a working day's edges move, not least with daylight saving.
             by_hour = np.min([np.roll(by_hour, shift) for shift in (-1, 0, 1)], axis=0)
             usual = np.minimum(usual, np.resize(np.repeat(by_hour, _HOUR), len(counts)))

@@ -59,8 +59,11 @@ class Fleet:
 
         return self._growth(read, (*by, "late"), len(by), start)
 
-    def growth(self, spec: Spec, by: Key, start: float, *matchers: str) -> Counter[Key]:
-        """For the other counters that outlast a restart, which belong to their target's state."""
+    def growth(self, spec: Spec, by: Key, start: float, *matchers: str, scale: int = 1) -> Counter[Key]:
+        """For the other counters that outlast a restart, which belong to their target's state.
+
+        The result is in whole numbers, so a counter of fractions needs a `scale` to multiply by.
+        """
 
         def read(function: str, first: float, last: float) -> Iterator[tuple[str, Point]]:
             for point in self._over(function, select(spec.name, *self.matchers, *matchers), first, last):
@@ -76,9 +79,9 @@ class Fleet:
                     for point in self._over(function, series, max(first, born), min(last, ended)):
                         yield state, point
 
-        return self._growth(read, (*by, *spec.labels), len(by), start)
+        return self._growth(read, (*by, *spec.labels), len(by), start, scale)
 
-    def _growth(self, read: _Reader, labels: Key, kept: int, start: float) -> Counter[Key]:
+    def _growth(self, read: _Reader, labels: Key, kept: int, start: float, scale: int = 1) -> Counter[Key]:
         def values(function: str, first: float, last: float) -> dict[tuple[str, Key], list[float]]:
             found = defaultdict(list)
             for counter, point in read(function, first, last):
@@ -95,7 +98,7 @@ class Fleet:
         grown: Counter[Key] = Counter()
         for key, end in ends.items():
             base = max(before.get(key, [0])) if key[0] in known else min(firsts.get(key, end))
-            grown[key[1][:kept]] += max(0, round(max(end) - base))
+            grown[key[1][:kept]] += max(0, round((max(end) - base) * scale))
         return grown
 
     def _over(self, function: str, series: str, first: float, last: float) -> list[Point]:

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from inferslo.agent.fleet.client import Prometheus
+from inferslo.agent.fleet.cost import cost_of
 from inferslo.agent.fleet.discovery import find_objectives, find_service
 from inferslo.agent.fleet.growth import Fleet, Key
 from inferslo.agent.fleet.objectives import earlier_objective, objective_of
@@ -17,7 +18,6 @@ from inferslo.exporters.promql import parse_selector, spell
 from inferslo.records import Outcome
 from inferslo.reports import model
 from inferslo.reports.asked import Asked
-from inferslo.reports.cost import Cost
 from inferslo.reports.figures import traffic_fields
 from inferslo.reports.frame import Frame
 from inferslo.reports.history.completeness import folded_requests, lines_read
@@ -59,7 +59,7 @@ def fleet_report(
             at=rfc3339(at),
             first_request_at=None,
             rejected_lines=rejected,
-            cost=Cost(usd=None, unpriced_requests=overall["requests"]),
+            cost=cost_of(fleet, start, overall["requests"]),
             objectives=[objective_of(fleet, each, start if frame.chosen else None) for each in objectives],
             routes=sorted(routes, key=lambda one: -one.requests),
             period=frame.shown(),
@@ -79,13 +79,14 @@ def _previous(present: Fleet, frame: Frame, objectives: Sequence[Objective]) -> 
     fleet = present.over(frame.previous.span)
     if not fleet.born:
         return None
-    traffic = _Traffic(fleet, frame.previous.span.start * MINUTE).of(())
+    start = frame.previous.span.start * MINUTE
+    traffic = _Traffic(fleet, start).of(())
     if not traffic["requests"]:
         return None
     return model.Previous(
         **traffic,
         period=frame.shown_previous(),
-        cost_usd=None,
+        cost_usd=cost_of(fleet, start, traffic["requests"]).usd,
         objectives=[earlier_objective(present, each, frame.before(each)) for each in objectives],
         incidents=None,
     )

@@ -79,9 +79,8 @@ def incident_of(
 def _summary(objective: Objective, tally: Tally) -> str:
     slow = f"{'was' if tally.bad == 1 else 'were'} too slow"
     fault = {"availability": "failed", "latency": slow, "goodput": f"failed or {slow}"}[objective.kind]
-    return (
-        f"{tally.bad:,} of {format_count(tally.total, 'probe' if objective.synthetic else 'request')} {fault}"
-    )
+    judged = format_count(tally.total, "probe" if objective.synthetic else "request")
+    return f"{tally.bad:,} of {judged} {fault}"
 
 
 def _overlap(one: Span, other: Span) -> Span:
