@@ -51,8 +51,8 @@ class HardwareMeter(Feature):
             engine.ledger.tenure.watch(now)
             charged = self._charged()
             # The total falls when old history expires, and a counter must not.
-            grown = {(name,): max(usd - self._counted.get(name, 0), 0) for name, usd in charged.items()}
-            engine.counters.add(HARDWARE, grown)
+            grown = ((name, usd - self._counted.get(name, 0)) for name, usd in charged.items())
+            engine.counters.add(HARDWARE, {(name,): usd for name, usd in grown if usd > 0})
         self._counted = charged
 
     def _charged(self) -> dict[str, float]:

@@ -26,9 +26,8 @@ class Busy:
     def add(self, machine: int, ts: Floats, latency_seconds: Floats) -> int:
         """Mark these requests' time, and return how many seconds had not been marked before."""
         known = (latency_seconds > 0) & (ts > _LONGEST_HOURS * HOUR)
-        stop = ts[known]
-        start = stop - np.minimum(latency_seconds[known], _LONGEST_HOURS * HOUR)
-        start, stop = _next_instant(start), _next_instant(stop)
+        ended, took = ts[known], np.minimum(latency_seconds[known], _LONGEST_HOURS * HOUR)
+        start, stop = _next_instant(ended - took), _next_instant(ended)
         added = 0
         while (left := start < stop).any():
             # Each turn takes the part of every request that lies in its last hour.

@@ -1,13 +1,15 @@
 """Writes what a batch cost, and who used the hardware."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from inferslo.ledger import costs, families
 from inferslo.ledger.store import Ledger
+from inferslo.pricing.codes import dense
 from inferslo.pricing.pricer import Bill, Why
 from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
 from inferslo.slo.grouping import sum_by
@@ -20,8 +22,26 @@ MOST_UNPRICED = 100
 """How many providers and models are named as unpriced. The rest are counted as `other`."""
 
 _WORDS = [why.name.lower() for why in Why]
-_ENDINGS = np.full(len(Outcome), costs.FAILED)
+_ENDINGS = np.full(len(Outcome), costs.FAILED, dtype=np.uint8)
 _ENDINGS[[Outcome.OK, Outcome.CANCELLED]] = 0, costs.CANCELLED
+
+
+class _Part(NamedTuple):
+    """Requests added up by their hour, a series such as their tenant, and their kind."""
+
+    block: Ints
+    series: Ints
+    kind: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, block: Ints, code: Ints, numbers: Ints, kind: Ints, weights: Sequence[Floats]) -> "_Part":
+        kinds = int(kind.max()) + 1
+        cells, requests, sums = sum_by((block * len(numbers) + code) * kinds + kind, *weights)
+        values = np.zeros((len(costs.COLUMNS), len(cells)))
+        values[: len(sums) + 1] = [requests, *sums]
+        blocks, codes = np.divmod(cells // kinds, len(numbers))
+        return cls(blocks, numbers[codes], cells % kinds, values)
 
 
 class CostRecorder:
@@ -55,51 +75,59 @@ class CostRecorder:
         names = [(("hardware", each.name),) for each in self._hardware]
         machines = np.append(0, series.numbers(families.HARDWARE, names) if names else []).astype(np.int64)
         tokens, (block, blocks) = _tokens(batch), self._blocks(minute)
-        seconds = np.fmax(batch.latency_seconds - np.fmax(batch.queue_wait_seconds, 0), 0)
-        weights = (np.fmax(tokens, 0), np.fmax(batch.cost_usd, 0), seconds)
-        kind = (bill.machine + 1) * costs.TRAITS + _traits(batch, tokens, verdicts)
-        kinds, parts = len(machines) * costs.TRAITS, []
-        for rows, code, numbers in self._ways(bill, scope, scopes):
-            keys = (block[rows] * len(numbers) + code) * kinds + kind[rows]
-            cells, requests, sums = sum_by(keys, *(weight[rows] for weight in weights))
-            within, codes = np.divmod(cells // kinds, len(numbers))
-            parts.append((within, numbers[codes], cells % kinds, np.array([requests, *sums])))
-        block, number, kind, values = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
-        machine, traits = machines[kind // costs.TRAITS], kind % costs.TRAITS
-        order = np.split(np.argsort(block, kind="stable"), np.bincount(block).cumsum()[:-1])
+        weights = [np.fmax(tokens, 0), np.fmax(batch.cost_usd, 0)]
+        if self._hardware:
+            weights.append(np.fmax(batch.latency_seconds - np.fmax(batch.queue_wait_seconds, 0), 0))
+        # Fewer kinds in use make for closer keys, which add up without a sort.
+        kind, kinds = dense((bill.machine + 1) * costs.TRAITS + _traits(batch, tokens, verdicts))
+        parts = [_Part.of(block, scope, series.numbers(families.SCOPES, scopes), kind, weights)]
+        if "tenant" in batch.labels:
+            tenant, tenants = batch.combinations(("tenant",))
+            tenants = series.admit(families.TENANTS, tenants, tenant, self._most_tenants)
+            parts.append(_Part.of(block, tenant, series.numbers(families.TENANTS, tenants), kind, weights))
+        else:
+            (nobody,) = series.numbers(families.TENANTS, [(("tenant", ""),)])
+            parts.append(parts[0]._replace(series=np.full_like(parts[0].series, nobody)))
+        if (rows := bill.unpriced).any():
+            parts.append(_Part.of(block[rows], *self._reasons(bill, rows), kind[rows], []))
+        whole = _Part(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
+        machine, traits = np.divmod(kinds[whole.kind], costs.TRAITS)
+        order = np.split(np.argsort(whole.block, kind="stable"), np.bincount(whole.block).cumsum()[:-1])
         for span, at in zip(blocks, order, strict=True):
-            self._ledger.costs.add(span, costs.Groups.of(number[at], machine[at], traits[at], values[:, at]))
+            groups = costs.Groups.of(whole.series[at], machines[machine[at]], traits[at], whole.values[:, at])
+            self._ledger.costs.add(span, groups)
         return self._record_use(bill, machines[1:].tolist()) if self._hardware else {}
 
     def _blocks(self, minute: Ints) -> tuple[Ints, list[Span]]:
         """Return each row's index into the local hours, which are cut where a report's period will be."""
         offset = datetime.fromtimestamp(int(minute.max()) * MINUTE, self._zone).utcoffset() or timedelta()
         shift = offset // timedelta(minutes=1) % costs.HOURS
-        hours = sum_by((minute + shift) // costs.HOURS)[0] * costs.HOURS - shift
+        minutes = sum_by(minute)[0]
+        hours = (minutes + shift) // costs.HOURS * costs.HOURS - shift
         edges = np.array(
             sorted({*hours.tolist(), *(hours + costs.HOURS).tolist(), *self._ledger.breakdowns.cuts})
         )
-        after = np.searchsorted(edges, minute, side="right")
-        used = np.bincount(after) > 0
-        spans = [Span(int(edges[index - 1]), int(edges[index])) for index in np.flatnonzero(used)]
-        return (used.cumsum() - 1)[after], spans
+        after = np.unique(np.searchsorted(edges, minutes, side="right"))
+        spans = list(map(Span, edges[after - 1].tolist(), edges[after].tolist()))
+        return np.searchsorted(edges[after], minute, side="right") if spans[1:] else minute * 0, spans
 
-    def _ways(
-        self, bill: Bill, scope: Ints, scopes: Sequence[Labels]
-    ) -> Iterator[tuple[Mask | slice, Ints, Ints]]:
-        """Yield each way to divide requests: the rows that it covers, and their codes into series numbers."""
-        batch, series = bill.batch, self._ledger.series
-        yield slice(None), scope, series.numbers(families.SCOPES, scopes)
-        tenant, tenants = batch.combinations(("tenant",))
-        tenants = series.admit(families.TENANTS, tenants, tenant, self._most_tenants)
-        yield slice(None), tenant, series.numbers(families.TENANTS, tenants)
-        if (rows := bill.unpriced).any():
-            source, sources = batch.combinations(("provider", "model"))
-            keys = source[rows] * len(Why) + bill.why[rows]
-            found = sum_by(keys)[0]
-            named = [(*sources[key // len(Why)], ("why", _WORDS[key % len(Why)])) for key in found.tolist()]
-            named = series.admit(families.UNPRICED, named, np.arange(len(named)), MOST_UNPRICED)
-            yield rows, np.searchsorted(found, keys), series.numbers(families.UNPRICED, named)
+    def _reasons(self, bill: Bill, rows: Mask) -> tuple[Ints, Ints]:
+        """Return the unpriced rows' codes into the series that say whose they are, and why."""
+        providers, models, series = (
+            bill.batch.label("provider"),
+            bill.batch.label("model"),
+            self._ledger.series,
+        )
+        code, found = dense(
+            ((providers.codes * len(models.values) + models.codes) * len(Why) + bill.why)[rows]
+        )
+        columns = np.unravel_index(found, (len(providers.values), len(models.values), len(Why)))
+        named: list[Labels] = [
+            (("provider", providers.values[provider]), ("model", models.values[model]), ("why", _WORDS[why]))
+            for provider, model, why in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+        named = series.admit(families.UNPRICED, named, np.arange(len(named)), MOST_UNPRICED)
+        return code, series.numbers(families.UNPRICED, named)
 
     def _record_use(self, bill: Bill, machines: Sequence[int]) -> Mapping[str, int]:
         batch, busy = bill.batch, {}
@@ -123,11 +151,12 @@ def _traits(batch: Batch, tokens: Floats, verdicts: Iterable[Verdicts]) -> Ints:
     good = batch.ok
     for each in verdicts:
         good = good & ~each.bad
-    traits: Ints = _ENDINGS[batch.outcome] + good * costs.GOOD
+    # In bytes, which is several times as fast.
+    traits = _ENDINGS.take(batch.outcome) + good * np.uint8(costs.GOOD)
     for trait, column in (
         (costs.METERED, batch.cost_usd),
         (costs.COUNTED, tokens),
         (costs.TIMED, batch.latency_seconds),
     ):
-        traits += ~np.isnan(column) * trait
-    return traits
+        traits += ~np.isnan(column) * np.uint8(trait)
+    return np.asarray(traits, dtype=np.int64)

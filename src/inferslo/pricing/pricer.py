@@ -7,10 +7,10 @@ from enum import IntEnum
 import numpy as np
 
 from inferslo.config.cost import CostSection, PriceEntry
+from inferslo.pricing.codes import dense
 from inferslo.pricing.price import Price, Tariff, When
 from inferslo.pricing.vendors import is_self_hosted, tariff_for, vendor_of
 from inferslo.records import Batch, Floats, Ints, Mask, Request
-from inferslo.slo.grouping import sum_by
 from inferslo.slo.matching import matching
 from inferslo.units import DAY
 
@@ -72,11 +72,11 @@ class Pricer:
             why = np.array([each if isinstance(each, Why) else Why.PRICED for each in choices])[chosen]
             spare = next((index for index, each in enumerate(self._machines) if not each.match), None)
             if spare is not None:
-                machine[why != Why.PRICED] = spare
+                machine[why != Why.PRICED.value] = spare
                 why[:] = Why.PRICED
             if any(isinstance(each, tuple) for each in choices):
                 batch = replace(batch, cost_usd=_metered(batch, ts, chosen, choices))
-                untold = np.isnan(batch.cost_usd) & (machine == METERED) & (why == Why.PRICED)
+                untold = np.isnan(batch.cost_usd) & (machine == METERED) & (why == Why.PRICED.value)
                 why[untold] = np.where(batch.ok[untold], Why.NO_TOKENS, Why.UNFINISHED)
         return Bill(batch, machine, why)
 
@@ -94,14 +94,13 @@ class Pricer:
             entry[wanted & matching(patterns, batch) & (ts >= start) & (ts < end)] = index
         providers, models = batch.label("provider"), batch.label("model")
         shape = (len(self._prices) + 2, len(providers.values), len(models.values))
-        keys = np.ravel_multi_index((entry + 1, providers.codes, models.codes), shape)
-        distinct = sum_by(keys)[0]
+        key, distinct = dense(((entry + 1) * shape[1] + providers.codes) * shape[2] + models.codes)
         choices: dict[_Choice, int] = {}
         codes = [
             choices.setdefault(self._choice(at - 1, providers.values[p], models.values[m]), len(choices))
             for at, p, m in zip(*(part.tolist() for part in np.unravel_index(distinct, shape)), strict=True)
         ]
-        return np.array(codes)[np.searchsorted(distinct, keys)], list(choices)
+        return np.array(codes)[key], list(choices)
 
     def _choice(self, index: int, provider: str, model: str) -> "_Choice":
         if index < 0:

@@ -13,7 +13,7 @@ _SPELLINGS = (
     # OpenTelemetry's, LiteLLM's, Envoy's backends and host names that the library would miss or mistake.
     (r"azure|^az\.ai", "azure"),
     (r"^aws\b", "aws"),
-    (r"^gcp\b", "google"),
+    (r"^gcp\b|^vertex", "google"),
     (r"^x[._]ai$|^api\.x\.ai", "x-ai"),
     (r"^(api\.)?(fireworks|together|perplexity|deepseek|groq|novita|openrouter|mistral)(?![a-z])", r"\2"),
     (r"^codestral$", "mistral"),
