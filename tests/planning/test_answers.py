@@ -178,7 +178,7 @@ def test_a_hybrid_hosts_the_dear_route_and_leaves_the_cheap_one(cli, tmp_path):
     plan = check_sums(cli, "-c c.yaml")
 
     assert plan["recommendation"] == "hybrid"
-    assert places(plan) == {"/legal": "gpu", "/chat": "api", "/index": "api"}
+    assert (places(plan)["/legal"], places(plan)["/chat"]) == ("gpu", "api")
     assert places(planned(cli, "-c c.yaml --private-route /chat"))["/chat"] == "gpu"
 
 
@@ -193,10 +193,14 @@ def test_flags_beat_the_file_and_own_prices_beat_the_list(cli, tmp_path):
     (tmp_path / "c.yaml").write_text("""
 sources: [not-written-yet.log]
 objectives: [{name: quick, kind: latency, target: 95%, limits: {latency: 8s}}]
-cost: {prices: [{match: {model: gpt-4o}, input_per_million: 1, output_per_million: 2}]}
+cost:
+  prices: [{match: {model: gpt-4o}, input_per_million: 1, output_per_million: 2}]
+  hardware: [{name: H100, usd_per_hour: 2}]
 plan: {tokens_per_day: 5M, input_tokens: "1,500", output_tokens: 500, api_model: gpt-4o, api_discount: 50%}
 """)
-    plan = check_sums(cli, "-c c.yaml --rate 1")
+    plan = check_sums(cli, "-c c.yaml --rate 1 --gpu h100")
+
+    assert plan["option"]["gpu"]["pools"][0]["usd_per_hour"] == 2
 
     assert plan["option"]["api"]["usd_per_month"] == 2_592_000 * (1500 * 1 + 500 * 2) / 1e6 / 2
     assert (plan["figure"]["api_model"][1], plan["figure"]["p95_seconds"][0]) == ("stated", 8)

@@ -4,7 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
+from inferslo.catalogue import gpu
+from inferslo.ledger.sample_cells import Rollup
+from inferslo.records import Sample
 from inferslo.units import DAY, HOUR
 from tests.support.model_endpoint import model_endpoint
 from tests.support.needs import ROOT
@@ -61,13 +65,13 @@ def test_requests_without_tokens_or_times_are_not_taken_as_zero(of_log):
 @pytest.mark.parametrize(
     ("log", "says", "remedy"),
     [
-        (lines(5, NOON, DAY, **SIZE), "only 5 requests", "--rate 1"),
+        (lines(5, NOON, DAY, **SIZE), "the traffic has 5;", "--rate 1"),
         (line(**SIZE) * 100, "no request has a time", "--tokens-per-day 5M"),
         (lines(100, NOON, 0, **SIZE), "says nothing about a day", "--rate 1"),
         (lines(300, NOON, 300, **SIZE), "if its 1 requests/s are typical", "--hours-per-day 8"),
         (lines(100, NOON, DAY), "size of a request is unknown", "--input-tokens 9 --output-tokens 9"),
         (lines(100, NOON, DAY, input_tokens=9), "state --output-tokens", "--output-tokens 0"),
-        (lines(100, NOON, DAY, status=404, **SIZE), "only 0 requests", COPILOT),
+        (lines(100, NOON, DAY, status=404, **SIZE), "the traffic has 0;", COPILOT),
     ],
     ids=["few", "undated", "instant", "minutes", "no-tokens", "no-output", "all-invalid"],
 )
@@ -141,10 +145,6 @@ def test_an_agents_state_gives_the_same_plan_as_its_log(cli, stepped, of_log):
 
 
 def test_an_idle_gpu_is_flagged_from_the_ledger(cli, stepped):
-    from inferslo.catalogue import gpu
-    from inferslo.ledger.sample_cells import Rollup
-    from inferslo.records import Sample
-
     agent = stepped(now=NOON + HOUR)
     agent.append(HOURLY)
     agent.step()
@@ -220,7 +220,6 @@ def test_names_from_a_log_stay_text(cli):
     assert all(name in text for name in [*names[:3], r"\x1b[2Jwipe"])
     assert "&lt;script&gt;alert(1)" in page
     assert page.count("<svg") > 1
-    assert not any(
-        "<script>" in form or "\x1b" in form for form in (page, shown("markdown").replace("\\<", ""))
-    )
-    assert "\x1b" not in text
+    for form in (page, MarkdownIt().enable("table").render(shown("markdown"))):
+        assert "<script>" not in form
+        assert "\x1b" not in form + text

@@ -51,8 +51,9 @@ def check_json(plan):
     tokens = [
         f["value"] for i in plan["option"]["api"]["items"] for f in i["factors"] if "tokens" in f["unit"]
     ]
-    size = figure["input_tokens"] + figure["output_tokens"]
-    assert sum(tokens) == pytest.approx(requests * size / 1e6, 1e-5)
+    by_route = [r["requests_per_month"] * (r["input_tokens"] + r["output_tokens"]) for r in plan["routes"]]
+    assert sum(tokens) == pytest.approx(sum(by_route) / 1e6, 1e-6)
+    assert sum(by_route) == pytest.approx(requests * (figure["input_tokens"] + figure["output_tokens"]), 1e-4)
 
 
 def totals_from_text(text):
@@ -68,6 +69,8 @@ def totals_from_text(text):
     totals = {}
     for block in blocks:
         title, *lines = block.splitlines()
+        if " $" not in title:
+            continue  # The table of routes.
         name, _, printed = title.rpartition(" $")
         total, capacity, replicas = 0, None, []
         for label, _, sum_ in (line.strip().rpartition(": ") for line in lines):

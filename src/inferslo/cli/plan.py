@@ -3,14 +3,14 @@
 import time
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from inferslo.cli import options
-from inferslo.cli.output import show, show_bytes
+from inferslo.cli.output import show, show_bytes, tell
 from inferslo.errors import UsageError
 
 if TYPE_CHECKING:
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from inferslo.agent.planning.observed import Observed
     from inferslo.config.plan import PlanSection
     from inferslo.config.schema import Config
-    from inferslo.reports.model import Report
-    from inferslo.reports.telemetry import Gpu
 
 _NOTHING = (
     "there is no traffic to plan for; name a log, give --state an agent's state folder, or state it, as in "
@@ -96,6 +94,7 @@ def plan(
     """
     from inferslo.agent.planning.assemble import plan_for
     from inferslo.agent.planning.catalogue import BUILT_IN
+    from inferslo.agent.planning.recordings import recorded_gpus
     from inferslo.cli.logs import logs_or_pipe
     from inferslo.config.load import load, with_flags
 
@@ -111,7 +110,10 @@ def plan(
     named = logs if state or config.state or has_figures else logs_or_pipe(logs, config)
     config = with_flags(config, logs=named or (), fields=fields or (), state=state)
     seen = _observe(config, asked=bool(named or state), from_state=state is not None, optional=has_figures)
-    _print(plan_for(stated, config, seen, _gpus(gpu_csv, config, seen), time.time()), config.service, output)
+    gpus = seen.gpus if seen else []
+    if gpu_csv:
+        gpus = recorded_gpus(gpu_csv, config.timezone, partial(tell, "notice"))
+    _print(plan_for(stated, config, seen, gpus, time.time()), config.service, output)
 
 
 def _stated(given: Mapping[str, Any]) -> "PlanSection":
@@ -146,7 +148,6 @@ def _observe(config: "Config", *, asked: bool, from_state: bool, optional: bool)
     """With stated figures, a configuration's logs and state need not exist yet."""
     from inferslo.agent.planning.observed import observe
     from inferslo.cli.logs import read_logs
-    from inferslo.cli.output import tell
     from inferslo.ledger import database
     from inferslo.ledger.store import Ledger
 
@@ -157,6 +158,8 @@ def _observe(config: "Config", *, asked: bool, from_state: bool, optional: bool)
             with read_logs(config.model_copy(update={"objective_entries": (), "spend": ()})) as offline:
                 return observe(offline.ledger, offline.first_at, offline.last_at)
         if from_state or has_state:
+            if not config.state:
+                tell("notice", f"no log was named, so this is the traffic in {config.state_folder}")
             with database.readable(config.state_folder) as db:
                 return observe(Ledger(db))
     except UsageError as error:
@@ -166,15 +169,6 @@ def _observe(config: "Config", *, asked: bool, from_state: bool, optional: bool)
     if not optional:
         raise UsageError(_NOTHING)
     return None
-
-
-def _gpus(paths: list[Path] | None, config: "Config", seen: "Observed | None") -> "list[Gpu]":
-    from inferslo.cli.logs import read_gpu_csv
-
-    holder = cast("Report", SimpleNamespace(telemetry=None))
-    if history := read_gpu_csv(paths, config):
-        history.add_to(holder)
-    return holder.telemetry.gpus if holder.telemetry else seen.gpus if seen else []
 
 
 def _print(result: "Plan", service: str, output: Format) -> None:

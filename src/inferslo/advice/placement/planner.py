@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from inferslo.advice.placement.break_even import break_even, curve
 from inferslo.advice.placement.flips import flips
 from inferslo.advice.placement.options import choose, compare
-from inferslo.advice.placement.result import Choice, Figure, IdleGpu, Option, Plan, Volume
-from inferslo.advice.placement.scenario import DAYS_A_MONTH, Origin, Scenario, rounded
+from inferslo.advice.placement.result import Choice, Figure, Flip, IdleGpu, Option, Plan, RouteLoad, Volume
+from inferslo.advice.placement.scenario import DAYS_A_MONTH, Origin, Route, Scenario, rounded
 from inferslo.advice.placement.thumb import rules_of_thumb
 
 MOSTLY_IDLE = 0.3
@@ -41,8 +41,9 @@ def make_plan(scenario: Scenario, notes: Notes, gpus: Mapping[str, float], catal
         IdleGpu(name=pool.machine, mean_utilization=pool.mean_utilization, origin="calculated")
         for option in options
         for pool in option.pools
-        if pool.kind == "gpu" and (option.name != "hybrid" or answer == "hybrid")
+        if pool.kind == "gpu" and option.name == ("hybrid" if answer == "hybrid" else "gpu")
     ]
+    changes = flips(scenario, options, answer) if answer else []
     ruled_out = {option.name for option in options if option.ruled_out}
     cannot = list(notes.cannot_conclude)
     if answer is None and not cannot:
@@ -51,14 +52,15 @@ def make_plan(scenario: Scenario, notes: Notes, gpus: Mapping[str, float], catal
     return Plan(
         recommendation=answer,
         cannot_conclude=cannot,
-        caveats=[*notes.caveats, *_caveats(scenario, options, answer)],
+        caveats=[*notes.caveats, *_caveats(scenario, options, answer, changes)],
         catalogue_date=catalogue_date,
         volume=_volume(scenario) if scenario.volume_known else None,
+        routes=[_load(scenario, route) for route in scenario.routes if scenario.volume_known],
         figures=notes.figures,
         options=options,
         break_even=crossings,
         curve=curve(scenario, [one for one in crossings if one.option not in ruled_out]),
-        flips=flips(scenario, options, answer) if answer else [],
+        flips=changes,
         idle_gpus=[gpu for gpu in idle if gpu.mean_utilization < MOSTLY_IDLE],
         rules_of_thumb=rules_of_thumb(scenario),
     )
@@ -73,7 +75,22 @@ def _volume(scenario: Scenario) -> Volume:
     )
 
 
-def _caveats(scenario: Scenario, options: Sequence[Option], answer: Choice | None) -> Iterator[str]:
+def _load(scenario: Scenario, route: Route) -> RouteLoad:
+    return RouteLoad(
+        route=route.name,
+        requests_per_month=rounded(scenario.requests_per_month(route), 8),
+        input_tokens=route.input_tokens,
+        output_tokens=route.output_tokens,
+        cached_share=route.cached_share,
+        api_model=route.price.name if route.price else None,
+        workload="batch" if route.batch else "interactive",
+        third_parties="banned" if route.private else "allowed",
+    )
+
+
+def _caveats(
+    scenario: Scenario, options: Sequence[Option], answer: Choice | None, changes: Sequence[Flip]
+) -> Iterator[str]:
     chosen = next((option for option in options if option.name == answer), None)
     if chosen is None:
         return
@@ -86,8 +103,10 @@ def _caveats(scenario: Scenario, options: Sequence[Option], answer: Choice | Non
         )
     elif scenario.p95_seconds is not None and chosen.p95 and chosen.p95.verdict != "likely":
         yield f"Whether the p95 target holds is {chosen.p95.verdict}; load-test it before you commit."
-    if guessed := [pool.machine for pool in chosen.pools if pool.capacity_origin == "assumed"]:
+    decisive = {flip.assumption for flip in changes}
+    pools = chosen.pools or [pool for pool in options[1].pools if f"capacity:{pool.machine}" in decisive]
+    if guessed := [pool.machine for pool in pools if pool.capacity_origin == "assumed"]:
         yield (
-            f"The speed of {' and '.join(guessed)} is assumed, and a server that batches can be several "
-            f"times faster. Measure it with `inferslo loadtest`, and pass --loadtest {guessed[0]}=FILE."
+            f"The speed of {' and '.join(guessed)} is assumed, and may be several times off. "
+            f"Measure it with `inferslo loadtest`, and pass --loadtest {guessed[0]}=FILE."
         )

@@ -131,12 +131,24 @@ class Volume(Struct, kw_only=True):
     tokens_per_day: float | None
 
 
+class RouteLoad(Struct, kw_only=True):
+    route: str
+    requests_per_month: float
+    input_tokens: float | None
+    output_tokens: float | None
+    cached_share: float
+    api_model: str | None
+    workload: Literal["interactive", "batch"]
+    third_parties: Literal["allowed", "banned"]
+
+
 class Plan(Struct, kw_only=True):
     recommendation: Choice | None
     cannot_conclude: list[str]
     caveats: list[str]
     catalogue_date: str
     volume: Volume | None
+    routes: list[RouteLoad]
     figures: list[Figure]
     options: list[Option]
     break_even: list[BreakEven]

@@ -151,6 +151,8 @@ def mean_sizes(weighted: list[tuple[Route, float]]) -> tuple[float | None, float
     def mean(sizes: list[float | None]) -> float | None:
         if None in sizes:
             return None
-        return rounded(sum((size or 0) * w for size, (_, w) in zip(sizes, weighted, strict=True)) / total, 7)
+        if len(set(sizes)) == 1:
+            return sizes[0]
+        return rounded(sum((size or 0) * w for size, (_, w) in zip(sizes, weighted, strict=True)) / total, 5)
 
     return mean([r.input_tokens for r, _ in weighted]), mean([r.output_tokens for r, _ in weighted])

@@ -28,14 +28,18 @@ def plan_for(
 ) -> Plan:
     catalogue, notes = read_catalogue(stated.catalogue), Notes()
     machines.check_names(stated, catalogue)
+    owned = {entry.name.lower(): entry.usd_per_hour for entry in config.cost.hardware}
+    stated = stated.model_copy(update={"hourly_price": owned | stated.hourly_price})
     sizes = sizes_of(stated, seen, catalogue)
     shared, apart = routes_of(stated, seen, sizes, Prices(stated, config, catalogue, now))
     load = load_of(stated, seen, shared, apart, catalogue, notes)
     routes = joined(load.routes)
     _note_traffic(stated, seen, routes, sizes, notes)
     target = _target(stated, config, routes, notes)
+    if seen and seen.p95_seconds is not None:
+        notes.figure("seen_p95_seconds", rounded(seen.p95_seconds, 3), "measured")
     billions = machines.model_billions(stated, seen, catalogue, notes)
-    note_prices((route.price for route in routes if route.price), billions, notes)
+    note_prices(routes, billions, notes)
     if stated.api_discount:
         notes.figure("api_discount", stated.api_discount, "stated")
     logged = sizes_of(PlanSection(), seen, catalogue)

@@ -57,6 +57,7 @@ def served_of(
     watched = next((entry.name for entry in catalogue.machines if entry.name in words), None)
     billed = all("cost_usd" in scope.means for scope in seen.scopes)
     if (by := stated.served_by or (API if billed else watched)) is None:
+        notes.figure("served_by", None, "stated", "state --served-by to use its speed and latency")
         return None
     replicas = stated.served_replicas or (len(gpus) if by == watched else 1)
     why = "its requests have a cost" if by == API else "from the GPU's telemetry"

@@ -1,9 +1,9 @@
 """The API price that each route is compared against."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from inferslo.advice.placement.planner import Notes
-from inferslo.advice.placement.scenario import ApiPrice, Origin, rounded
+from inferslo.advice.placement.scenario import ApiPrice, Origin, Route, rounded
 from inferslo.agent.planning.catalogue import Catalogue
 from inferslo.config.plan import PlanSection
 from inferslo.config.schema import Config
@@ -80,13 +80,13 @@ class Prices:
         )
 
 
-def note_prices(prices: Iterable[ApiPrice], model_billions: float, notes: Notes) -> None:
-    distinct = list(dict.fromkeys(prices))
-    for price in distinct:
+def note_prices(routes: Sequence[Route], model_billions: float, notes: Notes) -> None:
+    for price in dict.fromkeys(route.price for route in routes if route.price):
         charges = [f"{spell(price.request)} a request"] if price.request else []
         if price.input or price.output:
             charges.insert(0, f"{spell(price.input)} in, {spell(price.output)} out, a million tokens")
         notes.figure("api_model", price.name, price.origin, ", and ".join(charges) or "free")
+    distinct = [route.price for route in routes if route.price and not route.private]
     if guessed := next((price for price in distinct if price.origin == "assumed"), None):
         notes.caveats.append(
             f"{guessed.name} stands in, as no API model with a price was named; choose with --api-model."

@@ -48,10 +48,10 @@ def routes_of(
     """Return the routes whose rates are shares of the overall one, and those with a rate of their own."""
     scopes = seen.scopes if seen else []
     own_rates = [entry for entry in stated.routes if entry.rate is not None]
+    known = list(dict.fromkeys([*(s.route for s in scopes if s.route), *(entry.name for entry in own_rates)]))
     for entry in stated.routes:
-        if entry.rate is None and not any(fits(scope.route, entry.name) for scope in scopes):
-            known = [scope.route for scope in scopes[:20] if scope.route]
-            advice = suggest(entry.name, known) if known else "give it a rate under plan.routes"
+        if not any(fits(route, entry.name) for route in known):
+            advice = suggest(entry.name, known[:20]) if known else "give it a rate under plan.routes"
             raise UsageError(f"no traffic has the route {entry.name}; {advice}")
     if not scopes and (stated.rate or stated.tokens_per_day or not own_rates):
         scopes = [Scope("", "", 1, {})]

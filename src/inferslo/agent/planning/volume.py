@@ -60,10 +60,9 @@ def _trusted(stated: PlanSection, seen: Observed | None) -> tuple[Pace | None, s
     if seen is None:
         return None, _STATE_RATE
     if seen.requests < FEWEST_REQUESTS:
-        count = format_count(seen.requests, "request")
         return (
             None,
-            f"it takes {FEWEST_REQUESTS} requests to tell, and there were only {count}; {_STATE_RATE}",
+            f"it takes {FEWEST_REQUESTS} requests to tell, and the traffic has {seen.requests}; {_STATE_RATE}",
         )
     if seen.pace is None:
         return None, f"no request has a time; map one with --field ts=NAME, or {_STATE_RATE}"
@@ -99,7 +98,7 @@ def _burst(
             )
         notes.figure("burst", stated.burst, "stated")
         return stated.burst / rate
-    factor = pace.burst / pace.rate if pace else catalogue.burst_factor
+    factor = max(pace.burst / rounded(pace.rate), 1) if pace else catalogue.burst_factor
     burst = rate and max(rounded(rate * factor), rate)
     note = f"{factor:.3g} times the rate" + (", as in the busiest 1% of minutes" if pace else "")
     notes.figure("burst", burst, "measured" if pace else "assumed", note)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from inferslo.advice.placement.flips import FURTHEST
-from inferslo.advice.placement.result import Flip, Option, Plan
+from inferslo.advice.placement.result import Flip, Option, Plan, RouteLoad
 from inferslo.advice.placement.scenario import DAYS_A_MONTH
 from inferslo.reports.content.blocks import Block, Card, Cell, Note, Section, Table
 from inferslo.reports.content.chart import Chart, Line, Mark, number_axis
 from inferslo.reports.plan import wording
 from inferslo.reports.plan.wording import PHRASES, TITLES, cents, number
-from inferslo.units import format_amount, format_usd
+from inferslo.units import format_amount, format_share, format_usd
 
 
 def subtitle(plan: Plan) -> str:
@@ -91,7 +91,7 @@ def _break_even(plan: Plan) -> Iterator[Block]:
         for name in ("api", "gpu", "cpu")
     ]
     lines = [line for line in lines if any(usd for _, usd in line.points)]
-    marks = [Mark("you", plan.volume.requests_per_day)] if plan.volume else []
+    marks = [Mark("this traffic", plan.volume.requests_per_day)] if plan.volume else []
     marks += [
         Mark(f"{TITLES[o.option]} break-even", o.requests_per_day)
         for o in plan.break_even
@@ -142,13 +142,33 @@ def _arithmetic(plan: Plan) -> Iterator[Block]:
         return
     daily, monthly = number(plan.volume.requests_per_day), number(plan.volume.requests_per_month)
     yield Note(f"{daily} requests a day × {DAYS_A_MONTH} days = {monthly} requests.")
+    if len(plan.routes) > 1:
+        yield Table(
+            "",
+            ["Route"],
+            ["Requests", "Tokens in", "Of them cached", "Tokens out"],
+            list(map(_route, plan.routes)),
+            "route",
+        )
     for option in priced:
         origins = {pool.machine: f" ({pool.price_origin} price)" for pool in option.pools}
         facts = [("Routes", wording.setup(option))] if option.routes else []
         facts += [fact for pool in option.pools for fact in wording.sizing(pool)]
         facts += [(item.name + origins.get(item.name, ""), wording.arithmetic(item)) for item in option.items]
         facts += [("p95", option.p95.reason)] if option.p95 else []
-        yield Card(TITLES[option.name], cents(option.usd_per_month or 0), facts=facts)
+        yield Card(
+            TITLES[option.name],
+            cents(option.usd_per_month or 0),
+            notes=[Note(": ".join(fact)) for fact in facts],
+        )
+
+
+def _route(route: RouteLoad) -> list[Cell | str | None]:
+    read, written = (
+        None if size is None else number(size) for size in (route.input_tokens, route.output_tokens)
+    )
+    cached = format_share(route.cached_share) if route.cached_share else None
+    return [Cell(route.route, route.api_model or ""), number(route.requests_per_month), read, cached, written]
 
 
 def _figures(plan: Plan) -> Iterator[Block]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from inferslo.advice.placement.latency import NOT_AWAITED
 from inferslo.advice.placement.result import (
     BreakEven,
     Choice,
@@ -24,17 +25,18 @@ _FIGURES = {
     "rate": ("Sustained rate", "{} requests/s"),
     "burst": ("Burst", "{} requests/s"),
     "hours_per_day": ("Hours a day", "{}"),
-    "input_tokens": ("Input", "{} tokens a request"),
-    "output_tokens": ("Output", "{} tokens a request"),
+    "input_tokens": ("Mean input", "{} tokens"),
+    "output_tokens": ("Mean output", "{} tokens"),
     "cached_share": ("Cached input", "%"),
     "p95_seconds": ("p95 target", "{} s"),
+    "seen_p95_seconds": ("p95 seen", "{} s"),
     "api_model": ("API", "{}"),
     "api_discount": ("API discount", "%"),
     "api_price_factor": ("API price", "{} × today's"),
     "model_size": ("Model to host", "{}B parameters"),
     "utilization": ("Use in a burst", "%"),
     "discount": ("Machine discount", "%"),
-    "engineering_hours": ("Engineering", "{} hours a month"),
+    "engineering_hours": ("Engineering", "{} h a month"),
     "engineering_usd_per_hour": ("Engineering rate", "${} an hour"),
     "hourly_price": ("Price of", "${} an hour"),
     "capacity": ("Capacity of", "{} requests/s"),
@@ -102,6 +104,8 @@ def setup(option: Option) -> str:
 
 
 def p95(option: Option) -> str | None:
+    if option.p95 == NOT_AWAITED:
+        return "no target"
     if option.p95 is None or option.p95.p95_seconds is None:
         return option.p95 and "unknown"
     seconds = format_duration(option.p95.p95_seconds)
@@ -143,6 +147,7 @@ def break_even(plan: Plan, crossing: BreakEven) -> str:
         )
         if (
             (same := crossing.same_bill_requests_per_day)
+            and crossing.option == "gpu"
             and plan.volume
             and same > plan.volume.requests_per_day
         ):
