@@ -87,4 +87,4 @@ def _troubled(chance: np.random.Generator, batch: Batch, *, failing: bool) -> Ba
         return replace(batch, outcome=np.where(hit, Outcome.ERROR, batch.outcome).astype(np.uint8))
     wait = during * chance.uniform(2, 8, len(batch))
     slowed = {f"{name}_seconds": batch.measure(name) + wait for name in ("latency", "ttft", "queue_wait")}
-    return replace(batch, **slowed)  # type: ignore[arg-type]
+    return replace(batch, **slowed)

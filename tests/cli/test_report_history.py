@@ -84,9 +84,16 @@ def test_to_includes_a_day_and_stops_before_a_time(cli):
 
 def test_part_of_an_hour_is_exact_from_a_log_and_said_to_be_wider_from_state(report, request):
     found = report(
-        lines(60, NOON, HOUR), NOON + HOUR, "--from", "2026-03-01T12:10", "--to", "2026-03-01T12:25"
+        lines(25, NOON, 25 * MINUTE) + lines(35, NOON + 25 * MINUTE, 35 * MINUTE, latency_ms=9000),
+        NOON + HOUR,
+        "--from",
+        "2026-03-01T12:10",
+        "--to",
+        "2026-03-01T12:25",
     )
     assert (found["requests"], found["previous"]["requests"], len(found["steps"])) == (15, 10, 15)
+    for part in (found, found["previous"]):
+        assert part["latency_seconds"]["p99"] == pytest.approx(0.5, rel=0.01)
     wider = {"start": "2026-03-01T12:00:00Z", "end": "2026-03-01T13:00:00Z"}
     expected = (15, None) if request.node.callspec.id == "log" else (60, wider)
     assert (found["routes"][0]["requests"], found["completeness"]["breakdown"]) == expected
@@ -195,6 +202,10 @@ def test_the_agents_incident_keeps_its_cause_and_advice_after_it_has_ended(stepp
     (incident,) = [each for each in found["incidents"] if each["kind"] == "burn"]
     assert (incident["started_at"], incident["bad_requests"]) == (rfc3339(NOON + 20 * MINUTE), 150)
     assert (incident["cause"], incident["severity"]) == ("memory_pressure", "page")
+    (then,) = [
+        i for i in agent.get(f"/v1/report?at={NOON + 23 * MINUTE}").json()["incidents"] if i["objective"]
+    ]
+    assert (then["started_at"], then["ended_at"]) == (incident["started_at"], None)
     modes = found["degraded"]["modes"]
     ends = [when(mode["ended_at"]) if mode["ended_at"] else agent.now + MINUTE for mode in modes]
     assert found["degraded"]["advised_seconds"] == max(ends) - when(modes[0]["started_at"]) > 0

@@ -28,10 +28,12 @@ from inferslo.reports.model import Report
 from inferslo.slo.alerts import Alert
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.replay import replay
-from inferslo.slo.windows import minute_of
-from inferslo.units import MINUTE, format_count
+from inferslo.slo.windows import Span, minute_of
+from inferslo.units import DAY, MINUTE, format_count
 
 _MOST_NOTICES = 20
+_RUN_UP_MINUTES = 7 * DAY // MINUTE
+"""On each side of a period: alerts look days back, and may clear days later."""
 
 
 class Offline:
@@ -109,15 +111,7 @@ class Offline:
         if self._chosen and self.requests:
             self._times("a period")
         frame = self._chosen or Frame.of_log(self.first_at, self.last_at, self._at, self._profile.timezone)
-        if self.last_at is not None:
-            # Silences and rejected lines are incidents only where they were made to page.
-            health = self._config.alerting.health()
-            health = replace(
-                health,
-                no_data_severity="page" if health.no_data_severity == "page" else None,
-                rejected_severity="page" if health.rejected_severity == "page" else None,
-            )
-            alerts = [*alerts, *self._replay(health, min(self.last_at, self._at or self.last_at))[0]]
+        alerts = [*alerts, *self._raised(frame)]
         past = Past(
             alerts,
             self._postmortem.explainer(alerts, telemetry) if self._postmortem else lambda _: {},
@@ -129,7 +123,9 @@ class Offline:
 
     def backtest(self) -> tuple[list[Alert], float, float]:
         """Return the alerts, and when the replay starts and ends."""
-        return self._replay(self._config.alerting.health(), self._times("an alert")[1])
+        start, last_at = self._times("an alert")
+        end = (minute_of(last_at) + 1) * MINUTE
+        return self._replay(self._config.alerting.health(), DATED, start, end), start, end
 
     def advise(
         self, alerts: Sequence[Alert], telemetry: Iterable[Sample], end: float
@@ -145,13 +141,35 @@ class Offline:
             )
         return self.first_at, self.last_at
 
-    def _replay(self, health: HealthPolicy, last_at: float) -> tuple[list[Alert], float, float]:
-        start, end = self._times("an alert")[0], (minute_of(last_at) + 1) * MINUTE
-        if end <= start:
-            return [], start, end
-        counts = {o.name: minute_counts(self.ledger, o, DATED) for o in self._objectives}
-        alerts = replay(self._objectives, counts, health, *line_counts(self.ledger, DATED), end)
-        return [*alerts, *spend_alerts(self.ledger, self._profile, start, end)], start, end
+    def _raised(self, frame: Frame) -> list[Alert]:
+        """Replay no more than a report's incidents need."""
+        if self.first_at is None or self.last_at is None:
+            return []
+        span = Span(minute_of(self.first_at), minute_of(min(self.last_at, frame.now)) + 1)
+        if frame.period and frame.previous:
+            earliest, latest = (
+                frame.previous.span.start - _RUN_UP_MINUTES,
+                frame.period.span.stop + _RUN_UP_MINUTES,
+            )
+            span = Span(max(span.start, earliest), min(span.stop, latest))
+        if span.start >= span.stop:
+            return []
+        # Silences and rejected lines are incidents only where they were made to page.
+        health = self._config.alerting.health()
+        health = replace(
+            health,
+            no_data_severity="page" if health.no_data_severity == "page" else None,
+            rejected_severity="page" if health.rejected_severity == "page" else None,
+        )
+        return self._replay(health, span, max(self.first_at, span.start * MINUTE), span.stop * MINUTE)
+
+    def _replay(self, health: HealthPolicy, span: Span, start: float, end: float) -> list[Alert]:
+        counts = {o.name: minute_counts(self.ledger, o, span) for o in self._objectives}
+        lines = line_counts(
+            self.ledger, span if health.no_data_severity or health.rejected_severity else Span(0, 0)
+        )
+        alerts = replay(self._objectives, counts, health, *lines, end)
+        return [*alerts, *spend_alerts(self.ledger, self._profile, start, end)]
 
     def _add_batch(self, batch: Batch) -> Iterator[Notice]:
         if future := int(np.count_nonzero(batch.ts > self._latest_believable)):

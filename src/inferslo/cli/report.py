@@ -187,16 +187,22 @@ def _for_terminal(result: "Report", *, telemetry_only: bool) -> "list[Renderable
 
 def _document(result: "Report", shape: Format) -> bytes:
     if shape is Format.HTML:
-        from inferslo.reports.html import render_html as render
+        from inferslo.reports.html import render_html
+
+        text = render_html(result)
     elif shape is Format.MARKDOWN:
-        from inferslo.reports.markdown import render_markdown as render
+        from inferslo.reports.markdown import render_markdown
+
+        text = render_markdown(result)
     elif shape is Format.CSV:
-        from inferslo.reports.spreadsheet import render_csv as render
+        from inferslo.reports.spreadsheet import render_csv
+
+        text = render_csv(result)
     else:
         from inferslo.reports.model import to_json
 
         return to_json(result)
-    return render(result).encode(errors="replace")
+    return text.encode(errors="replace")
 
 
 def _checked(result: "Report", *, allow_no_data: bool) -> int:

@@ -40,6 +40,8 @@ class Detail(NamedTuple):
     by_minute: Breakdown
     covers: Span
     """The span that was asked for, widened to the rows that `by_scope` had to take whole."""
+    to_the_minute: bool
+    """Whether `by_minute` holds the span's requests and no others."""
 
 
 class _Row(NamedTuple):
@@ -74,7 +76,7 @@ class Breakdowns:
 
     def over(self, span: Span) -> Breakdown:
         """Add up every hour or day that the span touches, by scope."""
-        return _total(self._load(row).scoped() for row in self._covering(span, hourly=False))
+        return self.detail(span, by_minute=False).by_scope
 
     def detail(self, span: Span, *, by_minute: bool) -> Detail:
         """Unless `by_minute`, an hour's charted measures may all lie in its first minute."""
@@ -87,7 +89,8 @@ class Breakdowns:
                 yield whole.scoped()
 
         edges = [*span, *(edge for row in rows for edge in (row.start, row.stop))]
-        return Detail(_total(scoped()), Breakdown.total(timed), Span(min(edges), max(edges)))
+        exact = by_minute and all(row.kind < _DAY for row in rows)
+        return Detail(_total(scoped()), Breakdown.total(timed), Span(min(edges), max(edges)), exact)
 
     def coarsen(self, before_minute: int) -> None:
         """Drop the hours of the days that start before then."""

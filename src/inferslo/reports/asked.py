@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo
 from inferslo.errors import UsageError
 from inferslo.slo.periods import YEARS, Period, named_period
 from inferslo.slo.windows import Span, minute_of
-from inferslo.units import MINUTE
+from inferslo.units import DAY, MINUTE
 
+_CENTURY_SECONDS = 36_525 * DAY
 _A_TIME = "2026-03-01T12:00:00Z"
 _PERIODS = "2026-11, 2026-Q4, 2026-W48, 2026-11-03, last-month, yesterday or 7d"
 
@@ -46,7 +47,7 @@ class Asked:
             except ValueError:
                 problem = f"this is not a period; write one such as {_PERIODS}"
                 raise self._fault("period", self.period, problem) from None
-            self._check_begun("period", self.period, period.span.start, now)
+            self._check_start("period", self.period, period.span.start, now)
             return period
         if self.start:
             return self._between(self.start, now, timezone)
@@ -57,7 +58,7 @@ class Asked:
 
     def _between(self, first: str, now: float, timezone: str) -> Period:
         start = self._edge("from", first, now, timezone).start
-        self._check_begun("from", first, start, now)
+        self._check_start("from", first, start, now)
         stop = self._edge("to", self.end, now, timezone).stop if self.end else minute_of(now) + 1
         if stop <= start:
             raise self._fault("to", self.end or "", f"it must be at least a minute after {self.dashes}from")
@@ -77,10 +78,12 @@ class Asked:
             raise self._fault(name, text, problem) from None
         return Span(minute, minute)
 
-    def _check_begun(self, name: str, text: str, minute: int, now: float) -> None:
+    def _check_start(self, name: str, text: str, minute: int, now: float) -> None:
+        limit = f"{self.dashes}at" if self.at else "now"
         if minute * MINUTE > now:
-            limit = f"{self.dashes}at" if self.at else "now"
             raise self._fault(name, text, f"this starts later than {limit}; choose an earlier one")
+        if minute * MINUTE < now - _CENTURY_SECONDS:
+            raise self._fault(name, text, f"this starts over 100 years before {limit}; choose a later one")
 
     def _fault(self, name: str, text: str, problem: str) -> UsageError:
         return UsageError(f"{self.dashes}{name} {text[:100]}: {problem}")

@@ -15,7 +15,7 @@ from inferslo.reports.asked import Asked
 from inferslo.reports.cost import cost_of, usd_over
 from inferslo.reports.figures import by_name, objective_of, result_fields, routes_of, traffic_of
 from inferslo.reports.frame import Frame
-from inferslo.reports.history.charts import HOURLY, burn_down, chart_step, steps_of
+from inferslo.reports.history.charts import burn_down, detail_of, steps_of
 from inferslo.reports.history.completeness import coverage, folded_requests, lines_read, stretch
 from inferslo.reports.history.degraded import degraded_of
 from inferslo.reports.history.incidents import Explainer, as_recorded, during, incident_of
@@ -53,21 +53,22 @@ def asked_report(ledger: Ledger, profile: Profile, now: float, asked: Asked) -> 
     assert frame.period is not None and frame.previous is not None
     start, stop = (minute * MINUTE for minute in frame.period.span)
     # An alert that fired after the period may tell of trouble within it.
-    fired_by = stop + REACH_SECONDS["ticket"] if frame.chosen else stop
+    fired_by = min(stop + REACH_SECONDS["ticket"], frame.now)
     alerts = ledger.alerts.between(frame.previous.span.start * MINUTE, fired_by)
     advice = ledger.advice.between(start, stop)
     return build(ledger, profile, frame, Past(alerts, as_recorded(advice), advice))
 
 
 def build(ledger: Ledger, profile: Profile, frame: Frame, past: Past) -> model.Report:
-    period = readable_span(ledger, frame.period.span) if frame.period else Span(DATED.start, DATED.start)
+    stated = frame.period.span if frame.period else Span(DATED.start, DATED.start)
+    period = readable_span(ledger, stated)
     span = frame.totals or period
     born = ledger.sums.first_minute(families.OUTCOMES, DATED)
-    stop = period.stop if past.last_minute is None else min(period.stop, past.last_minute + 1)
-    observed = Span(stop if born is None else max(period.start, born), stop)
-    detail = ledger.breakdowns.detail(span, by_minute=chart_step(ledger, observed) < HOURLY)
-    traffic = traffic_of(ledger, span, detail.by_scope, past.exact)
-    routes = routes_of(ledger, detail.by_scope)
+    stop = stated.stop if past.last_minute is None else min(stated.stop, past.last_minute + 1)
+    observed = Span(stop if born is None else max(stated.start, born), stop)
+    detail = detail_of(ledger, span, observed)
+    traffic = traffic_of(ledger, span, detail, past.exact)
+    routes = routes_of(ledger, detail.by_scope) if traffic["requests"] else []
     standings = [
         standing_over(ledger, objective, period) if frame.chosen else standing(ledger, objective, frame.at)
         for objective in profile.objectives
@@ -91,7 +92,7 @@ def build(ledger: Ledger, profile: Profile, frame: Frame, past: Past) -> model.R
         telemetry=telemetry_of(ledger.samples.over(span)),
         period=frame.shown(),
     )
-    report.completeness = _completeness(ledger, profile, report, span, period, observed, detail)
+    report.completeness = _completeness(ledger, profile, report, span, stated, observed, detail)
     if frame.period:
         report.steps = steps_of(ledger, profile, observed, detail.by_minute)
         for result, stands in zip(report.objectives, standings, strict=True):
@@ -133,15 +134,16 @@ def _previous(
     if frame.previous is None:
         return None
     span = readable_span(ledger, frame.previous.span)
-    if not ledger.sums.over(families.OUTCOMES, [span]):
+    if (first := ledger.sums.first_minute(families.OUTCOMES, span)) is None:
         return None
     earlier = (
         standing_over(ledger, objective, readable_span(ledger, frame.before(objective)))
         for objective in profile.objectives
     )
     return model.Previous(
-        **traffic_of(ledger, span, ledger.breakdowns.over(span), exact),
+        **traffic_of(ledger, span, detail_of(ledger, span, span), exact),
         period=frame.shown_previous(),
+        first_request_at=rfc3339(first * MINUTE),
         cost_usd=usd_over(ledger, profile, [span])[0],
         objectives=[
             model.EarlierObjective(**result_fields(stands.overall, None), name=stands.objective.name)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from inferslo.ledger import families
+from inferslo.ledger.breakdowns import Detail
 from inferslo.ledger.budgets import UNDATED, Standing
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.store import Ledger
@@ -11,7 +12,7 @@ from inferslo.ledger.sums import Sum
 from inferslo.records import MEASURES, Outcome
 from inferslo.reports import model
 from inferslo.reports.frame import Frame
-from inferslo.slo.breakdown import Breakdown, Cells
+from inferslo.slo.breakdown import CHARTED, Breakdown, Cells
 from inferslo.slo.budget import Budget
 from inferslo.slo.objective import Objective
 from inferslo.slo.windows import Span
@@ -19,14 +20,21 @@ from inferslo.units import MINUTE, rfc3339
 
 
 def traffic_of(
-    ledger: Ledger, span: Span, breakdown: Breakdown, exact: Mapping[str, list[float]]
+    ledger: Ledger, span: Span, detail: Detail, exact: Mapping[str, list[float]]
 ) -> dict[str, Any]:
     outcomes, amounts = (by_name(ledger, family, [span]) for family in (families.OUTCOMES, families.AMOUNTS))
-    overall = breakdown.overall()
+    overall = detail.by_scope.overall()
+    charted = detail.by_minute.overall() if detail.to_the_minute else overall
+
+    def percentiles(measure: str) -> list[float] | None:
+        if Outcome.OK.word not in outcomes:
+            return None
+        return exact.get(measure) or (charted if measure in CHARTED else overall).percentiles(measure)
+
     return traffic_fields(
         {o: outcomes[o.word].requests if o.word in outcomes else 0 for o in Outcome},
         lambda name: amounts[name].value if name in amounts else None,
-        lambda measure: exact.get(measure) or overall.percentiles(measure),
+        percentiles,
     )
 
 

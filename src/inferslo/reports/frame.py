@@ -35,8 +35,9 @@ class Frame:
         longest = min(windows, key=lambda window: window.span(now).start)
         whole = chosen or Period.of_window(longest, now, timezone)
         period = replace(whole, span=Span(whole.span.start, min(whole.span.stop, minute_of(now) + 1)))
+        previous = (whole if whole.unit else period).previous()
         at = min(now, period.span.stop * MINUTE)
-        return cls(now=now, at=at, period=period, previous=whole.previous(), chosen=chosen is not None)
+        return cls(now=now, at=at, period=period, previous=previous, chosen=chosen is not None)
 
     @classmethod
     def of_log(

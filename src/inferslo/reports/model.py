@@ -184,6 +184,8 @@ class Previous(Traffic, kw_only=True):
     """The period before, of the same kind."""
 
     period: Period
+    first_request_at: str | None = None
+    """Long after the period's start if counting began within it, which makes totals hard to compare."""
     cost_usd: float | None
     objectives: list[EarlierObjective]
     incidents: int | None

@@ -38,13 +38,15 @@ def _usual(counts: Floats, heard: Ints) -> Floats:
     """Return the requests to expect in each minute, allowing for nights and weekends once they show."""
     known = counts[: heard[-1] + 1]
     usual = np.full(len(counts), known.sum() / len(known))
-    for cycle in (_DAY, _WEEK):
+    for cycle, pooled in ((_DAY, 1), (_WEEK, 6)):
         if (cycles := len(known) // cycle) >= 3:
             hours = np.sort(known[: cycles * cycle].reshape(cycles, -1, _HOUR).mean(axis=2), axis=0)
             # Without the extremes, which may be an outage, or a load test at night.
             extreme = max(cycles // 4, 1)
             by_hour = hours[extreme:-extreme].mean(axis=0)
+            # There are few weeks to learn from, so their hours are pooled.
+            by_hour = np.mean([np.roll(by_hour, -shift) for shift in range(pooled)], axis=0)
             # The hours beside it too, since a working day's edges move, not least with daylight saving.
-            by_hour = np.min([np.roll(by_hour, shift) for shift in (-1, 0, 1)], axis=0)
+            by_hour = np.min([np.roll(by_hour, shift) for shift in (-1, 0, pooled - 1, pooled)], axis=0)
             usual = np.minimum(usual, np.resize(np.repeat(by_hour, _HOUR), len(counts)))
     return usual

@@ -3,7 +3,8 @@
 from itertools import pairwise
 
 from inferslo.ledger import families
-from inferslo.ledger.budgets import UNDATED, Standing, counted_tally
+from inferslo.ledger.breakdowns import HOURS, Detail
+from inferslo.ledger.budgets import UNDATED, Standing, counted_tally, readable_span
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import DAYS
@@ -16,15 +17,18 @@ from inferslo.slo.periods import step_edges, step_minutes
 from inferslo.slo.windows import Span
 from inferslo.units import MINUTE, rfc3339
 
-HOURLY = 60
-
 _FAILED = {outcome.word for outcome in FAILURES}
 
 
 def chart_step(ledger: Ledger, span: Span) -> int:
     """Return a step in minutes. Where minutes have expired, nothing is known of less than an hour."""
     kept_from = ledger.minutes_kept_from
-    return step_minutes(span, HOURLY if kept_from and span.start < kept_from + DAYS else 1)
+    return step_minutes(span, HOURS if kept_from and span.start < kept_from + DAYS else 1)
+
+
+def detail_of(ledger: Ledger, span: Span, charted: Span) -> Detail:
+    """Read a span's breakdown, as finely as a chart of its part `charted` needs."""
+    return ledger.breakdowns.detail(span, by_minute=chart_step(ledger, charted) < HOURS)
 
 
 def steps_of(ledger: Ledger, profile: Profile, span: Span, by_minute: Breakdown) -> list[model.Step]:
@@ -32,9 +36,10 @@ def steps_of(ledger: Ledger, profile: Profile, span: Span, by_minute: Breakdown)
         return []
     spans = [Span(*pair) for pair in pairwise(step_edges(span, chart_step(ledger, span), profile.timezone))]
     steps = []
-    for one, usd in zip(spans, usd_over(ledger, profile, spans), strict=True):
+    readable = [readable_span(ledger, one) for one in spans]
+    for one, read, usd in zip(spans, readable, usd_over(ledger, profile, readable), strict=True):
         outcomes = {
-            key[0][1]: sums.requests for key, sums in ledger.sums.over(families.OUTCOMES, [one]).items()
+            key[0][1]: sums.requests for key, sums in ledger.sums.over(families.OUTCOMES, [read]).items()
         }
         # An hour's sketch may lie in its first minute, which is before a first step that starts later.
         sketched = Span(0 if one is spans[0] else one.start, one.stop)

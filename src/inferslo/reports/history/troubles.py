@@ -49,12 +49,12 @@ class Trouble:
 def troubles_of(
     ledger: Ledger, objectives: Sequence[Objective], alerts: Iterable[Alert], now: float
 ) -> list[Trouble]:
-    """Return them oldest first. `now` is as far as open alerts are followed."""
+    """Return them oldest first. An alert that ended after `now` is still open."""
     subjects: dict[tuple[str, str | None, Labels], list[Trouble]] = defaultdict(list)
     for alert in sorted(alerts, key=lambda alert: alert.started_at):
         key = alert.key
         if key.kind in _TICKETS or (key.severity == "page" and key.kind != "advice"):
-            stop = math.inf if alert.ended_at is None else alert.ended_at
+            stop = math.inf if alert.ended_at is None or alert.ended_at > now + MINUTE else alert.ended_at
             subject = (key.kind, key.objective, () if key.kind == "burn" else key.group)
             subjects[subject].append(Trouble((alert,), alert.started_at, stop))
     by_name = {objective.name: objective for objective in objectives}
