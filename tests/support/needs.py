@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,7 @@ def install_step(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     if result.returncode:
         missing(f"{' '.join(map(str, command))} failed:\n{result.stdout[-1500:]}{result.stderr[-1500:]}")
+    return result.stdout
 
 
 def debian_program(program, package, *libraries):
@@ -55,23 +57,51 @@ def debian_program(program, package, *libraries):
     home = TOOLS / "debian"
     with installing():
         if not (found := _unpacked(home, program)):
-            if not shutil.which("apt-get"):
-                missing(f"{program} is not on the PATH, and there is no apt-get to fetch it with")
-            lists = home / "lists"
-            apt = ["apt-get", "-qq", f"-oDir::State::Lists={lists}", f"-oDir::Cache={home}"]
-            if not any(lists.glob("*Packages*")):
-                (lists / "partial").mkdir(parents=True, exist_ok=True)
-                install_step(*apt, "update")
-            install_step(*apt, "download", package, *libraries, cwd=home)
-            for archive in home.glob("*.deb"):
-                install_step("dpkg", "-x", archive, home)
-                archive.unlink()
+            _unpack(home, _apt(home, program), package, *libraries)
             found = _unpacked(home, program) or missing(f"Debian's {package} package has no {program}")
         return _with_libraries(home, found) if libraries else found
 
 
+def chromium_program():
+    """Return Chromium from the PATH, or else Debian's headless build with the libraries it lacks."""
+    if found := shutil.which("chromium") or shutil.which("chromium-browser"):
+        return found
+    # A folder of its own keeps its many libraries from the other programs.
+    home, package = TOOLS / "chromium", "chromium-headless-shell"
+    program = home / "usr/lib/chromium" / package
+    with installing():
+        if not (home / package).exists():
+            apt = _apt(TOOLS / "debian", "chromium")
+            plan = install_step(
+                *apt, "install", "--simulate", "--no-install-recommends", "--reinstall", package
+            )
+            home.mkdir(exist_ok=True)
+            _unpack(home, apt, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE))
+        return _with_libraries(home, str(program))
+
+
+def _apt(home, program):
+    """Return apt-get's command line, with package lists of its own in `home`."""
+    if not shutil.which("apt-get"):
+        missing(f"{program} is not on the PATH, and there is no apt-get to fetch it with")
+    lists = home / "lists"
+    apt = ["apt-get", "-qq", f"-oDir::State::Lists={lists}", f"-oDir::Cache={home}"]
+    if not any(lists.glob("*Packages*")):
+        (lists / "partial").mkdir(parents=True, exist_ok=True)
+        install_step(*apt, "update")
+    return apt
+
+
+def _unpack(home, apt, *packages):
+    install_step(*apt, "download", *packages, cwd=home)
+    for archive in home.glob("*.deb"):
+        install_step("dpkg", "-x", archive, home)
+        archive.unlink()
+
+
 def _with_libraries(home, program):
-    folders = ":".join(map(str, [*home.glob("lib/*-linux-*"), *home.glob("usr/lib/*-linux-*")]))
+    patterns = ("lib/*-linux-*", "usr/lib/*-linux-*", "usr/lib/*-linux-*/pulseaudio")
+    folders = ":".join(str(folder) for pattern in patterns for folder in home.glob(pattern))
     wrapper = home / Path(program).name
     if not wrapper.exists():
         wrapper.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={quote(folders)} exec {quote(program)} "$@"\n')

@@ -15,7 +15,7 @@ from inferslo.agent.loop import Loop
 from inferslo.agent.monitor import KEPT_SECONDS
 from inferslo.errors import UsageError
 from inferslo.reports.asked import Asked
-from inferslo.reports.build import ledger_report
+from inferslo.reports.build import asked_report
 from inferslo.reports.model import Report, to_json
 from inferslo.units import MINUTE
 
@@ -122,6 +122,7 @@ class Status(Feature):
         return self._engine.announcer.runbook_url(kind) if elsewhere else f"runbooks/{kind}"
 
     def _report(self, query: Mapping[str, str]) -> Report:
-        engine, asked = self._engine, Asked(*map(query.get, _TIME_KEYS))
+        period, start, end, at = map(query.get, _TIME_KEYS)
+        engine, asked = self._engine, Asked(period, start, end, at)
         with engine.lock:
-            return ledger_report(engine.ledger, engine.profile, asked.instant("UTC") or engine.clock())
+            return asked_report(engine.ledger, engine.profile, engine.clock(), asked)

@@ -27,10 +27,7 @@ def render_markdown(report: Report) -> str:
 def markdown_page(title: str, subtitle: str, sections: Iterable[Section]) -> str:
     parts = [f"# {_inert(title)}", _inert(subtitle)]
     for section in sections:
-        charts = [block for block in section.blocks if isinstance(block, Chart)]
-        # Markdown cannot hold a picture, so a chart gives way to its description.
-        described = "\n".join(f"- {_bold(chart.title)}: {_inert(chart.description)}" for chart in charts)
-        parts += [f"## {_inert(section.title)}", described]
+        parts.append(f"## {_inert(section.title)}")
         parts += [part for block in section.blocks for part in _block(block)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -41,9 +38,11 @@ def _block(block: Block) -> Iterator[str]:
             yield _inert(block.text)
         case Figures():
             yield "\n".join(
-                f"- {_inert(one.label)}: {_bold(one.value)} {_inert(one.note)}".rstrip()
-                for one in block.figures
+                f"- {_inert(one.label)}: {_bold(one.value)}{_words(one.aside)}" for one in block.figures
             )
+        case Chart():
+            # Markdown cannot hold a picture, so a chart gives way to its description.
+            yield _inert(f"{block.title}: {block.description}")
         case Table():
             yield from _table(block)
         case Card():
@@ -67,22 +66,21 @@ def _table(table: Table) -> Iterator[str]:
 
 def _cell(cell: Cell) -> str:
     text = _bold(cell.text) if cell.tone == "bad" else _words(cell.text)
+    text = "; ".join(filter(None, (text, _bold(cell.warning))))
     return (f"{text} ({_words(cell.note)})" if cell.note else text).replace("|", r"\|")
 
 
 def _bold(text: str) -> str:
-    return f"**{words}**" if (words := _words(text)) else ""
+    return f"**{words}**" if (words := _words(text).strip()) else ""
 
 
 def _inert(text: str) -> str:
     """Return text that stays as it is, even at the start of a line."""
-    return _LIST_MARKER.sub(r"\1\\\2", _words(text))
+    return _LIST_MARKER.sub(r"\1\\\2", _words(text).strip())
 
 
 def _words(text: str) -> str:
-    return _WORD.sub(
-        lambda word: _code(word[0]) if _LIVELY.search(word[0]) else word[0], printable(text).strip()
-    )
+    return _WORD.sub(lambda word: _code(word[0]) if _LIVELY.search(word[0]) else word[0], printable(text))
 
 
 def _code(text: str) -> str:

@@ -59,8 +59,7 @@ def _figures(block: Figures) -> RenderableType:
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
     for figure in block.figures:
-        words = ", ".join(filter(None, (figure.value, figure.note)))
-        grid.add_row(plain(figure.label), plain(words, _TONES[figure.tone]))
+        grid.add_row(plain(figure.label), plain(figure.value + figure.aside, _TONES[figure.tone]))
     return grid
 
 
@@ -96,5 +95,6 @@ def _cell(cell: Cell) -> Text:
         word if len(word) <= _LONGEST_NAME else f"{word[: _LONGEST_NAME - 21]}…{word[-20:]}"
         for word in cell.text.split(" ")
     ]
-    text = plain(" ".join(words), _TONES[cell.tone])
+    parts = plain(" ".join(words), _TONES[cell.tone]), plain(cell.warning, _TONES["warn"])
+    text = Text("; ").join(filter(None, parts))
     return Text.assemble(text, "\n", plain(cell.note, "dim")) if cell.note else text

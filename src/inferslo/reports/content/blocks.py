@@ -21,6 +21,11 @@ class Figure(NamedTuple):
     note: str = ""
     tone: Tone = ""
 
+    @property
+    def aside(self) -> str:
+        """The note, punctuated to follow the value in running text."""
+        return f"; {self.note}" if "(" in self.note else self.note and f" ({self.note})"
+
 
 class Figures(NamedTuple):
     figures: Sequence[Figure]
@@ -30,6 +35,8 @@ class Cell(NamedTuple):
     text: str
     note: str = ""
     tone: Tone = ""
+    warning: str = ""
+    """Follows the text, and stands out from it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +83,7 @@ class Card:
     left: float | None = None
     """The share of a budget that is left, to draw as a bar."""
     table: Table | None = None
-    link: Link | None = None
+    links: Sequence[Link] = ()
 
 
 Block = Note | Figures | Table | Card | Chart

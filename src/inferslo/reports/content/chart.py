@@ -29,6 +29,7 @@ class Line(NamedTuple):
     name: str
     points: Sequence[tuple[float, float | None]]
     """In order of x. None breaks the line."""
+    bad: bool = False
 
 
 @dataclass(frozen=True, slots=True)

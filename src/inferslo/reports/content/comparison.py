@@ -5,22 +5,27 @@ from collections.abc import Callable, Iterator
 from inferslo.reports import wording
 from inferslo.reports.content.blocks import Block, Cell, Figure, Note, Table
 from inferslo.reports.content.objectives import TONES
-from inferslo.reports.content.times import Times
+from inferslo.reports.content.times import Times, epoch
 from inferslo.reports.content.traffic import failed, tokens
 from inferslo.reports.model import Previous, Report, Traffic
 from inferslo.units import format_amount, format_count, format_duration, format_share, format_usd
 
+_LATE_SHARE = 0.05
 _Row = list[Cell | str | None]
 
 
 def comparison(report: Report) -> Iterator[Block]:
     if (before := report.previous) is None:
+        if report.period and report.requests:
+            yield Note("Nothing is known of the period before.", "quiet")
         return
     when = Times(report).between(before.period.start, before.period.end)
     if not before.requests:
-        yield Note(f"There is nothing to compare with: no request was counted from {when}.", "quiet")
+        yield Note(f"No request was counted in the period before ({when}).", "quiet")
         return
-    yield Note(f"The period before ran from {when}.", "quiet")
+    yield Note(f"The period before is {when}.", "quiet")
+    if since := _only_since(report, before):
+        yield Note(f"Its requests begin on {since}, so its totals cover only part of it.", "warn")
     rows = [*_objectives(report, before), *_figures(report, before)]
     yield Table("", ["Measure"], ["Before", "This period", "Change"], rows)
 
@@ -32,7 +37,14 @@ def in_brief(report: Report) -> Iterator[Figure]:
     parts = [f"{one.name} {wording.attained(one, targets[one.name])}" for one in before.objectives]
     parts.append(format_count(before.requests, "request"))
     parts += [] if before.cost_usd is None else [format_usd(before.cost_usd)]
-    yield Figure("Period before", "; ".join(parts))
+    since = _only_since(report, before)
+    yield Figure("Period before", "; ".join(parts), f"counted only from {since}" if since else "")
+
+
+def _only_since(report: Report, before: Previous) -> str | None:
+    start, first = epoch(before.period.start), before.first_request_at
+    late = first and epoch(first) - start > _LATE_SHARE * (epoch(before.period.end) - start)
+    return Times(report).brief(first) if first and late else None
 
 
 def _objectives(report: Report, before: Previous) -> Iterator[_Row]:

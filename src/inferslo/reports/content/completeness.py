@@ -35,11 +35,11 @@ def flaws(report: Report) -> Iterator[Figure]:
         yield Figure("Rejected", format_count(report.rejected_lines, "line"), "not counted above", "warn")
     if probes := report.probes_among_requests:
         share = format_share(min(probes / report.requests, 1), 1)
-        yield Figure("Probes", f"up to {probes:,}", f"which is {share} of the requests, are the agent's own")
+        yield Figure("Probes", f"up to {probes:,}", f"{share} of the requests, sent by the agent itself")
     if not (known := report.completeness):
         return
     if known.gaps:
-        yield Figure("Silent", format_count(len(known.gaps), "time"), "for too long to be chance", "warn")
+        yield Figure("Gaps", f"{len(known.gaps):,}", "silent for longer than chance explains", "warn")
     if known.undated_requests and report.at:
         yield Figure("Undated", format_count(known.undated_requests, "request"), "in no chart or alert")
     if known.folded_requests:
@@ -51,10 +51,14 @@ def _coverage(report: Report) -> Iterator[Figure]:
     if not (known := report.completeness):
         return
     if known.lines_read is not None:
-        yield Figure("Lines read", format_share(known.lines_read), "could be read as requests")
+        yield Figure(
+            "Lines read",
+            format_share(known.lines_read),
+            "the rest were rejected" if report.rejected_lines else "",
+        )
     if known.period_covered is not None:
         covered = format_share(known.period_covered, 1)
-        yield Figure("Period covered", covered, "since the first request, and outside gaps")
+        yield Figure("Period covered", covered, "after the first request, less any gaps")
 
 
 def _exclusions(objective: ObjectiveResult) -> list[Cell | str | None]:

@@ -21,27 +21,25 @@ def incidents(report: Report, *, explained: bool = True) -> Iterator[Block]:
         [
             Cell(
                 f"{incident.severity.capitalize()}: {_subject(incident)}",
-                (incident.diagnosis or incident.summary) if explained else "",
+                _story(incident) if explained else "",
                 "bad" if incident.severity == "page" else "warn",
             ),
             incident.cause and wording.CAUSE_NAMES.get(incident.cause, incident.cause),
             times.brief(incident.started_at),
             times.lasted(incident.started_at, incident.ended_at),
-            None if incident.bad_requests is None or not explained else f"{incident.bad_requests:,}",
             None if incident.budget_spent is None else format_share(incident.budget_spent, 0),
         ]
         for incident in sorted(latest_first, key=lambda incident: incident.severity != "page")
     ]
-    yield Table(
-        "", ["Incident", "Cause"], ["Started", "Lasted", "Bad requests", "Budget spent"], rows, "incident"
-    )
+    yield Table("", ["Incident", "Cause"], ["Started", "Lasted", "Budget spent"], rows, "incident")
 
 
 def degraded(report: Report) -> Iterator[Block]:
     if figures := list(degraded_figures(report)):
         yield Figures(figures)
     elif report.degraded:
-        yield Note("No request was served degraded, and no degraded mode was advised.", "quiet")
+        advised = "" if report.degraded.advised_seconds is None else ", and no degraded mode was advised"
+        yield Note(f"No request was logged as served degraded{advised}.", "quiet")
     if report.degraded and report.degraded.modes:
         times = Times(report)
         rows = [
@@ -53,7 +51,7 @@ def degraded(report: Report) -> Iterator[Block]:
             ]
             for mode in reversed(report.degraded.modes)
         ]
-        yield Table("", ["Advised mode", "Cause"], ["Started", "Lasted"], rows, "spell")
+        yield Table("", ["Advised mode", "Cause"], ["Started", "Lasted"], rows, "mode")
 
 
 def degraded_figures(report: Report) -> Iterator[Figure]:
@@ -66,9 +64,16 @@ def degraded_figures(report: Report) -> Iterator[Figure]:
         else:
             yield Figure("Degraded", served)
     if spells and spells.advised_seconds:
-        yield Figure("Advised", format_duration(spells.advised_seconds), "with a degraded mode recommended")
+        yield Figure(
+            "Advised", format_duration(spells.advised_seconds), "while a degraded mode was recommended"
+        )
 
 
 def _subject(incident: Incident) -> str:
     group = f"({wording.group_name(incident.group)})" if incident.group else ""
-    return " ".join(filter(None, (incident.objective, group, incident.kind.replace("_", " "))))
+    kind = "" if incident.kind == "burn" else incident.kind.replace("_", " ")
+    return " ".join(filter(None, (incident.objective, group, kind)))
+
+
+def _story(incident: Incident) -> str:
+    return f"{incident.summary}. {incident.diagnosis}" if incident.diagnosis else incident.summary

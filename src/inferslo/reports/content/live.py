@@ -13,6 +13,16 @@ from inferslo.slo.alerts import Alert, group_text
 from inferslo.units import format_count, format_duration, rfc3339
 
 _MOST_CARDS = 20
+_LAST_HOUR = Link("Routes in the last hour", "?period=1h#routes-and-models")
+_ACTIONS = {
+    "cap_output_tokens": "Cap the length of replies",
+    "smaller_model": "Use a smaller model",
+    "disable_streaming": "Stop streaming",
+    "queue_noncritical": "Hold back what can wait",
+    "isolate_long_prompts": "Send long prompts elsewhere",
+    "limit_concurrency": "Limit concurrency",
+    "fail_over": "Fail over",
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,32 +41,35 @@ class Live:
 
 
 def present(live: Live, times: Times) -> list[Section]:
-    # The alert that announces advice would repeat the advice's own card.
-    alerts = [alert for alert in live.alerts if alert.key.kind != "advice"]
-    alerts.sort(key=lambda alert: (alert.key.severity != "page", alert.started_at))
+    alerts = _pages_first(live)
     firing: list[Block] = [_alert(alert, live, times) for alert in alerts[:_MOST_CARDS]]
     if len(alerts) > _MOST_CARDS:
         firing.append(Note(f"And {len(alerts) - _MOST_CARDS:,} more: /v1/alerts has them all.", "quiet"))
     if live.behind:
         firing.append(Note("The agent is reading a backlog, so figures and alerts may lag.", "warn"))
     advised = [*(_advice(one, live, times, alerts) for one in live.advice), *_overrides(live, times)]
-    found = [Section(_firing(alerts), firing), Section("Advice", advised)]
+    found = [Section("Alerts", firing), Section("Advice", advised)]
     return [section for section in found if section.blocks]
+
+
+def _pages_first(live: Live) -> list[Alert]:
+    # The alert that announces advice would repeat the advice's own card.
+    alerts = (alert for alert in live.alerts if alert.key.kind != "advice")
+    return sorted(alerts, key=lambda alert: (alert.key.severity != "page", alert.started_at))
 
 
 def _firing(alerts: Sequence[Alert]) -> str:
     pages = sum(alert.key.severity == "page" for alert in alerts)
     counts = {"page": pages, "ticket": len(alerts) - pages}
     open_now = " and ".join(format_count(count, noun) for noun, count in counts.items() if count)
-    return f"{open_now} firing now" if open_now else "Now"
+    return f"{open_now} firing now"
 
 
 def state(live: Live) -> Note:
     """Return the one thing to know, for the top of the page and the browser's tab."""
-    alerts = [alert for alert in live.alerts if alert.key.kind != "advice"]
-    if not alerts:
+    if not (alerts := _pages_first(live)):
         return Note("Degraded mode advised", "warn") if live.advice else Note("No alert is firing", "good")
-    return Note(_firing(alerts), "bad" if any(a.key.severity == "page" for a in alerts) else "warn")
+    return Note(_firing(alerts), "bad" if alerts[0].key.severity == "page" else "warn")
 
 
 def _alert(alert: Alert, live: Live, times: Times) -> Card:
@@ -72,7 +85,7 @@ def _alert(alert: Alert, live: Live, times: Times) -> Card:
         "bad" if key.severity == "page" else "warn",
         [_since(alert.started_at, live, times)],
         [(label, text) for label, text in facts.items() if text],
-        link=Link("Runbook", live.runbook_url(key.kind)),
+        links=[Link("Runbook", live.runbook_url(key.kind)), *([_LAST_HOUR] if key.kind == "burn" else [])],
     )
 
 
@@ -85,20 +98,20 @@ def _advice(advice: Advice, live: Live, times: Times, alerts: Sequence[Alert]) -
     reason = advice.reason
     for alert in alerts[:_MOST_CARDS]:
         reason = reason.removeprefix(alert.details.get("diagnosis", "")).strip()
-    cause = wording.CAUSE_NAMES[advice.cause]
     facts = {
         "Expected": advice.estimate and advice.estimate.summary,
+        "Cause": None if advice.forced else wording.CAUSE_NAMES[advice.cause],
         "Why": reason,
-        "Until": advice.exit_condition,
+        "How long": advice.exit_condition,
     }
     scope = f" for {group_text(advice.scope)}" if advice.scope else ""
     return Card(
-        "Forced by an operator" if advice.forced else f"Cause: {cause}",
+        _ACTIONS[advice.action] if advice.action else "Nothing to switch on",
         advice.title if advice.action else f"No allowed action would help{scope}",
         "",
         [_since(advice.started_at, live, times)],
         [(label, text) for label, text in facts.items() if text],
-        link=Link("How to apply it", live.runbook_url("advice")) if advice.action else None,
+        links=[Link("How to apply it", live.runbook_url("advice"))] if advice.action else [],
     )
 
 

@@ -17,10 +17,12 @@ _JOULES_PER_KWH = 3.6e6
 
 def cost(report: Report) -> Iterator[Block]:
     spent = report.cost
-    if figures := [*_total(spent), *_unit_costs(spent), *_waste(spent), *_energy(spent)]:
-        yield Figures(figures)
+    figures = [*_total(spent), *_unit_costs(spent), *_waste(spent), *_energy(spent)]
     if spent.usd is None and spent.unpriced_requests:
-        yield Note(f"Unknown: there is no price for {format_count(spent.unpriced_requests, 'request')}.")
+        why = f"no price for {format_count(spent.unpriced_requests, 'request')}"
+        figures.insert(0, Figure("Cost", "unknown", why, "quiet"))
+    if figures:
+        yield Figures(figures)
     yield from cost_chart(report)
     yield from shares(spent)
     if spent.hardware:
@@ -48,7 +50,7 @@ def _total(spent: Cost) -> Iterator[Figure]:
     if spent.metered_usd and spent.hardware_usd:
         notes.append(f"{format_usd(spent.metered_usd)} metered, {format_usd(spent.hardware_usd)} hardware")
     if spent.unpriced_requests:
-        notes.append(f"and {format_count(spent.unpriced_requests, 'request')} without a price")
+        notes.append(f"leaving out {format_count(spent.unpriced_requests, 'request')} without a price")
     yield Figure("Cost", format_usd(spent.usd), ", ".join(notes))
 
 
@@ -103,7 +105,7 @@ def _rates(spent: Costs) -> Sequence[str | None]:
 
 
 def _unit_costs(spent: Costs) -> Iterator[Figure]:
-    labels = ("Per million tokens", "Per 1,000 requests", "Per 1,000 that met the SLO")
+    labels = ("Per million tokens", "Per 1,000 requests", "Per 1,000 within SLO")
     return (Figure(label, rate) for label, rate in zip(labels, _rates(spent), strict=True) if rate)
 
 
@@ -120,7 +122,7 @@ def _budget(budget: SpendResult, times: Times) -> Card:
     scope = f" on {wording.requests_with(budget.match)}" if budget.match else ""
     promise = f"{limit} each {budget.period}{scope}{', for each group' if budget.groups else ''}"
     if budget.period_start and budget.period_end:
-        promise += f": {times.brief(budget.period_start)} to {times.brief(budget.period_end)}"
+        promise += f": {times.between(budget.period_start, budget.period_end)}"
     notes = [Note(promise, "quiet")]
     if budget.exhausted_at:
         verb = "was" if budget.state == "exceeded" else "would be"
@@ -142,9 +144,18 @@ def _budget(budget: SpendResult, times: Times) -> Card:
         headline = "no data: nothing was counted"
     else:
         spent = f"{amount(budget.spent)} in all" if rows else f"{amount(budget.spent)} of {limit}"
-        forecast = "" if budget.forecast is None else f"; forecast {amount(budget.forecast)}"
-        headline = f"{_state(budget)}: {spent}{forecast}"
-    return Card(budget.name, headline, _TONES[budget.state], notes, left=budget.budget_remaining, table=table)
+        share = budget.budget_remaining
+        left = f", {format_share(share, 0)} left" if share and share > 0 and not rows else ""
+        forecast = "" if budget.forecast in (None, budget.spent) else f"; forecast {amount(budget.forecast)}"
+        headline = f"{_state(budget)}: {spent}{left}{forecast}"
+    return Card(
+        budget.name,
+        headline,
+        _TONES[budget.state],
+        notes,
+        left=None if rows else budget.budget_remaining,
+        table=table,
+    )
 
 
 def _state(spent: Spent) -> str:

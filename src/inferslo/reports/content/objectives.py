@@ -17,11 +17,11 @@ def headline(report: Report) -> Note:
     if not met and not missed:
         return Note("No request has been judged" if total else "No objective is set", "quiet")
     count, word = (missed, "missed") if missed else (met, "met")
-    every = {1: "The objective", 2: "Both objectives"}.get(total, f"All {total} objectives")
+    every = {1: "Objective", 2: "Both objectives"}.get(total, f"All {total} objectives")
     subject = every if count == total else f"{count} of {total} objectives"
     unjudged = total - met - missed
     rest = f"; {unjudged} without data" if unjudged else ""
-    return Note(f"{subject} {'was' if count == 1 else 'were'} {word}{rest}", TONES[word])
+    return Note(f"{subject} {word}{rest}", TONES[word])
 
 
 def verdicts(report: Report) -> list[Card]:
@@ -38,7 +38,9 @@ def _verdict(objective: ObjectiveResult, times: Times) -> Card:
     return Card(
         objective.name,
         wording.verdict(objective, objective.target),
-        "warn" if missed and objective.state == "met" else TONES[objective.state],
+        "warn"
+        if objective.state == "met" and (missed or objective.exhausted_in_seconds)
+        else TONES[objective.state],
         notes,
         left=objective.budget_remaining,
         table=_groups(objective) if objective.groups else None,

@@ -2,7 +2,7 @@
 
 from inferslo.reports import wording
 from inferslo.reports.content import incidents, money, traffic, trends
-from inferslo.reports.content.blocks import Figures, Section
+from inferslo.reports.content.blocks import Section
 from inferslo.reports.content.comparison import comparison
 from inferslo.reports.content.completeness import completeness
 from inferslo.reports.content.objectives import headline, verdicts
@@ -20,13 +20,12 @@ def subtitle(report: Report) -> str:
 
 def sections(report: Report) -> list[Section]:
     """Return those that have something to say."""
-    totals = [Figures(list(traffic.totals(report)))] if report.requests else []
     every = (
         Section(headline(report).text, verdicts(report)),
-        Section("Budgets and latency", [*trends.budget_charts(report), *trends.traffic_charts(report)]),
+        Section("Budgets and latency", [*trends.budget_charts(report), *trends.latency_charts(report)]),
         Section("Incidents", list(incidents.incidents(report))),
         Section("Time degraded", list(incidents.degraded(report))),
-        Section("Routes and models", [*totals, *traffic.routes(report), *traffic.percentiles(report)]),
+        Section("Routes and models", list(traffic.overview(report))),
         Section("Cost", list(money.cost(report))),
         Section("Spend and forecast", money.budgets(report)),
         Section("Beside the period before", list(comparison(report))),

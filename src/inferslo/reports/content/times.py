@@ -1,6 +1,6 @@
 """A report's instants, as people in its time zone read them."""
 
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from inferslo.reports.model import Report
@@ -27,7 +27,12 @@ class Times:
         return f"{moment.day} {moment:%b %Y %H:%M}"
 
     def between(self, start: str, end: str) -> str:
-        """Return `1 Mar 12:00 to 31 Mar 2026 12:00 UTC`."""
+        """Return `1 Mar 12:00 to 31 Mar 2026 12:00 UTC`, or for whole days, `1 Mar to 30 Mar 2026 UTC`."""
+        first, stop = self._local(start), self._local(end)
+        if first < stop and first.time() == stop.time() == time():
+            last = stop - timedelta(days=1)
+            since = f"{first.day} {first:%b}{'' if first.year == last.year else f' {first.year}'} to "
+            return f"{since if first < last else ''}{last.day} {last:%b %Y} {self.zone.key}"
         return f"{self.brief(start)} to {self.full(end)} {self.zone.key}"
 
     def lasted(self, start: str, end: str | None) -> str:

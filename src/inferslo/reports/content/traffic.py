@@ -3,17 +3,25 @@
 from collections.abc import Iterator
 
 from inferslo.reports import wording
-from inferslo.reports.content.blocks import Cell, Figure, Table
+from inferslo.reports.content.blocks import Block, Cell, Figure, Figures, Table
+from inferslo.reports.content.trends import requests_chart
 from inferslo.reports.model import Report, Traffic
 from inferslo.reports.telemetry_wording import telemetry_lines
 from inferslo.slo.objective import FAILURES
 from inferslo.units import format_amount, format_duration, format_share
 
 
-def totals(report: Report) -> Iterator[Figure]:
-    yield Figure("Requests", f"{report.requests:,}", outcomes(report))
+def overview(report: Report) -> Iterator[Block]:
     if report.requests:
-        yield Figure("Failed", format_share(failed(report) / report.requests), _failures(report))
+        yield Figures(list(_totals(report)))
+    yield from routes(report)
+    yield from requests_chart(report)
+    yield from percentiles(report)
+
+
+def _totals(report: Report) -> Iterator[Figure]:
+    yield Figure("Requests", f"{report.requests:,}", outcomes(report))
+    yield Figure("Failed", format_share(failed(report) / report.requests), _failures(report))
     if (count := tokens(report)) is not None:
         yield Figure("Tokens", format_amount(count), token_counts(report))
 
@@ -47,7 +55,7 @@ def routes(report: Report, *, explained: bool = True) -> Iterator[Table]:
             route.route or wording.UNNAMED if named[0] else None,
             route.model or wording.UNNAMED if named[1] else None,
             f"{route.requests:,}",
-            Cell(f"{failed(route):,}", _failures(route) if explained else ""),
+            _failed_cell(route) if explained else f"{failed(route):,}",
             duration(route.latency_seconds.p95),
             duration(route.ttft_seconds.p95),
         ]
@@ -58,7 +66,7 @@ def routes(report: Report, *, explained: bool = True) -> Iterator[Table]:
 
 def telemetry(report: Report) -> Iterator[Table]:
     rows = [
-        [line.subject, Cell("; ".join(filter(None, line[1:])), tone="warn" if line.troubles else "")]
+        [line.subject, Cell(line.figures, warning=line.troubles)]
         for line in (telemetry_lines(report.telemetry) if report.telemetry else ())
         if line.figures or line.troubles
     ]
@@ -77,6 +85,11 @@ def tokens(traffic: Traffic) -> int | None:
 
 def duration(seconds: float | None) -> str | None:
     return None if seconds is None else format_duration(seconds)
+
+
+def _failed_cell(traffic: Traffic) -> Cell:
+    kinds = _failures(traffic)
+    return Cell(f"{failed(traffic):,}", kinds) if ", " in kinds else Cell(kinds or "0")
 
 
 def _failures(traffic: Traffic) -> str:

@@ -23,18 +23,23 @@ def budget_charts(report: Report) -> list[Block]:
     return [_burn_down(report, objective, epoch(report.at)) for objective in report.objectives]
 
 
-def traffic_charts(report: Report) -> Iterator[Chart]:
-    if not (steps := report.steps):
+def latency_charts(report: Report) -> Iterator[Chart]:
+    if (steps := report.steps) is None or report.period is None:
         return
     yield _slowness(report, steps, "latency")
     if any(step.ttft_seconds.p95 is not None for step in steps):
         yield _slowness(report, steps, "ttft")
-    lines = [
-        _line("all", steps, lambda step: step.requests / _minutes(step)),
-        _line("failed", steps, lambda step: step.failed / _minutes(step)),
-    ]
+
+
+def requests_chart(report: Report) -> Iterator[Chart]:
+    steps = report.steps or []
+    if not any(step.requests for step in steps):
+        return
+    lines = [_line("all", steps, lambda step: step.requests / _minutes(step))]
+    if any(step.failed for step in steps):
+        lines.append(_line("failed", steps, lambda step: step.failed / _minutes(step))._replace(bad=True))
     y = number_axis(_values(lines), format_amount)
-    peak = f"At most {format_amount(max(_values(lines)))} requests a minute."
+    peak = f"{format_amount(max(_values(lines)))} at the busiest."
     yield Chart("Requests a minute", peak, _x(report, steps), y, lines, incidents=_incidents(report))
 
 
@@ -47,7 +52,7 @@ def cost_chart(report: Report) -> Iterator[Chart]:
         total += step.cost_usd or 0
         points.append((epoch(step.end), total))
     y = number_axis([total], lambda usd: format_usd(usd).removesuffix(".00"))
-    description = f"The running total reaches {format_usd(total)}."
+    description = f"{format_usd(total)} by the end."
     yield Chart("Cost, as it added up", description, _x(report, steps), y, [Line("cost", points)])
 
 
@@ -59,8 +64,8 @@ def _burn_down(report: Report, objective: ObjectiveResult, at: float) -> Chart:
     lines = [Line("budget left", points)]
     y = number_axis([1, *_values(lines)], partial(format_share, digits=0))
     return Chart(
-        f"Budget left: {objective.name}",
-        f"{objective.name} {wording.verdict(objective, objective.target)}.",
+        f"Budget left for {objective.name}",
+        f"{left} at the end." if (left := wording.budget_left(objective.budget_remaining)) else "no data.",
         time_axis(start, points[-1][0] if points else at, Times(report).zone),
         y,
         lines,
@@ -81,7 +86,7 @@ def _slowness(report: Report, steps: Sequence[Step], measure: str) -> Chart:
     description = (
         f"p95 ranged from {format_duration(min(p95))} to {format_duration(max(p95))}."
         if p95
-        else "No successful request had this measure."
+        else "no successful request had this measure."
     )
     limits = [Mark(f"limit {format_duration(limit)}", limit) for limit in seconds]
     title = wording.MEASURE_NAMES[measure]
@@ -93,7 +98,9 @@ def _short(seconds: float) -> str:
 
 
 def _x(report: Report, steps: Sequence[Step]) -> Axis:
-    return time_axis(epoch(steps[0].start), epoch(steps[-1].end), Times(report).zone)
+    assert report.period is not None
+    first, last = (steps[0], steps[-1]) if steps else (report.period, report.period)
+    return time_axis(epoch(first.start), epoch(last.end), Times(report).zone)
 
 
 def _minutes(step: Step) -> float:
