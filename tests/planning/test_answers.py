@@ -182,6 +182,18 @@ def test_a_hybrid_hosts_the_dear_route_and_leaves_the_cheap_one(cli, tmp_path):
     assert places(planned(cli, "-c c.yaml --private-route /chat"))["/chat"] == "gpu"
 
 
+def test_a_route_of_long_requests_is_not_hidden_by_many_short_ones(cli, tmp_path):
+    def verdict(rate):
+        (tmp_path / "c.yaml").write_text(f"""plan:
+  routes:
+    - {{name: /short, rate: 10, input_tokens: 100, output_tokens: 10}}
+    - {{name: /long, rate: {rate}, input_tokens: 4000, output_tokens: 800}}
+""")
+        return planned(cli, "-c c.yaml --p95 5s")["option"]["gpu"]["p95"]["verdict"]
+
+    assert (verdict(0.1), verdict(1)) == ("likely", "unlikely")
+
+
 def test_under_a_ban_a_hybrid_has_no_api_part(cli, tmp_path):
     (tmp_path / "c.yaml").write_text(ROUTES)
     plan = check_sums(cli, "-c c.yaml --third-parties banned")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from inferslo.advice.placement.result import Latency, Pool, Verdict
-from inferslo.advice.placement.scenario import Machine, Scenario, rounded
+from inferslo.advice.placement.scenario import Machine, Route, Scenario, rounded
 
 _WORST_FIRST: tuple[Verdict, ...] = ("unlikely", "unknown", "uncertain", "likely")
 _TAIL = 0.05
@@ -21,14 +21,14 @@ def of_api(scenario: Scenario) -> Latency:
     return Latency(verdict, rounded(seen.p95_seconds, 3), "measured", f"as in {seen.source}")
 
 
-def of_pool(scenario: Scenario, machine: Machine, pool: Pool) -> Latency:
+def of_pool(scenario: Scenario, routes: Sequence[Route], machine: Machine, pool: Pool) -> Latency:
     if measured := _measured(scenario, machine, pool):
         return measured
     if machine.speed_origin != "assumed":
         # A server that batches takes far longer over one request than its throughput suggests.
         return Latency("unknown", None, None, "its throughput is known, but not its latency at this load")
     work = 1 / pool.capacity_requests_per_second
-    slow = work * scenario.size_spread
+    slow = (_slow_route_seconds(routes, machine) or work) * scenario.size_spread
     wait = _p95_wait(pool.replicas, pool.peak_requests_per_second, work)
     reason = f"a long request's {slow:.3g} s of work, and {wait:.2g} s in the queue during a burst"
     verdict = _verdict(scenario, slow + wait, slow / machine.fastest)
@@ -38,6 +38,17 @@ def of_pool(scenario: Scenario, machine: Machine, pool: Pool) -> Latency:
 def worst(parts: Sequence[Latency]) -> Latency:
     awaited = [part for part in parts if part is not NOT_AWAITED] or [NOT_AWAITED]
     return min(awaited, key=lambda one: (_WORST_FIRST.index(one.verdict), -(one.p95_seconds or math.inf)))
+
+
+def _slow_route_seconds(routes: Sequence[Route], machine: Machine) -> float | None:
+    """Return the mean work of the route that holds the 95th percentile, which an overall mean would hide."""
+    awaited = [route for route in routes if not route.batch] or routes
+    times = [(machine.token_seconds(r.input_tokens, r.output_tokens) or 0, r.rate) for r in awaited]
+    left = _TAIL * sum(route.rate for route in awaited)
+    for seconds, rate in sorted(times, reverse=True):
+        if (left := left - rate) < 0:
+            return seconds
+    return None
 
 
 def _measured(scenario: Scenario, machine: Machine, pool: Pool) -> Latency | None:

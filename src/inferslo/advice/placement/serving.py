@@ -145,7 +145,11 @@ def _pools(scenario: Scenario, routes: Sequence[Route], machines: Sequence[Machi
             Factor(machine.usd_per_hour, "usd"),
             *_discounted(scenario.discount),
         )
-        p95 = latency.of_pool(scenario, machine, pool) if _awaited(scenario, routes) else latency.NOT_AWAITED
+        p95 = (
+            latency.of_pool(scenario, routes, machine, pool)
+            if _awaited(scenario, routes)
+            else latency.NOT_AWAITED
+        )
         yield Serving([bill], _too_slow(p95) or _tries_patience(scenario, pool, p95), p95, pool)
 
 

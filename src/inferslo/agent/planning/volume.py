@@ -62,7 +62,7 @@ def _trusted(stated: PlanSection, seen: Observed | None) -> tuple[Pace | None, s
     if seen.requests < FEWEST_REQUESTS:
         return (
             None,
-            f"it takes {FEWEST_REQUESTS} requests to tell, and the traffic has {seen.requests}; {_STATE_RATE}",
+            f"it takes {FEWEST_REQUESTS} requests, and the traffic has {seen.requests}; {_STATE_RATE}",
         )
     if seen.pace is None:
         return None, f"no request has a time; map one with --field ts=NAME, or {_STATE_RATE}"
