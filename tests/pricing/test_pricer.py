@@ -43,6 +43,14 @@ def test_hardware_that_names_none_leaves_an_api_fallback_its_price():
     assert cost(section, input_tokens=None) is Why.NO_TOKENS
 
 
+def test_a_gateways_cost_of_zero_does_not_keep_a_request_off_that_hardware():
+    pricer = Pricer(CostSection.model_validate({"hardware": [{"name": "l4", "usd_per_hour": 1}]}))
+    bill = pricer.bill(
+        Batch.of([Request(**GPT | {"provider": p}, cost_usd=0) for p in ("hosted_vllm", "openai")])
+    )
+    assert (bill.hosted.tolist(), bill.batch.cost_usd.tolist()) == ([True, False], [0, 0])
+
+
 def test_the_configuration_may_name_the_provider_and_model_of_a_deployment():
     section = "prices: [{match: {model: prod}, provider: azure, model: gpt-4o, discount: 20%}]"
     assert cost(section, provider=None, model="prod") == 2.8

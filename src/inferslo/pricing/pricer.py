@@ -65,12 +65,13 @@ class Pricer:
         for index, hardware in reversed(list(enumerate(self._machines))):
             if hardware.match:
                 machine[matching(hardware.match, batch)] = index
-        wanted = np.isnan(batch.cost_usd) & (machine == METERED)
+        spare = next((index for index, each in enumerate(self._machines) if not each.match), None)
+        # Gateways state a cost of 0 for the models that they have no price for, self-hosted ones above all.
+        wanted = (np.isnan(batch.cost_usd) if spare is None else ~(batch.cost_usd > 0)) & (machine == METERED)
         if wanted.any():
             ts = _dated(batch.ts)
             chosen, choices = self._choose(batch, ts, wanted)
             why = np.array([each if isinstance(each, Why) else Why.PRICED for each in choices])[chosen]
-            spare = next((index for index, each in enumerate(self._machines) if not each.match), None)
             if spare is not None:
                 machine[why != Why.PRICED.value] = spare
                 why[:] = Why.PRICED
@@ -141,9 +142,9 @@ def _metered(batch: Batch, ts: Floats, chosen: Ints, choices: list[_Choice]) -> 
     # A request that broke off before its first token wrote nothing, whether or not the log says so.
     silent = ~batch.ok & np.isnan(batch.output_tokens) & np.isnan(batch.ttft_seconds)
     columns = (ts, batch.input_tokens, np.where(silent, 0.0, batch.output_tokens), batch.cached_input_tokens)
-    usd = batch.cost_usd.copy()
+    usd = np.full(len(batch), np.nan)
     for code, choice in enumerate(choices):
         if isinstance(choice, tuple):
             rows = np.flatnonzero(chosen == code) if len(choices) > 1 else slice(None)
             usd[rows] = choice[0].usd(*(column[rows] for column in columns)) * choice[1]
-    return usd
+    return np.where(np.isnan(batch.cost_usd), usd, batch.cost_usd)
