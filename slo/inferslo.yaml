@@ -16,3 +16,7 @@ objectives:
     window: month
     limits: {ttft: 800ms, tpot: 50ms}
     alerts: workbook
+spend:
+  - name: monthly
+    limit: $2,000
+    period: month

@@ -19,7 +19,7 @@
   {{- $_ := set $config "otlp" (merge $grpc (default dict $config.otlp)) -}}
 {{- end -}}
 {{- /* Helm reads a bare `off` as false, which these keys do not take. */ -}}
-{{- regexReplaceAll "(?m)^([ -]*(?:alerts|severity|hung_after)): false$" (toYaml $config) "${1}: 'off'" -}}
+{{- regexReplaceAll "(?m)^([ -]*(?:alerts|severity|hung_after|thresholds|forecast|burn|uncounted)): false$" (toYaml $config) "${1}: 'off'" -}}
 {{- end -}}
 
 {{/* Restarts the pods when the configuration changes. */}}

@@ -11,14 +11,14 @@ from inferslo.records import Batch, Floats, Ints, Labels, Mask
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.matching import matching
 from inferslo.slo.spend.budget import SpendBudget
-from inferslo.slo.spend.usage import Quantity, Rent
+from inferslo.slo.spend.usage import QUARTER, Quantity, Rent
 from inferslo.slo.windows import Span
 
 DATED = Span(UNDATED.stop, ALL_TIME.stop)
 
 
 def place_of(budget: SpendBudget, quantity: Quantity) -> tuple[str, int]:
-    """Return the family that holds a quantity, and which field of its sums. Neither limit nor period is in it."""
+    """Return the family that holds a quantity, whatever the limit or period, and the field of its sums."""
     family = "spend" if quantity in ("amount", "counted") else "spend_uncounted"
     return f"{family}:{budget.definition}", int(quantity in ("counted", "uncounted"))
 
@@ -51,7 +51,9 @@ def record_spend(
         missed = Rows(groups, group, minutes, missed_ok, requests - rows.requests)
         for family, part in ((counted, rows), (uncounted, missed)):
             some = (part.requests > 0) | (part.value.astype(np.float64) > 0)
-            ledger.sums.add(family, Rows(groups, *(column[some] for column in part[1:])))
+            ledger.sums.add(
+                family, Rows(groups, group[some], minutes[some], part.value[some], part.requests[some])
+            )
     return {budget.name: written[budget.definition] for budget in budgets}
 
 
@@ -94,6 +96,11 @@ class StoredUsage:
         return np.column_stack([self.over(quantity, span) for span in spans])
 
     def over(self, quantity: Quantity, span: Span) -> Floats:
+        # Only the present quarter hour changes from one look to the next.
+        if span.start < (settled := span.stop // QUARTER * QUARTER) < span.stop:
+            return self.over(quantity, Span(span.start, settled)) + self.over(
+                quantity, Span(settled, span.stop)
+            )
         family, field = place_of(self._budget, quantity)
         key = (family, span)
         if key not in self._read:

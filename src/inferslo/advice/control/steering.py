@@ -63,13 +63,14 @@ def _plan(
     if incident.family == "spend" and not covers(incident.scope, finding.scope):
         wider = tuple(pair for pair in incident.scope if pair in finding.scope)
         incident.scope = incident.memory.served = wider
+        incident.memory.trouble_load = 0.0
         incident.remedies = [each for each in incident.remedies if not _inside(each, finding)]
     elif incident.family == "spend" and incident.applied and relied_on(incident.choices):
         return  # The requests no longer show what they would cost without it.
     elif _has_spread(incident, observation, finding):
         incident.scope, incident.memory.served, incident.remedies = finding.scope, (), []
     situation = Situation(observation, incident.memory, finding.cause)
-    if not incident.applied:
+    if not (incident.applied or finding.unit):
         situation.note_symptoms()
     if not incident.applied or incident.memory.server is None:
         situation.fit()
@@ -140,7 +141,8 @@ def _many_bad(rows: Sampled) -> bool:
 def _adopt(incident: Incident, situation: Situation, finding: Finding, choices: list[Choice]) -> None:
     if choices != incident.choices:
         incident.changed_at = situation.now
-    kept = [remedy for remedy in incident.remedies if remedy.choice.cause != finding.cause]
+    # Budgets share a cause, and one's figures must not replace those that another's remedy was chosen for.
+    kept = [each for each in incident.remedies if finding.unit or each.choice.cause != finding.cause]
     incident.remedies = [
         next((remedy for remedy in kept if remedy.choice == choice), None)
         or Remedy(choice=choice, advice=advise(situation, finding, choice, choices))

@@ -97,7 +97,9 @@ def _finding(
         who = f"Requests with {group_text(scope)}" if scope else "Requests"
         part = evidence["spend_ratio"] = float(amounts(current, unit).sum()) / whole
         summary = f"{who} are spending {spell(evidence[f'{unit}_per_hour'], unit)} an hour"
-        summary += f", {percent(part)} of what {budget.name} does" if part < 0.995 else f" of {budget.name}"
+        summary += (
+            f", {percent(part)} of the total for {budget.name}" if part < 0.995 else f" under {budget.name}"
+        )
         if seconds:
             usual = _figures(before, RECENT_SECONDS - _BEFORE_SECONDS, unit)
             summary += _change(evidence, usual, unit)
@@ -154,16 +156,15 @@ def _figures(rows: Sampled, seconds: float, unit: Unit) -> dict[str, float]:
 
 def _change(now: dict[str, float], usual: dict[str, float], unit: Unit) -> str:
     many, each = "requests_per_second", f"{unit}_per_request"
+    arriving = f"{rate(now[many] * MINUTE)} requests a minute"
     if not usual:
-        return f": {rate(now[many] * MINUTE)} requests a minute, where there were none ten minutes before."
+        return f": {arriving}, where there were none ten minutes before."
     changes = []
     if now[many] >= _CHANGED * usual[many]:
-        changes.append(
-            f"{rate(now[many] * MINUTE)} requests a minute, {times(now[many] / usual[many])} as many as before"
-        )
+        changes.append(f"{arriving}, {times(now[many] / usual[many])} as many as before")
     if now[each] >= _CHANGED * usual[each]:
         changes.append(f"each takes {spell(now[each], unit)}, up from {spell(usual[each], unit)}")
-    return f": {'; '.join(changes) or f'{rate(now[many] * MINUTE)} requests a minute'}."
+    return f": {'; '.join(changes) or arriving}."
 
 
 def _dearest(rows: Sampled, scope: Labels, unit: Unit) -> str:
@@ -172,4 +173,4 @@ def _dearest(rows: Sampled, scope: Labels, unit: Unit) -> str:
         sums = totals(rows, label, amounts(rows, unit))
         if len(sums) > 1 and (top := max(sums, key=sums.__getitem__)):
             parts.append(f"{label}={top} has {percent(sums[top] / sum(sums.values()))}")
-    return f"; of that, {' and '.join(parts)}." if parts else "."
+    return f"; of that, {', '.join(parts)}." if parts else "."

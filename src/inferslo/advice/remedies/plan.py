@@ -86,6 +86,8 @@ def next_lower(choice: Choice) -> Step | None:
 
 def _will_do(situation: Situation, finding: Finding, chosen: Sequence[Choice]) -> bool:
     steps = [step for step in relied_on(chosen) if step.action in LADDERS[finding.cause]]
+    if finding.unit == "tokens":
+        return any(step.action == "cap_output_tokens" for step in steps)
     if not steps:
         return False
     if situation.forecaster is None or steps[-1].action == "disable_streaming":

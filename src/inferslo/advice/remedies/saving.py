@@ -8,7 +8,7 @@ from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.rows import inside, share
 from inferslo.advice.sample import Sampled
 from inferslo.records import Floats
-from inferslo.slo.spend.budget import spell
+from inferslo.slo.spend.budget import BURN, spell
 from inferslo.units import format_share
 
 _OUTPUT_PRICE = 4.0
@@ -59,7 +59,11 @@ def saving(observation: Observation, finding: Finding, step: Step) -> Estimate |
 
 
 def _spenders(observation: Observation, finding: Finding) -> Sampled:
+    """A runaway's own requests; otherwise calm times' too, as a few minutes of sparse traffic say little."""
     recent = observation.recent
+    if finding.alert and finding.alert.trigger != BURN:
+        seen = Sampled.joined([observation.baseline, recent])
+        return seen.where(inside(seen.batch, finding.scope))
     mine = inside(recent.batch, finding.scope)
     since = mine & (recent.batch.ts >= finding.since)
     return recent.where(since if since.sum() >= _LEAST_ROWS else mine)

@@ -101,7 +101,10 @@ def _cap(option: Option) -> Step | None:
     steps = [option.step(max_output_tokens=cap) for cap in caps(option.rule)]
     usual = max(sum(step.parameters["max_output_tokens"] >= USUAL_CAP for step in steps) - 1, 0)
     if option.finding.unit:
-        return next((step for step in steps[usual:] if _saves(option, step, unknown=False)), None)
+        # Money alone is no reason to cut replies below the usual cap.
+        savings = [(step, _saved(option, step) or 0) for step in steps[: usual + 1]]
+        ample = (step for step, saved in savings if saved >= 2 * _LEAST_GAIN)
+        return next(ample, steps[usual] if savings[-1][1] >= _LEAST_GAIN else None)
     if forecaster is None:
         # With no requests of its own to go by, the agent takes an outside alert at its word.
         unseen = not len(situation.rows)
@@ -124,9 +127,8 @@ def _cap(option: Option) -> Step | None:
     return chosen if shortened(situation, chosen)[0] >= _LEAST_SHARE else None
 
 
-def _saves(option: Option, step: Step, *, unknown: bool) -> bool:
-    saved = saved_share(option.situation.observation, option.finding, step)
-    return unknown if saved is None else saved >= _LEAST_GAIN
+def _saved(option: Option, step: Step) -> float | None:
+    return saved_share(option.situation.observation, option.finding, step)
 
 
 def _limit(option: Option) -> Step | None:
@@ -196,7 +198,8 @@ def _unstream(option: Option) -> Step | None:
 def _move(option: Option) -> Step | None:
     step, rows = option.step(), option.situation.latest
     if option.finding.unit:
-        return step if option.finding.unit == "usd" and _saves(option, step, unknown=True) else None
+        saved = _saved(option, step)
+        return step if option.finding.unit == "usd" and (saved is None or saved >= _LEAST_GAIN) else None
     model, fallback = step.parameters.get("model"), step.parameters.get("fallback")
     target = (("provider", fallback),) if fallback else (("model", model),) if model else None
     if target is None:

@@ -69,7 +69,8 @@ def _effect(situation: Situation, step: Step) -> str:
             return f"A cap of {given['max_output_tokens']:,} {effect}."
         case "smaller_model":
             model = f"The model {target}" if target else "A smaller model"
-            return f"{model} would {'cost' if situation.cause == 'spend' else 'take'} less for each token.{unnamed}"
+            verb = "cost" if situation.cause == "spend" else "take"
+            return f"{model} would {verb} less for each token.{unnamed}"
         case "disable_streaming":
             return "Whole replies take less CPU than a write for each token, but nothing shows until the end."
         case "queue_noncritical":

@@ -31,8 +31,8 @@ def spend_warnings(config: Config) -> Iterator[str]:
         for machine in cost.machines:
             if machine not in included and _may_share(budget, machine):
                 yield (
-                    f"{budget.name}: it may cover only some of what {machine.name} serves, and an hour cannot "
-                    "be split, so those requests go uncounted; widen the budget, or set its limit in tokens"
+                    f"{budget.name}: it covers only some of what {machine.name} serves, and an hour cannot "
+                    "be split, so those go uncounted; widen the budget, or set its limit in tokens"
                 )
         for group in dict(budget.hardware):
             fixed = budget.hardware_usd_per_minute(group) * budget.window.seconds / MINUTE

@@ -32,6 +32,7 @@ _NOT_ADVICE = 'kind!="advice"'
 _HEADINGS = {
     "severity": "Severity",
     "kind": "Alert",
+    "trigger": "Trigger",
     "slo_service": "Service",
     "objective": "Objective",
     "group": "Group",
@@ -42,10 +43,11 @@ _HEADINGS = {
 
 def firing(*matchers: str) -> str:
     """Return the agents' open alerts, and those of the fleet rules that are not copies of them."""
-    fleet = select("ALERTS", SERVICE, 'kind=~"burn|spend|agent_gone"', *matchers, alertstate="firing")
+    own = ('kind=~"burn|spend|agent_gone"', 'trigger!="uncounted"')
+    fleet = select("ALERTS", SERVICE, *own, *matchers, alertstate="firing")
     both = named_groups(f"{series(FIRING, *matchers)} or {fleet}")
     placed = f'label_replace({both}, "instance", "fleet", "instance", "")'
-    return aggregate("group", placed, "slo_service, kind, severity, objective, group, instance")
+    return aggregate("group", placed, "slo_service, kind, trigger, severity, objective, group, instance")
 
 
 def service_verdict() -> stat.Panel:
@@ -94,6 +96,7 @@ def open_alerts() -> table_builder.Panel:
     ]
     restyle(panel, "Severity", {"mappings": [model.ValueMap(severities)], "custom.width": 90, **COLOURED})
     restyle(panel, "Alert", {"links": [{"title": "Runbooks", "url": here}], "custom.width": 150})
+    restyle(panel, "Trigger", {"custom.width": 90})
     restyle(panel, "Agent", {"links": there})
     for heading in ("Service", "Objective", "Group", "Agent"):
         restyle(panel, heading, {"custom.width": 150})

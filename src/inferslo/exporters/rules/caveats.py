@@ -44,9 +44,9 @@ def notices(config: Config) -> Iterator[str]:
         )
     if budgets := config.spend_budgets:
         yield (
-            f"{', '.join(budget.name for budget in budgets)}: PromQL has no time zones and cannot repeat a week, "
-            "so the agents supply each spend budget's period, limit and forecast; a pod that has lost its state "
-            "forecasts low until it has seen a week"
+            f"{', '.join(budget.name for budget in budgets)}: PromQL has no time zones and cannot repeat a "
+            "week, so the agents supply each spend budget's period, limit and forecast; a pod that has lost "
+            "its state forecasts low until it has seen a week"
         )
     if names := [budget.name for budget in budgets if budget.hardware]:
         yield (

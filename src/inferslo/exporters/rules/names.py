@@ -14,7 +14,7 @@ BURN_RATE = "inferslo:fleet_burn_rate"
 """By objective, group and window: 4m, 5m, 10m, 20m, 30m, 1h, 2h, 6h, 1d, 3d, and any custom tier's."""
 SPEND_USED = "inferslo:fleet_spend_used"
 SPEND_FORECAST = "inferslo:fleet_spend_forecast"
-"""These two are by spend budget, group, unit and period. With `group_by`, there is no series for the whole."""
+"""These two are by spend budget, group, unit and period. With `group_by`, no series covers the whole."""
 
 # The rules' own working.
 POLICY = "inferslo:policy"

@@ -69,7 +69,7 @@ def alert_rules(scope: Scope) -> Iterator[Rule]:
     yield _alert(
         scope,
         _forecast(scope),
-        'is forecast to spend {{ $value | printf "%.0f" }}% of its limit by the end of the period, across the fleet',
+        'is forecast to spend {{ $value | printf "%.0f" }}% of its limit for the period, across the fleet',
     )
 
 
@@ -162,7 +162,8 @@ def _with_rest(scope: Scope, estimate: str) -> str:
 
 def _labelled(scope: Scope, trigger: str) -> str:
     """Added to an expression, this gives it the alert's labels, or drops it where the alert is off."""
-    return f"on (budget, unit) group_left ({', '.join(scope.labels)}, trigger, severity) 0 * {_level(scope, trigger)}"
+    labels = ", ".join((*scope.labels, "trigger", "severity"))
+    return f"on (budget, unit) group_left ({labels}) 0 * {_level(scope, trigger)}"
 
 
 def _used(scope: Scope) -> str:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inferslo.records import Floats, Ints
+from inferslo.records import Floats
 from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, Moments, Usage, spent_between
 from inferslo.units import MINUTE
 
 _LEAST_MINUTES = 60
-_ONE_OFF = 2
-"""A day that cost this many times an ordinary dear one is not expected again."""
+_ONE_OFF = 1.25
+"""What a day cost beyond this many times an ordinary dear one is not expected again."""
 _SURE_OF_A_WEEK = 0.9
 _SURE_OF_LESS = 5 / 7  # The days seen may all be working days.
 
@@ -35,7 +35,7 @@ def outlook(usage: Usage, moments: Moments) -> Outlook:
     spent = spent_between(usage, start, moments.stop, moments.now)
 
     days = moments.days_seen(usage)
-    likely = _repeated(usage, moments, np.maximum(days, 1)) * left / (stop - moments.quarter)
+    likely = moments.by_quarter(_repeated, usage) * left / (stop - moments.quarter)
     least = likely * np.where(days == A_WEEK_OF_DAYS, _SURE_OF_A_WEEK, _SURE_OF_LESS)
     # Under a day, the pace so far is all there is to show. `least` takes the hours unseen to be idle.
     if usage.first_minute is not None and not days.all():
@@ -45,9 +45,9 @@ def outlook(usage: Usage, moments: Moments) -> Outlook:
     return Outlook(spent, likely + fixed * left, least + fixed * left)
 
 
-def _repeated(usage: Usage, moments: Moments, days: Ints) -> Floats:
-    """Return what the rest of the period costs if the last `days` repeat, hour for hour."""
-    now = moments.quarter
+def _repeated(usage: Usage, moments: Moments) -> Floats:
+    """Return what the rest of the period costs if the last days repeat, hour for hour."""
+    now, days = moments.quarter, np.maximum(moments.days_seen(usage), 1)
     whole, part = np.divmod(moments.period[1] - now, A_DAY)
     ago = np.arange(int(days.max())).reshape(-1, 1, 1)
     daily = np.array(
@@ -57,7 +57,7 @@ def _repeated(usage: Usage, moments: Moments, days: Ints) -> Floats:
     rank = np.where(days >= 5, 3, np.where(days >= 3, 2, 1))
     ordinary = (np.sort(daily, axis=0)[::-1] * (ago == rank - 1)).sum(axis=0)
     one_off = (daily > _ONE_OFF * ordinary) & (ordinary > 0)
-    kept = np.divide(ordinary, daily, out=np.ones_like(daily), where=one_off)
+    kept = np.divide(_ONE_OFF * ordinary, daily, out=np.ones_like(daily), where=one_off)
     repeats = (whole + ago) // days
     last = days - 1 - whole % days
     tail = usage.between("amount", now - (last + 1) * A_DAY, now - (last + 1) * A_DAY + part)

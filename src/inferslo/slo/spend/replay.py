@@ -72,7 +72,7 @@ def replay(
 def _moments(budget: SpendBudget, start: float, end: float) -> Moments:
     stop = np.arange(minute_of(start) + 1, minute_of(end) + 1)
     # What a period's last minute spent is judged in that period, a second before it ends.
-    edges = np.unique(Moments(budget, (stop - 1.0) * MINUTE, stop).period[1])
+    edges = np.unique(Moments(budget, (stop - 1).astype(np.float64) * MINUTE, stop).period[1])
     edges = edges[edges <= stop[-1]]
     now = np.concatenate([stop * float(MINUTE), edges * MINUTE - 1.0])
     order = np.argsort(now)

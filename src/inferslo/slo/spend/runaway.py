@@ -44,7 +44,7 @@ def burn(usage: Usage, moments: Moments) -> Burn:
     )
     lately = np.maximum(quick.mean(axis=0), slow[0])
     if (lately >= HOLDS_AT * bar).any():
-        bar = np.maximum(bar, OVER_USUAL * _usual(usage, moments))
+        bar = np.maximum(bar, OVER_USUAL * moments.by_quarter(_usual, usage))
     few, many = (usage.between("counted", now - PARTS * step, now) for step in STEPS)
     quickly = (quick.min(axis=0) >= bar) & (few >= LEAST_REQUESTS)
     slowly = (slow.min(axis=0) >= bar) & (many >= LEAST_REQUESTS)
@@ -67,4 +67,4 @@ def _usual(usage: Usage, moments: Moments) -> Floats:
     # One earlier runaway must not excuse the next, but a weekly job is usual.
     second, highest = np.sort(peaks, axis=0)[-2:]
     full = moments.days_seen(usage) == A_WEEK_OF_DAYS
-    return np.where(full, np.maximum(second, peaks[-1]), highest) / QUARTER
+    return np.asarray(np.where(full, np.maximum(second, peaks[-1]), highest) / QUARTER)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -49,8 +49,9 @@ def standings(usage: Usage, moments: Moments) -> list[Standing]:
     for row, (spent, likely, least) in enumerate(np.hstack([seen.spent, seen.likely, seen.least]).tolist()):
         # An idle period has spent nothing, but only a budget that has counted before can know that.
         known = spent > 0 or counted[row] or not (uncounted[row] or usage.first_minute is None)
-        figures = (spent, None if math.isnan(likely) else likely, least) if known else (None, None, None)
-        found.append(Standing(moments.budget.limit, *figures, int(uncounted[row])))
+        likely = None if math.isnan(likely) else likely
+        standing = Standing(moments.budget.limit, spent, likely, least, int(uncounted[row]))
+        found.append(standing if known else replace(standing, spent=None, likely=None, least=None))
     return found
 
 

@@ -1,6 +1,6 @@
 """How the arithmetic asks what was used: the agent of every group at once, a backtest of every moment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
@@ -73,6 +73,16 @@ class Moments:
     def quarter(self) -> Ints:
         """The minute at which each one's quarter hour began. What lies before it changes seldom."""
         return self.minute // QUARTER * QUARTER
+
+    @cached_property
+    def _quarterly(self) -> tuple["Moments", Ints]:
+        quarters, index = np.unique(self.quarter, return_inverse=True)
+        return Moments(self.budget, quarters.astype(np.float64) * MINUTE, quarters), index
+
+    def by_quarter(self, figure: Callable[[Usage, "Moments"], Floats], usage: Usage) -> Floats:
+        """Work a figure out once for each quarter hour."""
+        quarterly, index = self._quarterly
+        return figure(usage, quarterly)[:, index]
 
     @cached_property
     def period(self) -> tuple[Ints, Ints]:

@@ -30,7 +30,7 @@ def forecast(key: AlertKey, found: Signals, cell: Cell) -> Condition:
     rest = seen.least[cell] if math.isnan(seen.likely[cell]) else seen.likely[cell]
     total, spent = (spell(each, unit) for each in (seen.spent[cell] + rest, seen.spent[cell]))
     return _condition(
-        key, f"is forecast to spend {total} against {_limit(found)}; {spent} is gone", found, cell
+        key, f"is forecast to spend {total} against {_limit(found)}; {spent} so far", found, cell
     )
 
 

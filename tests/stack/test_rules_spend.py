@@ -1,0 +1,99 @@
+"""The fleet's spend rules under real promtool, fed with the gauges that the agents' own code makes."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from inferslo.config.load import load
+from inferslo.exporters.metrics.spend import spend_metrics
+from inferslo.exporters.rules import names
+from inferslo.exporters.rules.build import rule_groups
+from inferslo.slo.spend.replay import Past
+from inferslo.slo.spend.usage import Moments
+from tests.support.kubernetes import render
+from tests.support.rules import Bench
+
+PAGE = {"trigger": "burn", "severity": "page"}
+
+
+def spend_rules(config):
+    group = rule_groups(config)[-1]
+    return [
+        {**group, "interval": "1m", "rules": [rule for rule in group["rules"] if "spend" in rule["expr"]]}
+    ]
+
+
+def replica(bench, instance, usd, start=0, state=None, group=(), requests=5, every=1):
+    """Scrape an agent that spends these amounts a minute, and renews its gauges `every` so many."""
+    (budget,), spent = bench.config.spend_budgets, np.array(usd, dtype=float)
+    columns = {"amount": spent, "counted": (spent > 0) * requests, "uncounted": spent * 0}
+    past = Past([group], start, (), start, {name: np.cumsum([0, *each]) for name, each in columns.items()})
+    series = defaultdict(lambda: [None] * len(usd))
+    for index in range(len(usd)):
+        if index % every == 0:
+            moments = Moments(budget, np.array([(start + index) * 60.0]), np.array([start + index]))
+            metrics = list(spend_metrics(bench.config.service, state or instance, past, moments))
+        for sample in (sample for metric in metrics for sample in metric.samples):
+            series[sample.name, tuple(sample.labels.items())][index] = float(sample.value)
+    bench.agent(instance, len(usd), start)
+    for (name, labels), values in series.items():
+        bench.series(name, values, start, job="inferslo", instance=instance, namespace="prod", **dict(labels))
+
+
+def expect(bench, minute, count, **labels):
+    bench.expect_alerts(minute, count, alertname="InfersloSpend", **labels)
+
+
+def test_the_fleet_remembers_pods_that_have_gone_and_starts_afresh_at_its_own_midnight(tmp_path):
+    # Midnight in Cape Verde was at 02:00 UTC in 1970.
+    entry = "{name: b, limit: $100, period: day, timezone: Atlantic/Cape_Verde, burn: off, forecast: off}"
+    bench = Bench(tmp_path, f"spend: [{entry}]", spend_rules)
+    replica(bench, "gone", [2] * 11, 60)
+    replica(bench, "stays", [1] * 70, 60)
+    for instance in ("by-pod", "by-service"):
+        replica(bench, instance, [1] * 31, 70, state="one")
+    for minute, used, trigger in ((79, 48, None), (80, 50, "50%"), (95, 80, "80%"), (110, 100, "100%")):
+        bench.expect(minute, names.SPEND_USED, used)
+        expect(bench, minute, int(trigger is not None))
+        if trigger:
+            expect(bench, minute, 1, trigger=trigger, objective="b", severity="ticket", service="inference")
+    bench.expect(123, names.SPEND_USED, 3)
+    expect(bench, 123, 0)
+    bench.run()
+
+
+def test_a_runaway_that_no_replica_sees_alone_pages_once_and_one_dear_minute_does_not(tmp_path):
+    """An even pace is $0.10 a minute, so a young fleet pages from $0.80. The chart's rules are these."""
+    entry = "{name: b, limit: $4320, period: month, group_by: tenant}"
+    bench = Bench(tmp_path, f"spend: [{entry}]", chart=True)
+    for instance in ("a", "b", "c"):
+        replica(bench, instance, [0.02] * 10 + [0.5] * 10 + [0.02] * 15, group=(("tenant", "loop"),))
+    replica(bench, "d", [0.02] * 10 + [50] + [0.02] * 24, group=(("tenant", "dear"),))
+    for minute in range(35):
+        expect(bench, minute, int(16 <= minute <= 31))
+    expect(bench, 16, 1, **PAGE, tenant="loop", group="tenant=loop", objective="b", slo_service="inference")
+    bench.run()
+
+
+def test_a_nightly_job_pages_only_the_first_time_and_a_passed_threshold_closes(tmp_path):
+    bench = Bench(tmp_path, "spend: [{name: b, limit: $432, period: month, thresholds: 5%}]", spend_rules)
+    day = [0.001] * 30 + [1] * 30 + [0.001] * 1380
+    replica(bench, "a", day + day[:70], every=2)
+    expect(bench, 40, 1, **PAGE)
+    expect(bench, 1440 + 40, 0, **PAGE)
+    for minute, count in ((50, 0), (54, 1), (50 + 720, 1), (54 + 720, 0), (1500, 0)):
+        expect(bench, minute, count, trigger="5%")
+    # Each day costs $31.41, and the month has 31.
+    expect(bench, 1400, 0, trigger="forecast")
+    expect(bench, 1500, 1, trigger="forecast", severity="ticket")
+    bench.run()
+
+
+def test_the_chart_keeps_a_bare_off(tmp_path):
+    entry = "{name: b, limit: $5, period: day, thresholds: off, forecast: off, burn: off, uncounted: off}"
+    (text,) = render(tmp_path, f"config: {{spend: [{entry}]}}")["ConfigMap"]["data"].values()
+    (tmp_path / "inferslo.yaml").write_text(text)
+    (budget,) = load(tmp_path / "inferslo.yaml").spend_budgets
+    assert not any(
+        (budget.thresholds, budget.forecast_severity, budget.burn_severity, budget.uncounted_severity)
+    )
