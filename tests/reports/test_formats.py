@@ -14,7 +14,7 @@ from inferslo.reports.markdown import render_markdown
 from inferslo.reports.style import as_text
 from inferslo.reports.terminal import render_report
 from inferslo.units import format_amount, format_usd, printable
-from tests.support.reports import HOSTILE, full_report, result
+from tests.support.reports import HOSTILE, full_report, result, traffic
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -134,6 +134,12 @@ def test_500_long_names_leave_the_terminal_and_markdown_short():
     assert sum("$1,204.50   $0.67     $1.20      $1.25" in line for line in lines) == 15
     assert "and 475 more routes" in render_markdown(report)
     assert "/499/" in render_html(report)
+
+
+def test_a_quiet_route_that_fails_is_not_lost_among_busy_ones():
+    report = full_report([f"/busy/{number}" for number in range(50)])
+    report.routes.append(replace(report.routes[0], **traffic(90, failed=80), route="/quiet"))
+    assert re.search(r"/quiet +/busy/0 +90 +80", terminal(report))
 
 
 def test_small_sums_of_money_do_not_round_to_nothing():

@@ -26,6 +26,14 @@ def test_it_is_html_whoever_asks_and_leads_with_what_is_firing(stepped):
     assert reply.text.index("Page: availability burn") < reply.text.index("missed: 66.66% against 99.9%")
 
 
+def test_it_is_calm_only_once_it_has_seen_a_request(stepped):
+    agent = stepped()
+    assert "No alert is firing" not in agent.get("/").text
+    agent.append(lines(1, NOON))
+    agent.step(20)
+    assert re.search("No alert is firing.*last request 20 s ago", agent.get("/").text)
+
+
 def test_every_link_is_relative_unless_the_runbooks_are_elsewhere(stepped):
     agent = failing(stepped, "alerting: {external_url: 'https://slo.example/prefix'}")
     for path, wanted in (("/", "runbooks/burn"), ("/runbooks/burn", "../")):
@@ -82,7 +90,7 @@ def test_the_page_is_drawn_without_the_engines_lock(stepped, monkeypatch):
         return draw(*arguments)
 
     monkeypatch.setattr(pages, "render_html", draw_while_stepping)
-    assert "No alert is firing" in agent.get("/").text
+    assert "Waiting for the first request" in agent.get("/").text
     assert agent.now == NOON + 1
 
 

@@ -50,7 +50,7 @@ def test_the_live_page_from_empty_through_an_incident_to_a_restart(browser, tmp_
 
     with agent() as first, visiting(browser, f"{first.url}/", own_clock=True) as visit:
         page = visit.page
-        assert "No alert is firing" in visit.text()
+        assert "Waiting for the first request" in visit.text()
         assert "no data: no request was judged" in visit.text()
         assert visit.faults() == []
 
@@ -63,15 +63,19 @@ def test_the_live_page_from_empty_through_an_incident_to_a_restart(browser, tmp_
         assert page.evaluate("document.activeElement.value") == "2026-0"
         assert visit.faults() == []
 
+        with visiting(browser, page.url, java_script_enabled=False) as bare:
+            assert "Page: fast burn" in bare.text()
+            assert bare.page.locator("meta[http-equiv=refresh]").count() == 1
+
         first.process.terminate()
         first.process.wait()
         eventually(lambda: refreshed(page.get_by_role("alert").is_visible), "word that the agent is gone")
         with agent():
             eventually(lambda: refreshed(page.get_by_role("alert").is_hidden), "the page to recover")
             visit.complaints.clear()
-            page.get_by_role("link", name="Last hour", exact=True).click()
+            page.get_by_role("link", name="1 h", exact=True).click()
             assert "requests in the last" in visit.text()
-            assert page.locator("[aria-current]").inner_text() == "Last hour"
+            assert page.locator("[aria-current]").inner_text() == "1 h"
             page.get_by_label("Another period").fill("2020-01")
             page.get_by_role("button", name="Show").click()
             page.get_by_text("0 requests in January 2020").wait_for()

@@ -65,6 +65,7 @@ class Status(Feature):
                 alerts=list(engine.monitor.open.values()),
                 advice=list(controller.active),
                 overrides=controller.overrides,
+                last_request_at=engine.monitor.last_request_at,
                 behind=engine.behind,
                 runbook_url=self._runbook_url,
                 query=query,

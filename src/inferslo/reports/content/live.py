@@ -31,6 +31,7 @@ class Live:
     alerts: Sequence[Alert] = ()
     advice: Sequence[Advice] = ()
     overrides: Sequence[Mapping[str, Any]] = ()
+    last_request_at: float | None = None
     behind: bool = False
     """Whether a backlog is being read."""
     runbook_url: Callable[[str], str] = "runbooks/{}".format
@@ -67,9 +68,18 @@ def _firing(alerts: Sequence[Alert]) -> str:
 
 def state(live: Live) -> Note:
     """Return the one thing to know, for the top of the page and the browser's tab."""
-    if not (alerts := _pages_first(live)):
-        return Note("Degraded mode advised", "warn") if live.advice else Note("No alert is firing", "good")
-    return Note(_firing(alerts), "bad" if alerts[0].key.severity == "page" else "warn")
+    if alerts := _pages_first(live):
+        return Note(_firing(alerts), "bad" if alerts[0].key.severity == "page" else "warn")
+    if any(advice.action for advice in live.advice):
+        return Note("Degraded mode advised", "warn")
+    if live.last_request_at is None:
+        return Note("Waiting for the first request", "quiet")
+    return Note("No alert is firing", "good")
+
+
+def freshness(live: Live, times: Times) -> str:
+    last = "" if live.last_request_at is None else f"; last request {_ago(live.last_request_at, live)}"
+    return f"as of {times.brief(rfc3339(live.now))} {times.zone.key}{last}"
 
 
 def _alert(alert: Alert, live: Live, times: Times) -> Card:
@@ -111,7 +121,7 @@ def _advice(advice: Advice, live: Live, times: Times, alerts: Sequence[Alert]) -
         "",
         [_since(advice.started_at, live, times)],
         [(label, text) for label, text in facts.items() if text],
-        links=[Link("How to apply it", live.runbook_url("advice"))] if advice.action else [],
+        links=[Link("Runbook", live.runbook_url("advice"))] if advice.action else [],
     )
 
 
@@ -123,6 +133,9 @@ def _overrides(live: Live, times: Times) -> Iterator[Note]:
 
 
 def _since(started_at: float, live: Live, times: Times) -> Note:
-    seconds = round(live.now - started_at)
-    ago = f"{format_duration(seconds)} ago" if seconds > 0 else "just now"
-    return Note(f"Began {times.brief(rfc3339(started_at))}, {ago}", "quiet")
+    return Note(f"Began {times.brief(rfc3339(started_at))}, {_ago(started_at, live)}", "quiet")
+
+
+def _ago(timestamp: float, live: Live) -> str:
+    seconds = round(live.now - timestamp)
+    return f"{format_duration(seconds)} ago" if seconds > 0 else "just now"

@@ -10,6 +10,8 @@ from inferslo.reports.telemetry_wording import telemetry_lines
 from inferslo.slo.objective import FAILURES
 from inferslo.units import format_amount, format_duration, format_share
 
+_BUSIEST_ROUTES = 7
+
 
 def overview(report: Report) -> Iterator[Block]:
     if report.requests:
@@ -50,6 +52,8 @@ def routes(report: Report, *, explained: bool = True) -> Iterator[Table]:
     if not any(route.route or route.model for route in report.routes):
         return
     named = any(route.route for route in report.routes), any(route.model for route in report.routes)
+    # So that a quiet route that is failing stays in sight when the table is cut short.
+    busiest, rest = report.routes[:_BUSIEST_ROUTES], report.routes[_BUSIEST_ROUTES:]
     rows: list[list[Cell | str | None]] = [
         [
             route.route or wording.UNNAMED if named[0] else None,
@@ -59,7 +63,7 @@ def routes(report: Report, *, explained: bool = True) -> Iterator[Table]:
             duration(route.latency_seconds.p95),
             duration(route.ttft_seconds.p95),
         ]
-        for route in report.routes
+        for route in [*busiest, *sorted(rest, key=failed, reverse=True)]
     ]
     yield Table("", ["Route", "Model"], ["Requests", "Failed", "p95 latency", "p95 TTFT"], rows, "route")
 

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from inferslo import __version__
 from inferslo.reports.content import outline
 from inferslo.reports.content.blocks import Block, Section
-from inferslo.reports.content.live import Live, present, state
+from inferslo.reports.content.live import Live, freshness, present, state
 from inferslo.reports.content.times import Times
 from inferslo.reports.html import plot
 from inferslo.reports.model import Report
@@ -22,8 +22,8 @@ from inferslo.units import printable, rfc3339
 _REFRESH_SECONDS = 15
 _PERIODS = {
     "": "Current",
-    "1h": "Last hour",
-    "24h": "Last 24 hours",
+    "1h": "1 h",
+    "24h": "24 h",
     "last-week": "Last week",
     "last-month": "Last month",
 }
@@ -43,7 +43,8 @@ def render_html(report: Report, live: Live | None = None) -> str:
         now=present(live, times),
         sections=sections,
         state=state(live),
-        updated=f"{times.brief(rfc3339(live.now))} {times.zone.key}",
+        freshness=freshness(live, times),
+        this_month=rfc3339(live.now)[:7],
         refresh_seconds=_REFRESH_SECONDS,
         periods=_PERIODS,
         live=live,
