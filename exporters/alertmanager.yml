@@ -5,7 +5,7 @@ route:
   repeat_interval: 24h
   routes:
     # The fleet's pages also go to each agent, which then diagnoses and advises.
-    - matchers: ['alertname="InfersloBurn"', 'severity="page"']
+    - matchers: ['alertname=~"InfersloBurn|InfersloSpend"', 'severity="page"']
       receiver: advice
       group_wait: 0s
       group_interval: 30s

@@ -80,7 +80,10 @@ def test_old_history_coarsens_without_losing_a_request_and_goes_after_400_days(s
     before = cli("report", *options).json()
     agent.step(100 * DAY)
     assert agent.engine.ledger.minutes_kept_from > NOON / 60
-    assert cli("report", *options).json() == before
+    after = cli("report", *options).json()
+    # A silence's edges are now known only to the quarter hour.
+    assert len(after.pop("completeness")["gaps"]) == len(before.pop("completeness")["gaps"])
+    assert after == before
     assert before["requests"] == before["routes"][0]["requests"] == 600
     agent.step(310 * DAY)
     assert cli("report", *options).json()["requests"] == 0

@@ -85,4 +85,9 @@ BURN_RATE = Spec(
     (*_GROUP, "window"),
     "How many times faster than allowed the budget is spent.",
 )
-FIRING = Spec("inferslo_alert_firing", "gauge", (*_GROUP, "kind", "severity"), "1 for each open alert.")
+FIRING = Spec(
+    "inferslo_alert_firing",
+    "gauge",
+    (*_GROUP, "kind", "severity", "trigger"),
+    "1 for each open alert. Only spend alerts have a `trigger`.",
+)

@@ -10,7 +10,7 @@ from inferslo.slo.alerts import Severity
 from inferslo.slo.health import HealthPolicy
 
 _DEFAULT = HealthPolicy()
-_OWN_LABELS = ("alertname", "severity", "service", "objective", "group")
+_OWN_LABELS = ("alertname", "severity", "service", "objective", "group", "trigger")
 
 
 def _label_name(name: str) -> str:

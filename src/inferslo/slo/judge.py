@@ -8,6 +8,7 @@ import numpy as np
 from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
 from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import sum_by
+from inferslo.slo.matching import matching
 from inferslo.slo.objective import Limit, Objective
 
 ROUNDING_SECONDS = 1e-9
@@ -57,26 +58,7 @@ def judge(objective: Objective, batch: Batch) -> Verdicts:
 
 
 def _matching(objective: Objective, batch: Batch) -> Mask:
-    matched = np.full(len(batch), batch.synthetic == objective.synthetic)
-    for label, patterns in objective.match:
-        column = batch.label(label)
-        wanted = [any(_fits(value, pattern) for pattern in patterns) for value in column.values]
-        matched &= np.array(wanted, dtype=np.bool_)[column.codes]
-    return matched
-
-
-def _fits(value: str, pattern: str) -> bool:
-    # Not fnmatch: model names such as `sonnet[1m]` must match themselves.
-    if "*" not in pattern:
-        return value == pattern
-    first, *middle, last = pattern.split("*")
-    position = len(first)
-    for part in middle:
-        position = value.find(part, position)
-        if position < 0:
-            return False
-        position += len(part)
-    return value.startswith(first) and len(value) - position >= len(last) and value.endswith(last)
+    return matching(objective.match, batch) & (batch.synthetic == objective.synthetic)
 
 
 def _excess_seconds(limit: Limit, batch: Batch) -> Floats:

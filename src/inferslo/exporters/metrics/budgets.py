@@ -97,6 +97,7 @@ def firing_metric(service: str, keys: Iterable[AlertKey]) -> Metric:
                     *objective_labels(service, k.objective, k.group),
                     ("kind", k.kind),
                     ("severity", k.severity),
+                    *([("trigger", k.trigger)] if k.trigger else []),
                 ),
                 1,
             )
