@@ -1,12 +1,11 @@
 """Results go to standard output; notices, progress and the agent's log to standard error."""
 
 import logging
-import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatch
+from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,10 +46,9 @@ def check_writable(path: Path, inputs: Iterable[Path | str | None]) -> None:
             raise UsageError(f"--output {path}: this is a folder; name a file in it")
         if not path.parent.is_dir():
             raise UsageError(f"--output {path}: there is no folder {path.parent}; make it, or choose another")
-        patterns = (os.path.realpath(one) for one in inputs if one)
-        if path.is_file() and any(
-            fnmatch(real := os.path.realpath(path), one) or real == one for one in patterns
-        ):
+        named = [str(one) for one in inputs if one] if path.is_file() else []
+        found = (Path(each) for one in named for each in (one, *glob(one, recursive=True)))  # noqa: PTH207
+        if any(each.exists() and each.samefile(path) for each in found):
             raise UsageError(f"--output {path}: this file is an input, and would be lost; choose another")
     except OSError as error:
         raise _unwritable(path, error) from None

@@ -2,36 +2,21 @@
 
 import time
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from inferslo.cli import options
-from inferslo.cli.output import check_writable, save, show, show_bytes, tell
+from inferslo.cli.output import check_writable, tell
+from inferslo.cli.report_result import Format, checked, write
 from inferslo.errors import UsageError
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-
     from inferslo.agent.gpu_history import GpuHistory
     from inferslo.config.schema import Config
     from inferslo.reports.asked import Asked
     from inferslo.reports.model import Report
-
-_MISSED, _NO_DATA = 1, 3
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    HTML = "html"
-    MARKDOWN = "markdown"
-    CSV = "csv"
-
-
-_SUFFIXES = {f".{one}": one for one in Format} | {".htm": Format.HTML, ".md": Format.MARKDOWN}
 
 
 def report(
@@ -101,7 +86,8 @@ def report(
     config = with_flags(config, logs=logs or (), fields=fields or (), state=state)
     output = None if output == Path("-") else output
     if output:
-        check_writable(output, [*(source.path for source in config.sources), config_file, *(gpu_csv or ())])
+        inputs = (config_file, config.state_folder / "ledger.*", *(gpu_csv or ()))
+        check_writable(output, [*inputs, *(source.path for source in config.sources)])
     asked = Asked(period, start, end, at, dashes="--")
     gpus = read_gpu_csv(gpu_csv, config)
     if prometheus:
@@ -120,9 +106,8 @@ def report(
         raise UsageError("there is nothing to report on; name a log, or give --state an agent's state folder")
     if gpus:
         gpus.add_to(result)
-    shape = shape or _SUFFIXES.get(output.suffix.lower() if output else "", Format.TEXT)
-    _write(result, shape, output, telemetry_only=bool(gpus) and not (config.sources or state or prometheus))
-    if check and (code := _checked(result, allow_no_data=allow_no_data)):
+    write(result, shape, output, telemetry_only=bool(gpus) and not (config.sources or state or prometheus))
+    if check and (code := checked(result, allow_no_data=allow_no_data)):
         raise typer.Exit(code)
 
 
@@ -159,69 +144,3 @@ def _from_state(config: "Config", asked: "Asked", *, configured: bool) -> "Repor
                     f"the agent never counted {objective.name} as defined here; report on the logs instead",
                 )
         return asked_report(ledger, profile, time.time(), asked)
-
-
-def _write(result: "Report", shape: Format, output: Path | None, *, telemetry_only: bool) -> None:
-    if shape is Format.TEXT:
-        from inferslo.reports.style import as_text
-
-        parts = _for_terminal(result, telemetry_only=telemetry_only)
-        if output is None:
-            for part in parts:
-                show(part)
-            return
-        content = "".join(as_text(part, width=200) for part in parts).encode(errors="replace")
-    else:
-        content = _document(result, shape)
-    if output is None:
-        show_bytes(content)
-    else:
-        save(output, content)
-
-
-def _for_terminal(result: "Report", *, telemetry_only: bool) -> "list[RenderableType]":
-    from inferslo.reports.terminal import render_report, render_telemetry
-
-    return list(render_telemetry(result)) if telemetry_only else [render_report(result)]
-
-
-def _document(result: "Report", shape: Format) -> bytes:
-    if shape is Format.HTML:
-        from inferslo.reports.html import render_html
-
-        text = render_html(result)
-    elif shape is Format.MARKDOWN:
-        from inferslo.reports.markdown import render_markdown
-
-        text = render_markdown(result)
-    elif shape is Format.CSV:
-        from inferslo.reports.spreadsheet import render_csv
-
-        text = render_csv(result)
-    else:
-        from inferslo.reports.model import to_json
-
-        return to_json(result)
-    return text.encode(errors="replace")
-
-
-def _checked(result: "Report", *, allow_no_data: bool) -> int:
-    """Say what fails a gate, and return its exit code. No traffic is not success."""
-    failed = [f"{one.name} is missed" for one in result.objectives if one.missed]
-    failed += [
-        f"{budget.name} is over its limit"
-        for budget in result.spend
-        if any(one.state == "exceeded" for one in (budget, *budget.groups))
-    ]
-    unknown = [f"{one.name} judged no request" for one in result.objectives if one.state == "no_data"]
-    unknown += [f"{one.name} counted no request" for one in result.spend if one.state == "no_data"]
-    if not (result.objectives or result.spend):
-        unknown.append("there is no objective to judge")
-    for fault in failed:
-        tell("check", fault)
-    for fault in unknown:
-        if allow_no_data:
-            tell("notice", f"{fault}, so --check says nothing about it")
-        else:
-            tell("check", f"{fault}; to pass without data, add --allow-no-data")
-    return _MISSED if failed else _NO_DATA if unknown and not allow_no_data else 0

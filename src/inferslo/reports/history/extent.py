@@ -31,7 +31,7 @@ def extent(
     def last(start: int) -> int:
         """The minute after which the budget recovers."""
         minute, bad, total = counts.between(start, within.stop)
-        return int(minute[np.argmax(np.cumsum(bad - allowance * total))])
+        return int(minute[np.argmax(np.cumsum(bad - allowance * total))]) if len(minute) else start
 
     for edge in (*within, fired):
         counts.refine(edge)
