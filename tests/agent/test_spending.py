@@ -230,3 +230,22 @@ def test_two_tickets_of_one_budget_are_told_apart(stepped):
     assert {agent.engine.announcer.labels(key)["trigger"] for key in keys} == {"50%", "uncounted"}
     firing = agent.metrics().find("inferslo_alert_firing", kind=KIND)
     assert {sample.labels.get("trigger") for sample in firing} == {"50%", "uncounted"}
+
+
+def test_no_mode_is_advised_where_only_hardware_is_paid_for_and_the_backtest_agrees(stepped, cli):
+    agent = stepped(
+        """
+        cost: {hardware: [{name: gpu, usd_per_hour: 60}]}
+        spend: [{name: b, limit: $3, period: day, forecast: off}]
+        """
+    )
+    for _ in range(5):
+        agent.append(lines(20, agent.now, 60, input_tokens=100, output_tokens=2000))
+        agent.step(60)
+    (given,) = advice(agent)
+    assert given["action"] is None
+    assert "hardware by the hour" in given["reason"]
+    past = cli("backtest", agent.log, "--config", "inferslo.yaml", "--format", "json").json()
+    assert [alert["trigger"] for alert in past["alerts"]] == history(agent) == ["50%", "100%"]
+    stored = cli("report", "--state", "state", "--at", "2026-03-01T12:05:00Z", "--format", "json").json()
+    assert (stored["spend"][0]["spent"], stored["spend"][0]["exhausted_at"]) == (5, "2026-03-01T12:03:00Z")

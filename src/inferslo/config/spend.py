@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from inferslo.config.base import Section, TimeZone, as_list, one_of
 from inferslo.config.objectives import Label
+from inferslo.config.servers import Name
 from inferslo.records import FLAGS
 from inferslo.slo.alerts import Severity
 from inferslo.slo.hardware import Hardware
@@ -70,7 +71,7 @@ class BurnEntry(Section):
 
 
 class SpendEntry(Section):
-    name: str = Field(min_length=1, max_length=100)
+    name: Name
     limit: Annotated[tuple[float, Unit], BeforeValidator(_limit)]
     period: Annotated[
         Literal["day", "week", "month"],
@@ -87,13 +88,6 @@ class SpendEntry(Section):
     forecast: Switch = "ticket"
     burn: BurnEntry = Field(default_factory=BurnEntry)
     uncounted: Switch = "ticket"
-
-    @field_validator("name")
-    @classmethod
-    def _printable(cls, name: str) -> str:
-        if not name.isprintable():
-            raise ValueError("holds a line break or control character; remove it")
-        return name
 
     def build(self, timezone: str, machines: Iterable[Hardware] = ()) -> SpendBudget:
         return SpendBudget(

@@ -92,7 +92,8 @@ def _finding(
     current, before = (part.where(within(part, scope)) for part in (current, before))
     evidence = _figures(current, seconds or RECENT_SECONDS, unit)
     if not evidence:
-        summary = f"The budget {budget.name} is nearly or wholly spent; none of its requests came lately."
+        summary = f"No request of the last 15 minutes added to {budget.name}"
+        summary += ": it is going on hardware by the hour." if budget.hardware else "."
     else:
         who = f"Requests with {group_text(scope)}" if scope else "Requests"
         part = evidence["spend_ratio"] = float(amounts(current, unit).sum()) / whole

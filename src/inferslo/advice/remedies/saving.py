@@ -19,6 +19,11 @@ _LEAST_ROWS = 10
 def saved_share(observation: Observation, finding: Finding, step: Step) -> float | None:
     """Return the share of the finding's spending that the step would save, or None if that is unknown."""
     rows = _spenders(observation, finding)
+    if finding.unit == "usd" and len(rows):
+        # Hardware costs the same however little it serves.
+        rows = rows.where(rows.batch.cost_usd > 0)
+        if not len(rows):
+            return 0.0
     inputs, outputs = _tokens(rows)
     prices = (1.0, 1.0) if finding.unit == "tokens" else _prices(rows) or (1.0, _OUTPUT_PRICE)
     before = prices[0] * inputs + prices[1] * outputs

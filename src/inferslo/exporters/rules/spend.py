@@ -65,19 +65,21 @@ def alert_rules(scope: Scope) -> Iterator[Rule]:
         _burn(scope),
         'is spending {{ $value | printf "%.4g" }} {{ $labels.unit }} an hour across the fleet, '
         "far over its budget and its usual pace",
+        trigger=BURN,
     )
     yield _alert(
         scope,
         _forecast(scope),
         'is forecast to spend {{ $value | printf "%.0f" }}% of its limit for the period, across the fleet',
+        trigger=FORECAST,
     )
 
 
-def _alert(scope: Scope, expression: str, said: str) -> Rule:
+def _alert(scope: Scope, expression: str, said: str, **labels: str) -> Rule:
     """An alert has the same labels in every period, and names its budget as the agent's does."""
     shaped = wrap(f"max {scope.by('budget', 'unit', 'group', 'trigger', 'severity')}", expression)
     labelled = with_group_labels(shaped, LABELS)
-    return scope.alert(KIND, labelled, f"{_SUBJECT} {said}", objective="{{ $labels.budget }}")
+    return scope.alert(KIND, labelled, f"{_SUBJECT} {said}", objective="{{ $labels.budget }}", **labels)
 
 
 def _crossed(scope: Scope) -> str:

@@ -74,7 +74,7 @@ def _moments(budget: SpendBudget, start: float, end: float) -> Moments:
     # What a period's last minute spent is judged in that period, a second before it ends.
     edges = np.unique(Moments(budget, (stop - 1).astype(np.float64) * MINUTE, stop).period[1])
     edges = edges[edges <= stop[-1]]
-    now = np.concatenate([stop * float(MINUTE), edges * MINUTE - 1.0])
+    now = np.concatenate([stop * MINUTE, edges * MINUTE - 1]).astype(np.float64)
     order = np.argsort(now)
     return Moments(budget, now[order], np.concatenate([stop, edges])[order])
 
