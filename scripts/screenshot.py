@@ -57,13 +57,13 @@ def main(folder: Path) -> None:
     (folder / "requests.log").write_bytes(b"".join(request_lines(simulation().run_until(START + 30 * DAY))))
     options = ["--config", "inferslo.yaml", "--period", "2026-09", "--output", "report.html"]
     subprocess.run([*INFERSLO, "report", "requests.log", *options], cwd=folder, check=True)
-    window = {"width": 1040, "height": 800}
+    window = {"width": 1000, "height": 800}
     with (
         chromium() as browser,
         visiting(browser, (folder / "report.html").as_uri(), viewport=window) as visit,
     ):
         last = visit.page.locator("#incidents").bounding_box()
-        clip = {"x": 0, "y": 0, "width": 1040, "height": last["y"] + last["height"] + 28}
+        clip = {"x": 0, "y": 0, "width": 1000, "height": last["y"] + last["height"] + 20}
         visit.page.screenshot(path=ROOT / "docs/report.png", full_page=True, clip=clip)
 
 

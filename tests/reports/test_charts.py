@@ -40,6 +40,11 @@ def test_a_spike_does_not_flatten_the_limit():
     assert axis.place(3) > 0.1
 
 
+def test_the_minute_that_is_still_filling_is_not_drawn_as_a_fall_in_traffic():
+    chart = next(trends.requests_chart(full_report(steps=steps([1, 1, None], seconds=60))))
+    assert [rate for _, rate in chart.lines[0].points] == [80, 80]
+
+
 def test_incidents_are_shaded_once_and_never_too_thinly_to_see():
     axis = number_axis([100], str)
     spans = [(-9, -5), (10, 30), (20, 40), (50, 50.01), (90, float("inf"))]

@@ -2,12 +2,15 @@
 
 import re
 import time
+from datetime import UTC
 
 import pytest
 
-from inferslo.reports.html import render_html
+from inferslo.reports.content.blocks import Section
+from inferslo.reports.content.chart import Chart, number_axis, time_axis
+from inferslo.reports.html import render_html, render_page
 from inferslo.simulation import Incident, Simulation, Sizes, Traffic, request_lines
-from inferslo.units import MINUTE, printable
+from inferslo.units import HOUR, MINUTE, format_duration, printable
 from tests.support.agent import running_agent
 from tests.support.browser import chromium, visiting
 from tests.support.processes import eventually, free_port
@@ -118,6 +121,15 @@ def test_hostile_and_very_long_names_neither_run_nor_wreck_the_page(browser, tmp
         assert "model=/route/19" in visit.text()
         assert visit.faults() == []
         assert (visit.requests, visit.page.title()) == ([file.as_uri()], f"{names[0]}: SLO report")
+
+
+def test_time_labels_fit_whatever_the_span(browser, tmp_path):
+    y = number_axis([0.5], format_duration)
+    spans = [(NOON - MINUTE * 1.15**power, NOON + late) for power in range(98) for late in (0, 12 * HOUR)]
+    charts = [Chart("", "", time_axis(start, end, UTC), y, []) for start, end in spans]
+    (file := tmp_path / "charts.html").write_text(render_page("", "", [Section("", charts)], kind=""))
+    with visiting(browser, file.as_uri()) as visit:
+        assert visit.faults() == []
 
 
 def test_the_policy_stops_markup_that_escaping_might_miss(browser, tmp_path):

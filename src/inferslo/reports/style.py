@@ -97,4 +97,5 @@ def _cell(cell: Cell) -> Text:
     ]
     parts = plain(" ".join(words), _TONES[cell.tone]), plain(cell.warning, _TONES["warn"])
     text = Text("; ").join(filter(None, parts))
-    return Text.assemble(text, "\n", plain(cell.note, "dim")) if cell.note else text
+    note = textwrap.wrap(cell.note, _LONGEST_NAME)
+    return Text("\n").join([text, *(plain(line, "dim") for line in note)])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from inferslo.reports.content import completeness, incidents, money, objectives, outline, traffic
+from inferslo.reports.content import completeness, incidents, money, objectives, outline, spending, traffic
 from inferslo.reports.content.blocks import Block, Figure, Figures
 from inferslo.reports.content.comparison import in_brief
 from inferslo.reports.model import Report
@@ -16,7 +16,7 @@ _MOST_MINOR_ROWS = 5
 def render_report(report: Report) -> RenderableType:
     main: list[Block] = [
         *objectives.verdicts(report),
-        *money.budgets(report),
+        *spending.budgets(report),
         Figures(list(_totals(report))),
         *traffic.percentiles(report),
         *traffic.routes(report, explained=False),

@@ -110,7 +110,7 @@ def _time_ticks(start: datetime, seconds: float) -> Iterator[Mark]:
         if step is None:
             months = start.month - 1 + number * math.ceil(seconds / _MONTH / (_MOST_TICKS - 0.5))
             moment = midnight.replace(start.year + months // 12, months % 12 + 1, 1)
-            label = f"{moment:%b %Y}" if seconds > 6 * _MONTH else f"1 {moment:%b}"
+            label = f"1 {moment:%b}" if seconds < 12 * _MONTH else f"{moment:%b ’%y}"
         else:
             moment = midnight + timedelta(seconds=number * step)
             label = f"{moment:%H:%M}" if moment.hour or moment.minute else f"{moment.day} {moment:%b}"

@@ -48,7 +48,8 @@ def present(live: Live, times: Times) -> list[Section]:
         firing.append(Note(f"And {len(alerts) - _MOST_CARDS:,} more: /v1/alerts has them all.", "quiet"))
     if live.behind:
         firing.append(Note("The agent is reading a backlog, so figures and alerts may lag.", "warn"))
-    advised = [*(_advice(one, live, times, alerts) for one in live.advice), *_overrides(live, times)]
+    urgent_first = sorted(live.advice, key=lambda advice: advice.cause == "spend")
+    advised = [*(_advice(one, live, times, alerts) for one in urgent_first), *_overrides(live, times)]
     found = [Section("Alerts", firing), Section("Advice", advised)]
     return [section for section in found if section.blocks]
 

@@ -1,17 +1,14 @@
-"""What a period cost, and how the spend budgets stand."""
+"""What a period cost."""
 
 from collections.abc import Iterator, Sequence
 
 from inferslo.reports import wording
-from inferslo.reports.content.blocks import Block, Card, Cell, Figure, Figures, Note, Table, Tone
-from inferslo.reports.content.times import Times
+from inferslo.reports.content.blocks import Block, Cell, Figure, Figures, Table
 from inferslo.reports.content.trends import cost_chart
 from inferslo.reports.cost import Cost, Costs, Share
 from inferslo.reports.model import Report
-from inferslo.reports.spend import SpendResult, Spent
-from inferslo.units import format_amount, format_count, format_share, format_usd
+from inferslo.units import format_count, format_share, format_usd
 
-_TONES: dict[str, Tone] = {"within": "good", "at_risk": "warn", "exceeded": "bad", "no_data": "quiet"}
 _JOULES_PER_KWH = 3.6e6
 
 
@@ -91,10 +88,6 @@ def unpriced(spent: Cost) -> Iterator[Table]:
         yield Table("", ["Without a price"], ["Requests"], rows, "model")
 
 
-def budgets(report: Report) -> list[Card]:
-    return [_budget(budget, Times(report)) for budget in report.spend]
-
-
 def _usd(amount: float | None) -> str | None:
     return None if amount is None else format_usd(amount)
 
@@ -112,51 +105,3 @@ def _unit_costs(spent: Costs) -> Iterator[Figure]:
 def _share(part: Share) -> list[Cell | str | None]:
     without = f"{part.unpriced_requests:,}" if part.unpriced_requests else None
     return [part.name or wording.UNNAMED, _usd(part.usd), *_rates(part), without]
-
-
-def _budget(budget: SpendResult, times: Times) -> Card:
-    def amount(value: float | None) -> str | None:
-        return _usd(value) if budget.unit == "usd" or value is None else f"{format_amount(value)} tokens"
-
-    limit = amount(budget.limit)
-    scope = f" on {wording.requests_with(budget.match)}" if budget.match else ""
-    promise = f"{limit} each {budget.period}{scope}{', for each group' if budget.groups else ''}"
-    if budget.period_start and budget.period_end:
-        promise += f": {times.between(budget.period_start, budget.period_end)}"
-    notes = [Note(promise, "quiet")]
-    if budget.exhausted_at:
-        verb = "was" if budget.state == "exceeded" else "would be"
-        notes.append(Note(f"The limit {verb} reached on {times.brief(budget.exhausted_at)}."))
-    if budget.uncounted_requests:
-        lacking = "price" if budget.unit == "usd" else "token count"
-        uncounted = format_count(budget.uncounted_requests, "request")
-        notes.append(Note(f"This leaves out {uncounted} without a {lacking}.", "warn"))
-    rows = [
-        [
-            wording.group_name(one.group),
-            Cell(_state(one), tone=_TONES[one.state]),
-            *map(amount, (one.spent, one.forecast)),
-        ]
-        for one in sorted(budget.groups, key=lambda group: -(group.spent or 0))
-    ]
-    table = Table("", ["Group"], ["State", "Spent", "Forecast"], rows, "group") if rows else None
-    if budget.spent is None:
-        headline = "no data: nothing was counted"
-    else:
-        spent = f"{amount(budget.spent)} in all" if rows else f"{amount(budget.spent)} of {limit}"
-        share = budget.budget_remaining
-        left = f", {format_share(share, 0)} left" if share and share > 0 and not rows else ""
-        forecast = "" if budget.forecast in (None, budget.spent) else f"; forecast {amount(budget.forecast)}"
-        headline = f"{_state(budget)}: {spent}{left}{forecast}"
-    return Card(
-        budget.name,
-        headline,
-        _TONES[budget.state],
-        notes,
-        left=None if rows else budget.budget_remaining,
-        table=table,
-    )
-
-
-def _state(spent: Spent) -> str:
-    return "within budget" if spent.state == "within" else spent.state.replace("_", " ")

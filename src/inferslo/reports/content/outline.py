@@ -1,7 +1,7 @@
 """A whole report, in the order in which its readers ask."""
 
 from inferslo.reports import wording
-from inferslo.reports.content import incidents, money, traffic, trends
+from inferslo.reports.content import incidents, money, spending, traffic, trends
 from inferslo.reports.content.blocks import Section
 from inferslo.reports.content.comparison import comparison
 from inferslo.reports.content.completeness import completeness
@@ -27,7 +27,7 @@ def sections(report: Report) -> list[Section]:
         Section("Time degraded", list(incidents.degraded(report))),
         Section("Routes and models", list(traffic.overview(report))),
         Section("Cost", list(money.cost(report))),
-        Section("Spend and forecast", money.budgets(report)),
+        Section("Spend and forecast", spending.budgets(report)),
         Section("Beside the period before", list(comparison(report))),
         Section("How complete the data is", list(completeness(report))),
         Section("Telemetry", list(traffic.telemetry(report))),

@@ -11,6 +11,7 @@ from inferslo.reports.content.times import Times, epoch
 from inferslo.reports.model import ObjectiveResult, Report, Step
 from inferslo.units import MINUTE, format_amount, format_duration, format_share, format_usd
 
+_SETTLED_MINUTES = 5
 _LOGARITHMIC_FROM = 20
 """A peak so many times the usual level would flatten the rest of the line, and the limit with it."""
 
@@ -35,9 +36,11 @@ def requests_chart(report: Report) -> Iterator[Chart]:
     steps = report.steps or []
     if not any(step.requests for step in steps):
         return
-    lines = [_line("all", steps, lambda step: step.requests / _minutes(step))]
+    # The minute that is still filling would look like traffic that has collapsed.
+    whole = steps[:-1] if len(steps) > 1 and _minutes(steps[-1]) < _SETTLED_MINUTES else steps
+    lines = [_line("all", whole, lambda step: step.requests / _minutes(step))]
     if any(step.failed for step in steps):
-        lines.append(_line("failed", steps, lambda step: step.failed / _minutes(step))._replace(bad=True))
+        lines.append(_line("failed", whole, lambda step: step.failed / _minutes(step))._replace(bad=True))
     y = number_axis(_values(lines), format_amount)
     peak = f"{format_amount(max(_values(lines)))} at the busiest."
     yield Chart("Requests a minute", peak, _x(report, steps), y, lines, incidents=_incidents(report))

@@ -39,12 +39,6 @@ def down(chart: Chart, y: float) -> str:
     return _percent(1 - chart.y.place(y))
 
 
-def anchor(chart: Chart, x: float) -> str:
-    """Keep a label at either end inside the chart."""
-    place = chart.x.place(x)
-    return "start" if place < 0.02 else "end" if place > 0.96 else "middle"
-
-
 def stroke(chart: Chart, line: Line) -> Stroke:
     floor = round((1 - chart.y.place(0)) * BOX)
     path = area = dots = ""
