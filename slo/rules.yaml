@@ -1431,6 +1431,56 @@ groups:
       summary: 'no agent of {{ $labels.slo_service }} has answered Prometheus for 5m, so nothing is watching its objectives'
       runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/agent_gone'
       description: 'First action: Send the service a request, then read the scrape error on Prometheus''s targets page.'
+  - record: inferslo:spend_policy
+    expr: |-
+      label_replace(max by (budget, unit, period) (
+        inferslo_spend_period_end_timestamp_seconds{slo_service="support-copilot"}
+      ), "setting", "end", "", "")
+      or label_replace(max by (budget, unit) (
+        inferslo_spend_limit{slo_service="support-copilot"}
+      ), "setting", "limit", "", "")
+      or label_replace(max by (budget, unit, trigger, severity) (
+        inferslo_spend_alert_level{slo_service="support-copilot"}
+      ), "setting", "level", "", "")
+      or (inferslo:spend_policy{slo_service="support-copilot"} unless on () inferslo_info{slo_service="support-copilot"})
+    labels:
+      slo_service: support-copilot
+  - record: inferslo:spend_by_state
+    expr: |-
+      (
+        max by (budget, unit, group, period, state_id) (
+          label_replace(label_join(inferslo_spend_used{slo_service="support-copilot"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
+        )
+        or max by (budget, unit, group, period, state_id) (last_over_time(inferslo:spend_by_state{slo_service="support-copilot"}[6h]))
+      )
+      and on (budget, unit, period) inferslo:spend_policy{slo_service="support-copilot", setting="end"} > time()
+    labels:
+      slo_service: support-copilot
+  - record: inferslo:fleet_spend_used
+    expr: |-
+      sum by (budget, unit, group, period) (
+        inferslo:spend_by_state{slo_service="support-copilot"}
+        and on (budget, unit, period) inferslo:spend_policy{slo_service="support-copilot", setting="end"} > time()
+      )
+    labels:
+      slo_service: support-copilot
+  - record: inferslo:fleet_spend_forecast
+    expr: |-
+      (
+        inferslo:fleet_spend_used{slo_service="support-copilot"} + on (budget, unit, group) group_left () sum by (budget, unit, group) (
+          label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="likely"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
+        )
+      )
+    labels:
+      slo_service: support-copilot
+  - record: inferslo:spend_recent
+    expr: |-
+      sum by (budget, unit, group, window, count) (
+        label_replace(label_replace(label_join(inferslo_spend_recent{slo_service="support-copilot"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*"), "count", "amount", "", "")
+        or label_replace(label_replace(label_join(inferslo_spend_recent_requests{slo_service="support-copilot"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*"), "count", "requests", "", "")
+      )
+    labels:
+      slo_service: support-copilot
   - alert: InfersloNoData
     expr: |-
       count by (slo_service, severity, objective) (
@@ -1482,6 +1532,165 @@ groups:
       summary: '{{ $value }} of the agents cannot read many of their log lines, so no budget counts them; `inferslo inspect` on the log says why'
       runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/rejected_lines'
       description: 'First action: Search the agent''s log for `line rejected`; each entry gives the file, the line number, the cause and the fix.'
+  - alert: InfersloSpend
+    expr: |-
+      count by (slo_service, severity, objective, trigger) (
+        inferslo_alert_firing{slo_service="support-copilot", kind="spend", trigger="uncounted"}
+        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="spend", trigger="uncounted"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+      )
+    labels:
+      kind: spend
+      service: '{{ $labels.slo_service }}'
+    annotations:
+      summary: 'on {{ $value }} of the agents, most requests have no price or token count, so {{ $labels.objective }} cannot tell what is spent'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/spend'
+      description: 'First action: Read the alert''s `trigger` and `diagnosis`; for `burn`, find the tenant or route that it names and stop that caller or revoke its key.'
+  - record: inferslo:spend_crossed
+    expr: |-
+      0 * (inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.999999999 * (bottomk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))) + on (budget, unit) group_left (trigger, severity) (bottomk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))
+      or 0 * (inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.999999999 * (bottomk by (budget, unit) (2, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))) + on (budget, unit) group_left (trigger, severity) (bottomk by (budget, unit) (2, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))
+      or 0 * (inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.999999999 * (bottomk by (budget, unit) (3, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (2, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))) + on (budget, unit) group_left (trigger, severity) (bottomk by (budget, unit) (3, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (2, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))
+      or 0 * (inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.999999999 * (bottomk by (budget, unit) (4, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (3, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))) + on (budget, unit) group_left (trigger, severity) (bottomk by (budget, unit) (4, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (3, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))
+      or 0 * (inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.999999999 * (bottomk by (budget, unit) (5, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (4, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))) + on (budget, unit) group_left (trigger, severity) (bottomk by (budget, unit) (5, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (4, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))
+      or 0 * (inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.999999999 * (bottomk by (budget, unit) (6, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (5, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))) + on (budget, unit) group_left (trigger, severity) (bottomk by (budget, unit) (6, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (5, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))
+      or 0 * (inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.999999999 * (bottomk by (budget, unit) (7, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (6, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))) + on (budget, unit) group_left (trigger, severity) (bottomk by (budget, unit) (7, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (6, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))
+      or 0 * (inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.999999999 * (bottomk by (budget, unit) (8, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (7, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))) + on (budget, unit) group_left (trigger, severity) (bottomk by (budget, unit) (8, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}) unless bottomk by (budget, unit) (7, inferslo:spend_policy{slo_service="support-copilot", trigger=~".+%", setting="level"}))
+    labels:
+      slo_service: support-copilot
+  - record: inferslo:spend_runaway_per_minute
+    expr: |-
+      max by (budget, unit, group) (
+        label_replace((0 * sum by (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}) + on (budget, unit) group_left (trigger, severity) 60 * topk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", setting="level", trigger="burn"})), "bar", "floor", "", "")
+        or label_replace(2 * (0 * sum by (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}) + on (budget, unit) group_left (trigger, severity) 60 * topk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", setting="level", trigger="burn"})) unless on (budget, unit) last_over_time(inferslo:spend_policy{slo_service="support-copilot", setting="limit"}[1h] offset 3d), "bar", "young", "", "")
+        or label_replace(3 / 15 * max by (budget, unit, group) (
+          label_replace(min by (budget, unit, group) (
+            topk by (budget, unit, group) (
+              2,
+              label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 1365m)), "day", "1", "", "")
+              or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 2805m)), "day", "2", "", "")
+              or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 4245m)), "day", "3", "", "")
+              or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 5685m)), "day", "4", "", "")
+              or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 7125m)), "day", "5", "", "")
+              or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 8565m)), "day", "6", "", "")
+              or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 10005m)), "day", "7", "", "")
+            )
+          ), "of", "second", "", "")
+          or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 10005m)), "of", "weekly", "", "")
+          or label_replace(max by (budget, unit, group) (
+            label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 1365m)), "day", "1", "", "")
+            or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 2805m)), "day", "2", "", "")
+            or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 4245m)), "day", "3", "", "")
+            or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 5685m)), "day", "4", "", "")
+            or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 7125m)), "day", "5", "", "")
+            or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 8565m)), "day", "6", "", "")
+            or label_replace(max by (budget, unit, group) (max_over_time(inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"}[135m] offset 10005m)), "day", "7", "", "")
+          ) unless on (budget, unit) last_over_time(inferslo:spend_policy{slo_service="support-copilot", setting="limit"}[1h] offset 7d), "of", "highest", "", "")
+        ), "bar", "usual", "", "")
+      )
+    labels:
+      slo_service: support-copilot
+  - alert: InfersloSpend
+    expr: |-
+      label_replace(label_replace(label_replace(label_replace(label_replace(max by (slo_service, budget, unit, group, trigger, severity) (
+        (100 * inferslo:fleet_spend_used{slo_service="support-copilot"} / on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}) + on (budget, unit, group) group_right () 0 * (
+          topk by (budget, unit, group) (1, inferslo:spend_crossed{slo_service="support-copilot"})
+          unless on (budget, unit, group, period, trigger) (last_over_time(inferslo:spend_crossed{slo_service="support-copilot"}[1d] offset 12h) < on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"})
+        )
+      ),
+      "route", "$1", "group", "(?s)(?:.*,)?route=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "model", "$1", "group", "(?s)(?:.*,)?model=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "provider", "$1", "group", "(?s)(?:.*,)?provider=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "tenant", "$1", "group", "(?s)(?:.*,)?tenant=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "priority", "$1", "group", "(?s)(?:.*,)?priority=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*")
+    labels:
+      kind: spend
+      service: '{{ $labels.slo_service }}'
+      objective: '{{ $labels.budget }}'
+    annotations:
+      summary: '{{ $labels.budget }}{{ with $labels.group }} ({{ . }}){{ end }} has spent {{ $value | printf "%.0f" }}% of its limit for the period, across the fleet'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/spend'
+      description: 'First action: Read the alert''s `trigger` and `diagnosis`; for `burn`, find the tenant or route that it names and stop that caller or revoke its key.'
+  - alert: InfersloSpend
+    expr: |-
+      label_replace(label_replace(label_replace(label_replace(label_replace(max by (slo_service, budget, unit, group, trigger, severity) (
+        60 * (
+          (
+            inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 2m / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 4m / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} offset 2m + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} offset 4m >= 20
+          )
+          or on (budget, unit, group) (
+            inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 15m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 30m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} offset 15m + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} offset 30m >= 20
+          )
+          or on (budget, unit, group) (
+            (
+              (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 2m + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 4m) / 6 >= on (budget, unit, group) 0.5 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+              or on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} / 15 >= on (budget, unit, group) 0.5 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+            )
+            and on (budget, unit, group) ALERTS{slo_service="support-copilot", alertname="InfersloSpend", alertstate="firing", trigger="burn"}
+          )
+        ) + on (budget, unit) group_left (slo_service, trigger, severity) 0 * topk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", setting="level", trigger="burn"})
+      ),
+      "route", "$1", "group", "(?s)(?:.*,)?route=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "model", "$1", "group", "(?s)(?:.*,)?model=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "provider", "$1", "group", "(?s)(?:.*,)?provider=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "tenant", "$1", "group", "(?s)(?:.*,)?tenant=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "priority", "$1", "group", "(?s)(?:.*,)?priority=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*")
+    labels:
+      kind: spend
+      service: '{{ $labels.slo_service }}'
+      objective: '{{ $labels.budget }}'
+      trigger: burn
+    annotations:
+      summary: '{{ $labels.budget }}{{ with $labels.group }} ({{ . }}){{ end }} is spending {{ $value | printf "%.4g" }} {{ $labels.unit }} an hour across the fleet, far over its budget and its usual pace'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/spend'
+      description: 'First action: Read the alert''s `trigger` and `diagnosis`; for `burn`, find the tenant or route that it names and stop that caller or revoke its key.'
+  - alert: InfersloSpend
+    expr: |-
+      label_replace(label_replace(label_replace(label_replace(label_replace(max by (slo_service, budget, unit, group, trigger, severity) (
+        100 * (
+          (inferslo:fleet_spend_forecast{slo_service="support-copilot"} or on (budget, unit, group) (
+            inferslo:fleet_spend_used{slo_service="support-copilot"} + on (budget, unit, group) group_left () sum by (budget, unit, group) (
+              label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
+            )
+          ))
+          and on (budget, unit, group) (
+            (
+              (
+                inferslo:fleet_spend_used{slo_service="support-copilot"} + on (budget, unit, group) group_left () sum by (budget, unit, group) (
+                  label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
+                )
+              ) > on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
+              and on (budget, unit, group) inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.1 * inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
+              unless on (budget, unit, group) ALERTS{slo_service="support-copilot", alertname="InfersloSpend", alertstate="firing", trigger="burn"}
+            )
+            or on (budget, unit, group) ((inferslo:fleet_spend_forecast{slo_service="support-copilot"} or on (budget, unit, group) (
+              inferslo:fleet_spend_used{slo_service="support-copilot"} + on (budget, unit, group) group_left () sum by (budget, unit, group) (
+                label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
+              )
+            )) > on (budget, unit) group_left () 0.95 * inferslo:spend_policy{slo_service="support-copilot", setting="limit"} and on (budget, unit, group) ALERTS{slo_service="support-copilot", alertname="InfersloSpend", alertstate="firing", trigger="forecast"})
+          )
+          unless on (budget, unit, group) inferslo:spend_crossed{slo_service="support-copilot"} >= on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
+        ) / on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"} + on (budget, unit) group_left (slo_service, trigger, severity) 0 * topk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", setting="level", trigger="forecast"})
+      ),
+      "route", "$1", "group", "(?s)(?:.*,)?route=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "model", "$1", "group", "(?s)(?:.*,)?model=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "provider", "$1", "group", "(?s)(?:.*,)?provider=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "tenant", "$1", "group", "(?s)(?:.*,)?tenant=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
+      "priority", "$1", "group", "(?s)(?:.*,)?priority=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*")
+    labels:
+      kind: spend
+      service: '{{ $labels.slo_service }}'
+      objective: '{{ $labels.budget }}'
+      trigger: forecast
+    annotations:
+      summary: '{{ $labels.budget }}{{ with $labels.group }} ({{ . }}){{ end }} is forecast to spend {{ $value | printf "%.0f" }}% of its limit for the period, across the fleet'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/spend'
+      description: 'First action: Read the alert''s `trigger` and `diagnosis`; for `burn`, find the tenant or route that it names and stop that caller or revoke its key.'
   - alert: InfersloAdvice
     expr: |-
       inferslo_alert_firing{slo_service="support-copilot", kind="advice"}
@@ -1561,8 +1770,8 @@ groups:
       description: 'First action: Read the cause in the summary, and send the same request by hand from where the agent runs.'
   - alert: InfersloAgentAlert
     expr: |-
-      inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|advice|gpu_fault|hung|late_lines|ledger_unwritable|memory_pressure|probe_failing"}
-      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|agent_gone|agent_alert|advice|gpu_fault|hung|late_lines|ledger_unwritable|memory_pressure|probe_failing"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+      inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|gpu_fault|hung|late_lines|ledger_unwritable|memory_pressure|probe_failing"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|gpu_fault|hung|late_lines|ledger_unwritable|memory_pressure|probe_failing"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
     labels:
       kind: agent_alert
       service: '{{ $labels.slo_service }}'
