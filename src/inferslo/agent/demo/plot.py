@@ -10,6 +10,7 @@ SURGE_FACTOR = 3
 REPEAT_SECONDS = 3 * HOUR
 REACTION_SECONDS = 30
 """From a page until the on-call has the application follow advice."""
+COST = {"hardware": [{"name": "simulated-gpu", "usd_per_hour": 0.9}]}
 
 _SURGES = 7 * DAY // REPEAT_SECONDS
 _SERVERS = (

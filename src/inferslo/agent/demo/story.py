@@ -12,6 +12,7 @@ from inferslo.agent.demo.application import Application, LastMinute
 from inferslo.agent.demo.telemetry import SimulatedTelemetry
 from inferslo.agent.wiring import Agent
 from inferslo.config.advice import AdviceSection
+from inferslo.config.cost import CostSection
 from inferslo.config.schema import Config
 from inferslo.config.sources import Source
 from inferslo.config.telemetry import Gpu, Host, Telemetry
@@ -32,6 +33,7 @@ def simulated(config: Config, log: Path) -> Config:
             "servers": (),
             "probes": (),
             "advice": AdviceSection(),
+            "cost": CostSection.model_validate(plot.COST),
         }
     )
 
