@@ -76,7 +76,7 @@ class SteppedAgent(Routes):
         self.engine = Engine(loaded, Ledger(db), lambda: self.now)
         self.parts = assemble(self.engine)
         self._stack.callback(self.parts.loop.stop)
-        self.http = self._stack.enter_context(TestClient(build_app(self.engine.features)))
+        self.http = self._stack.enter_context(TestClient(build_app(self.engine)))
 
     def feature(self, kind):
         return next(feature for feature in self.engine.features if isinstance(feature, kind))

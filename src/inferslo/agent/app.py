@@ -1,14 +1,12 @@
 """The HTTP application, made of every feature's routes."""
 
-from collections.abc import Iterable
-
 from fastapi import Depends, FastAPI, HTTPException, Request
 
 from inferslo import __version__
-from inferslo.agent.feature import Feature
+from inferslo.agent.engine import Engine
 
 
-def build_app(features: Iterable[Feature]) -> FastAPI:
+def build_app(engine: Engine) -> FastAPI:
     # The interactive docs are off because they load scripts from elsewhere.
     app = FastAPI(
         title="inferslo",
@@ -17,7 +15,7 @@ def build_app(features: Iterable[Feature]) -> FastAPI:
         redoc_url=None,
         dependencies=[Depends(_refuse_web_pages)],
     )
-    for feature in features:
+    for feature in engine.features:
         if (router := feature.routes()) is not None:
             app.include_router(router)
     return app

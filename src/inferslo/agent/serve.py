@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 import uvicorn
 
 from inferslo.agent import process
+from inferslo.agent.access import tls_options
 from inferslo.agent.app import build_app
 from inferslo.agent.engine import Engine
 from inferslo.agent.wiring import Agent, assemble
@@ -27,13 +28,14 @@ class Server:
         self.agent = agent
         self._listener = listener
         settings = uvicorn.Config(
-            build_app(agent.engine.features),
+            build_app(agent.engine),
             log_config=None,
             log_level="warning",
             access_log=False,
             lifespan="off",
             ws="none",
             timeout_graceful_shutdown=5,
+            **tls_options(agent.engine.config),
         )
         self._uvicorn = uvicorn.Server(settings)
 
