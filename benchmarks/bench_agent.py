@@ -1,21 +1,19 @@
 """The whole agent and mtail tail the same million lines."""
 
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import measure_agent, measure_mtail, write_plain_log
+from benchmarks.harness import MIB, measure_agent, measure_mtail, write_plain_log
+from benchmarks.shares import reading_shares
+from benchmarks.whole import check_worked, whole_config
+from tests.support.otlp import backend
 
 REQUESTS = 1_000_000
-TARGET = 3
+TARGET = 4
+MOST_MIB = 128
 ROUNDS = 5
 """On a shared machine the same work takes up to twice the CPU time from one minute to the next."""
-
-CONFIG = """
-objectives:
-  - {name: availability, kind: availability, target: 99.9%}
-  - {name: latency, kind: latency, target: 95%, limits: {latency: 3s}}
-  - {name: goodput, kind: goodput, target: 99%, group_by: [model], limits: {ttft: 800ms, tpot: 50ms}}
-"""
 
 
 def run(folder: Path) -> bool:
@@ -24,10 +22,19 @@ def run(folder: Path) -> bool:
     rounds = []
     for number in range(ROUNDS):
         mtail = measure_mtail(folder, data, REQUESTS)
-        agent = measure_agent(folder / f"agent{number}", data, REQUESTS, CONFIG)
-        print(mtail.row("mtail", mtail), agent.row("inferslo, 3 objectives", mtail), sep="\n", flush=True)
-        rounds.append(agent.per_cpu_second / mtail.per_cpu_second)
-    print(
-        f"Both counted {REQUESTS:,} each time. The median is {median(rounds):.1f}x, and the target {TARGET}x."
-    )
-    return median(rounds) >= TARGET
+        with backend() as traces:
+            check = partial(check_worked, traces=traces)
+            agent = measure_agent(folder / f"agent{number}", data, REQUESTS, whole_config(traces), check)
+        print(mtail.row("mtail", mtail), agent.row("inferslo, everything on", mtail), sep="\n", flush=True)
+        rounds.append((agent, mtail))
+    ratio = median(mtail.cpu_seconds / agent.cpu_seconds for agent, mtail in rounds)
+    running = median(mtail.working_seconds / agent.working_seconds for agent, mtail in rounds)
+    peak = max(agent.peak_bytes for agent, _ in rounds) / MIB
+    print(f"Both counted {REQUESTS:,} each time, and spans for {len(traces.requests)} arrived the last time.")
+    print(f"The median is {ratio:.1f}x, or {running:.1f}x without start-up. The target is {TARGET}x.")
+    print(f"The highest peak is {peak:.0f} MiB, and may be {MOST_MIB}.")
+    starting = median(agent.start_seconds / agent.cpu_seconds for agent, _ in rounds)
+    print(f"{starting:>6.0%}  start-up, {median(agent.start_seconds for agent, _ in rounds):.2f} CPU seconds")
+    for part, share in reading_shares(folder / "profiled", data, whole_config(traces)).items():
+        print(f"{share * (1 - starting):>6.0%}  {part}")
+    return ratio >= TARGET and peak <= MOST_MIB

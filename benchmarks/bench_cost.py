@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from benchmarks.bench_agent import CONFIG, REQUESTS
+from benchmarks.bench_agent import REQUESTS
 from benchmarks.harness import measure_agent, write_plain_log
+from benchmarks.whole import OBJECTIVES
 
 MOST_ADDED_MIB = 8
 
@@ -25,7 +26,7 @@ def run(folder: Path) -> bool:
     write_plain_log(data, REQUESTS)
     peaks = []
     for number, (name, section) in enumerate(COSTS.items()):
-        cost = measure_agent(folder / f"agent{number}", data, REQUESTS, CONFIG + section)
+        cost = measure_agent(folder / f"agent{number}", data, REQUESTS, OBJECTIVES + section)
         peaks.append(cost.peak_bytes / 2**20)
         print(
             f"{name:<28}{cost.per_cpu_second:>10,.0f} requests per CPU second{peaks[-1]:>7.0f} MiB",

@@ -16,6 +16,8 @@ from tests.support.agent import Scraped, running_agent
 from tests.support.needs import debian_program
 from tests.support.processes import eventually, free_port, running
 
+MIB = 2**20
+
 _SCOPES = [
     (f"/v1/task{route}", model) for route in range(5) for model in ("llama-8b", "qwen-7b", "phi-4", "gemma")
 ]
@@ -27,6 +29,12 @@ class Cost:
     cpu_seconds: float
     """Start-up and child processes included."""
     peak_bytes: int
+    start_seconds: float
+    """The part of `cpu_seconds` that had gone before the first line was written."""
+
+    @property
+    def working_seconds(self) -> float:
+        return self.cpu_seconds - self.start_seconds
 
     @property
     def per_cpu_second(self) -> float:
@@ -35,7 +43,7 @@ class Cost:
     def row(self, name: str, peer: "Cost") -> str:
         return (
             f"{name:<28}{self.per_cpu_second:>10,.0f} requests per CPU second"
-            f"{self.peak_bytes / 2**20:>7.0f} MiB{self.per_cpu_second / peer.per_cpu_second:>7.1f}x mtail"
+            f"{self.peak_bytes / MIB:>7.0f} MiB{self.per_cpu_second / peer.per_cpu_second:>7.1f}x mtail"
         )
 
 
@@ -56,16 +64,21 @@ def write_plain_log(path: Path, requests: int) -> None:
             )
 
 
-def measure_agent(folder: Path, data: Path, requests: int, config: str = "") -> Cost:
-    """`config` is YAML without sources. `folder` must be new to the agent."""
+def measure_agent(
+    folder: Path, data: Path, requests: int, config: str = "", check: Callable[[Scraped], None] | None = None
+) -> Cost:
+    """`config` is YAML without sources. `folder` must be new to the agent. `check` is shown its metrics."""
     folder.mkdir(exist_ok=True)
     log, settings = folder / "tailed.log", folder / "inferslo.yaml"
     log.touch()
     settings.write_text(config)
     with running_agent(folder, log, "--config", settings) as agent:
-        return _measure(
+        cost = _measure(
             agent.process.pid, data, log, requests, lambda: agent.metrics().sum("inferslo_requests_total")
         )
+        if check:
+            check(agent.metrics())
+        return cost
 
 
 def measure_mtail(folder: Path, data: Path, requests: int, counter: str = "llm_requests_total") -> Cost:
@@ -107,6 +120,7 @@ def _family(pid: int) -> list[psutil.Process]:
 
 
 def _measure(pid: int, data: Path, log: Path, requests: int, counted: Callable[[], float | None]) -> Cost:
+    start_seconds = cpu_seconds(pid)
     with data.open("rb") as source, log.open("ab") as target:
         shutil.copyfileobj(source, target)
 
@@ -117,7 +131,7 @@ def _measure(pid: int, data: Path, log: Path, requests: int, counted: Callable[[
         return cpu_seconds(pid) - before < 0.1 and (counted() or 0) >= requests
 
     eventually(finished, f"{requests:,} requests to be counted", seconds=900)
-    cost = Cost(requests, cpu_seconds(pid), peak_bytes(pid))
+    cost = Cost(requests, cpu_seconds(pid), peak_bytes(pid), start_seconds)
     if (count := counted()) != requests:
         raise SystemExit(f"counted {count:,.0f} requests in a log of {requests:,}")
     log.unlink()

@@ -1,0 +1,48 @@
+"""The configuration that puts every part of the agent to work, and a check that each did."""
+
+from tests.support.agent import Scraped
+from tests.support.otlp import Backend
+from tests.support.processes import eventually
+
+OBJECTIVES = """
+objectives:
+  - {name: availability, kind: availability, target: 99.9%}
+  - {name: latency, kind: latency, target: 95%, limits: {latency: 3s}}
+  - {name: goodput, kind: goodput, target: 99%, group_by: [model], limits: {ttft: 800ms, tpot: 50ms}}
+"""
+
+MONEY = """
+cost:
+  prices:
+    - {match: {model: llama-8b}, provider: anthropic, model: claude-sonnet-4-5}
+    - {match: {model: qwen-7b}, provider: openai, model: gpt-4o-mini}
+  hardware: [{name: l4, usd_per_hour: 0.9, match: {model: [phi-4, gemma]}}]
+spend:
+  - {name: month, limit: $50000, period: month}
+"""
+
+_LIST_PRICES = {"llama-8b": {"input": 3, "output": 15}, "qwen-7b": {"input": 0.15, "output": 0.6}}
+"""Dollars for a million tokens."""
+
+
+def whole_config(traces: Backend) -> str:
+    """Diagnosis needs no section, since it is always on."""
+    return f"{OBJECTIVES}{MONEY}traces: {{endpoint: '{traces.url}'}}\n"
+
+
+def check_worked(metrics: Scraped, traces: Backend) -> None:
+    """Exit unless two models were billed at list prices, the rest ran on hardware, and spans arrived."""
+    for model, prices in _LIST_PRICES.items():
+        billed = metrics.sum("inferslo_metered_cost_usd_total", model=model) or 0
+        due = sum(metrics.sum(f"inferslo_{k}_tokens_total", model=model) * p / 1e6 for k, p in prices.items())
+        if abs(billed - due) > 1e-6 * due:
+            raise SystemExit(f"{model} was billed ${billed:,.2f} for tokens that cost ${due:,.2f}")
+    if metrics.sum("inferslo_unpriced_requests_total"):
+        raise SystemExit("some requests had no price")
+    for name in ("inferslo_hardware_busy_seconds_total", "inferslo_spend_used"):
+        if not metrics.sum(name):
+            raise SystemExit(f"{name} did not rise")
+    if metrics.sum("inferslo_internal_errors_total"):
+        raise SystemExit("a part of the agent failed")
+    exported = metrics.sum("inferslo_trace_exports_total", result="exported") or 1
+    eventually(lambda: len(traces.requests) >= exported, "the exported spans to arrive")
