@@ -161,7 +161,7 @@ class Offline:
             no_data_severity="page" if health.no_data_severity == "page" else None,
             rejected_severity="page" if health.rejected_severity == "page" else None,
         )
-        return self._replay(health, span, max(self.first_at, span.start * MINUTE), span.stop * MINUTE)
+        return self._replay(health, span, self.first_at, span.stop * MINUTE)
 
     def _replay(self, health: HealthPolicy, span: Span, start: float, end: float) -> list[Alert]:
         counts = {o.name: minute_counts(self.ledger, o, span) for o in self._objectives}
