@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from inferslo.catalogue.self_health import SOURCE_GAPS
 from inferslo.simulation.incidents import Incident
 from inferslo.simulation.lines import request_lines
 from inferslo.simulation.service import Simulation
@@ -189,6 +190,65 @@ def test_a_logs_incident_has_the_cause_that_backtest_finds(cli):
     assert incident["cause"] == alerts[0]["details"]["cause"] == "queueing"
     assert (incident["alerted_at"], bool(incident["diagnosis"])) == (alerts[0]["started_at"], True)
     assert surge.start <= when(incident["started_at"]) <= surge.start + MINUTE
+
+
+def test_a_period_long_after_a_logs_start_has_its_spend_budgets(cli):
+    text = line(NOON - 90 * DAY, cost_usd=1) + lines(3, NOON - HOUR, cost_usd=2)
+    config = UP + "spend: [{name: monthly, limit: $100, period: month}]"
+    found = from_log(cli, text, "--period", "2026-03-01", config=config)
+    assert (found["requests"], found["spend"][0]["spent"]) == (3, 6)
+
+
+def test_a_backlogs_incidents_are_listed_though_nobody_was_alerted(report, request):
+    text = "".join(
+        outage(NOON + at * MINUTE, n, bad) for at, n, bad in [(-60, 60, 0), (0, 20, 15), (20, 60, 0)]
+    )
+    (incident,) = report(text, NOON + DAY)["incidents"]
+    assert (incident["started_at"], incident["ended_at"]) == (rfc3339(NOON), rfc3339(NOON + 20 * MINUTE))
+    assert (incident["severity"], incident["bad_requests"]) == ("page", 300)
+    assert (incident["alerted_at"] is None) == (request.node.callspec.params["report"] == "state")
+
+
+def test_trouble_while_the_agent_was_down_is_one_incident_with_what_it_then_alerted_on(stepped):
+    agent = stepped(UP)
+    agent.append(outage(NOON - 10 * MINUTE, 10, 0))
+    agent.step(0)
+    agent.append(outage(NOON, 30, 0) + outage(NOON + 30 * MINUTE, 8 * 60, 20))
+    agent.now = NOON + 8.5 * HOUR
+    agent.restart()
+    agent.step(0)
+    agent.restart()
+    (incident,) = agent.report()["incidents"]
+    assert (incident["started_at"], incident["ended_at"]) == (rfc3339(NOON + 30 * MINUTE), None)
+    assert (incident["alerted_at"], incident["bad_requests"]) == (rfc3339(agent.now), 9_600)
+    (then,) = agent.get(f"/v1/report?at={NOON + HOUR}").json()["incidents"]
+    assert (then["alerted_at"], then["ended_at"]) == (None, None)
+
+
+def test_lines_that_the_agent_lost_show_in_that_period_only(stepped):
+    agent = stepped(UP)
+    agent.append(lines(3, NOON - DAY) + lines(3, NOON))
+    with agent.engine.transaction():
+        agent.engine.counters.add(SOURCE_GAPS, {("a.log",): 1, ("b.log",): 1})
+    agent.step()
+    agent.restart()
+    agent.step()
+    assert agent.report()["completeness"]["source_gaps"] == 2
+    assert "Lines lost" in agent.get("/").text
+    assert agent.get("/v1/report?period=yesterday").json()["completeness"]["source_gaps"] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "heading"),
+    [
+        ((), "2 requests, 1 Mar 2026 12:00 to 12:31 UTC"),
+        (("--period", "2026-03-01"), "2 requests, 1 Mar 2026 UTC"),
+        (("--period", "2026-03"), "2 requests in March 2026, 1 Mar to 31 Mar 2026 UTC"),
+    ],
+)
+def test_the_heading_gives_the_dates_once(cli, arguments, heading):
+    Path("app.log").write_text(line(NOON) + line(NOON + 30 * MINUTE))
+    assert cli("report", "app.log", *arguments).out.splitlines()[0] == f"inference: {heading}"
 
 
 def test_the_agents_incident_keeps_its_cause_and_advice_after_it_has_ended(stepped):

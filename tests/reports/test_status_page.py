@@ -2,12 +2,14 @@
 
 import html
 import re
+import shutil
 import subprocess
 import sys
 import threading
 
 import pytest
 
+from inferslo.agent import reporter
 from inferslo.reports import html as pages
 from tests.support.traffic import NOON, lines
 
@@ -79,8 +81,9 @@ def test_a_bad_period_is_a_400_that_names_the_fix_and_still_shows_the_alerts(ste
     assert "Page: availability burn" in page.text
 
 
-def test_the_page_is_drawn_without_the_engines_lock(stepped, monkeypatch):
-    agent, draw = stepped(), pages.render_html
+@pytest.mark.parametrize(("module", "name"), [(reporter, "asked_report"), (pages, "render_html")])
+def test_the_page_is_built_and_drawn_without_the_engines_lock(stepped, monkeypatch, module, name):
+    agent, draw = stepped(), getattr(module, name)
 
     def draw_while_stepping(*arguments):
         stepping = threading.Thread(target=agent.step, daemon=True)
@@ -89,9 +92,15 @@ def test_the_page_is_drawn_without_the_engines_lock(stepped, monkeypatch):
         assert not stepping.is_alive()
         return draw(*arguments)
 
-    monkeypatch.setattr(pages, "render_html", draw_while_stepping)
+    monkeypatch.setattr(module, name, draw_while_stepping)
     assert "Waiting for the first request" in agent.get("/").text
     assert agent.now == NOON + 1
+
+
+def test_the_report_outlives_the_removal_of_the_state_folder(stepped):
+    agent = failing(stepped)
+    shutil.rmtree(agent.folder / "state")
+    assert agent.report()["requests"] == 300
 
 
 def test_the_agent_does_not_load_jinja_until_a_page_is_asked_for():

@@ -13,9 +13,10 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.agent.loop import Loop
 from inferslo.agent.monitor import KEPT_SECONDS
+from inferslo.agent.reporter import Reporter
 from inferslo.errors import UsageError
+from inferslo.ledger.recorder import Entry
 from inferslo.reports.asked import Asked
-from inferslo.reports.build import asked_report
 from inferslo.reports.model import Report, to_json
 from inferslo.units import MINUTE
 
@@ -36,6 +37,13 @@ class Status(Feature):
     def __init__(self, engine: Engine, loop: Loop) -> None:
         self._engine = engine
         self._loop = loop
+        self._reporter = Reporter(engine)
+
+    def on_entry(self, entry: Entry, now: float) -> None:
+        self._reporter.add(entry, now)
+
+    def on_tick(self, now: float) -> None:
+        self._reporter.save(now)
 
     def routes(self) -> APIRouter:
         router = APIRouter()
@@ -124,6 +132,4 @@ class Status(Feature):
 
     def _report(self, query: Mapping[str, str]) -> Report:
         period, start, end, at = map(query.get, _TIME_KEYS)
-        engine, asked = self._engine, Asked(period, start, end, at)
-        with engine.lock:
-            return asked_report(engine.ledger, engine.profile, engine.clock(), asked)
+        return self._reporter.report(Asked(period, start, end, at))

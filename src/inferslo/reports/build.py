@@ -20,10 +20,11 @@ from inferslo.reports.history.completeness import coverage, folded_requests, lin
 from inferslo.reports.history.degraded import degraded_of
 from inferslo.reports.history.incidents import Explainer, as_recorded, during, incident_of
 from inferslo.reports.history.troubles import REACH_SECONDS, Trouble, troubles_of
+from inferslo.reports.history.unwatched import Unwatched
 from inferslo.reports.spend import spend_of
 from inferslo.reports.telemetry import telemetry_of
 from inferslo.slo.alerts import Alert
-from inferslo.slo.windows import Span
+from inferslo.slo.windows import Span, minute_of
 from inferslo.units import MINUTE, rfc3339
 
 Exact = Mapping[str, list[float]]
@@ -36,6 +37,7 @@ class Past:
     alerts: Sequence[Alert]
     explain: Explainer
     advice: Sequence[Advice] | None = None
+    source_gaps: int | None = None
     last_minute: int | None = None
     """Where a log ends. An agent's silence up to now is worth showing."""
     exact: Exact = field(default_factory=dict)
@@ -55,8 +57,13 @@ def asked_report(ledger: Ledger, profile: Profile, now: float, asked: Asked) -> 
     # An alert that fired after the period may tell of trouble within it.
     fired_by = min(stop + REACH_SECONDS["ticket"], frame.now)
     alerts = ledger.alerts.between(frame.previous.span.start * MINUTE, fired_by)
+    unwatched = Unwatched.read(ledger)
+    # Over a minute more, so that what was still going on at the time counts as open.
+    replayed = Span(frame.previous.span.start, minute_of(fired_by) + 2)
+    alerts += unwatched.alerts(ledger, profile.objectives, replayed)
     advice = ledger.advice.between(start, stop)
-    return build(ledger, profile, frame, Past(alerts, as_recorded(advice), advice))
+    source_gaps = unwatched.source_gaps_in(frame.period.span)
+    return build(ledger, profile, frame, Past(alerts, as_recorded(advice), advice, source_gaps))
 
 
 def build(ledger: Ledger, profile: Profile, frame: Frame, past: Past) -> model.Report:
@@ -93,6 +100,7 @@ def build(ledger: Ledger, profile: Profile, frame: Frame, past: Past) -> model.R
         period=frame.shown(),
     )
     report.completeness = _completeness(ledger, profile, report, span, stated, observed, detail)
+    report.completeness.source_gaps = past.source_gaps
     if frame.period:
         report.steps = steps_of(ledger, profile, observed, detail.by_minute)
         for result, stands in zip(report.objectives, standings, strict=True):

@@ -129,6 +129,7 @@ class Incident(Struct, kw_only=True):
     started_at: str
     """When the trouble began, which is before any alert could know."""
     alerted_at: str | None = None
+    """None where the agent read its requests too late to alert."""
     ended_at: str | None
     summary: str
     cause: str | None
@@ -172,6 +173,8 @@ class Completeness(Struct, kw_only=True):
     undated_requests: int
     folded_requests: int
     """Counted under `other`, beyond the limit on routes and models."""
+    source_gaps: int | None = None
+    """How often an agent found that lines were gone before it had read them. None from logs."""
     breakdown: Gap | None = None
     """What routes and percentiles cover, if whole hours or days make that more than the period."""
 

@@ -156,7 +156,7 @@ def _quality(report: model.Report) -> Iterator[_Row]:
     if degraded := report.degraded:
         figures["degraded"] |= _named(degraded, "served_seconds", "advised_seconds")
     if known := report.completeness:
-        names = ("lines_read", "period_covered", "undated_requests", "folded_requests")
+        names = ("lines_read", "period_covered", "undated_requests", "folded_requests", "source_gaps")
         figures["completeness"] |= _named(known, *names)
     for section, values in figures.items():
         yield from ({"section": section, "name": name, "value": value} for name, value in values.items())

@@ -12,7 +12,7 @@ from inferslo.agent.fleet.growth import Fleet, Key
 from inferslo.agent.fleet.objectives import earlier_objective, objective_of
 from inferslo.agent.fleet.percentiles import estimate
 from inferslo.catalogue.requests import HISTOGRAMS, REQUESTS, TOKENS
-from inferslo.catalogue.self_health import REJECTED
+from inferslo.catalogue.self_health import REJECTED, SOURCE_GAPS
 from inferslo.config.schema import Config
 from inferslo.exporters.promql import parse_selector, spell
 from inferslo.records import Outcome
@@ -69,6 +69,7 @@ def fleet_report(
                 gaps=[],
                 undated_requests=0,
                 folded_requests=folded_requests(routes),
+                source_gaps=fleet.growth(SOURCE_GAPS, (), start).total(),
             ),
             previous=_previous(fleet, frame, objectives),
         )

@@ -38,6 +38,9 @@ def flaws(report: Report) -> Iterator[Figure]:
         yield Figure("Probes", f"up to {probes:,}", f"{share} of the requests, sent by the agent itself")
     if not (known := report.completeness):
         return
+    if known.source_gaps:
+        times = format_count(known.source_gaps, "time")
+        yield Figure("Lines lost", times, "part of a log was gone before it was read", "warn")
     if known.gaps:
         yield Figure("Gaps", f"{len(known.gaps):,}", "silent for longer than chance explains", "warn")
     if known.undated_requests and report.at:

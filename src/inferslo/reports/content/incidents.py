@@ -13,7 +13,7 @@ def incidents(report: Report, *, explained: bool = True) -> Iterator[Block]:
     if report.incidents is None:
         return
     if not report.incidents:
-        yield Note("No alert was raised.", "quiet")
+        yield Note("No incident was found.", "quiet")
         return
     times = Times(report)
     latest_first = sorted(report.incidents, key=lambda incident: incident.started_at, reverse=True)
@@ -76,4 +76,5 @@ def _subject(incident: Incident) -> str:
 
 
 def _story(incident: Incident) -> str:
-    return f"{incident.summary}. {incident.diagnosis}" if incident.diagnosis else incident.summary
+    more = incident.diagnosis or ("" if incident.alerted_at else "The agent read them too late to alert.")
+    return f"{incident.summary}. {more}" if more else incident.summary

@@ -1,5 +1,7 @@
 """A whole report, in the order in which its readers ask."""
 
+import re
+
 from inferslo.reports import wording
 from inferslo.reports.content import incidents, money, spending, traffic, trends
 from inferslo.reports.content.blocks import Section
@@ -15,7 +17,9 @@ def subtitle(report: Report) -> str:
     requests = format_count(report.requests, "request")
     if (period := report.period) is None:
         return f"{requests}, {wording.period(report)}"
-    return f"{requests} in {period.name}, {Times(report).between(period.start, period.end)}"
+    when = Times(report).between(period.start, period.end)
+    named_by_its_dates = re.match(r"\d\d? ", period.name)
+    return f"{requests}, {when}" if named_by_its_dates else f"{requests} in {period.name}, {when}"
 
 
 def sections(report: Report) -> list[Section]:

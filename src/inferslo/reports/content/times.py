@@ -33,6 +33,8 @@ class Times:
             last = stop - timedelta(days=1)
             since = f"{first.day} {first:%b}{'' if first.year == last.year else f' {first.year}'} to "
             return f"{since if first < last else ''}{last.day} {last:%b %Y} {self.zone.key}"
+        if first.date() == stop.date():
+            return f"{self.full(start)} to {stop:%H:%M} {self.zone.key}"
         return f"{self.brief(start)} to {self.full(end)} {self.zone.key}"
 
     def lasted(self, start: str, end: str | None) -> str:

@@ -7,7 +7,7 @@ from inferslo.advice.advice import Advice
 from inferslo.ledger.budgets import Standing, counted_tally
 from inferslo.ledger.store import Ledger
 from inferslo.reports import model
-from inferslo.reports.history.troubles import Trouble
+from inferslo.reports.history.troubles import UNRAISED, Trouble
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective
 from inferslo.slo.windows import Span, minute_of
@@ -60,13 +60,14 @@ def incident_of(
             allowed = objective.allowance * budget.tally.total
             spent = float(in_window.bad / allowed) if in_window.total else None
     details = explain(trouble)
+    raised = [alert for alert in trouble.alerts if UNRAISED not in alert.details]
     return model.Incident(
         kind=first.key.kind,
         severity=trouble.severity,
         objective=first.key.objective,
         group=(dict(first.key.group) or None) if len(groups) == 1 else None,
         started_at=rfc3339(min(trouble.start, first.started_at)),
-        alerted_at=rfc3339(first.started_at),
+        alerted_at=rfc3339(raised[0].started_at) if raised else None,
         ended_at=None if math.isinf(trouble.stop) else rfc3339(trouble.stop),
         summary=summary,
         cause=details.get("cause"),

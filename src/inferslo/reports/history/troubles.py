@@ -16,13 +16,15 @@ from inferslo.units import DAY, HOUR, MINUTE
 
 REACH_SECONDS: dict[Severity, int] = {"page": 6 * HOUR, "ticket": 3 * DAY}
 """How long before an alert its trouble may have begun: the longest window of the usual tiers."""
+UNRAISED = "unraised"
+"""A detail of an alert that nobody got, because its requests were read too late."""
 
 _TICKETS = (*EXPLAINED_KINDS, "probe_failing")
 """The kinds that are about the service. Any other counts only where it was made to page."""
 _JOIN_SECONDS = 10 * MINUTE
 _CHRONIC_SECONDS = 12 * HOUR
 _MOST_MEASURED = 100
-"""For each objective. The agent waits while a report is made, so earlier ones keep their alerts' times."""
+"""For each objective. Measuring takes time, so earlier ones keep their alerts' times."""
 
 
 @dataclass(frozen=True, slots=True)

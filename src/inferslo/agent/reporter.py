@@ -1,0 +1,57 @@
+"""The running agent's reports, and what it must note for them that no sum tells."""
+
+import threading
+from contextlib import ExitStack, suppress
+
+from inferslo.agent.engine import Engine
+from inferslo.catalogue.self_health import SOURCE_GAPS
+from inferslo.errors import UsageError
+from inferslo.exporters.metrics.counters import LATE_SECONDS
+from inferslo.ledger import database
+from inferslo.ledger.recorder import Entry
+from inferslo.ledger.store import Ledger
+from inferslo.reports.asked import Asked
+from inferslo.reports.build import asked_report
+from inferslo.reports.history.unwatched import Unwatched, merged
+from inferslo.reports.model import Report
+from inferslo.slo.windows import Span, minute_of
+
+
+class Reporter:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._one_at_a_time = threading.Lock()
+        self._backlogs: list[Span] = []
+
+    def report(self, asked: Asked) -> Report:
+        """Read through a connection of its own, since scrapes and alerts wait for the engine's lock."""
+        engine = self._engine
+        with self._one_at_a_time, ExitStack() as stack:
+            ledger = engine.ledger
+            # On a full disk the file may be behind, and an open reader keeps its journal from being reused.
+            if engine.ledger_problem is None:
+                with suppress(UsageError):
+                    ledger = Ledger(stack.enter_context(database.readable(engine.config.state_folder)))
+            if ledger is engine.ledger:
+                stack.enter_context(engine.lock)
+            return asked_report(ledger, engine.profile, engine.clock(), asked)
+
+    def add(self, entry: Entry, now: float) -> None:
+        for counts in entry.counts.values():
+            bad = counts.minute[counts.bad > 0]
+            if len(bad) and bad.min() < minute_of(now - LATE_SECONDS):
+                self._backlogs = merged([*self._backlogs, Span(int(bad.min()), int(bad.max()) + 1)])
+
+    def save(self, now: float) -> None:
+        engine = self._engine
+        unwatched = Unwatched.read(engine.ledger)
+        gaps = round(sum(sample.value for sample in engine.counters.read(SOURCE_GAPS).samples))
+        if gaps > unwatched.source_gaps_total:
+            unwatched.source_gaps.append((minute_of(now), gaps - unwatched.source_gaps_total))
+            unwatched.source_gaps_total = gaps
+        elif not self._backlogs:
+            return
+        unwatched.backlogs = merged([*unwatched.backlogs, *self._backlogs])
+        with engine.transaction():
+            unwatched.save(engine.ledger)
+        self._backlogs = []
