@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,21 @@ from inferslo.advice.onset import troubled
 from inferslo.advice.sample import Sampled
 from inferslo.records import Floats, Sample
 from inferslo.slo.alerts import Alert, AlertKey
+from inferslo.slo.spend.budget import BURN, KIND
 from inferslo.units import HOUR, MINUTE
 
 _LONGEST_STRIDE_SECONDS = 5 * MINUTE
+_OVERSPENT_STRIDE_SECONDS = HOUR
+"""A budget that is merely overspent stays so for weeks, and its advice with it."""
+
+
+class _Alerts(NamedTuple):
+    """How many there are at one moment."""
+
+    begun: int
+    open: int
+    pressing: int
+    """Of those open, all but spend thresholds and forecasts."""
 
 
 class Replay:
@@ -53,7 +66,7 @@ class Replay:
             requests = Sampled.joined([before.between(start - RECENT_SECONDS, start), requests_in(hour)])
             moments = np.arange(start, min(start + HOUR, end), STEP_SECONDS, dtype=np.float64) + STEP_SECONDS
             burning = troubled(self._advisor.history.objectives, requests, moments) if len(moments) else ()
-            for now, burns, alerts in zip(moments.tolist(), burning, self._open(moments), strict=True):
+            for now, burns, alerts in zip(moments.tolist(), burning, self._counts(moments), strict=True):
                 if self._is_due(now, bool(burns), alerts):
                     self._look(requests, now)
             self._feed(requests, start + HOUR)
@@ -71,21 +84,28 @@ class Replay:
                     break
                 yield empty
 
-    def _open(self, moments: Floats) -> list[int]:
-        """Return how many alerts are open at each moment."""
-        count = np.zeros(len(moments), dtype=np.int64)
+    def _counts(self, moments: Floats) -> Iterator[_Alerts]:
+        counts = np.zeros((3, len(moments)), dtype=np.int64)
         for alert in self._alerts:
-            count += (moments >= alert.started_at) & (moments < (alert.ended_at or math.inf))
-        return list(count.tolist())
+            begun = moments >= alert.started_at
+            firing = begun & (moments < (alert.ended_at or math.inf))
+            counts += (begun, firing, firing & (alert.key.kind != KIND or alert.key.trigger == BURN))
+        return map(_Alerts, *counts.tolist())
 
-    def _is_due(self, now: float, burning: bool, alerts: int) -> bool:
-        engaged = self._advisor.controller.engaged
+    def _is_due(self, now: float, burning: bool, alerts: _Alerts) -> bool:
+        controller = self._advisor.controller
         # An alert that stays open, as a ticket does for hours, must not hide a new burn or a new alert.
-        signs = (alerts, burning and not (alerts and self._advisor.controller.in_trouble))
+        signs = (alerts, burning and not (alerts.open and controller.in_trouble))
         if signs != self._signs:
             self._signs, self._changed_at = signs, now
-        stride = min((now - self._changed_at) / 20, _LONGEST_STRIDE_SECONDS)
-        return bool(burning or alerts or engaged) and now - self._looked_at >= stride
+        since = now - self._looked_at
+        if not (burning or alerts.open or controller.engaged):
+            return False
+        if since >= min((now - self._changed_at) / 20, _OVERSPENT_STRIDE_SECONDS):
+            return True
+        return since >= _LONGEST_STRIDE_SECONDS and bool(
+            burning or alerts.pressing or not alerts.open or controller.in_trouble
+        )
 
     def _look(self, requests: Sampled, now: float) -> None:
         self._feed(requests, now)

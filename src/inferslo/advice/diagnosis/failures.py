@@ -7,7 +7,7 @@ import numpy as np
 from inferslo.advice.diagnosis import cold, demand
 from inferslo.advice.diagnosis.case import LEAST_HEALTHY, Case
 from inferslo.advice.diagnosis.phases import phases
-from inferslo.advice.diagnosis.rows import arrivals, commonest, quantile, share
+from inferslo.advice.diagnosis.rows import LEAST_TO_BLAME, arrivals, commonest, quantile, share, totals
 from inferslo.advice.diagnosis.wording import percent, rate
 from inferslo.advice.evidence import Finding
 from inferslo.catalogue import gpu, servers
@@ -139,6 +139,8 @@ def _blame_provider(case: Case, summary: str, figures: dict[str, float]) -> Find
 
 def _provider(case: Case) -> str:
     """Return the outside provider that the bad requests went to, or ""."""
+    if len(case.bad) < LEAST_TO_BLAME and len(totals(case.recent, "provider", case.recent.weight)) > 1:
+        return ""
     name = commonest(case.current, "provider", case.current.bad)
     return "" if name.lower().startswith(_OWN_SERVERS) else name
 

@@ -10,6 +10,8 @@ from inferslo.records import Floats, Labels, Mask
 
 _MOST_OF_THEM = 0.8
 _LEAST_OTHERS = 8
+LEAST_TO_BLAME = 3
+"""One or two bad requests share a label by chance."""
 
 
 def mean(values: Floats, weight: Floats) -> float:
@@ -74,6 +76,7 @@ def carrier(sampled: Sampled, rows: Mask, names: Sequence[str]) -> Labels:
             inside = within(sampled, ((name, value),))
             own, others = (mean(rows[part].astype(float), sampled.weight[part]) for part in (inside, ~inside))
             telling = np.count_nonzero(~inside) * own >= _LEAST_OTHERS / 2
+            telling &= np.count_nonzero(rows & inside) >= LEAST_TO_BLAME
             if telling and others <= own / 8 and own > 1.5 * best_share:
                 best, best_share = ((name, value),), own
     return best
