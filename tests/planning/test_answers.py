@@ -2,6 +2,7 @@
 
 import pytest
 
+from inferslo.config.cost import HardwareEntry
 from tests.support.needs import reference_data
 from tests.support.plans import COPILOT, FRONTIER, NIGHTLY, SMALL, arguments, check_sums, planned
 from tests.support.traffic import NOON
@@ -18,10 +19,10 @@ def test_a_support_copilot_belongs_on_an_api(cli):
     plan = check_sums(cli, COPILOT, "--api-model gpt-4o-mini")
 
     assert plan["recommendation"] == "api"
-    assert plan["option"]["api"]["usd_per_month"] == round(172_800 * (1500 * 0.15 + 300 * 0.6) / 1e6, 2)
+    assert plan["option"]["api"]["usd_per_month"] == round(175_200 * (1500 * 0.15 + 300 * 0.6) / 1e6, 2)
     assert plan["figure"]["api_model"] == ("openai/gpt-4o-mini", "listed")
     assert [(gpu["name"], gpu["origin"]) for gpu in plan["idle_gpus"]] == [("l4", "calculated")]
-    assert cli("plan", *COPILOT.split()).out.startswith("Use a hosted API: about $70 a month, against $3,944")
+    assert cli("plan", *COPILOT.split()).out.startswith("Use a hosted API: about $71 a month, against $3,971")
 
 
 def test_the_azure_trace_against_a_frontier_model_belongs_on_gpus(cli):
@@ -58,9 +59,9 @@ def test_prompts_take_machine_time_too(cli):
 @pytest.mark.parametrize(
     ("flags", "factors"),
     [
-        ("--purchase spot", [720, 0.9, 0.4]),
-        ("--purchase committed --discount 25%", [720, 0.9, 0.75]),
-        ("--no-always-on --hourly-price l4=$1.05", [240, 1.05]),
+        ("--purchase spot", [730, 0.9, 0.4]),
+        ("--purchase committed --discount 25%", [730, 0.9, 0.75]),
+        ("--no-always-on --hourly-price l4=$1.05", [243.3333, 1.05]),
     ],
 )
 def test_how_machines_are_bought_is_in_the_bill(cli, flags, factors):
@@ -150,7 +151,7 @@ def test_a_classifier_is_planned_by_the_request(cli):
 
     assert (plan["recommendation"], plan["cannot_conclude"]) == ("cpu", [])
     assert plan["option"]["cpu"]["pools"][0]["replicas"] == 3
-    assert plan["option"]["api"]["usd_per_month"] == 40 * 86_400 * 30 / 10_000
+    assert plan["option"]["api"]["usd_per_month"] == 40 * 3600 * 730 / 10_000
     assert [rule["favours"] for rule in plan["rules_of_thumb"] if rule["applies"]] == ["gpu", "cpu"]
 
 
@@ -214,7 +215,7 @@ plan: {tokens_per_day: 5M, input_tokens: "1,500", output_tokens: 500, api_model:
 
     assert plan["option"]["gpu"]["pools"][0]["usd_per_hour"] == 2
 
-    assert plan["option"]["api"]["usd_per_month"] == 2_592_000 * (1500 * 1 + 500 * 2) / 1e6 / 2
+    assert plan["option"]["api"]["usd_per_month"] == 2_628_000 * (1500 * 1 + 500 * 2) / 1e6 / 2
     assert (plan["figure"]["api_model"][1], plan["figure"]["p95_seconds"][0]) == ("stated", 8)
 
 
@@ -262,3 +263,30 @@ def test_unusable_figures_are_refused_with_the_fix(cli, flags, message):
     result = cli("plan", *flags.split())
     assert (result.code, result.out) == (2, "")
     assert message in result.err
+
+
+def test_a_month_of_hardware_costs_the_same_in_a_plan_and_under_cost(cli):
+    machines = planned(cli, COPILOT, SMALL, "--gpu l4 --hourly-price l4=1")["option"]["gpu"]["items"][0]
+    hardware = HardwareEntry(name="l4", usd_per_hour=0, operations_usd_per_month=machines["usd"]).build()
+    assert hardware.usd_per_hour == machines["factors"][0]["value"]
+
+
+def test_figures_may_be_written_with_their_units(cli):
+    spoken = "--rate 0.2/s --burst 1rps --hours-per-day 8h --input-tokens 1500tokens --output-tokens 300"
+    assert planned(cli, spoken, SMALL) == planned(cli, COPILOT, "--burst 1", SMALL)
+
+
+def test_gpus_that_are_too_slow_point_to_the_faster_ones_without_a_price(cli):
+    plan = planned(cli, BUSY, FRONTIER, "--p95 1s")
+
+    assert plan["recommendation"] == "api"
+    assert "a100 and h100 may be fast enough, but had no price to compare" in plan["says"]
+    assert planned(cli, BUSY, FRONTIER, "--p95 1s --hourly-price h100=3")["recommendation"] == "gpu"
+
+
+def test_an_answer_that_rests_on_the_catalogue_says_that_batching_is_left_out(cli):
+    assert "for one request at a time; a server that batches" in planned(cli, BUSY, SMALL)["says"]
+
+
+def test_a_ban_is_among_the_rules_of_thumb(cli):
+    assert "rules out the API, whatever it costs. Applies here.\n" in cli("plan", *NIGHTLY.split()).out

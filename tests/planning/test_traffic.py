@@ -103,10 +103,10 @@ def test_each_route_is_priced_as_its_own_model_with_its_cache(cli, of_log):
     plan = of_log(log, "-c c.yaml --rate 2")
 
     assert {item["name"]: item["usd"] for item in plan["option"]["api"]["items"]} == {
-        "own input": 2.592 * 750 * 2,
-        "own cached input": 2.592 * 250,
-        "own output": pytest.approx(2.592 * 200 * 8),
-        "gateway requests": 25_920,
+        "own input": pytest.approx(2.628 * 750 * 2),
+        "own cached input": pytest.approx(2.628 * 250),
+        "own output": pytest.approx(2.628 * 200 * 8),
+        "gateway requests": 26_280,
     }
     assert plan["option"]["api"]["p95"]["origin"] == "measured"
     assert of_log(log, "--api-model gpt-4o")["option"]["api"]["p95"]["origin"] is None
@@ -223,3 +223,13 @@ def test_names_from_a_log_stay_text(cli):
     for form in (page, MarkdownIt().enable("table").render(shown("markdown"))):
         assert "<script>" not in form
         assert "\x1b" not in form + text
+
+
+def test_embeddings_are_not_given_the_replies_of_other_routes(of_log):
+    embeddings = lines(360, NOON, HOUR, route="/index", model="text-embedding-3-small", input_tokens=400)
+    plan = of_log(HOURLY + embeddings)
+    (route,) = (route for route in plan["routes"] if route["input_tokens"] == 400)
+
+    assert (route["output_tokens"], route["api_model"]) == (0, "openai/text-embedding-3-small")
+    assert "of requests state" not in plan["says"]
+    assert of_log(embeddings)["recommendation"] == "api"

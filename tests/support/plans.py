@@ -29,7 +29,7 @@ def arguments(words):
 
 def check_json(plan):
     figure = {name: value for name, (value, _) in plan["figure"].items()}
-    requests = figure["rate"] * figure["hours_per_day"] * 3600 * 30
+    requests = figure["rate"] * figure["hours_per_day"] * 3600 * 730 / 24
     assert plan["volume"]["requests_per_month"] == pytest.approx(requests, 1e-6)
     priced = [option for option in plan["options"] if option["usd_per_month"] is not None]
     assert priced
@@ -64,8 +64,8 @@ def totals_from_text(text):
 
     arithmetic = text.partition("The arithmetic, for a month\n")[2].partition("What it rests on")[0]
     month, *blocks = arithmetic.strip().split("\n\n")
-    daily, days, monthly = numbers(month)
-    assert daily * days == pytest.approx(monthly)
+    daily, a_day, a_month, monthly = numbers(month)
+    assert daily / a_day * a_month == pytest.approx(monthly)
     totals = {}
     for block in blocks:
         title, *lines = block.splitlines()

@@ -12,9 +12,7 @@ from inferslo.config.base import FaultInsideError, Section, Share, as_list
 from inferslo.config.maintenance import Moment
 from inferslo.config.objectives import Label
 from inferslo.records import FLAGS
-from inferslo.slo.hardware import Hardware
-
-HOURS_A_MONTH = 730
+from inferslo.slo.hardware import HOURS_A_MONTH, Hardware
 
 
 def _dollars(value: object) -> float:

@@ -11,14 +11,15 @@ from inferslo.config.base import FaultInsideError, FilePath, Seconds, Section, S
 from inferslo.config.cost import Dollars
 
 _QUANTITY = re.compile(r"([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|[\d.]+(?:e[+-]?\d{1,2})?)\s*([kmb]?)")
+_HOURS = "h|hours?"
 _MULTIPLES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9}
 
 
-def quantity(example: str, least: float, most: float) -> BeforeValidator:
-    """Read a number such as `1500`, `1,500` or `1.5k`."""
+def quantity(example: str, least: float, most: float, unit: str = "") -> BeforeValidator:
+    """Read a number such as `1500`, `1,500` or `1.5k`. The pattern `unit` may follow it."""
 
     def read(value: object) -> float:
-        found = _QUANTITY.fullmatch(str(value).strip().lower())
+        found = _QUANTITY.fullmatch(re.sub(rf" ?(?:{unit})$", "", str(value).strip().lower()))
         try:
             number = float(found[1].replace(",", "")) * _MULTIPLES[found[2]] if found else math.nan
         except ValueError:
@@ -51,9 +52,9 @@ def _must(holds: Callable[[float], bool], advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Rate = Annotated[float, quantity("0.2", 1e-6, 1e6)]
-Tokens = Annotated[float, quantity("1500", 0, 1e7)]
-Hours = Annotated[float, quantity("20", 0, 1e5)]
+Rate = Annotated[float, quantity("0.2", 1e-6, 1e6, "rps|(req(uests)?)?/s")]
+Tokens = Annotated[float, quantity("1500", 0, 1e7, "tokens")]
+Hours = Annotated[float, quantity("20", 0, 1e5, _HOURS)]
 Billions = Annotated[float, BeforeValidator(_billions)]
 Part = Annotated[Share, WrapValidator(_or_zero)]
 Discount = Annotated[Part, _must(lambda share: share < 1, "must be under 100%; write one such as 30%")]
@@ -81,8 +82,8 @@ class RouteEntry(Section):
 class PlanSection(Section):
     rate: Rate | None = None
     burst: Rate | None = None
-    hours_per_day: Annotated[float, quantity("8", 0.01, 24)] | None = None
-    tokens_per_day: Annotated[float, quantity("5M", 1, 1e14)] | None = None
+    hours_per_day: Annotated[float, quantity("8", 0.01, 24, _HOURS)] | None = None
+    tokens_per_day: Annotated[float, quantity("5M", 1, 1e14, "tokens")] | None = None
     input_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
     input_share: Part | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from inferslo.config.base import suggest
 from inferslo.config.cost import CostSection, PriceEntry
 from inferslo.pricing.vendors import is_self_hosted, known_vendors, tariff_for, vendor_of
+from inferslo.slo.hardware import HOURS_A_MONTH
 from inferslo.slo.matching import Match, fits
 
 _LEAST_PER_MILLION = 0.001
@@ -19,7 +20,7 @@ def warnings(section: CostSection) -> Iterator[str]:
         if machine.usd_per_hour > _MOST_PER_HOUR:
             yield (
                 f"hardware {machine.name}: ${machine.usd_per_hour:,.0f} an hour for one machine looks like "
-                "a monthly price; if it is, divide it by 730"
+                f"a monthly price; if it is, divide it by {HOURS_A_MONTH}"
             )
         for earlier in section.hardware[:index]:
             if bool(earlier.match) == bool(machine.match) and _covers(earlier.patterns, machine.patterns):

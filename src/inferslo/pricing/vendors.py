@@ -47,7 +47,8 @@ def list_price(model: str, provider: str | None, at: float) -> Price | None:
     vendor = vendor_of(provider or "", name)
     if vendor is None and not provider:
         vendors, _, by_model = _vendors()
-        vendor = None if (at_index := by_model.find(name)) is None else list(vendors)[at_index]
+        # The library knows OpenAI's chat models by their names, but not its embeddings.
+        vendor = "openai" if (at_index := by_model.find(name)) is None else list(vendors)[at_index]
     tariff = vendor and tariff_for(vendor, name)
     return tariff.at(at) if tariff else None
 

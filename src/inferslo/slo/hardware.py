@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+HOURS_A_MONTH = 730
+"""A twelfth of a year, as clouds reckon it."""
+
 
 @dataclass(frozen=True, slots=True)
 class Hardware:

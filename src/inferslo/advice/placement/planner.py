@@ -47,8 +47,8 @@ def make_plan(scenario: Scenario, notes: Notes, gpus: Mapping[str, float], catal
     ruled_out = {option.name for option in options if option.ruled_out}
     cannot = list(notes.cannot_conclude)
     if answer is None and not cannot:
-        reasons = dict.fromkeys(option.ruled_out or "" for option in options if option.name != "hybrid")
-        cannot.append(f"Every option is ruled out: {'; '.join(reasons)}.")
+        reasons = (f"{one.name.upper()}: {one.ruled_out}." for one in options if one.name != "hybrid")
+        cannot.append(f"Every option is ruled out. {' '.join(reasons)}")
     return Plan(
         recommendation=answer,
         cannot_conclude=cannot,
@@ -94,8 +94,9 @@ def _caveats(
     chosen = next((option for option in options if option.name == answer), None)
     if chosen is None:
         return
-    if any(option.name == "gpu" and option.usd_per_month is None for option in options):
-        yield f"GPUs were not compared: {options[1].ruled_out}."
+    gpus = next(option for option in options if option.name == "gpu")
+    if gpus.usd_per_month is None:
+        yield f"GPUs were not compared: {gpus.ruled_out}."
     if chosen.p95 and chosen.p95.verdict == "unlikely":
         yield (
             "No option is likely to hold the p95 target, and this one comes closest. "
@@ -103,10 +104,19 @@ def _caveats(
         )
     elif scenario.p95_seconds is not None and chosen.p95 and chosen.p95.verdict != "likely":
         yield f"Whether the p95 target holds is {chosen.p95.verdict}; load-test it before you commit."
-    decisive = {flip.assumption for flip in changes}
-    pools = chosen.pools or [pool for pool in options[1].pools if f"capacity:{pool.machine}" in decisive]
-    if guessed := [pool.machine for pool in pools if pool.capacity_origin == "assumed"]:
+    unpriced = [one.name for one in scenario.machines if one.fits and one.usd_per_hour is None]
+    if unpriced and gpus.ruled_out and 0 < (gpus.usd_per_month or 0) < (chosen.usd_per_month or 0):
         yield (
-            f"The speed of {' and '.join(guessed)} is assumed, and may be several times off. "
+            f"{' and '.join(unpriced)} may be fast enough, but had no price to compare; "
+            f"state --hourly-price {unpriced[0]}=USD."
+        )
+    decisive = {flip.assumption for flip in changes}
+    pools = chosen.pools or [pool for pool in gpus.pools if f"capacity:{pool.machine}" in decisive]
+    if guessed := [pool.machine for pool in pools if pool.capacity_origin == "assumed"]:
+        doubt = "and may be several times off"
+        if any(pool.kind == "gpu" and pool.machine in guessed for pool in pools):
+            doubt = "for one request at a time; a server that batches may need several times fewer GPUs"
+        yield (
+            f"The speed of {' and '.join(guessed)} is assumed, {doubt}. "
             f"Measure it with `inferslo loadtest`, and pass --loadtest {guessed[0]}=FILE."
         )

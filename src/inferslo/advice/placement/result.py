@@ -121,7 +121,7 @@ class IdleGpu(Struct, kw_only=True):
 
 class RuleOfThumb(Struct):
     rule: str
-    favours: Choice
+    favours: Choice | None
     applies: bool
 
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from inferslo.slo.hardware import HOURS_A_MONTH
 from inferslo.units import HOUR
 
 Origin = Literal["measured", "stated", "listed", "assumed"]
 """`listed` is a vendor's published price."""
 Place = Literal["api", "gpu", "cpu"]
 
-DAYS_A_MONTH = 30
+DAYS_A_MONTH = HOURS_A_MONTH / 24
 
 
 def rounded(value: float, digits: int = 4) -> float:

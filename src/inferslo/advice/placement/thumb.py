@@ -25,4 +25,5 @@ def rules_of_thumb(scenario: Scenario) -> list[RuleOfThumb]:
             "cpu",
             classifier or all(route.batch for route in scenario.routes),
         ),
+        RuleOfThumb("A ban on third parties rules out the API, whatever it costs", None, private),
     ]

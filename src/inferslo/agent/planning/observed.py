@@ -1,5 +1,6 @@
 """Reads traffic out of a ledger, whether the agent's or one filled from logs."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ _WINDOW_MINUTES = 30 * DAYS
 _STRAY_GAP_MINUTES = 2 * DAYS
 _STRAY_SHARE = 0.01
 _BURST_PERCENTILE = 99
+_WRITES_NOTHING = re.compile("embed|rerank", re.IGNORECASE)
 _INVALID = (("outcome", Outcome.INVALID.word),)
 
 
@@ -72,6 +74,8 @@ def observe(ledger: Ledger, first_at: float | None = None, last_at: float | None
     stated = {name: amounts[key].requests for name in SUMS if (key := (("amount", name),)) in amounts}
     scopes = sorted(_scopes(ledger, breakdown, stated), key=lambda one: (-one.requests, one.route, one.model))
     requests = sum(scope.requests for scope in scopes)
+    silent = sum(scope.requests for scope in scopes if scope.means.get("output_tokens") == 0)
+    stated["output_tokens"] = stated.get("output_tokens", 0) + silent
     outcomes = ledger.sums.over(families.OUTCOMES, [UNDATED])
     undated = sum(sums.requests for key, sums in outcomes.items() if key != _INVALID)
     latency = breakdown.overall().percentiles("latency")
@@ -134,4 +138,7 @@ def _scopes(ledger: Ledger, breakdown: Breakdown, stated: Mapping[str, int]) -> 
     shares["cached_input_tokens"] = shares.get("input_tokens", 1)  # Servers leave it out when it is zero.
     for labels, requests, sums in found:
         means = {name: total / (requests * shares[name]) for name, total in sums.items()}
+        if "input_tokens" in means and _WRITES_NOTHING.search(f"{labels['route']} {labels['model']}"):
+            # Such a log has no output count, and the other routes' replies must not stand in for one.
+            means.setdefault("output_tokens", 0.0)
         yield Scope(labels["route"], labels["model"], requests, means)

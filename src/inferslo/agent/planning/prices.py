@@ -91,7 +91,8 @@ def note_prices(routes: Sequence[Route], model_billions: float, notes: Notes) ->
         notes.caveats.append(
             f"{guessed.name} stands in, as no API model with a price was named; choose with --api-model."
         )
-    if names := " and ".join(dict.fromkeys(price.name for price in distinct)):
+    if models := list(dict.fromkeys(price.name for price in distinct)):
+        names = " and ".join(models) if len(models) <= 2 else f"{len(models)} API models"
         names = "the API's model" if names == "API" else names
         notes.caveats.append(
             f"Quality is not in the arithmetic: this compares {names} "

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from inferslo.collector.columns.texts import to_route
 from inferslo.config.schema import Config
-from inferslo.slo.hardware import Hardware
+from inferslo.slo.hardware import HOURS_A_MONTH, Hardware
 from inferslo.slo.matching import fits
 from inferslo.slo.spend.budget import SpendBudget, spell
-from inferslo.units import MINUTE
+from inferslo.units import HOUR, MINUTE
 
 _WITHOUT_PRICES = ("llama-server", "ollama", "sglang", "tgi", "torchserve", "nginx", "ingress-nginx", "vllm")
 """Formats that carry neither a cost nor a provider."""
@@ -35,7 +35,8 @@ def spend_warnings(config: Config) -> Iterator[str]:
                     "be split, so those go uncounted; widen the budget, or set its limit in tokens"
                 )
         for group in dict(budget.hardware):
-            fixed = budget.hardware_usd_per_minute(group) * budget.window.seconds / MINUTE
+            seconds = HOURS_A_MONTH * HOUR if str(budget.window) == "month" else budget.window.seconds
+            fixed = budget.hardware_usd_per_minute(group) * seconds / MINUTE
             if fixed >= budget.limit:
                 yield (
                     f"{budget.name}: its hardware alone costs {spell(fixed, 'usd')} a {budget.window}, "

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from inferslo.advice.placement.flips import FURTHEST
 from inferslo.advice.placement.result import Flip, Option, Plan, RouteLoad
-from inferslo.advice.placement.scenario import DAYS_A_MONTH
 from inferslo.reports.content.blocks import Block, Card, Cell, Note, Section, Table
 from inferslo.reports.content.chart import Chart, Line, Mark, number_axis
 from inferslo.reports.plan import wording
 from inferslo.reports.plan.wording import PHRASES, TITLES, cents, number
+from inferslo.slo.hardware import HOURS_A_MONTH
 from inferslo.units import format_amount, format_share, format_usd
+
+_MOST_NAMED = 3
 
 
 def subtitle(plan: Plan) -> str:
@@ -41,7 +43,9 @@ def _answer(plan: Plan) -> Iterator[Block]:
             "Cannot conclude", "which option is best.", "warn", [*open_ends, *idle, *map(Note, plan.caveats)]
         )
         return
-    notes = [Note(f"{subtitle(plan)}{f': {setup}' if (setup := wording.setup(chosen)) else ''}.")]
+    notes = [
+        Note(f"{subtitle(plan)}{f': {setup}' if (setup := wording.setup(chosen, _MOST_NAMED)) else ''}.")
+    ]
     notes += [
         Note(f"Ruled out, though cheaper: {PHRASES[option.name]}, since {option.ruled_out}.")
         for option in plan.options
@@ -141,7 +145,7 @@ def _arithmetic(plan: Plan) -> Iterator[Block]:
     if plan.volume is None or not priced:
         return
     daily, monthly = number(plan.volume.requests_per_day), number(plan.volume.requests_per_month)
-    yield Note(f"{daily} requests a day × {DAYS_A_MONTH} days = {monthly} requests.")
+    yield Note(f"{daily} requests a day ÷ 24 × {HOURS_A_MONTH} hours a month = {monthly} requests.")
     if len(plan.routes) > 1:
         yield Table(
             "",
@@ -192,5 +196,6 @@ def _figures(plan: Plan) -> Iterator[Block]:
 def _rules(plan: Plan) -> Iterator[Block]:
     for rule in plan.rules_of_thumb:
         agrees = "agrees" if rule.favours == plan.recommendation else "says otherwise"
-        verdict = f" Applies here{f', and the arithmetic {agrees}' if plan.recommendation else ''}."
+        compared = plan.recommendation and rule.favours
+        verdict = f" Applies here{f', and the arithmetic {agrees}' if compared else ''}."
         yield Note(f"{rule.rule}.{verdict if rule.applies else ''}", "" if rule.applies else "quiet")

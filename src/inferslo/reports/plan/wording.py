@@ -1,5 +1,6 @@
 """The sentences of a plan, whatever it is rendered as."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -90,16 +91,20 @@ def headline(plan: Plan, chosen: Option) -> str:
     if not others:
         return f"{cost}. No other option qualifies."
     usd, name = min(others)
-    close = ", too little less to be worth running in two places" if usd < chosen.usd_per_month else ""
+    close = ", which saves too little to be worth running in two places" if usd < chosen.usd_per_month else ""
     return f"{cost}, against {dollars(usd)} for {PHRASES[name]}{close}."
 
 
-def setup(option: Option) -> str:
+def setup(option: Option, most_named: float = math.inf) -> str:
     """Return `3 × l4`, or for a hybrid, where each route goes."""
+
+    def named(names: list[str]) -> str:
+        return ", ".join(names) if len(names) <= most_named else f"{names[0]} and other routes"
+
     machines = {pool.kind: f"{pool.replicas:,} × {pool.machine}" for pool in option.pools}
     places = {place: machines.get(place, "the API") for place in ("gpu", "cpu", "api")}
     routes = {place: [one.route for one in option.routes if one.place == place] for place in places}
-    parts = [f"{', '.join(names)} on {places[place]}" for place, names in routes.items() if names]
+    parts = [f"{named(names)} on {places[place]}" for place, names in routes.items() if names]
     return "; ".join(parts or machines.values())
 
 
@@ -143,7 +148,8 @@ def break_even(plan: Plan, crossing: BreakEven) -> str:
     if crossing.requests_per_day is None:
         own, api = price(crossing.usd_per_request_at_scale), price(crossing.api_usd_per_request)
         words = (
-            f"{who} never break even: at any scale a request costs {own} or more, against the API's {api}."
+            f"{who} never break even at the speed taken here: "
+            f"at any scale a request costs {own} or more, against the API's {api}."
         )
         if (
             (same := crossing.same_bill_requests_per_day)
