@@ -209,6 +209,27 @@ def test_a_backlogs_incidents_are_listed_though_nobody_was_alerted(report, reque
     assert (incident["alerted_at"] is None) == (request.node.callspec.params["report"] == "state")
 
 
+def test_a_backlogs_incidents_outlast_its_minutes(report):
+    text = outage(NOON - HOUR, 60, 0) + outage(NOON, 45, 15) + outage(NOON + 45 * MINUTE, 60, 0)
+    (incident,) = report(text, NOON + 100 * DAY, "--period", "2026-03")["incidents"]
+    assert (incident["started_at"], incident["ended_at"]) == (rfc3339(NOON), rfc3339(NOON + 45 * MINUTE))
+    assert incident["bad_requests"] == 675
+
+
+def test_a_backlog_of_weeks_has_the_incidents_that_its_log_has(stepped, cli):
+    starts = [NOON - 20 * DAY, NOON - 13 * DAY - 10 * MINUTE, NOON - 11 * DAY, NOON - DAY]
+    texts = [outage(start, 20, 15) + outage(start + 20 * MINUTE, 30, 0) for start in starts]
+    agent = stepped(UP)
+    for text in (texts[0], texts[3], texts[1], texts[2]):
+        agent.append(text)
+        agent.step(0)
+        found = agent.report()["incidents"]
+    keys = ("started_at", "ended_at", "severity", "bad_requests")
+    expected = from_log(cli, "".join(texts))["incidents"]
+    assert [[one[key] for key in keys] for one in found] == [[one[key] for key in keys] for one in expected]
+    assert len(found) == len(starts)
+
+
 def test_trouble_while_the_agent_was_down_is_one_incident_with_what_it_then_alerted_on(stepped):
     agent = stepped(UP)
     agent.append(outage(NOON - 10 * MINUTE, 10, 0))

@@ -1,7 +1,8 @@
 """The running agent's reports, and what it must note for them that no sum tells."""
 
+import sqlite3
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from inferslo.agent.engine import Engine
 from inferslo.catalogue.self_health import SOURCE_GAPS
@@ -12,7 +13,7 @@ from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.reports.asked import Asked
 from inferslo.reports.build import asked_report
-from inferslo.reports.history.unwatched import Unwatched, merged
+from inferslo.reports.history.unwatched import Replays, Unwatched, merged
 from inferslo.reports.model import Report
 from inferslo.slo.windows import Span, minute_of
 
@@ -21,20 +22,19 @@ class Reporter:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._one_at_a_time = threading.Lock()
+        self._replays = Replays()
         self._backlogs: list[Span] = []
 
     def report(self, asked: Asked) -> Report:
         """Read through a connection of its own, since scrapes and alerts wait for the engine's lock."""
         engine = self._engine
-        with self._one_at_a_time, ExitStack() as stack:
-            ledger = engine.ledger
-            # On a full disk the file may be behind, and an open reader keeps its journal from being reused.
+        with self._one_at_a_time:
+            # While the ledger has a problem the file is behind. Any error recurs below, if it is real.
             if engine.ledger_problem is None:
-                with suppress(UsageError):
-                    ledger = Ledger(stack.enter_context(database.readable(engine.config.state_folder)))
-            if ledger is engine.ledger:
-                stack.enter_context(engine.lock)
-            return asked_report(ledger, engine.profile, engine.clock(), asked)
+                with suppress(UsageError, sqlite3.Error), database.readable(engine.config.state_folder) as db:
+                    return asked_report(Ledger(db), engine.profile, engine.clock(), asked, self._replays)
+            with engine.lock:
+                return asked_report(engine.ledger, engine.profile, engine.clock(), asked, self._replays)
 
     def add(self, entry: Entry, now: float) -> None:
         for counts in entry.counts.values():

@@ -20,7 +20,7 @@ from inferslo.reports.history.completeness import coverage, folded_requests, lin
 from inferslo.reports.history.degraded import degraded_of
 from inferslo.reports.history.incidents import Explainer, as_recorded, during, incident_of
 from inferslo.reports.history.troubles import REACH_SECONDS, Trouble, troubles_of
-from inferslo.reports.history.unwatched import Unwatched
+from inferslo.reports.history.unwatched import Replays, Unwatched
 from inferslo.reports.spend import spend_of
 from inferslo.reports.telemetry import telemetry_of
 from inferslo.slo.alerts import Alert
@@ -49,7 +49,9 @@ def ledger_report(ledger: Ledger, profile: Profile, at: float) -> model.Report:
     return asked_report(ledger, profile, at, Asked())
 
 
-def asked_report(ledger: Ledger, profile: Profile, now: float, asked: Asked) -> model.Report:
+def asked_report(
+    ledger: Ledger, profile: Profile, now: float, asked: Asked, replays: Replays | None = None
+) -> model.Report:
     """Report on an agent's ledger. Raises UsageError if what was asked for cannot be read."""
     frame = Frame.asked(asked, profile.objectives, now, profile.timezone)
     assert frame.period is not None and frame.previous is not None
@@ -57,10 +59,11 @@ def asked_report(ledger: Ledger, profile: Profile, now: float, asked: Asked) -> 
     # An alert that fired after the period may tell of trouble within it.
     fired_by = min(stop + REACH_SECONDS["ticket"], frame.now)
     alerts = ledger.alerts.between(frame.previous.span.start * MINUTE, fired_by)
-    unwatched = Unwatched.read(ledger)
+    unwatched, replays = Unwatched.read(ledger), replays or Replays()
     # Over a minute more, so that what was still going on at the time counts as open.
     replayed = Span(frame.previous.span.start, minute_of(fired_by) + 2)
-    alerts += unwatched.alerts(ledger, profile.objectives, replayed)
+    for objective in profile.objectives:
+        alerts += replays.alerts(ledger, objective, unwatched.backlogs, replayed)
     advice = ledger.advice.between(start, stop)
     source_gaps = unwatched.source_gaps_in(frame.period.span)
     return build(ledger, profile, frame, Past(alerts, as_recorded(advice), advice, source_gaps))

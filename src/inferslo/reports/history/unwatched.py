@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
+import numpy as np
 from msgspec import Struct, json
 
 from inferslo.ledger import families
-from inferslo.ledger.budgets import line_counts, minute_counts
+from inferslo.ledger.budgets import counted_tally, line_counts, readable_span
 from inferslo.ledger.store import Ledger
+from inferslo.ledger.sums import DAYS, QUARTER_HOURS
 from inferslo.reports.history.troubles import REACH_SECONDS, UNRAISED
 from inferslo.slo.alerts import Alert
+from inferslo.slo.counts import Counts, Tally
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.objective import Objective
 from inferslo.slo.replay import replay
@@ -20,8 +24,9 @@ _NOTE = "unwatched"
 _RUN_UP_MINUTES = REACH_SECONDS["ticket"] // MINUTE
 _BURNS_ONLY = HealthPolicy(no_data_severity=None, rejected_severity=None)
 _MOST_KEPT = 500
-_MOST_GROUP_MINUTES = 600_000
-"""For each objective, so that a report stays quick: 10 groups for as long as minutes are kept."""
+_WEEK_MINUTES = 7 * DAYS
+_MOST_GROUP_WEEKS = 60
+"""For each objective, so that a report stays quick."""
 
 
 class Unwatched(Struct):
@@ -42,18 +47,30 @@ class Unwatched(Struct):
     def source_gaps_in(self, span: Span) -> int:
         return sum(times for minute, times in self.source_gaps if span.start <= minute < span.stop)
 
-    def alerts(self, ledger: Ledger, objectives: Sequence[Objective], span: Span) -> Iterator[Alert]:
-        """Yield the burn alerts that would have fired in a span, had its backlogs been read in time."""
-        for objective in objectives:
-            known = ledger.series.find(families.verdicts(objective))
-            minutes_left = _MOST_GROUP_MINUTES // max(len(known.ids), 1) if known else 0
-            for backlog in reversed(self.backlogs):
-                stop = min(backlog.stop, span.stop)
-                start = max(backlog.start, span.start, ledger.minutes_kept_from)
-                start = max(start, stop - minutes_left + _RUN_UP_MINUTES)
-                if start < stop:
-                    minutes_left -= stop - start + _RUN_UP_MINUTES
-                    yield from _replayed(ledger, objective, Span(start, stop))
+
+class Replays:
+    """The burn alerts that backlogs would have raised. Keep one to spare later reports the work."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Objective, Span, Tally], list[Alert]] = {}
+
+    def alerts(
+        self, ledger: Ledger, objective: Objective, backlogs: Sequence[Span], span: Span
+    ) -> list[Alert]:
+        groups = ledger.series.find(families.verdicts(objective))
+        if len(self._known) > _MOST_KEPT:
+            self._known.clear()
+        found: list[Alert] = []
+        for week in islice(
+            _weeks(backlogs, span), _MOST_GROUP_WEEKS // max(len(groups.ids), 1) if groups else 0
+        ):
+            piece = readable_span(ledger, week)
+            # More of these minutes may yet be read.
+            key = (objective, piece, counted_tally(ledger, objective, _with_run_up(piece)))
+            if key not in self._known:
+                self._known[key] = list(_replayed(ledger, objective, piece))
+            found += self._known[key]
+        return found
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
@@ -67,11 +84,36 @@ def merged(spans: Iterable[Span]) -> list[Span]:
     return found
 
 
+def _weeks(backlogs: Sequence[Span], span: Span) -> Iterator[Span]:
+    """Cut them into pieces that take little memory and stay the same as time passes, latest first."""
+    for backlog in reversed(backlogs):
+        stop = min(backlog.stop, span.stop)
+        for start in reversed(range(backlog.start, stop, _WEEK_MINUTES)):
+            if (piece := Span(start, min(start + _WEEK_MINUTES, stop))).stop > span.start:
+                yield piece
+
+
+def _with_run_up(span: Span) -> Span:
+    return Span(span.start - _RUN_UP_MINUTES, span.stop)
+
+
 def _replayed(ledger: Ledger, objective: Objective, span: Span) -> Iterator[Alert]:
-    """What is open at the end is ended there: if it went on, the agent raised an alert of its own."""
-    counts = minute_counts(ledger, objective, Span(span.start - _RUN_UP_MINUTES, span.stop))
+    """What is open at the end is ended there: the next piece or the agent's own alert carries it on."""
+    counts = _counts(ledger, objective, _with_run_up(span))
     end = float(span.stop * MINUTE)
     no_lines = line_counts(ledger, Span(0, 0))
     for alert in replay([objective], {objective.name: counts}, _BURNS_ONLY, *no_lines, end):
         if (ended_at := alert.ended_at or end) > span.start * MINUTE:
             yield replace(alert, ended_at=ended_at, details={UNRAISED: "true"})
+
+
+def _counts(ledger: Ledger, objective: Objective, span: Span) -> Counts:
+    """Where minutes have expired, a quarter hour's requests count in its first."""
+    family, kept_from = (
+        families.verdicts(objective),
+        min(max(ledger.minutes_kept_from, span.start), span.stop),
+    )
+    old = ledger.sums.rows(family, Span(span.start, kept_from), QUARTER_HOURS)
+    new = ledger.sums.rows(family, Span(kept_from, span.stop))
+    columns = ((rows.key, rows.minute, rows.value.astype(np.int64), rows.requests) for rows in (old, new))
+    return Counts(new.keys, *map(np.concatenate, zip(*columns, strict=True)))
