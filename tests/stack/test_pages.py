@@ -1,5 +1,6 @@
 """The report and the agent's page in real Chromium."""
 
+import csv
 import re
 import time
 from datetime import UTC
@@ -14,6 +15,7 @@ from inferslo.units import HOUR, MINUTE, format_duration, printable
 from tests.support.agent import running_agent
 from tests.support.browser import chromium, visiting
 from tests.support.processes import eventually, free_port
+from tests.support.prometheus import prometheus
 from tests.support.reports import HOSTILE, full_report, steps
 from tests.support.traffic import NOON, line, lines
 
@@ -94,6 +96,7 @@ def test_the_live_page_from_empty_through_an_incident_to_a_restart(browser, tmp_
     ("log", "words"),
     [
         pytest.param(lambda: surge_until(NOON).decode(), "missed: ", id="mid-incident"),
+        pytest.param(lambda: lines(200, NOON, HOUR, status=500, route=ROUTE), "missed: 0%", id="all-failed"),
         pytest.param(lambda: line(NOON, route=ROUTE), "met: 100%", id="one-request"),
         pytest.param(lambda: line(route=ROUTE) * 3, "no timestamps", id="undated"),
         pytest.param(lambda: lines(3, NOON, status=400, route=ROUTE), "No request has been", id="empty"),
@@ -110,6 +113,27 @@ def test_a_report_from_a_log_opens_offline_without_scripts(browser, cli, tmp_pat
         assert visit.requests == [file.as_uri()]
 
 
+def test_a_fleets_report_has_every_format(browser, cli, tmp_path):
+    (log := tmp_path / "requests.log").write_text(lines(99, time.time(), route=ROUTE) + line(status=500))
+    with running_agent(tmp_path, log) as agent, prometheus(tmp_path, [agent.url]) as server:
+
+        def report(shape):
+            return cli("report", "--prometheus", server.url, "--format", shape).out
+
+        eventually(lambda: "1 bad of 100" in report("text"), "a scrape")
+        page, markdown, table = map(report, ("html", "markdown", "csv"))
+    verdict = "missed: 99% against 99.9%"
+    assert verdict in markdown
+    assert f"`{ROUTE}`" in markdown
+    availability = next(row for row in csv.DictReader(table.splitlines()) if row["section"] == "objective")
+    assert (availability["good"], availability["total"]) == ("99", "100")
+    (file := tmp_path / "report.html").write_text(page)
+    with visiting(browser, file.as_uri()) as visit:
+        assert verdict in visit.text()
+        assert ROUTE in visit.text()
+        assert visit.faults() == []
+
+
 def test_hostile_and_very_long_names_neither_run_nor_wreck_the_page(browser, tmp_path):
     names = ["W" * 200, *HOSTILE, *(f"/route/{number}" for number in range(20))]
     report = full_report(names, steps=steps([0.004, None, 0.02, 900, None, 0.01]))
@@ -117,6 +141,9 @@ def test_hostile_and_very_long_names_neither_run_nor_wreck_the_page(browser, tmp
     with visiting(browser, file.as_uri()) as visit:
         assert all(printable(name) in visit.text() for name in HOSTILE)
         assert "model=/route/19" not in visit.text()
+        visit.page.emulate_media(media="print")
+        assert "model=/route/19" in visit.text()
+        visit.page.emulate_media(media="screen")
         visit.page.get_by_text("24 more groups").click()
         assert "model=/route/19" in visit.text()
         assert visit.faults() == []

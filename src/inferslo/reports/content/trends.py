@@ -1,7 +1,7 @@
 """A report's charts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 from statistics import median
 
 from inferslo.reports import wording
@@ -65,7 +65,9 @@ def _burn_down(report: Report, objective: ObjectiveResult, at: float) -> Chart:
     points = [(epoch(point.at), point.budget_remaining) for point in shown]
     start = points[0][0] if points else epoch(objective.window_start) if objective.window_start else at
     lines = [Line("budget left", points)]
-    y = number_axis([1, *_values(lines)], partial(format_share, digits=0))
+    y = number_axis([1, *_values(lines)], _budget_share)
+    if y.high > 1:  # Rounded up on a deep overspend, but no more than the whole budget is ever left.
+        y = replace(y, high=1, ticks=[tick for tick in y.ticks if tick.at <= 1])
     return Chart(
         f"Budget left for {objective.name}",
         f"{left} at the end." if (left := wording.budget_left(objective.budget_remaining)) else "no data.",
@@ -94,6 +96,11 @@ def _slowness(report: Report, steps: Sequence[Step], measure: str) -> Chart:
     limits = [Mark(f"limit {format_duration(limit)}", limit) for limit in seconds]
     title = wording.MEASURE_NAMES[measure]
     return Chart(title, description, _x(report, steps), y, lines, limits, incidents=_incidents(report))
+
+
+def _budget_share(share: float) -> str:
+    """An outage can spend a budget a thousand times over, which must fit beside the chart."""
+    return format_share(share, 0) if share > -100 else f"-{format_amount(-share * 100)}%"
 
 
 def _short(seconds: float) -> str:
