@@ -1,12 +1,12 @@
 """What telemetry costs an idle agent, beside one with telemetry off, and how much room its samples take."""
 
-import os
 import random
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.harness import cpu_seconds, peak_bytes
+from benchmarks.machine import GPUS, SCRAPE_SECONDS, check_sources, wait_for_sources, watched_machine
 from inferslo.collector.telemetry.cgroup import Cgroup
 from inferslo.collector.telemetry.gpu import MIB, Gpu
 from inferslo.collector.telemetry.host import Host
@@ -16,15 +16,10 @@ from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME, DAYS
 from inferslo.units import MINUTE
 from tests.support.agent import running_agent
-from tests.support.machine import FakeDriver, http_reply, raw_server
-from tests.support.processes import eventually
 
-GPUS = 8
 SECONDS = 60
-SCRAPE_SECONDS = 15
 TARGET = 0.01
 
-_VLLM = Path(__file__).parents[1] / "tests/collector/telemetry/server_pages/vllm.txt"
 _STEADY = {"up": 1, "lost": 0, "memory_total": 81_559 * MIB, "power_limit": 700, "memory_clock": 2.619e9}
 _STEADY |= dict.fromkeys(("ecc_corrected", "ecc_uncorrected", "rows_corrected", "rows_uncorrected"), 0)
 _STEADY |= {"remap_pending": 0, "remap_failed": 0, "throttle_mask": 0}
@@ -41,34 +36,21 @@ def run(folder: Path) -> bool:
 
 def _idle_shares(folder: Path) -> list[float]:
     """Run both agents at once, each scraped as Prometheus would."""
-    driver = FakeDriver(folder / "driver", count=GPUS)
-    bucket = (
-        'vllm:histogram_{}_seconds_bucket{{engine="0",le="{}",model_name="meta-llama/Llama-3.1-8B"}} 1234.0\n'
-    )
-    page = _VLLM.read_text() + "".join(bucket.format(n // 25, n % 25) for n in range(5_000))
-    (folder / "pid").write_text(str(os.getpid()))
-    with raw_server(http_reply(page)) as server, ExitStack() as stack:
-        configs = {
-            "telemetry off": "telemetry: {gpu: off, host: off}",
-            f"{GPUS} fake GPUs, host, a {len(page) // 1000} kB vLLM page": (
-                f"servers: [{{url: '{server.url}', hung_after: off}}]\n"
-                "telemetry: {host: {pid_file: ../pid}}"
-            ),
-        }
+    with watched_machine(folder) as machine, ExitStack() as stack:
+        configs = {"telemetry off": "telemetry: {gpu: off, host: off}", machine.description: machine.config}
         agents = []
         for number, config in enumerate(configs.values()):
             (home := folder / f"agent{number}").mkdir()
             (home / "c.yaml").write_text(config)
             arguments = (home, home / "requests.log", "--config", home / "c.yaml")
-            agents.append(stack.enter_context(running_agent(*arguments, env=os.environ | driver.environment)))
+            agents.append(stack.enter_context(running_agent(*arguments, env=machine.environment)))
         agents[0].metrics()
-        eventually(lambda: agents[1].metrics().sum("inferslo_telemetry_up") == 5, "all five sources")
+        wait_for_sources(agents[1])
         before, started = [cpu_seconds(agent.process.pid) for agent in agents], time.monotonic()
         for _ in range(SECONDS // SCRAPE_SECONDS):
             time.sleep(SCRAPE_SECONDS)
             scraped = [agent.metrics() for agent in agents]
-        if scraped[1].sum("inferslo_gpu_up") != GPUS or scraped[1].sum("inferslo_telemetry_errors_total"):
-            raise SystemExit("a source failed, so the figures would be too good")
+        check_sources(scraped[1])
         shares = []
         for name, agent, used in zip(configs, agents, before, strict=True):
             shares.append((cpu_seconds(agent.process.pid) - used) / (time.monotonic() - started))

@@ -2,9 +2,12 @@
 
 import os
 import random
+import resource
 import shutil
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,9 +21,14 @@ from tests.support.processes import eventually, free_port, running
 
 MIB = 2**20
 
-_SCOPES = [
-    (f"/v1/task{route}", model) for route in range(5) for model in ("llama-8b", "qwen-7b", "phi-4", "gemma")
-]
+MODELS = ("llama-8b", "qwen-7b", "phi-4", "gemma")
+
+# The peak that wait4 gives starts from that of the parent, so the command says its own.
+_TELLING_ITS_PEAK = """
+import atexit, runpy, sys
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+runpy.run_module("inferslo", run_name="__main__")
+"""
 
 
 @dataclass(frozen=True)
@@ -47,21 +55,33 @@ class Cost:
         )
 
 
-def write_plain_log(path: Path, requests: int) -> None:
-    """Write the plain line: 20 routes and models, 100 requests a second up to now, 0.05% failing."""
-    chance, start = random.Random(1), time.time() - requests / 100
+def plain_lines(requests: int, routes: int = 5, start: float | None = None) -> Iterator[str]:
+    """Yield the plain line for four models: 100 requests a second, by default up to now, 0.05% failing."""
+    chance, start = random.Random(1), start or time.time() - requests / 100
+    for index in range(requests):
+        # Each route comes once in turn, so that none is left out, and then they come at random.
+        route, model = index if index < routes else chance.randrange(routes), chance.choice(MODELS)
+        tokens, wait = int(chance.lognormvariate(4.2, 0.6)) + 1, chance.expovariate(1 / 15)
+        ttft = wait + chance.lognormvariate(5, 0.4)
+        yield (
+            f'{{"ts":"{rfc3339(start + index / 100)}","request_id":"{chance.getrandbits(64):016x}",'
+            f'"route":"/v1/task{route}","model":"{model}",'
+            f'"input_tokens":{int(chance.lognormvariate(6.5, 0.8))},'
+            f'"output_tokens":{tokens},"queue_wait_ms":{wait:.1f},"ttft_ms":{ttft:.1f},'
+            f'"latency_ms":{ttft + tokens * chance.uniform(9, 14):.1f},'
+            f'"status":"{"timeout" if chance.random() < 0.0005 else "ok"}"}}\n'
+        )
+
+
+def write_plain_log(path: Path, requests: int, routes: int = 5) -> None:
     with path.open("w") as log:
-        for index in range(requests):
-            route, model = chance.choice(_SCOPES)
-            tokens, wait = int(chance.lognormvariate(4.2, 0.6)) + 1, chance.expovariate(1 / 15)
-            ttft = wait + chance.lognormvariate(5, 0.4)
-            log.write(
-                f'{{"ts":"{rfc3339(start + index / 100)}","request_id":"{chance.getrandbits(64):016x}",'
-                f'"route":"{route}","model":"{model}","input_tokens":{int(chance.lognormvariate(6.5, 0.8))},'
-                f'"output_tokens":{tokens},"queue_wait_ms":{wait:.1f},"ttft_ms":{ttft:.1f},'
-                f'"latency_ms":{ttft + tokens * chance.uniform(9, 14):.1f},'
-                f'"status":"{"timeout" if chance.random() < 0.0005 else "ok"}"}}\n'
-            )
+        log.writelines(plain_lines(requests, routes))
+
+
+def counted_in(page: str) -> float:
+    """Return the requests on a page of metrics, sooner than by parsing all of it."""
+    lines = (line for line in page.splitlines() if line.startswith("inferslo_requests_total{"))
+    return sum(float(line.rpartition(" ")[2]) for line in lines)
 
 
 def measure_agent(
@@ -74,11 +94,22 @@ def measure_agent(
     settings.write_text(config)
     with running_agent(folder, log, "--config", settings) as agent:
         cost = _measure(
-            agent.process.pid, data, log, requests, lambda: agent.metrics().sum("inferslo_requests_total")
+            agent.process.pid, data, log, requests, lambda: counted_in(agent.get("/metrics").text)
         )
         if check:
             check(agent.metrics())
         return cost
+
+
+def measure_command(requests: int, *arguments: object) -> tuple[Cost, str]:
+    """Run an `inferslo` command to its end, and return its output too."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    command = [sys.executable, "-c", _TELLING_ITS_PEAK, *map(str, arguments)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return Cost(requests, seconds, _peak_in(done.stderr), 0.0), done.stdout
 
 
 def measure_mtail(folder: Path, data: Path, requests: int, counter: str = "llm_requests_total") -> Cost:
@@ -112,7 +143,11 @@ def cpu_seconds(pid: int) -> float:
 def peak_bytes(pid: int) -> int:
     """Return the sum of the peak resident sizes of a process and its children. Linux only."""
     statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in _family(pid))
-    return sum(int(status.split("VmHWM:")[1].split()[0]) * 1024 for status in statuses if "VmHWM:" in status)
+    return sum(_peak_in(status) for status in statuses if "VmHWM:" in status)
+
+
+def _peak_in(status: str) -> int:
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
 def _family(pid: int) -> list[psutil.Process]:

@@ -1,7 +1,13 @@
 """The configuration that puts every part of the agent to work, and a check that each did."""
 
+import json
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import Cost, measure_agent, measure_command
 from tests.support.agent import Scraped
-from tests.support.otlp import Backend
+from tests.support.otlp import Backend, backend
 from tests.support.processes import eventually
 
 OBJECTIVES = """
@@ -25,9 +31,24 @@ _LIST_PRICES = {"llama-8b": {"input": 3, "output": 15}, "qwen-7b": {"input": 0.1
 """Dollars for a million tokens."""
 
 
-def whole_config(traces: Backend) -> str:
+def whole_config(traces: Backend, objectives: str = OBJECTIVES) -> str:
     """Diagnosis needs no section, since it is always on."""
-    return f"{OBJECTIVES}{MONEY}traces: {{endpoint: '{traces.url}'}}\n"
+    return f"{objectives}{MONEY}traces: {{endpoint: '{traces.url}'}}\n"
+
+
+def measure_whole_agent(folder: Path, data: Path, requests: int, objectives: str = OBJECTIVES) -> Cost:
+    with tempfile.TemporaryDirectory(dir=folder) as home, backend() as traces:
+        config, check = whole_config(traces, objectives), partial(check_worked, traces=traces)
+        return measure_agent(Path(home), data, requests, config, check)
+
+
+def measure_report(folder: Path, data: Path, requests: int, objectives: str = OBJECTIVES) -> Cost:
+    (config := folder / "report.yaml").write_text(objectives + MONEY)
+    cost, output = measure_command(requests, "report", data, "--config", config, "--format", "json")
+    report = json.loads(output)
+    if {report["requests"], report["objectives"][0]["total"]} != {requests} or not report["cost"]["usd"]:
+        raise SystemExit(f"the report does not account for the {requests:,} requests and their cost")
+    return cost
 
 
 def check_worked(metrics: Scraped, traces: Backend) -> None:
@@ -35,7 +56,7 @@ def check_worked(metrics: Scraped, traces: Backend) -> None:
     for model, prices in _LIST_PRICES.items():
         billed = metrics.sum("inferslo_metered_cost_usd_total", model=model) or 0
         due = sum(metrics.sum(f"inferslo_{k}_tokens_total", model=model) * p / 1e6 for k, p in prices.items())
-        if abs(billed - due) > 1e-6 * due:
+        if not due or abs(billed - due) > 1e-6 * due:
             raise SystemExit(f"{model} was billed ${billed:,.2f} for tokens that cost ${due:,.2f}")
     if metrics.sum("inferslo_unpriced_requests_total"):
         raise SystemExit("some requests had no price")
