@@ -6,12 +6,14 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Self
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from prometheus_client.metrics_core import Metric
 
+from inferslo.agent.access import gate_of
 from inferslo.agent.bodies import read_body
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
@@ -19,6 +21,7 @@ from inferslo.catalogue.self_health import PUSHES
 from inferslo.catalogue.traces import SPANS_RECEIVED
 from inferslo.collector.contract import Delivery
 from inferslo.collector.otlp import as_json
+from inferslo.collector.otlp.encodings import PROTOBUF_TYPES, encoding_of, media_type
 from inferslo.collector.otlp.export import BAD_IDS, Columns, Export
 from inferslo.collector.otlp.once import Once
 from inferslo.collector.otlp.spans import Encoding, RefusedError
@@ -26,8 +29,7 @@ from inferslo.exporters.metrics.exposition import family
 
 SOURCE = "otlp"
 
-_PROTOBUF_TYPES = ("application/x-protobuf", "application/protobuf")
-_RESULTS = {413: "too_large", 500: "failed", 503: "failed"}
+_RESULTS = {408: "failed", 413: "too_large", 500: "failed", 503: "failed"}
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +54,8 @@ class OtlpReceiver(Feature):
         @router.post("/v1/traces", response_class=Response)
         async def traces(request: Request) -> Response:
             """Take OTLP spans, in protobuf or JSON. Success means that their requests are stored."""
-            content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-            encoding: Encoding = _protobuf() if content_type in _PROTOBUF_TYPES else as_json
+            content_type = media_type(request.headers.get("content-type", ""))
+            encoding = encoding_of(content_type)
             try:
                 body = await self._read(request, content_type)
                 reply = await run_in_threadpool(self._take, encoding, body)
@@ -65,13 +67,16 @@ class OtlpReceiver(Feature):
 
         return router
 
+    def inherit(self, previous: Self) -> None:
+        self._once, self._exports, self._spans = previous._once, previous._exports, previous._spans
+
     def start(self) -> None:
         config = self._engine.config
         if config.otlp.grpc_listen:
             from inferslo.collector.otlp.grpc_server import GrpcServer
 
-            take = partial(self._take, _protobuf())
-            server = GrpcServer(config.otlp.grpc_listen, config.limits.body_size, take)
+            take = partial(self._take, encoding_of(PROTOBUF_TYPES[0]))
+            server = GrpcServer(config.otlp.grpc_listen, config.limits.body_size, take, gate_of(self._engine))
             self._stop_grpc = server.stop
             log.info("taking OTLP over gRPC on %s", server.address)
 
@@ -83,7 +88,7 @@ class OtlpReceiver(Feature):
         yield family(SPANS_RECEIVED, (({"result": result}, n) for result, n in dict(self._spans).items()))
 
     async def _read(self, request: Request, content_type: str) -> bytes:
-        if content_type not in (*_PROTOBUF_TYPES, as_json.CONTENT_TYPE):
+        if content_type not in (*PROTOBUF_TYPES, as_json.CONTENT_TYPE):
             advice = "this Content-Type is not OTLP's; send application/x-protobuf or application/json"
             raise self._counted(RefusedError(advice, 415))
         try:
@@ -93,21 +98,22 @@ class OtlpReceiver(Feature):
 
     def _take(self, encoding: Encoding, body: bytes) -> bytes:
         """Store an export and return the reply, or raise RefusedError."""
-        refusal = RefusedError("the agent failed on this export; its log says why", 500)
+        # Not the error itself: in a cycle with this frame, it would keep the body until a collection.
+        message, status = "the agent failed on this export; its log says why", 500
         with self._one_at_a_time, self._engine.surviving(self):
             try:
                 export = Export.of(encoding.spans(body))
                 spans = self._store(export) if export.requests or export.others else Counter()
             except RefusedError as error:
-                refusal = error
+                message, status = str(error), error.http_status
             except sqlite3.Error:
                 message = "the ledger cannot be written, so nothing was stored; send it again later"
-                refusal = RefusedError(message, 503)
+                status = 503
             else:
                 self._spans += spans
                 self._exports["duplicate" if 0 < spans["retried"] == len(export.requests) else "stored"] += 1
                 return encoding.response(spans["rejected"], BAD_IDS)
-        raise self._counted(refusal)
+        raise self._counted(RefusedError(message, status))
 
     def _store(self, export: Export) -> Counter[str]:
         engine, spans = self._engine, export.requests
@@ -124,9 +130,3 @@ class OtlpReceiver(Feature):
     def _counted(self, refusal: RefusedError) -> RefusedError:
         self._exports[_RESULTS.get(refusal.http_status, "unreadable")] += 1
         return refusal
-
-
-def _protobuf() -> Encoding:
-    from inferslo.collector.otlp import as_protobuf
-
-    return as_protobuf

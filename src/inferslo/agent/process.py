@@ -2,13 +2,33 @@
 
 import ctypes
 import gc
+import importlib
 import platform
+import sys
+import warnings
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
+def import_lean() -> None:
+    """Call it before the agent is imported. Collections are off from here until `tune`."""
+    from pydantic import BaseModel
+
+    gc.disable()  # Start-up makes hardly any garbage, and would spend a twentieth of its time looking.
+    # requests loads this, at 2.5 MiB, to guess the encoding of replies. Ours are protobuf.
+    sys.modules.setdefault("charset_normalizer", None)  # type: ignore[arg-type]
+    warnings.filterwarnings("ignore", "Unable to find acceptable character detection")
+    # FastAPI defines some forty models for the OpenAPI document. They can be built when it is asked for.
+    BaseModel.model_config["defer_build"] = True
+    try:
+        importlib.import_module("fastapi")
+    finally:
+        del BaseModel.model_config["defer_build"]
+
+
 def tune() -> None:
     """Call it once start-up is over and before threads start."""
+    gc.enable()
     gc.freeze()  # What start-up made lives for ever, so collections need not walk it.
     if platform.libc_ver()[0] == "glibc":
         # By default glibc returns each block's buffers to the kernel and faults them in again for the

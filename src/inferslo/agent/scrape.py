@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from typing import Self
 
 import psutil
 from fastapi import APIRouter, Request, Response
@@ -32,7 +33,9 @@ class Scrape(Feature):
         @router.get("/metrics", response_class=Response)
         def metrics(request: Request) -> Response:
             """Prometheus metrics, as OpenMetrics if the scraper asks for it."""
-            body, content_type = render(self.gather(), request.headers.get("accept", ""))
+            # Holding the lock to the end makes a backlog wait, which would else take half the interpreter.
+            with self._engine.lock:
+                body, content_type = render(self.gather(), request.headers.get("accept", ""))
             return Response(body, media_type=content_type)
 
         return router
@@ -47,6 +50,9 @@ class Scrape(Feature):
                     gathered += feature.metrics(now)
         return gathered
 
+    def inherit(self, previous: Self) -> None:
+        self.distributions.inherit(previous.distributions)
+
     def on_entry(self, entry: Entry, now: float) -> None:
         if not entry.batch.synthetic:
             self.distributions.observe(entry, now)
@@ -56,7 +62,7 @@ class Scrape(Feature):
         yield family(names.INFO, [({"slo_service": service, "version": __version__}, 1)])
         yield single(names.LEDGER_UP, float(engine.ledger_problem is None))
         yield single(names.LAST_REQUEST, engine.monitor.last_request_at)
-        yield single(names.STARTED, engine.started_at)
+        yield single(names.STARTED, engine.first_started_at)
         yield single(names.CPU, time.process_time())
         yield single(names.MEMORY, psutil.Process().memory_info().rss)
         yield family(names.INTERNAL_ERRORS, (({"part": part}, n) for part, n in dict(engine.errors).items()))

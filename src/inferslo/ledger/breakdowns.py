@@ -20,8 +20,8 @@ import numpy as np
 
 from inferslo.ledger.sums import ALL_TIME, DAYS
 from inferslo.records import Batch, Ints
-from inferslo.slo.breakdown import Breakdown
-from inferslo.slo.grouping import sum_by
+from inferslo.slo.breakdown import Binned, Breakdown
+from inferslo.slo.grouping import Grouping
 from inferslo.slo.periods import Period
 from inferslo.slo.windows import Span
 
@@ -31,7 +31,7 @@ _LOOSE, _PACKED, _DAY, _DAY_WITHOUT_HOURS = range(4)
 """What the column `packed` says of a row."""
 
 _LOOSE_ROWS = 64
-_MERGE_AT_CELLS = 200_000
+_MERGE_AT_CELLS = 30_000
 _LONGEST_DAY = 2 * DAYS
 
 
@@ -64,9 +64,10 @@ class Breakdowns:
         starts = minute // width * width
         for cut in self.cuts:
             starts = np.where((starts < cut) & (minute >= cut), cut, starts)
-        timed, distinct = Breakdown.by_minute(batch, minute), sum_by(starts)[0]
-        for index, scoped in Breakdown.by_period(batch, scope, np.searchsorted(distinct, starts)):
-            start = int(distinct[index])
+        binned, periods = Binned(batch), Grouping(starts)
+        timed = Breakdown.by_minute(binned, minute)
+        for index, scoped in Breakdown.by_period(binned, scope, periods.codes()):
+            start = int(periods.keys[index])
             span = Span(start, min([(start // width + 1) * width, *(c for c in self.cuts if c > start)]))
             self._insert(span, _LOOSE, scoped.followed_by(timed.timed(span)))
             self._loose += 1
@@ -147,8 +148,9 @@ class Breakdowns:
         (cells,) = self._db.execute("SELECT cells FROM breakdowns WHERE rowid = ?", (row.id,)).fetchone()
         if row.kind != _LOOSE:
             cells = np.frombuffer(zlib.decompress(cells), np.uint8).reshape(8, -1).T.tobytes()
-        half = len(cells) // 2
-        return Breakdown(np.frombuffer(cells[:half], "<i8").cumsum(), np.frombuffer(cells[half:], "<f8"))
+        count = len(cells) // 16
+        steps, values = np.frombuffer(cells, "<i8", count), np.frombuffer(cells, "<f8", offset=8 * count)
+        return Breakdown(steps.cumsum(), values)
 
     def _take(self, row: _Row) -> Breakdown:
         breakdown = self._load(row)
@@ -191,6 +193,7 @@ def _total(parts: Iterable[Breakdown]) -> Breakdown:
     for part in parts:
         waiting.append(part)
         cells += len(part.keys)
-        if cells > _MERGE_AT_CELLS:
+        # A merge costs by the size of the total too, so a large one waits for more.
+        if cells > _MERGE_AT_CELLS + len(waiting[0].keys):
             waiting, cells = [Breakdown.total(waiting)], 0
-    return waiting[0] if len(waiting) == 1 else Breakdown.total(waiting)
+    return Breakdown.total(waiting)

@@ -15,7 +15,7 @@ from inferslo.pricing.pricer import Bill, Pricer
 from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
 from inferslo.slo.breakdown import SUMS
 from inferslo.slo.counts import Counts
-from inferslo.slo.grouping import sum_by, sum_known
+from inferslo.slo.grouping import Grouping, sum_by
 from inferslo.slo.judge import Verdicts, judge
 from inferslo.slo.objective import Objective
 from inferslo.units import MINUTE
@@ -107,13 +107,14 @@ class Recorder:
 
     def _record_columns(self, family: str, label: str, minute: Ints, columns: Mapping[str, Floats]) -> None:
         """Write each column's known values under its name."""
-        parts = []
+        if not columns:
+            return
+        parts, grouping = [], Grouping(minute)
         for index, column in enumerate(columns.values()):
-            minutes, requests, sums = sum_known(minute, column)
+            minutes, requests, sums = grouping.known(column)
             parts.append((np.full(len(minutes), index), minutes, sums, requests))
-        if parts:
-            joined = (np.concatenate(column) for column in zip(*parts, strict=True))
-            self._ledger.sums.add(family, Rows([((label, name),) for name in columns], *joined))
+        joined = (np.concatenate(column) for column in zip(*parts, strict=True))
+        self._ledger.sums.add(family, Rows([((label, name),) for name in columns], *joined))
 
 
 def _flagged(masks: Mapping[str, Mask]) -> dict[str, Floats]:

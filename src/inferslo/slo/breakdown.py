@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from inferslo.records import MEASURES, Batch, Floats, Ints, Outcome
+from inferslo.records import MEASURES, Batch, Floats, Ints, Mask, Outcome
 from inferslo.slo import sketch
-from inferslo.slo.grouping import sum_by, sum_known
+from inferslo.slo.grouping import Grouping, count_by, sum_by
 from inferslo.slo.windows import Span
 
 SUMS = ("input_tokens", "output_tokens", "cached_input_tokens", "cost_usd")
@@ -26,7 +27,20 @@ _CELLS = 2**14
 _SCOPES = 2**22
 _FIRST_TIMED = _SCOPES * _CELLS
 _FIRST_OUTCOME = len(MEASURES) * sketch.BINS
-_FIRST_SUM = _FIRST_OUTCOME + 64
+_OUTCOMES = 64
+_FIRST_SUM = _FIRST_OUTCOME + _OUTCOMES
+
+
+class Binned:
+    """A batch, with the rows that each measure's sketch takes and their bins."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.measures: dict[str, tuple[Mask, Ints]] = {}
+        for measure in MEASURES:
+            seconds = batch.measure(measure)
+            rows = batch.ok & ~np.isnan(seconds)
+            self.measures[measure] = rows, sketch.bins_of(seconds[rows])
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,49 +50,53 @@ class Breakdown:
     values: Floats
 
     @classmethod
-    def of(cls, batch: Batch, scope: Ints) -> "Breakdown":
+    def of(cls, binned: Binned, scope: Ints) -> "Breakdown":
         """Sum up a batch whose row i belongs to scope number `scope[i]`."""
-        base = scope * _CELLS
-        counted = [base + _FIRST_OUTCOME + batch.outcome]
-        for index, measure in enumerate(MEASURES):
-            seconds = batch.measure(measure)
-            rows = batch.ok & ~np.isnan(seconds)
-            counted.append(base[rows] + index * sketch.BINS + sketch.bins_of(seconds[rows]))
-        cells, counts, _ = sum_by(np.concatenate(counted))
-        keys, values = [cells], [counts.astype(np.float64)]
+        batch, scopes = binned.batch, Grouping(scope)
+        # Scopes are numbered afresh, since close keys are counted without a sort.
+        slot = scopes.codes()
+        counted = [_count(scopes.keys, slot, batch.outcome, _FIRST_OUTCOME, _OUTCOMES)]
+        for index, (rows, bins) in enumerate(binned.measures.values()):
+            counted.append(_count(scopes.keys, slot[rows], bins, index * sketch.BINS, sketch.BINS))
         for index, name in enumerate(SUMS):
-            scopes, _, sums = sum_known(scope, getattr(batch, name))
-            keys.append(scopes * _CELLS + _FIRST_SUM + index)
-            values.append(sums)
-        order = np.argsort(joined := np.concatenate(keys), kind="stable")
-        return cls(joined[order], np.concatenate(values)[order])
+            numbers, _, sums = scopes.known(getattr(batch, name))
+            counted.append((numbers * _CELLS + (_FIRST_SUM + index), sums))
+        return cls._in_order(counted)
 
     @classmethod
-    def by_period(cls, batch: Batch, scope: Ints, period: Ints) -> Iterator[tuple[int, "Breakdown"]]:
+    def by_period(cls, binned: Binned, scope: Ints, period: Ints) -> Iterator[tuple[int, "Breakdown"]]:
         """Sum up a batch apart for each distinct `period[i]`, such as the hour of row i."""
-        whole = cls.of(batch, period * _SCOPES + scope)
-        for number, keys, values in whole._split(_SCOPES * _CELLS):
+        if (first := int(period.min(initial=_SCOPES**2))) == period.max(initial=0):
+            yield first, cls.of(binned, scope)
+            return
+        for number, keys, values in cls.of(binned, period * _SCOPES + scope)._split(_SCOPES * _CELLS):
             yield number, cls(keys, values)
 
     @classmethod
-    def by_minute(cls, batch: Batch, minute: Ints) -> "Breakdown":
+    def by_minute(cls, binned: Binned, minute: Ints) -> "Breakdown":
         """Sketch the CHARTED measures of each minute."""
         counted = []
         for measure in CHARTED:
-            seconds = batch.measure(measure)
-            rows = batch.ok & ~np.isnan(seconds)
+            rows, bins = binned.measures[measure]
+            cells, counts = count_by(minute[rows] * sketch.BINS + bins)
             first = _FIRST_TIMED + MEASURES.index(measure) * sketch.BINS
-            counted.append(minute[rows] * _CELLS + first + sketch.bins_of(seconds[rows]))
-        keys, counts, _ = sum_by(np.concatenate(counted))
-        return cls(keys, counts.astype(np.float64))
+            counted.append((cells + cells // sketch.BINS * (_CELLS - sketch.BINS) + first, counts))
+        return cls._in_order(counted)
 
     @classmethod
     def total(cls, parts: Sequence["Breakdown"]) -> "Breakdown":
-        if not parts:
-            return cls(np.zeros(0, dtype=np.int64), np.zeros(0))
-        keys = np.concatenate([part.keys for part in parts])
-        distinct, _, (values,) = sum_by(keys, np.concatenate([part.values for part in parts]))
-        return cls(distinct, values)
+        parts = [part for part in parts if len(part.keys)]
+        if len(parts) < 2:
+            return parts[0] if parts else cls(np.zeros(0, dtype=np.int64), np.zeros(0))
+        whole = cls._in_order([(part.keys, part.values) for part in parts])
+        firsts = np.append(True, whole.keys[1:] != whole.keys[:-1]).nonzero()[0]
+        return cls(whole.keys[firsts], np.add.reduceat(whole.values, firsts))
+
+    @classmethod
+    def _in_order(cls, parts: Sequence[tuple[Ints, Ints | Floats]]) -> "Breakdown":
+        keys = np.concatenate([keys for keys, _ in parts])
+        order = keys.argsort(kind="stable")  # This kind merges parts that are in order already.
+        return cls(keys[order], np.concatenate([values for _, values in parts], dtype=np.float64)[order])
 
     def scoped(self) -> "Breakdown":
         """Return the part that is by route and model."""
@@ -140,3 +158,10 @@ class Cells:
     def _value(self, cell: int) -> float | None:
         at = int(np.searchsorted(self.cells, cell))
         return float(self.values[at]) if at < len(self.cells) and self.cells[at] == cell else None
+
+
+def _count(scopes: Ints, slot: Ints, cell: NDArray[np.integer], first: int, width: int) -> tuple[Ints, Ints]:
+    """Count rows by scope and by one of `width` cells, and return the keys with their counts."""
+    found, counts = count_by(slot * width + cell)
+    slots = found // width
+    return scopes[slots] * _CELLS + (found - slots * width + first), counts

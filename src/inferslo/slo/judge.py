@@ -36,7 +36,6 @@ class Verdicts:
 
 def judge(objective: Objective, batch: Batch) -> Verdicts:
     matched = _matching(objective, batch)
-    failed = np.isin(np.arange(len(Outcome)), objective.bad_outcomes)[batch.outcome]
     measured = np.zeros(len(batch), dtype=np.bool_)
     slow = measured.copy()
     unmeasured = {}
@@ -51,7 +50,7 @@ def judge(objective: Objective, batch: Batch) -> Verdicts:
     if objective.kind == "latency":
         judged, bad = (batch.ok & measured) | slow, slow
     else:
-        bad = failed | slow
+        bad = np.array([each in objective.bad_outcomes for each in Outcome]).take(batch.outcome) | slow
         judged = batch.ok | bad
     group, groups = batch.combinations(objective.group_by)
     return Verdicts(judged & matched, bad & matched, unmeasured, group, groups)

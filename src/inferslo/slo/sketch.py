@@ -18,8 +18,9 @@ _SMALLEST_SECONDS = 1e-7  # Anything up to this is bin 0 and reads as zero.
 
 
 def bins_of(seconds: Floats) -> Ints:
-    steps = np.log(np.maximum(seconds / _SMALLEST_SECONDS, 1.0)) / math.log(_GROWTH)
-    return np.minimum(np.ceil(steps), BINS - 1).astype(np.int64)
+    steps = np.log(np.maximum(seconds / _SMALLEST_SECONDS, 1.0))
+    steps /= math.log(_GROWTH)
+    return np.minimum(np.ceil(steps, out=steps), BINS - 1, out=steps).astype(np.int64)
 
 
 def percentiles(bins: Ints, counts: Floats, wanted: Sequence[float] = PERCENTILES) -> list[float] | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from inferslo.records import Floats, Ints
 from inferslo.slo.counts import Tally
+from inferslo.slo.grouping import count_by
 from inferslo.slo.windows import minute_of
 from inferslo.units import MINUTE
 
@@ -48,7 +49,7 @@ class Timeline:
         keep = (minute >= self._starts[-1]) & (minute < self._stop + AHEAD_MINUTES)
         group, minute = group[keep], minute[keep]
         slot = minute % self._slots
-        self._ring[np.unique(slot[self._minute_in_slot[slot] != minute])] = 0
+        self._ring[count_by(slot[self._minute_in_slot[slot] != minute])[0]] = 0
         self._minute_in_slot[slot] = minute
         window, row = np.nonzero((minute >= np.array(self._starts)[:, None]) & (minute < self._stop))
         for index, counts in enumerate((bad[keep], total[keep])):

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 from prometheus_client.metrics_core import Metric
 
 from inferslo.catalogue import Spec, cost
@@ -16,8 +17,8 @@ from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Sum
-from inferslo.records import Labels, Outcome
-from inferslo.slo.grouping import sum_by, sum_known
+from inferslo.records import Labels, Mask, Outcome
+from inferslo.slo.grouping import Grouping, count_by, sum_by
 from inferslo.slo.objective import Objective
 from inferslo.slo.windows import in_maintenance
 from inferslo.units import MINUTE
@@ -74,7 +75,7 @@ class Counters:
             keys = [(*verdicts.groups[cell // 2], _LATE_LABELS[cell % 2]) for cell in cells.tolist()]
             self._sums.bump(_verdicts(objective), list(zip(keys, bad.tolist(), total.tolist(), strict=True)))
             skipped = verdicts.unmeasured.items()
-            self.add(UNMEASURED, {(self._service, objective.name, name): int(m.sum()) for name, m in skipped})
+            self.add(UNMEASURED, {(self._service, objective.name, name): _count(m) for name, m in skipped})
 
     def collect(self) -> Iterator[Metric]:
         # Series are shown from zero, since Prometheus cannot see the step with which a series appears.
@@ -109,7 +110,7 @@ class Counters:
 
     def _observe_traffic(self, entry: Entry) -> None:
         kinds = len(Outcome)
-        cells, counts, _ = sum_by(entry.scope * kinds + entry.batch.outcome)
+        cells, counts = count_by(entry.scope * kinds + entry.batch.outcome)
         keys = [(*entry.scopes[cell // kinds], _OUTCOME_LABELS[cell % kinds]) for cell in cells.tolist()]
         self._sums.bump(
             _family(REQUESTS), [(key, n, 0) for key, n in zip(keys, counts.tolist(), strict=True)]
@@ -124,10 +125,15 @@ class Counters:
             cost.UNPRICED: entry.unpriced * 1.0,
         }
         self.add(cost.HARDWARE_BUSY, {(name,): seconds for name, seconds in entry.busy_seconds.items()})
+        grouping = Grouping(entry.scope)
         for spec, amounts in columns.items():
-            scopes, _, sums = sum_known(entry.scope, amounts)
+            scopes, _, sums = grouping.known(amounts)
             pairs = zip(scopes.tolist(), sums.tolist(), strict=True)
             self._sums.bump(_family(spec), [(entry.scopes[scope], amount, 0) for scope, amount in pairs])
+
+
+def _count(rows: Mask) -> int:
+    return int(np.count_nonzero(rows))
 
 
 def _family(spec: Spec) -> str:

@@ -11,7 +11,7 @@ from inferslo.exporters.metrics.exposition import Series, family
 from inferslo.exporters.metrics.histograms import Histogram
 from inferslo.ledger.recorder import Entry
 from inferslo.records import MEASURES, OTHER, Ints, Labels
-from inferslo.slo.breakdown import Breakdown, Cells
+from inferslo.slo.breakdown import Binned, Breakdown, Cells
 from inferslo.slo.objective import Objective
 from inferslo.slo.sketch import PERCENTILES
 from inferslo.slo.windows import trailing
@@ -33,6 +33,14 @@ class Distributions:
         self._histograms = {measure: Histogram(measure, objectives, most + 1) for measure in MEASURES}
         self._recent: dict[int, list[Breakdown]] = {}
 
+    def inherit(self, previous: "Distributions") -> None:
+        """Go on counting where the slots and the bounds have stayed the same."""
+        if previous._most == self._most:
+            self._slots, self._recent = previous._slots, previous._recent
+            for measure, histogram in previous._histograms.items():
+                if histogram.bounds == self._histograms[measure].bounds:
+                    self._histograms[measure] = histogram
+
     def observe(self, entry: Entry, now: float) -> None:
         # Only a success takes up a slot, since nothing else is observed.
         used = np.bincount(entry.scope[entry.batch.ok], minlength=len(entry.scopes)).tolist()
@@ -53,7 +61,8 @@ class Distributions:
     def collect(self, now: float) -> Iterator[Metric]:
         self._forget_old(now)
         scopes = list(self._slots)
-        recent = Breakdown.total([part for parts in self._recent.values() for part in parts])
+        self._recent = {minute: [Breakdown.total(parts)] for minute, parts in self._recent.items()}
+        recent = Breakdown.total([whole for (whole,) in self._recent.values()])
         overall, by_slot = recent.overall(), list(recent.scopes())
         for measure, histogram in self._histograms.items():
             yield histogram.collect(scopes)
@@ -77,7 +86,7 @@ class Distributions:
             return
         # Everything older shares one period, which is then left out.
         period = np.maximum(entry.minute, first_minute - 1)
-        for minute, breakdown in Breakdown.by_period(entry.batch, slot, period):
+        for minute, breakdown in Breakdown.by_period(Binned(entry.batch), slot, period):
             if minute >= first_minute:
                 parts = self._recent.setdefault(minute, [])
                 parts.append(breakdown)

@@ -1,12 +1,13 @@
 """From the catalogue's definitions to the text that Prometheus scrapes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.metrics_core import Metric
+from prometheus_client.samples import Sample
 
 from inferslo.catalogue import Spec
+from inferslo.exporters.metrics.encoding import encode
 from inferslo.records import Labels
 
 Series = tuple[Labels | Mapping[str, str], float | None]
@@ -15,9 +16,7 @@ Series = tuple[Labels | Mapping[str, str], float | None]
 def family(spec: Spec, series: Iterable[Series] = ()) -> Metric:
     """Return a metric with these series. An unknown value is left out, never shown as zero."""
     metric = Metric(spec.name.removesuffix("_total"), spec.help, spec.type)
-    for labels, value in series:
-        if value is not None:
-            metric.add_sample(spec.name, dict(labels), value)
+    metric.samples = [Sample(spec.name, dict(labels), value) for labels, value in series if value is not None]
     return metric
 
 
@@ -33,13 +32,5 @@ def render(metrics: Iterable[Metric], accept: str = "") -> tuple[bytes, str]:
             merged[metric.name].samples += metric.samples
         elif metric.samples:
             merged[metric.name] = metric
-    encode, content_type = choose_encoder(accept)
-    return encode(_Collected(merged.values())), content_type
-
-
-@dataclass(frozen=True)
-class _Collected:
-    metrics: Iterable[Metric]
-
-    def collect(self) -> Iterable[Metric]:
-        return self.metrics
+    content_type = choose_encoder(accept)[1]
+    return encode(merged.values(), open_metrics="openmetrics" in content_type), content_type

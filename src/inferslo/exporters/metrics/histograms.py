@@ -59,9 +59,9 @@ class Histogram:
 
     def __init__(self, measure: str, objectives: Iterable[Objective], slots: int) -> None:
         self._measure = measure
-        self._bounds = bounds_for(measure, objectives)
-        self._edges = np.array(self._bounds) + ROUNDING_SECONDS
-        self._counts = np.zeros((slots, len(self._bounds) + 1), dtype=np.int64)
+        self.bounds = bounds_for(measure, objectives)
+        self._edges = np.array(self.bounds) + ROUNDING_SECONDS
+        self._counts = np.zeros((slots, len(self.bounds) + 1), dtype=np.int64)
         self._sums = np.zeros(slots)
         self._exemplars: dict[tuple[int, int], tuple[float, Exemplar]] = {}
 
@@ -69,7 +69,9 @@ class Histogram:
         seconds = batch.measure(self._measure)
         rows = batch.ok & ~np.isnan(seconds)
         seconds, slot = seconds[rows], slot[rows]
-        cells = slot * self._counts.shape[1] + np.searchsorted(self._edges, seconds)
+        # Comparing with every edge is several times as quick as a search, whose branches cannot be foreseen.
+        buckets = (seconds > self._edges[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        cells = slot * self._counts.shape[1] + buckets
         self._counts += np.bincount(cells, minlength=self._counts.size).reshape(self._counts.shape)
         self._sums += np.bincount(slot, weights=seconds, minlength=len(self._sums))
 
@@ -81,7 +83,7 @@ class Histogram:
 
     def collect(self, slots: Sequence[Labels]) -> Metric:
         metric = family(HISTOGRAMS[self._measure])
-        bounds = [*map(floatToGoString, self._bounds), "+Inf"]
+        bounds = [*map(floatToGoString, self.bounds), "+Inf"]
         for slot, scope in enumerate(slots):
             running = self._counts[slot].cumsum().tolist()
             if running[-1]:

@@ -65,7 +65,7 @@ class Sampler:
         for allowance in (*self._rooms, self._for_healthy):
             allowance.refill(max(0.0, now - self._refilled_at))
         self._refilled_at = now
-        failed = _IS_FAILURE[entry.batch.outcome]
+        failed = _IS_FAILURE.take(entry.batch.outcome)
         bad = failed.copy()
         for verdicts in entry.verdicts.values():
             bad |= verdicts.bad

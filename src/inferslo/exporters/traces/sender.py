@@ -19,6 +19,7 @@ FLUSH_SECONDS = 3.0
 _MOST_AT_ONCE = 128
 """Requests, which make at most 512 spans: the SDK's own batch size."""
 _PAUSE_SECONDS = 1.0
+_MORE_PAUSES_IF_HEALTHY = 4
 _QUIET_SECONDS = 10 * MINUTE
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,17 @@ class Sender:
                 self._results.update((kept.kind, result) for kept in requests)
             # The first failure goes at once, in time for its alert. Those that follow share an export.
             if len(requests) < _MOST_AT_ONCE:
-                self._stopping.wait(_PAUSE_SECONDS)
+                self._pause()
+
+    def _pause(self) -> None:
+        """An export costs far more than a span in it, so healthy requests wait longer for company."""
+        self._stopping.wait(_PAUSE_SECONDS)
+        with self._changed:
+            self._changed.wait_for(self._is_pressing, _MORE_PAUSES_IF_HEALTHY * _PAUSE_SECONDS)
+
+    def _is_pressing(self) -> bool:
+        count = self._count()
+        return self._stopping.is_set() or count >= _MOST_AT_ONCE or count > len(self._waiting["healthy"])
 
     def _next(self) -> list[Kept]:
         """Wait for requests. Return none only when stopping."""
