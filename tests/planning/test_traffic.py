@@ -233,3 +233,17 @@ def test_embeddings_are_not_given_the_replies_of_other_routes(of_log):
     assert (route["output_tokens"], route["api_model"]) == (0, "openai/text-embedding-3-small")
     assert "of requests state" not in plan["says"]
     assert of_log(embeddings)["recommendation"] == "api"
+
+
+def test_a_nightly_job_has_the_day_to_finish_however_soon_it_was_done(of_log):
+    nights = [lines(500, NOON + day * DAY, 3000, input_tokens=1800, output_tokens=200) for day in range(7)]
+    job = "--workload batch --third-parties banned"
+    plan, hurried = of_log("".join(nights), job), of_log("".join(nights), job, "--hours-per-day 1")
+
+    assert (plan["recommendation"], plan["figure"]["hours_per_day"]) == ("cpu", (24, "assumed"))
+    assert plan["volume"]["tokens_per_day"] == pytest.approx(1e6, 1e-3)
+    assert hurried["recommendation"] == "gpu"
+    (hours,) = (flip["flips_at"] for flip in hurried["flips"] if flip["assumption"] == "hours_per_day")
+    assert of_log("".join(nights), job, f"--hours-per-day {hours}")["recommendation"] == "cpu"
+    assert "the day's whole job, state --tokens-per-day 1M." in of_log(nights[0], job)["says"]
+    assert of_log(nights[0], job, "--tokens-per-day 1M")["recommendation"] == "cpu"

@@ -90,7 +90,7 @@ def _dials(scenario: Scenario, options: Sequence[Option]) -> Iterator[_Dial]:
         least=rate,
     )
     hours, work, target = scenario.hours_per_day, scenario.engineering_hours, scenario.p95_seconds or 0
-    yield _Dial("hours_per_day", hours, lambda by: replace(scenario, hours_per_day=hours * by), most=24)
+    yield _Dial("hours_per_day", hours, partial(_longer_days, scenario), most=24)
     yield _Dial("engineering_hours", work, lambda by: replace(scenario, engineering_hours=work * by))
     yield _Dial("p95_seconds", target, lambda by: replace(scenario, p95_seconds=target * by))
     for pool in (pool for option in options if option.name != "hybrid" for pool in option.pools):
@@ -108,6 +108,12 @@ def _switches(scenario: Scenario) -> Iterator[tuple[str, str, str, Scenario]]:
     yield "third_parties", rules[banned], rules[not banned], replace(scenario, routes=routes)
     routes = tuple(replace(route, batch=not batch) for route in scenario.routes)
     yield "workload", work[batch], work[not batch], replace(scenario, routes=routes)
+
+
+def _longer_days(scenario: Scenario, by: float) -> Scenario:
+    """More hours bring more traffic, but only give a batch job longer to finish."""
+    longer = replace(scenario, hours_per_day=scenario.hours_per_day * by)
+    return longer.at(scenario.requests_per_day) if all(route.batch for route in scenario.routes) else longer
 
 
 def _longer_prompts(route: Route, by: float) -> Route:

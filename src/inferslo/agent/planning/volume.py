@@ -9,7 +9,7 @@ from inferslo.agent.planning.catalogue import Catalogue
 from inferslo.agent.planning.observed import Observed, Pace
 from inferslo.config.plan import PlanSection
 from inferslo.errors import UsageError
-from inferslo.units import DAY, HOUR, MINUTE, format_count, format_duration, rfc3339
+from inferslo.units import DAY, HOUR, MINUTE, format_amount, format_count, format_duration, rfc3339
 
 FEWEST_REQUESTS = 30
 SHORTEST_SECONDS = 15 * MINUTE
@@ -34,7 +34,11 @@ def load_of(
     notes: Notes,
 ) -> Load:
     pace, doubt = _trusted(stated, seen)
-    hours = stated.hours_per_day or (pace and pace.hours_per_day) or 24
+    batch = all(route.batch for route in (*shared, *apart))
+    # How soon a job was done is no deadline, and machines that are always on have the whole day for it.
+    unhurried = batch and stated.always_on is not False and stated.rate is None and not apart
+    seen_hours = pace.hours_per_day if pace and not unhurried else None
+    hours = stated.hours_per_day or seen_hours or 24
     rate, origin = _rate(stated, pace, shared or apart, hours)
     known = rate is not None or not shared
     routes = [*(replace(route, rate=route.rate * (rate or 1)) for route in shared), *apart]
@@ -44,13 +48,14 @@ def load_of(
     measured = pace if origin == "measured" and shared else None
     if measured and seen:
         _note_extrapolation(stated, measured, notes)
+        if batch and measured.hours_per_day is None:
+            _note_single_run(seen.requests, shared, notes)
     source = seen and measured and f"{format_count(seen.requests, 'request')}, {_period(measured)}"
     notes.figure("rate", total if known else None, "measured" if measured else "stated", source or None)
-    seen_hours = pace is not None and pace.hours_per_day is not None
     notes.figure(
         "hours_per_day", hours, "stated" if stated.hours_per_day else "measured" if seen_hours else "assumed"
     )
-    if all(route.batch for route in routes):
+    if batch:
         return Load(routes, known, hours, 1.0)
     return Load(routes, known, hours, _burst(stated, pace, total if known else None, catalogue, notes))
 
@@ -117,6 +122,13 @@ def _note_extrapolation(stated: PlanSection, pace: Pace, notes: Notes) -> None:
         )
     if pace.strays:
         notes.caveats.append(f"Left out as days apart from the rest: {format_count(pace.strays, 'request')}.")
+
+
+def _note_single_run(requests: int, routes: Sequence[Route], notes: Notes) -> None:
+    read, written = mean_sizes([(route, route.rate) for route in routes])
+    if read is not None and written is not None:
+        tokens = format_amount(requests * (read + written))
+        notes.caveats.append(f"If that was the day's whole job, state --tokens-per-day {tokens}.")
 
 
 def _period(pace: Pace) -> str:
