@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-stack lint bench bench-degrade generate lock clean
+.PHONY: demo test test-stack soak lint bench bench-degrade generate lock clean
 
 demo: .venv/runtime.stamp ## Run the agent on simulated traffic
 	$(BIN)/inferslo demo
@@ -15,6 +15,10 @@ test: .venv/dev.stamp ## Run the tests that need no other server
 test-stack: .venv/dev.stamp ## Run the tests against real servers, installing those that are missing
 	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n 2 --dist loadfile --durations 10 tests/stack
+
+soak: .venv/dev.stamp ## Run the fault tests at length; INFERSLO_SEED repeats a run's choices
+	@$(BIN)/python -m compileall -q src
+	INFERSLO_SOAK=1 $(BIN)/pytest -q -rP --show-capture=stdout tests/faults
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

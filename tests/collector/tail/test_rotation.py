@@ -304,12 +304,12 @@ def test_lines_known_to_be_lost_are_one_gap(reader, log, unseen, monkeypatch, ca
     assert f"at least {len(text(B))} bytes of {log}" in message
 
 
-def test_a_truncation_without_a_copy_is_a_warning_and_no_gap(reader, log, caplog):
+def test_a_truncation_without_a_copy_is_a_gap_since_lines_may_be_lost(reader, log, caplog):
     append(log, A)
     reader.read()
     os.truncate(log, 0)
     reader.settle()
-    assert not reader.follower.gaps
+    assert reader.follower.gaps.total() == 1
     assert ["no copy was found" in message for message in caplog.messages] == [True]
 
 

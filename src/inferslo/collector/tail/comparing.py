@@ -22,7 +22,7 @@ def begins(part: LogFile, whole: LogFile) -> bool:
 
 def late_writes(stream: Stream, old: LogFile, new: LogFile, others: Iterable[LogFile]) -> int | None:
     """Return where the lines start that only `old` has, or None if `new` is no rewrite of it."""
-    replaced = old.status.st_nlink == 0 or is_scratch(old.entry.name)
+    replaced = old.status.st_nlink == 0 or not old.listed or is_scratch(old.entry.name)
     same_log = (old.entry.folder, stream.home) == (new.entry.folder, new.entry.home)
     if not (replaced and same_log) or old.compressed:
         return None

@@ -73,15 +73,19 @@ class Endings:
             # Its file is not gone, only no longer asked for. The position stays as it is in case it returns.
             self._lose(stream, now)
             return None
+        if self._tracker.has_vanished(stream.source):
+            return None  # Nothing is lost if its volume comes back.
         if stream.stranded:
             lost = f"at least {stream.stranded} bytes of {stream.path} were truncated or deleted unread"
             self._gap(stream, f"{lost}, and no copy holds them; {_KEEP_COPIES}")
-        elif position.name == position.home and not (stream.copy or position.drained):
-            log.warning(
-                "%s was truncated or deleted and no copy was found, so any lines written since it was "
-                "last read are lost; %s",
-                stream.path,
-                _KEEP_COPIES,
+        elif not (stream.copy or position.drained) and (
+            position.name == position.home or not position.finished
+        ):
+            # A rotated file that was not finished was still being written when last seen.
+            self._gap(
+                stream,
+                f"{stream.path} was truncated or deleted and no copy was found, so any lines written since "
+                f"it was last read are lost; {_KEEP_COPIES}",
             )
         position.seen = stream.offset
         if not stream.copy:

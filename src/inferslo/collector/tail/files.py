@@ -151,6 +151,7 @@ class LogFile:
 
     def close(self) -> None:
         if self._fd is not None:
-            os.close(self._fd)
+            with suppress(OSError):  # A network file system may report its failure here too.
+                os.close(self._fd)
             del self._descriptors.open[self]
             self._fd = self._reader = None

@@ -9,7 +9,6 @@ from inferslo.collector.tail.checkpoint import Checkpoint, decode, encode
 from inferslo.collector.tail.content import NotYetError
 from inferslo.collector.tail.endings import Endings
 from inferslo.collector.tail.files import LogFile
-from inferslo.collector.tail.listing import unreadable
 from inferslo.collector.tail.names import lineage
 from inferslo.collector.tail.stream import RewrittenError, Stream
 from inferslo.collector.tail.tracker import Tracker
@@ -70,7 +69,7 @@ class Follower:
             except FileNotFoundError:
                 self._tracker.unsettled = True
             except OSError as error:
-                stream.problem = unreadable(stream.path, error)
+                self._tracker.fail(stream, error, now)
             room -= stream.offset - before
             if room <= 0:
                 break
@@ -116,10 +115,17 @@ class Follower:
                 path,
                 files=len(streams),
                 unread_bytes=sum(stream.unread for stream in streams),
-                problem=self._tracker.problem(path) or next((s.problem for s in streams if s.problem), None),
+                problem=self._problem(path, streams),
             )
             for path, streams in by_source.items()
         ]
+
+    def _problem(self, source: str, streams: list[Stream]) -> str | None:
+        if problem := self._tracker.problem(source) or next((s.problem for s in streams if s.problem), None):
+            return problem
+        if self._tracker.has_vanished(source):
+            return f"{source} has gone, with its rotated files; check that its volume is mounted"
+        return None
 
     def close(self) -> None:
         self._tracker.close()

@@ -140,9 +140,11 @@ class Matching:
                 and not stream.remnant
                 and (late := late_writes(stream, old, file, self._files)) is not None
             ):
-                remnant = Stream.starting(old, self._now, late)
-                remnant.remnant = True
-                self._streams.append(remnant)
+                # The same inode on another device is this very file, mounted anew.
+                if old.status.st_ino != file.status.st_ino:
+                    remnant = Stream.starting(old, self._now, late)
+                    remnant.remnant = True
+                    self._streams.append(remnant)
                 stream.attach(file, self._now)
                 return True
         return False

@@ -1,5 +1,7 @@
 """Keeps each stream attached to the file that holds its content, as files change and move."""
 
+import errno
+import glob
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +20,7 @@ _CALLS_PER_SECOND = 200
 """The effort that listing may take, which keeps thousands of idle files cheap."""
 _LONGEST_WAIT_SECONDS = 10.0
 _POLL_SECONDS = 0.25
+_DEAD_DESCRIPTOR = (errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ENODEV)
 
 
 class Tracker:
@@ -41,6 +44,15 @@ class Tracker:
 
     def problem(self, source: str) -> str | None:
         return self._unlisted.get(source) or self._unreadable.get(source)
+
+    def has_vanished(self, source: str) -> bool:
+        """Whether all that was being read has gone, from a source that is one file."""
+        if glob.has_magic(source) and source not in self._literal:
+            return False
+        mine = [stream for stream in self.streams if stream.source == source]
+        return bool(mine) and not any(
+            file.listed and file.entry.source.path == source for file in self._files.values()
+        )
 
     def is_idle(self, now: float) -> bool:
         """Whether no file is in use and no listing is due, so that a poll can be skipped."""
@@ -71,6 +83,14 @@ class Tracker:
         if stream.remnant or not stream.offset:
             self.streams.remove(stream)
         self.unsettled = self.changed = True
+
+    def fail(self, stream: Stream, error: OSError, now: float) -> None:
+        """Note that a stream's file cannot be read, and let go of a descriptor that will never work again."""
+        stream.problem = unreadable(stream.path, error)
+        if stream.file and not stream.file.listed:
+            self.release(stream, now)
+        elif stream.file and error.errno in _DEAD_DESCRIPTOR:
+            stream.file.close()
 
     def _is_due(self, now: float) -> bool:
         return self._wait <= _POLL_SECONDS or not 0 <= now - (self._listed_at or 0) < self._wait
@@ -123,7 +143,7 @@ class Tracker:
             except (NotYetError, FileNotFoundError):
                 checked, stream.changed_at = False, now
             except OSError as error:
-                stream.problem = unreadable(stream.path, error)
+                self.fail(stream, error, now)
         return checked
 
     def _check(self, stream: Stream, file: LogFile, now: float) -> None:
