@@ -125,6 +125,8 @@ def test_a_fleets_report_has_every_format(browser, cli, tmp_path):
     verdict = "missed: 99% against 99.9%"
     assert verdict in markdown
     assert f"`{ROUTE}`" in markdown
+    assert "Percentiles are estimates" in markdown
+    assert "Before exclusions" not in markdown
     availability = next(row for row in csv.DictReader(table.splitlines()) if row["section"] == "objective")
     assert (availability["good"], availability["total"]) == ("99", "100")
     (file := tmp_path / "report.html").write_text(page)

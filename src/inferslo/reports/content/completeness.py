@@ -10,11 +10,18 @@ from inferslo.reports.content.times import Times, epoch
 from inferslo.reports.model import ObjectiveResult, Report
 from inferslo.units import format_count, format_share
 
+_FLEET = (
+    "These figures come from the agents' counters. Percentiles are estimates, and requests in maintenance "
+    "are left out without being listed."
+)
+
 
 def completeness(report: Report) -> Iterator[Block]:
     if figures := [*_coverage(report), *flaws(report)]:
         yield Figures(figures)
-    if any(objective.total or objective.excluded.total for objective in report.objectives):
+    if report.period and report.steps is None:
+        yield Note(_FLEET, "quiet")
+    elif any(objective.total or objective.excluded.total for objective in report.objectives):
         numbers = ["Before exclusions", "Excluded", "After exclusions", "Limit skipped"]
         yield Table("", ["Objective"], numbers, list(map(_exclusions, report.objectives)), "objective")
     times = Times(report)

@@ -20,7 +20,7 @@ def budget_charts(report: Report) -> list[Block]:
     if report.at is None:
         return [Note("There are no charts, since the requests have no timestamps.", "quiet")]
     if report.steps is None and not any(objective.burn_down for objective in report.objectives):
-        return [Note("There are no charts, since this source keeps no history.", "quiet")]
+        return [Note("A fleet's charts are on its dashboards.", "quiet")]
     return [_burn_down(report, objective, epoch(report.at)) for objective in report.objectives]
 
 
