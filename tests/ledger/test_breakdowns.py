@@ -35,7 +35,7 @@ def test_local_days_stay_exact_whatever_the_order_and_after_their_hours_have_gon
             for by_minute in (False, True):
                 detail = ledger.breakdowns.detail(span, by_minute=by_minute)
                 assert requests(detail.by_scope) == ((minutes >= span.start) & (minutes < span.stop)).sum()
-                assert detail.by_minute.values.sum() == requests(detail.by_scope)
+                assert detail.by_minute.timed(ALL_TIME).values.sum() == requests(detail.by_scope)
                 assert detail.covers == span
 
 

@@ -12,6 +12,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 def import_lean() -> None:
     """Call it before the agent is imported. Collections are off from here until `tune`."""
+    if "fastapi" in sys.modules:
+        return
     from pydantic import BaseModel
 
     gc.disable()  # Start-up makes hardly any garbage, and would spend a twentieth of its time looking.

@@ -13,6 +13,7 @@ from inferslo.agent import (
     telemetry,
     tracing,
 )
+from inferslo.agent.access import Gate
 from inferslo.agent.engine import Engine
 from inferslo.agent.lateness import Lateness
 from inferslo.agent.loop import Loop
@@ -36,6 +37,7 @@ def assemble(engine: Engine) -> Agent:
     """
     scrape, loop, sampler = Scrape(engine), Loop(engine), telemetry.Sampler(engine)
     engine.features += [
+        Gate(engine.config),
         scrape,
         Status(engine, loop),
         Lateness(engine),

@@ -7,9 +7,8 @@ day's by the hour.
 
 import math
 import sqlite3
-import zlib
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
 from itertools import groupby
@@ -18,6 +17,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from inferslo.ledger.breakdown_parts import Timed, pack, total, unpack
 from inferslo.ledger.sums import ALL_TIME, DAYS
 from inferslo.records import Batch, Ints
 from inferslo.slo.breakdown import Binned, Breakdown
@@ -31,13 +31,12 @@ _LOOSE, _PACKED, _DAY, _DAY_WITHOUT_HOURS = range(4)
 """What the column `packed` says of a row."""
 
 _LOOSE_ROWS = 64
-_MERGE_AT_CELLS = 30_000
 _LONGEST_DAY = 2 * DAYS
 
 
 class Detail(NamedTuple):
     by_scope: Breakdown
-    by_minute: Breakdown
+    by_minute: Timed
     covers: Span
     """The span that was asked for, widened to the rows that `by_scope` had to take whole."""
     to_the_minute: bool
@@ -81,17 +80,13 @@ class Breakdowns:
 
     def detail(self, span: Span, *, by_minute: bool) -> Detail:
         """Unless `by_minute`, an hour's charted measures may all lie in its first minute."""
-        rows, timed = self._covering(span, hourly=by_minute), []
-
-        def scoped() -> Iterator[Breakdown]:
-            for whole in map(self._load, rows):
-                part = whole.timed(span if by_minute else Span(span.start // HOURS * HOURS, span.stop))
-                timed.append(Breakdown(part.keys.copy(), part.values.copy()))
-                yield whole.scoped()
-
+        rows = self._covering(span, hourly=by_minute)
+        by_scope = total(self._load(row).scoped() for row in rows)
+        charted = span if by_minute else Span(span.start // HOURS * HOURS, span.stop)
+        timed = Timed(charted, [Span(row.start, row.stop) for row in rows], lambda at: self._load(rows[at]))
         edges = [*span, *(edge for row in rows for edge in (row.start, row.stop))]
         exact = by_minute and all(row.kind < _DAY for row in rows)
-        return Detail(_total(scoped()), Breakdown.total(timed), Span(min(edges), max(edges)), exact)
+        return Detail(by_scope, timed, Span(min(edges), max(edges)), exact)
 
     def coarsen(self, before_minute: int) -> None:
         """Drop the hours of the days that start before then."""
@@ -132,11 +127,11 @@ class Breakdowns:
             packed = {(row.start, row.stop): row for row in near if row.kind == _PACKED}
             parts = [self._take(day)] if day.id else []
             for edges, rows in groupby((row for row in loose if row.start < day.stop), lambda row: row[:2]):
-                added = _total(map(self._take, rows))
+                added = total(map(self._take, rows))
                 parts.append(added.scoped().followed_by(added.timed(ALL_TIME).moved_to(edges[0])))
                 hour = Breakdown.total([added, self._take(packed[edges])]) if edges in packed else added
                 self._insert(Span(*edges), _PACKED, hour)
-            self._insert(Span(day.start, day.stop), day.kind, _total(parts))
+            self._insert(Span(day.start, day.stop), day.kind, total(parts))
             loose = [row for row in loose if row.start >= day.stop]
 
     def _rows(self, starts: Span) -> list[_Row]:
@@ -146,11 +141,7 @@ class Breakdowns:
 
     def _load(self, row: _Row) -> Breakdown:
         (cells,) = self._db.execute("SELECT cells FROM breakdowns WHERE rowid = ?", (row.id,)).fetchone()
-        if row.kind != _LOOSE:
-            cells = np.frombuffer(zlib.decompress(cells), np.uint8).reshape(8, -1).T.tobytes()
-        count = len(cells) // 16
-        steps, values = np.frombuffer(cells, "<i8", count), np.frombuffer(cells, "<f8", offset=8 * count)
-        return Breakdown(steps.cumsum(), values)
+        return unpack(cells, compressed=row.kind != _LOOSE)
 
     def _take(self, row: _Row) -> Breakdown:
         breakdown = self._load(row)
@@ -158,14 +149,7 @@ class Breakdowns:
         return breakdown
 
     def _insert(self, span: Span, kind: int, breakdown: Breakdown) -> None:
-        # Steps between keys are mostly 1, and most of each number's bytes are 0. Putting like bytes
-        # side by side compresses far better, and sooner.
-        steps = breakdown.keys.astype("<i8")
-        steps[1:] -= breakdown.keys[:-1]
-        cells = steps.tobytes() + breakdown.values.astype("<f8").tobytes()
-        if kind != _LOOSE:
-            cells = zlib.compress(np.frombuffer(cells, np.uint8).reshape(-1, 8).T.tobytes(), 1)
-        row = (span.start, span.stop - span.start, kind, cells)
+        row = (span.start, span.stop - span.start, kind, pack(breakdown, compressed=kind != _LOOSE))
         self._db.execute("INSERT INTO breakdowns VALUES (?, ?, ?, ?)", row)
 
 
@@ -184,16 +168,3 @@ def _day_for(minute: int, days: list[_Row], timezone: str) -> _Row:
             return day
         start, stop = (max(start, day.stop), stop) if day.start < minute else (start, min(stop, day.start))
     return _Row(min(start, minute), max(stop, minute + 1), _DAY, 0)
-
-
-def _total(parts: Iterable[Breakdown]) -> Breakdown:
-    """Add up any number of parts in bounded memory."""
-    waiting: list[Breakdown] = []
-    cells = 0
-    for part in parts:
-        waiting.append(part)
-        cells += len(part.keys)
-        # A merge costs by the size of the total too, so a large one waits for more.
-        if cells > _MERGE_AT_CELLS + len(waiting[0].keys):
-            waiting, cells = [Breakdown.total(waiting)], 0
-    return Breakdown.total(waiting)

@@ -19,5 +19,9 @@ class Receipts:
         digest = hashlib.blake2b(key, digest_size=16).digest()
         return self._db.execute(_CLAIM, (digest, now, now - KEPT_SECONDS)).rowcount == 1
 
+    def shift(self, seconds: float) -> None:
+        """Keep each receipt at the age that it had before the clock stepped."""
+        self._db.execute("UPDATE receipts SET at = at + ?", (seconds,))
+
     def expire(self, now: float) -> None:
         self._db.execute("DELETE FROM receipts WHERE at < ?", (now - KEPT_SECONDS,))
