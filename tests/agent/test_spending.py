@@ -244,8 +244,27 @@ def test_no_mode_is_advised_where_only_hardware_is_paid_for_and_the_backtest_agr
         agent.step(60)
     (given,) = advice(agent)
     assert given["action"] is None
-    assert "hardware by the hour" in given["reason"]
+    assert "is going on hardware" in given["reason"]
     past = cli("backtest", agent.log, "--config", "inferslo.yaml", "--format", "json").json()
     assert [alert["trigger"] for alert in past["alerts"]] == history(agent) == ["50%", "100%"]
     stored = cli("report", "--state", "state", "--at", "2026-03-01T12:05:00Z", "--format", "json").json()
     assert (stored["spend"][0]["spent"], stored["spend"][0]["exhausted_at"]) == (5, "2026-03-01T12:03:00Z")
+
+
+def test_a_few_metered_requests_beside_dear_hardware_bring_no_degraded_mode(stepped):
+    agent = stepped(DAILY + "\ncost: {hardware: [{name: l4, usd_per_hour: 60}]}")
+    run(agent, 15)
+    (only,) = advice(agent)
+
+    assert triggers(agent) == ["100%"]
+    assert only["action"] is None
+    assert only["reason"].startswith(
+        "daily is going on hardware, at $60 an hour whatever it serves; requests"
+    )
+    assert only["reason"].endswith("Only a higher limit or less hardware would help.")
+
+
+def test_requests_without_the_grouping_label_are_named_as_such(stepped):
+    agent = stepped("spend: [{name: daily, limit: $10, period: day, group_by: [tenant]}]")
+    pay(agent, 6)
+    assert agent.alerts(kind=KIND)[0]["summary"].startswith("daily (no tenant) has spent $6")

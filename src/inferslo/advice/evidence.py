@@ -26,6 +26,9 @@ Cause = Literal[
     "unknown",
 ]
 
+RENT = "hardware_usd_per_hour"
+"""In the evidence for a spend budget that goes nearly all on hardware, which no degraded mode can save."""
+
 RECENT_SECONDS = 15 * MINUTE
 STEP_SECONDS = 10
 """How often the agent and a backtest look."""

@@ -10,7 +10,7 @@ from inferslo.advice.control import overrides
 from inferslo.advice.control.incidents import follow
 from inferslo.advice.control.overrides import Override
 from inferslo.advice.control.state import State
-from inferslo.advice.evidence import Cause, Finding, Observation
+from inferslo.advice.evidence import RENT, Cause, Finding, Observation
 from inferslo.advice.policy import Policy, overlap
 from inferslo.records import Labels
 from inferslo.units import rfc3339
@@ -170,6 +170,8 @@ class Controller:
 def _why_nothing(finding: Finding, in_force: Sequence[Advice]) -> str:
     if finding.cause == "unknown":
         return "Without a cause, no action is advised."
+    if RENT in finding.evidence:
+        return "Only a higher limit or less hardware would help."
     return f"No allowed action would {'add to the advice in force' if in_force else 'help'}."
 
 

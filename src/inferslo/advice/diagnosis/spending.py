@@ -6,7 +6,7 @@ import numpy as np
 
 from inferslo.advice.diagnosis.rows import totals, within
 from inferslo.advice.diagnosis.wording import percent, rate, times
-from inferslo.advice.evidence import RECENT_SECONDS, Finding, Observation
+from inferslo.advice.evidence import RECENT_SECONDS, RENT, Finding, Observation
 from inferslo.advice.sample import Sampled
 from inferslo.records import LABELS, OTHER, Floats, Labels
 from inferslo.slo.alerts import AlertKey, group_text
@@ -29,6 +29,7 @@ CURRENT_SECONDS = 4 * MINUTE
 _BEFORE_SECONDS = 8 * MINUTE
 _SPENDERS = ("tenant", "route", "model")
 _MOST_OF_IT = 0.75
+_NEARLY_ALL = 0.85
 _CHANGED = 1.5
 _MOST_FINDINGS = 20
 
@@ -91,9 +92,15 @@ def _finding(
     whole = float(amounts(current, unit).sum())
     current, before = (part.where(within(part, scope)) for part in (current, before))
     evidence = _figures(current, seconds or RECENT_SECONDS, unit)
-    if not evidence:
-        summary = f"No request of the last 15 minutes added to {budget.name}"
-        summary += ": it is going on hardware by the hour." if budget.hardware else "."
+    # A runaway is metered, whatever else the budget pays for.
+    rent = 0 if key.trigger == BURN else budget.hardware_usd_per_minute(key.group) * HOUR / MINUTE
+    metered = whole / RECENT_SECONDS * HOUR
+    if rent and rent >= _NEARLY_ALL * (rent + metered):
+        evidence[RENT] = rent
+        summary = f"{budget.name} is going on hardware, at {spell(rent, unit)} an hour whatever it serves"
+        summary += f"; requests add {spell(metered, unit)}." if metered else "."
+    elif not evidence:
+        summary = f"No request of the last 15 minutes added to {budget.name}."
     else:
         who = f"Requests with {group_text(scope)}" if scope else "Requests"
         part = evidence["spend_ratio"] = float(amounts(current, unit).sum()) / whole

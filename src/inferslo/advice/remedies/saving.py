@@ -3,7 +3,7 @@
 import numpy as np
 
 from inferslo.advice.advice import Estimate
-from inferslo.advice.evidence import Finding, Observation
+from inferslo.advice.evidence import RENT, Finding, Observation
 from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.rows import inside, share
 from inferslo.advice.sample import Sampled
@@ -18,6 +18,8 @@ _LEAST_ROWS = 10
 
 def saved_share(observation: Observation, finding: Finding, step: Step) -> float | None:
     """Return the share of the finding's spending that the step would save, or None if that is unknown."""
+    if RENT in finding.evidence:
+        return 0.0
     rows = _spenders(observation, finding)
     if finding.unit == "usd" and len(rows):
         # Hardware costs the same however little it serves.

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from inferslo.advice.placement.planner import Notes, make_plan
 from inferslo.advice.placement.result import Plan
-from inferslo.advice.placement.scenario import Route, Scenario, mean_sizes, rounded
+from inferslo.advice.placement.scenario import Origin, Route, Scenario, mean_sizes, rounded
 from inferslo.agent.planning import machines
 from inferslo.agent.planning.catalogue import Catalogue, read_catalogue
 from inferslo.agent.planning.observed import Observed
@@ -113,7 +113,7 @@ def _note_traffic(
         ("third_parties", [route.name for route in routes if route.private], "allowed", "banned"),
     ):
         some = f"but {other} for {', '.join(chosen)}" if 0 < len(chosen) < len(routes) else None
-        origin = "stated" if chosen or getattr(stated, name) else "assumed"
+        origin: Origin = "stated" if chosen or getattr(stated, name) else "assumed"
         notes.figure(name, other if len(chosen) == len(routes) else usual, origin, some)
 
 

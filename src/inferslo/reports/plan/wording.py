@@ -101,7 +101,7 @@ def setup(option: Option, most_named: float = math.inf) -> str:
     def named(names: list[str]) -> str:
         return ", ".join(names) if len(names) <= most_named else f"{names[0]} and other routes"
 
-    machines = {pool.kind: f"{pool.replicas:,} × {pool.machine}" for pool in option.pools}
+    machines: dict[str, str] = {pool.kind: f"{pool.replicas:,} × {pool.machine}" for pool in option.pools}
     places = {place: machines.get(place, "the API") for place in ("gpu", "cpu", "api")}
     routes = {place: [one.route for one in option.routes if one.place == place] for place in places}
     parts = [f"{named(names)} on {places[place]}" for place, names in routes.items() if names]
@@ -112,7 +112,7 @@ def p95(option: Option) -> str | None:
     if option.p95 == NOT_AWAITED:
         return "no target"
     if option.p95 is None or option.p95.p95_seconds is None:
-        return option.p95 and "unknown"
+        return "unknown" if option.p95 else None
     seconds = format_duration(option.p95.p95_seconds)
     return f"about {seconds}" if option.p95.verdict == "unknown" else f"{option.p95.verdict} ({seconds})"
 

@@ -72,5 +72,6 @@ def _condition(key: AlertKey, said: str, found: Signals, cell: Cell, **more: str
     figures = {"limit": budget.limit, "spent": spent, "forecast": spent + found.outlook.likely[cell]}
     details = {name: f"{round(value, 6):.15g}" for name, value in figures.items() if not math.isnan(value)}
     details |= {"unit": budget.unit, "period_start": start, "period_end": stop, **more}
-    group = f" ({group_text(key.group)})" if key.group else ""
+    labels = (group_text(((label, value),)) if value else f"no {label}" for label, value in key.group)
+    group = f" ({','.join(labels)})" if key.group else ""
     return Condition(key, f"{budget.name}{group} {said}", details)
