@@ -43,6 +43,12 @@ def at(minute):
     return rfc3339(NOON + minute * MINUTE)
 
 
+def test_a_chosen_period_holds_only_its_own_readings(run):
+    content = HEADER + row(0, used=100) + row(24 * 60, used=900)
+    (gpu,) = gpus(run("report", content, "--period", "2026-03-01", "--format", "json"))
+    assert gpu["memory_used_bytes"]["max"] == 100 * 2**20
+
+
 def test_a_real_recording_is_reported(run):
     (gpu,) = gpus(run("report", H100.read_text(), "--format", "json"))
 

@@ -1,7 +1,6 @@
 """Saved GPU readings for `report` and `backtest`, through the agent's own roll-up and rules."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from pathlib import Path
 
 from inferslo.catalogue import gpu
@@ -10,6 +9,7 @@ from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.ledger.sample_cells import Key, Rollup, Summary
 from inferslo.records import Labels, Sample
+from inferslo.reports.content.times import epoch
 from inferslo.reports.model import Report
 from inferslo.reports.telemetry import telemetry_of
 from inferslo.slo.alerts import Alert
@@ -31,11 +31,14 @@ class GpuHistory:
         return self._files.notices()
 
     def add_to(self, report: Report) -> None:
-        """Put these GPUs in place of any that it has. They cover every row, as its totals do every line."""
+        """Put these GPUs in place of any that it has. They cover a chosen period, or else every row."""
         rollup = Rollup()
         summaries: dict[Key, Summary] = {}
-        for _, samples in self._files.readings():
-            rollup.add(samples, into=summaries)
+        chosen = report.period if report.period and report.period.chosen else None
+        start, stop = (epoch(chosen.start), epoch(chosen.end)) if chosen else (0, 0)
+        for at, samples in self._files.readings():
+            if chosen is None or (at is not None and start <= at < stop):
+                rollup.add(samples, into=summaries)
         if own := telemetry_of(summaries):
             report.telemetry = report.telemetry or own
             report.telemetry.gpus = own.gpus
@@ -61,9 +64,7 @@ class GpuHistory:
         """Add up power over the report's period. Tokens divide it only if the readings cover that period."""
         if report.period is None:
             return
-        start, stop = (
-            datetime.fromisoformat(edge).timestamp() for edge in (report.period.start, report.period.end)
-        )
+        start, stop = epoch(report.period.start), epoch(report.period.end)
         last: dict[Labels, Sample] = {}
         joules, seconds = 0.0, dict[Labels, float]()
         for now in (sample for sample in self.samples() if sample.name == gpu.POWER.name):
