@@ -5,6 +5,7 @@
 #     turn_off_message_logging: true
 #
 # and in its environment: GENERIC_LOGGER_ENDPOINT=http://127.0.0.1:9821/v1/requests
+# If the agent has a token:  GENERIC_LOGGER_HEADERS="Authorization=Bearer $INFERSLO_TOKEN"
 #
 # LiteLLM drops a batch that it cannot deliver, so requests go uncounted while the agent is down.
 

@@ -6,6 +6,10 @@
 # For availability, use the middleware in place of the spans (with both, each request counts twice):
 #
 #   INFERSLO_DESTINATION=http://127.0.0.1:9821 vllm serve MODEL --middleware inferslo.instrument.Middleware
+#
+# If the agent has a token, the middleware sends INFERSLO_TOKEN, and spans need
+#
+#   OTEL_EXPORTER_OTLP_TRACES_HEADERS="authorization=Bearer%20$INFERSLO_TOKEN"
 
 service: vllm
 otlp:

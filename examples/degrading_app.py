@@ -3,6 +3,8 @@
 inferslo run &
 OPENAI_BASE_URL=http://127.0.0.1:8080/v1 OPENAI_API_KEY=none MODEL=smol uvicorn examples.degrading_app:app
 curl localhost:8000/chat --json '{"text": "Hello"}'
+
+For an agent elsewhere, set INFERSLO_DESTINATION to its URL and INFERSLO_TOKEN to its token.
 """
 
 import asyncio

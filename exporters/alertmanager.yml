@@ -19,7 +19,10 @@ route:
 receivers:
   - name: advice
     webhook_configs:  # One for each agent.
-      - {url: "http://inferslo:9821/v1/webhook", send_resolved: true}
+      - url: http://inferslo:9821/v1/webhook
+        send_resolved: true
+        http_config:  # The agent's token, which Compose puts here. Remove this for an agent that has none.
+          authorization: {credentials_file: /run/inferslo/token}
   - name: pages
     # pagerduty_configs:
     #   - routing_key_file: /run/secrets/pagerduty

@@ -5,13 +5,26 @@ name: inferslo
 services:
   inferslo:
     build: ..
+    depends_on:
+      token: {condition: service_completed_successfully}
+    environment:
+      INFERSLO_TOKEN_FILE: /run/inferslo/token
     command: [demo, --config, /etc/inferslo.yaml, --listen, "0.0.0.0:9821", --speed, "1"]
     # command: [run, /logs/requests.log, --config, /etc/inferslo.yaml, --listen, "0.0.0.0:9821"]
     volumes:
       - ./inferslo.yaml:/etc/inferslo.yaml:ro
       - state:/var/lib/inferslo
+      - token:/run/inferslo:ro
       # - /var/log/app:/logs:ro
     ports: ["127.0.0.1:9821:9821"]
+
+  # Makes the token once. To see it: docker compose exec inferslo cat /run/inferslo/token
+  token:
+    build: ..
+    working_dir: /var/lib/inferslo
+    entrypoint: [sh, -c, "test -s token || python -c 'import secrets; print(secrets.token_hex())' > token"]
+    volumes:
+      - token:/var/lib/inferslo
 
   rules:
     build: ..
@@ -37,16 +50,23 @@ services:
 
   alertmanager:
     image: prom/alertmanager:v0.28.1
+    depends_on:
+      token: {condition: service_completed_successfully}
     volumes:
+      - token:/run/inferslo:ro
       - ./alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
     ports: ["127.0.0.1:9093:9093"]
 
   grafana:
     image: grafana/grafana:12.1.0
+    depends_on:
+      token: {condition: service_completed_successfully}
     environment:
       # No login: the port is open to this machine only.
       GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_INFERSLO_TOKEN__FILE: /run/inferslo/token  # The image reads the file into GF_INFERSLO_TOKEN.
     volumes:
+      - token:/run/inferslo:ro
       - ./grafana/datasources.yml:/etc/grafana/provisioning/datasources/inferslo.yml:ro
       - ./grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/inferslo.yml:ro
       - ./grafana/alerting.yml:/etc/grafana/provisioning/alerting/inferslo.yml:ro
@@ -55,5 +75,6 @@ services:
 
 volumes:
   state:
+  token:
   rules:
   prometheus:

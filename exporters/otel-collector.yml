@@ -12,6 +12,9 @@ processors:
 exporters:
   otlphttp/inferslo:
     endpoint: http://localhost:9821
+    headers:  # An agent that has no token ignores this.
+      Authorization: "Bearer ${env:INFERSLO_TOKEN:-none}"
+    # tls: {ca_file: /etc/inferslo/ca.crt}  # With https:// and a private authority.
   otlp/backend:
     endpoint: ${env:TRACING_BACKEND}
 

@@ -12,5 +12,6 @@ alerting:
 
 scrape_configs:
   - job_name: inferslo
+    # authorization: {credentials_file: /run/inferslo/read-token}  # If the agents have a read token.
     static_configs:
       - targets: ["inferslo:9821"]

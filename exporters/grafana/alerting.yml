@@ -6,7 +6,11 @@ contactPoints:
     receivers:
       - uid: inferslo-advice
         type: webhook
-        settings: {url: "http://inferslo:9821/v1/webhook", httpMethod: POST}
+        settings:
+          url: http://inferslo:9821/v1/webhook
+          httpMethod: POST
+          authorization_scheme: Bearer
+          authorization_credentials: $GF_INFERSLO_TOKEN  # The agent's token, in Grafana's environment.
 
 groups:
   - name: inferslo

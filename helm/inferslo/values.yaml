@@ -11,7 +11,7 @@ image:
   tag: ""  # The chart's appVersion by default.
   pullPolicy: IfNotPresent
 
-# The agent's configuration file. The chart sets `listen` and `state`, and by default `service` (the
+# The agent's configuration file. The chart sets `listen`, `state` and `access`, and by default `service` (the
 # release's name) and `sources` (the logs chosen below).
 config: {}
 
@@ -21,6 +21,19 @@ config: {}
 alertsFrom: agent
 
 port: 9821
+
+access:
+  # Pushes, spans, webhooks and overrides need the `token` of this Secret. Without a name the chart makes
+  # one, and keeps it through upgrades. Argo CD and `helm template` cannot keep it, so name your own there.
+  existingSecret: ""
+  # Reads, the monitor's among them, need its `read-token`. Health probes never do.
+  protectReads: false
+  tls:
+    secretName: ""  # A kubernetes.io/tls Secret switches on TLS, for gRPC too.
+    # For the monitor: a name that the certificate lists (by default NAME.NAMESPACE.svc), and the Secret's
+    # key that holds its authority (empty for a public one).
+    serverName: ""
+    caKey: ca.crt
 
 otlpGrpc:
   enabled: false  # OTLP over HTTP is always taken, on `port`.

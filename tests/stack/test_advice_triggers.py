@@ -13,9 +13,12 @@ from tests.support.prometheus import alertmanager, prometheus
 from tests.support.traffic import lines
 
 
-def test_a_fleet_page_reaches_the_agent_through_the_shipped_receiver(tmp_path, cli):
+def test_a_fleet_page_reaches_the_agent_through_the_shipped_receiver(tmp_path, cli, monkeypatch):
+    (tmp_path / "token").write_text("sesame\n")
+    monkeypatch.setenv("INFERSLO_TOKEN_FILE", str(tmp_path / "token"))
     with running_agent(tmp_path) as agent:
         shipped = (ROOT / "exporters/alertmanager.yml").read_text().replace("http://inferslo:9821", agent.url)
+        shipped = shipped.replace("/run/inferslo", str(tmp_path))
         with alertmanager(
             tmp_path, yaml.safe_load(shipped.replace("group_interval: 30s", "group_interval: 1s"))
         ) as url:

@@ -1,8 +1,11 @@
 """The files that operators copy are accepted by the programs that read them, where those run here."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import yaml
 
@@ -39,7 +42,7 @@ def test_alertmanager_routes_by_severity():
     assert output(*route, "severity=page", "alertname=InfersloBurn").strip() == "advice,pages"
 
 
-def test_compose_mounts_files_that_exist_and_publishes_on_loopback():
+def test_compose_mounts_files_that_exist_and_publishes_on_loopback(tmp_path):
     compose = conda_program("docker-compose", "compose", "docker-compose")
     services = json.loads(output(compose, "-f", FOLDER / "compose.yaml", "config", "--format", "json"))[
         "services"
@@ -55,6 +58,16 @@ def test_compose_mounts_files_that_exist_and_publishes_on_loopback():
         ROOT / "dashboards"
     )
     assert read("grafana/datasources.yml")["datasources"][0]["url"] == "http://prometheus:9090"
+    maker = services["token"]
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    made = set()
+    for _ in range(2):
+        subprocess.run(maker["entrypoint"], cwd=tmp_path, env=environment, check=True)
+        made.add((tmp_path / "token").read_text().strip())
+    assert [len(token) for token in made] == [64]
+    for name in ("inferslo", "alertmanager", "grafana"):
+        assert ("token", "/run/inferslo") in [(v["source"], v["target"]) for v in services[name]["volumes"]]
+        assert "token" in services[name]["depends_on"]
     assert "Usage" in output(*INFERSLO, *services["inferslo"]["command"], "--help")
 
 

@@ -1,5 +1,6 @@
 """The chart on a real API server, and the agent on what it renders."""
 
+import base64
 import json
 import shutil
 import time
@@ -32,6 +33,7 @@ EVERYTHING = {
         "alerting": {"labels": {"team": "ml"}, "external_url": "https://slo.example.com/"},
     },
     "alertsFrom": "rules",
+    "access": {"protectReads": True},
     "secrets": ["pager"],
     "gpu": {"visible": True, "runtimeClassName": ""},
     **{part: {"enabled": True} for part in ("otlpGrpc", "monitor", "prometheusRule", "dashboards")},
@@ -75,7 +77,9 @@ def start_on(cluster, name, folder):
     """Run the agent on a release's configuration, moved to loopback and to the test's folder."""
     text = cluster.get("configmap", name)["data"]["inferslo.yaml"]
     text = text.replace("0.0.0.0:4317", f"127.0.0.1:{free_port()}").replace("/var/log/inferslo", str(folder))
-    (folder / "inferslo.yaml").write_text(text)
+    (folder / "inferslo.yaml").write_text(text.replace("/etc/inferslo/access", str(folder)))
+    for key, value in cluster.get("secret", f"{name}-access")["data"].items():
+        (folder / key).write_bytes(base64.b64decode(value))
     (folder / "agent").mkdir()
     return running_agent(folder / "agent", "--config", folder / "inferslo.yaml")
 
@@ -89,7 +93,9 @@ def checked_rules(cluster, name, folder):
 
 def test_standalone_installs_and_upgrades(cluster, tmp_path):
     before = deploy(cluster, "install", "alone", CHART)
+    tokens = cluster.get("secret", "alone-inferslo-access")["data"]
     after = deploy(cluster, "upgrade", "alone", CHART, EVERYTHING)
+    assert cluster.get("secret", "alone-inferslo-access")["data"] == tokens
     assert before["metadata"]["annotations"] != after["metadata"]["annotations"]
 
     service = cluster.get("service", "alone-inferslo")
@@ -115,7 +121,12 @@ def test_standalone_installs_and_upgrades(cluster, tmp_path):
     with start_on(cluster, "alone-inferslo", tmp_path) as agent:
         probes = (after["spec"]["containers"][0][kind] for kind in ("livenessProbe", "readinessProbe"))
         assert all(agent.get(probe["httpGet"]["path"]) for probe in probes)
-        agent.http.post("/v1/requests", content=lines(3, time.time(), ttft_ms=5))
+        assert agent.http.get("/metrics").status_code == 401
+        reader = (tmp_path / monitor["endpoints"][0]["authorization"]["credentials"]["key"]).read_text()
+        agent.http.headers["Authorization"] = f"Bearer {reader}"
+        writer = {"Authorization": f"Bearer {(tmp_path / 'token').read_text()}"}
+        for headers in ({}, writer):
+            agent.http.post("/v1/requests", content=lines(3, time.time(), ttft_ms=5), headers=headers)
         report = agent.report()
     assert report["service"] == EVERYTHING["config"]["service"]
     assert [(o["name"], o["total"]) for o in report["objectives"]] == [("chat", 3), ("up", 3)]
@@ -148,6 +159,20 @@ def test_the_sidecar_installs_and_upgrades_in_a_users_own_pod(cluster, example, 
         eventually(lambda: agent.report()["requests"] == 4, "the shared log to be read")
 
 
+def test_tls_and_a_secret_of_your_own_reach_the_probes_the_monitor_and_the_server(cluster, example):
+    access = {"existingSecret": "mine", "tls": {"secretName": "issued"}}
+    pod = deploy(cluster, "install", "tls", example, {"inferslo": {"access": access}})["spec"]
+    assert pod["initContainers"][0]["livenessProbe"]["httpGet"]["scheme"] == "HTTPS"
+    assert {volume["secret"]["secretName"] for volume in pod["volumes"] if "secret" in volume} == {
+        "mine",
+        "issued",
+    }
+    assert pod["containers"][0]["env"][-1]["valueFrom"]["secretKeyRef"] == {"name": "mine", "key": "token"}
+    (endpoint,) = cluster.get("podmonitor", "tls-inferslo")["spec"]["podMetricsEndpoints"]
+    assert (endpoint["scheme"], endpoint["tlsConfig"]["ca"]["secret"]["name"]) == ("https", "issued")
+    assert cluster.attempt("kubectl", "get", "secret", "tls-inferslo-access").returncode
+
+
 def test_reading_the_nodes_logs_is_valid_but_outside_the_restricted_profile(cluster, example):
     values = {"inferslo": {"nodeLogs": {"enabled": True, "container": "server"}}}
     values["inferslo"]["sharedLogs"] = {"enabled": False}
@@ -162,6 +187,7 @@ def test_a_configuration_pasted_into_the_values_means_the_same(tmp_path):
   service: chat
   listen: 0.0.0.0:9821
   state: /var/lib/inferslo
+  access: {hosts: [slo.example]}
   alerting: {no_data: {severity: off}}
   servers: [{url: "http://127.0.0.1:1", hung_after: off}]
   telemetry: {gpu: {enabled: false}}
@@ -177,7 +203,8 @@ def test_a_configuration_pasted_into_the_values_means_the_same(tmp_path):
     (tmp_path / "theirs.yaml").write_text(
         render(tmp_path, "config:" + text)["ConfigMap"]["data"]["inferslo.yaml"]
     )
-    assert dict(load(tmp_path / "theirs.yaml")) == dict(load(tmp_path / "ours.yaml"))
+    theirs, ours = load(tmp_path / "theirs.yaml"), load(tmp_path / "ours.yaml")
+    assert dict(theirs) | {"access": theirs.access.hosts} == dict(ours) | {"access": ours.access.hosts}
 
 
 @pytest.mark.parametrize(
@@ -188,6 +215,7 @@ def test_a_configuration_pasted_into_the_values_means_the_same(tmp_path):
         ({"alertsFrom": "rules"}, "nobody would be paged"),
         ({**EVERYTHING, "config": {"objectives": [{**CHAT, "window": 30}]}}, "30 is not a duration"),
         ({"nodeLogs": {"enabled": True}}, "set mode: sidecar"),
+        ({"config": {"access": {"token": {"env": "T"}}}}, "set access.existingSecret"),
         ({"mode": "side-car"}, "/mode"),
         ({"monitr": {"enabled": True}}, "monitr"),
     ],

@@ -185,3 +185,16 @@ def _grpc(seen):
             yield port
         finally:
             server.stop(0).wait()
+
+
+EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+
+
+def export_over_grpc(channel, content, token=None, **options):
+    """Return the name of the status code."""
+    metadata = [("authorization", f"Bearer {token}")] if token else []
+    try:
+        channel.unary_unary(EXPORT)(content, metadata=metadata, timeout=30, **options)
+    except grpc.RpcError as error:
+        return error.code().name
+    return "OK"

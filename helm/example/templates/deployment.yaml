@@ -23,6 +23,7 @@ spec:
           command: [/opt/inferslo-scripts/log-to-file, ollama, serve]
           env:
             - {name: HOME, value: /data}
+            {{- include "inferslo.serverEnv" $inferslo | nindent 12 }}
           ports:
             - {name: http, containerPort: 11434}
           securityContext:

@@ -5,6 +5,18 @@
 {{- $_ := set $config "service" (include "inferslo.service" .) -}}
 {{- $_ := set $config "listen" (printf "0.0.0.0:%d" (int .Values.port)) -}}
 {{- $_ := set $config "state" "/var/lib/inferslo" -}}
+{{- /* The Secret may hold an earlier token as well, for as long as clients are moving to a new one. */ -}}
+{{- $access := dict -}}
+{{- range $setting, $key := dict "token" "token" "read_token" (.Values.access.protectReads | ternary "read-token" "") -}}
+  {{- if $key -}}
+    {{- $path := printf "/etc/inferslo/access/%s" $key -}}
+    {{- $_ := set $access $setting (list (dict "file" $path) (dict "file" (printf "%s-previous" $path))) -}}
+  {{- end -}}
+{{- end -}}
+{{- if .Values.access.tls.secretName -}}
+  {{- $_ := set $access "tls" (dict "certificate" "/etc/inferslo/tls/tls.crt" "key" "/etc/inferslo/tls/tls.key") -}}
+{{- end -}}
+{{- $_ := set $config "access" (merge $access (default dict $config.access)) -}}
 {{- if and (eq .Values.mode "sidecar") (not (hasKey $config "sources")) -}}
   {{- if .Values.nodeLogs.enabled -}}
     {{- $path := printf "/var/log/pod/%s/*.log" .Values.nodeLogs.container -}}
@@ -38,6 +50,9 @@ checksum/inferslo-config: {{ include "inferslo.config" . | sha256sum | quote }}
   {{- else if $sends -}}
     {{- fail "alertsFrom is rules, but the agents would send alerts too, so one incident would page twice; remove config.alerting.alertmanager and config.notifiers (Sentry may stay, with severities: []), or set alertsFrom: agent" -}}
   {{- end -}}
+{{- end -}}
+{{- if omit (default dict .Values.config.access) "hosts" -}}
+  {{- fail "the probes and the monitor must know of tokens and TLS, so config.access takes only hosts; set access.existingSecret, access.protectReads or access.tls" -}}
 {{- end -}}
 {{- if and .Values.nodeLogs.enabled (or (ne .Values.mode "sidecar") (not .Values.nodeLogs.container)) -}}
   {{- fail "nodeLogs reads a container of the agent's own pod; set mode: sidecar and nodeLogs.container" -}}

@@ -9,6 +9,14 @@
 {{- default $joined .Values.fullnameOverride | trunc 55 | trimSuffix "-" -}}
 {{- end -}}
 
+{{- define "inferslo.accessSecret" -}}
+{{- default (printf "%s-access" (include "inferslo.fullname" .)) .Values.access.existingSecret -}}
+{{- end -}}
+
+{{- define "inferslo.scheme" -}}
+{{- empty .Values.access.tls.secretName | ternary "http" "https" -}}
+{{- end -}}
+
 {{- define "inferslo.service" -}}
 {{- default .Release.Name .Values.config.service -}}
 {{- end -}}

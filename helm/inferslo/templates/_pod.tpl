@@ -24,6 +24,14 @@ It has no startup or readiness probe: those would make the server's start and it
 {{- end -}}
 {{- end -}}
 
+{{/* For a container that pushes, asks for advice or, with otlpGrpc.enabled, exports its spans to the agent. */}}
+{{- define "inferslo.serverEnv" -}}
+- {name: INFERSLO_TOKEN, valueFrom: {secretKeyRef: {name: {{ include "inferslo.accessSecret" . | quote }}, key: token}}}
+{{- if .Values.otlpGrpc.enabled }}
+- {name: OTEL_EXPORTER_OTLP_TRACES_HEADERS, value: "authorization=Bearer%20$(INFERSLO_TOKEN)"}
+{{- end }}
+{{- end -}}
+
 {{- define "inferslo.container" -}}
 {{- $sidecar := eq .Values.mode "sidecar" -}}
 name: inferslo
@@ -48,14 +56,14 @@ env:
 envFrom: {{- toYaml . | nindent 2 }}
 {{- end }}
 livenessProbe:
-  httpGet: {path: /healthz, port: {{ .Values.port }}}
+  httpGet: {path: /healthz, port: {{ .Values.port }}, scheme: {{ include "inferslo.scheme" . | upper }}}
   initialDelaySeconds: 30
   periodSeconds: 20
   timeoutSeconds: 5
   failureThreshold: 6
 {{- if not $sidecar }}
 readinessProbe:
-  httpGet: {path: /readyz, port: {{ .Values.port }}}
+  httpGet: {path: /readyz, port: {{ .Values.port }}, scheme: {{ include "inferslo.scheme" . | upper }}}
   periodSeconds: 5
   timeoutSeconds: 5
 {{- end }}
@@ -65,6 +73,10 @@ resources: {{- toYaml .Values.resources | nindent 2 }}
 securityContext: {{- mergeOverwrite (deepCopy .Values.securityContext) $group | toYaml | nindent 2 }}
 volumeMounts:
   - {name: inferslo-config, mountPath: /etc/inferslo/config, readOnly: true}
+  - {name: inferslo-access, mountPath: /etc/inferslo/access, readOnly: true}
+  {{- if .Values.access.tls.secretName }}
+  - {name: inferslo-tls, mountPath: /etc/inferslo/tls, readOnly: true}
+  {{- end }}
   - {name: inferslo-tmp, mountPath: /tmp}
   {{- if and $sidecar .Values.state.volumeName }}
   - {name: {{ .Values.state.volumeName | quote }}, mountPath: /var/lib/inferslo, subPath: inferslo}
@@ -90,6 +102,10 @@ volumeMounts:
 {{- $sidecar := eq .Values.mode "sidecar" -}}
 {{- $name := include "inferslo.fullname" . -}}
 - {name: inferslo-config, configMap: {name: {{ $name }}}}
+- {name: inferslo-access, secret: {secretName: {{ include "inferslo.accessSecret" . | quote }}}}
+{{- with .Values.access.tls.secretName }}
+- {name: inferslo-tls, secret: {secretName: {{ . | quote }}}}
+{{- end }}
 - {name: inferslo-tmp, emptyDir: {}}
 {{- if and (not $sidecar) .Values.state.persistent }}
 - {name: inferslo-state, persistentVolumeClaim: {claimName: {{ default $name .Values.state.existingClaim | quote }}}}

@@ -13,4 +13,17 @@ spec:
   {{ $sidecar | ternary "podMetricsEndpoints" "endpoints" }}:
     - port: inferslo
       interval: {{ .Values.monitor.interval }}
+      {{- if .Values.access.protectReads }}
+      authorization:
+        credentials: {name: {{ include "inferslo.accessSecret" . | quote }}, key: read-token}
+      {{- end }}
+      {{- $tls := .Values.access.tls }}
+      {{- if $tls.secretName }}
+      scheme: https
+      tlsConfig:
+        serverName: {{ default (printf "%s.%s.svc" (include "inferslo.fullname" .) .Release.Namespace) $tls.serverName | quote }}
+        {{- with $tls.caKey }}
+        ca: {secret: {name: {{ $tls.secretName | quote }}, key: {{ . | quote }}}}
+        {{- end }}
+      {{- end }}
 {{- end }}

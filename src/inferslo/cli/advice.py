@@ -1,12 +1,17 @@
 """`inferslo advice`."""
 
-from typing import Annotated, Any
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from inferslo.cli import options
 from inferslo.cli.output import show, show_bytes
 from inferslo.errors import UsageError
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 _ALL = "all"
 
@@ -30,6 +35,13 @@ def advice(
             "--set", metavar="NAME=VALUE", help="A forced action's parameter: max_output_tokens=128."
         ),
     ] = None,
+    token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Holds the agent's token.  [default: $INFERSLO_TOKEN]")
+    ] = None,
+    ca_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="INFERSLO_CA_FILE", help="The authority of its certificate."),
+    ] = None,
     output: options.OutputFormat = options.Format.TEXT,
 ) -> None:
     """Show a running agent's advice, or force or veto it for a time."""
@@ -41,15 +53,16 @@ def advice(
         raise UsageError("--force, --veto and --release are different orders; give one at a time")
     if (scope or parameters) and not force:
         raise UsageError("--scope and --set describe a forced action; add --force ACTION")
+    ask = partial(_ask, agent, token_file, ca_file)
     action = {} if _ALL in (veto, release) else {"action": force or veto or release}
     if force:
         values = {name: _value(name, text) for name, text in _pairs("--set", parameters).items()}
         order = {**action, "duration": duration, "scope": _pairs("--scope", scope), "parameters": values}
-        reply = _ask(agent, "/force", order)
+        reply = ask("/force", order)
     elif veto:
-        reply = _ask(agent, "/veto", {**action, "duration": duration})
+        reply = ask("/veto", {**action, "duration": duration})
     else:
-        reply = _ask(agent, "/release", action) if release else _ask(agent, "", None)
+        reply = ask("/release", action) if release else ask("", None)
     if output is options.Format.JSON:
         show_bytes(to_json(reply))
     else:
@@ -73,17 +86,50 @@ def _value(name: str, text: str) -> object:
     return int(text) if name.startswith(("max_", "min_")) and text.isdecimal() else text
 
 
-def _ask(agent: str, path: str, order: object) -> dict[str, Any]:
+def _ask(
+    agent: str, token_file: Path | None, ca_file: Path | None, path: str, order: object
+) -> dict[str, Any]:
     import httpx
 
+    headers, trust = _authorization(token_file, reading=order is None), _trust(ca_file)
     try:
-        url = f"{agent.rstrip('/')}/v1/advice{path}"
-        response = httpx.request("GET" if order is None else "POST", url, json=order, timeout=10)
+        url, method = f"{agent.rstrip('/')}/v1/advice{path}", "GET" if order is None else "POST"
+        response = httpx.request(method, url, json=order, headers=headers, verify=trust or True, timeout=10)
         reply = response.json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-        raise UsageError(f"no agent answered ({type(error).__name__}); give its URL with --agent") from None
-    if response.status_code == 400:
-        raise UsageError(reply["detail"])
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            fix = "use a name that it lists, and give a private authority with --ca-file"
+            raise UsageError(f"the agent's certificate is not trusted; {fix}") from None
+        fix = "give its URL with --agent, with https:// if it has TLS"
+        raise UsageError(f"no agent answered ({type(error).__name__}); {fix}") from None
+    if response.status_code == 401:
+        problem = "does not take this token" if headers else "needs a token"
+        raise UsageError(f"the agent {problem}; give its own in INFERSLO_TOKEN, or with --token-file")
+    if response.status_code in (400, 403, 503) and isinstance(reply, dict) and "detail" in reply:
+        raise UsageError(str(reply["detail"]))
     if not isinstance(reply, dict) or "advice" not in reply:
         raise UsageError(f"that is not an agent (it answered {response.status_code}); check --agent")
     return reply
+
+
+def _authorization(file: Path | None, *, reading: bool) -> dict[str, str]:
+    from inferslo.config.access import READ_TOKEN_VARIABLE, TOKEN_VARIABLE, from_environment
+    from inferslo.config.secrets import Secret
+
+    secrets = [Secret(file=str(file))] if file else []
+    secrets += [
+        *(from_environment(READ_TOKEN_VARIABLE) if reading else ()),
+        *from_environment(TOKEN_VARIABLE),
+    ]
+    return {"Authorization": f"Bearer {secrets[0].reveal()}"} if secrets else {}
+
+
+def _trust(file: Path | None) -> "SSLContext | None":
+    import ssl
+
+    try:
+        return ssl.create_default_context(cafile=file) if file else None
+    except OSError:
+        raise UsageError(
+            f"--ca-file {file}: this is no readable file of PEM certificates; check it"
+        ) from None

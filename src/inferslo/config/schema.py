@@ -4,9 +4,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
+from inferslo.config.access import Access
 from inferslo.config.advice import AdviceSection
 from inferslo.config.alerting import Alerting
 from inferslo.config.base import (
@@ -51,6 +53,7 @@ def _refuse_repeats(what: str, names: list[str | None]) -> None:
 class Config(Section):
     service: str = Field(default="inference", min_length=1, max_length=100)
     listen: Address = "127.0.0.1:9821"
+    access: Access = Field(default_factory=Access)
     state: FilePath | None = None
     timezone: TimeZone | None = None
     """The default for calendar windows, maintenance, and log times that carry no zone."""
@@ -99,6 +102,15 @@ class Config(Section):
     def _distinct_notifiers(cls, notifiers: tuple[Notifier, ...]) -> tuple[Notifier, ...]:
         _refuse_repeats("notifiers", [notifier.name for notifier in notifiers])
         return notifiers
+
+    @field_validator("alerting", "traces")
+    @classmethod
+    def _links_hold_no_password(cls, section: Section) -> Section:
+        for key in ("external_url", "runbook_url", "url_template"):
+            if "@" in urlsplit(getattr(section, key, None) or "").netloc:
+                message = "this link is shown in alerts, so it may hold no user name or password; remove them"
+                raise FaultInsideError(message, key)
+        return section
 
     @field_validator("servers")
     @classmethod
@@ -160,4 +172,5 @@ class Config(Section):
             return self.alerting.external_url.rstrip("/")
         host, port = split_address(self.listen)
         host = os.uname().nodename if host in ("0.0.0.0", "::") else host
-        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        scheme = "https" if self.access.tls else "http"
+        return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"

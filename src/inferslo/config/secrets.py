@@ -1,12 +1,16 @@
 """Credentials by reference: the configuration says where one is, and never holds it."""
 
 import os
+import re
 from pathlib import Path
 
 from pydantic import model_validator
 
 from inferslo.config.base import FilePath, Section
 from inferslo.errors import UsageError
+
+# A template may have put the secret itself where its variable's name belongs.
+_PLAINLY_A_NAME = re.compile(r"[A-Z][A-Z0-9]{0,19}(_[A-Z0-9]{0,19})*")
 
 
 class Secret(Section):
@@ -18,6 +22,8 @@ class Secret(Section):
     def _one_place(cls, value: object) -> object:
         if not isinstance(value, dict) or len(value) != 1 or None in value.values():
             raise ValueError("secrets stay out of this file; write {env: NAME} or {file: PATH}")
+        if "://" in str(value.get("file")):
+            raise ValueError("`file` is a URL; put the secret in a file, and give that file's path")
         return value
 
     def reveal(self) -> str:
@@ -29,7 +35,8 @@ class Secret(Section):
             except OSError as error:
                 raise UsageError(f"cannot read {place} ({error.strerror}); check the path") from None
         else:
-            place, value = f"the environment variable {self.env}", os.environ.get(self.env or "", "")
+            name = self.env if _PLAINLY_A_NAME.fullmatch(self.env or "") else "that `env` names"
+            place, value = f"the environment variable {name}", os.environ.get(self.env or "", "")
         value = value.strip()
         if not value:
             raise UsageError(f"{place} is empty or unset; put the secret there")

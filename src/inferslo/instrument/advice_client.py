@@ -68,11 +68,9 @@ class AdviceClient:
             found = read_advice(body)
         except OSError as error:
             # What is known stands until it is stale, so that restarting the agent does not lift it.
-            warn(
-                "no advice from %s (%s); service is normal without it",
-                self._agent.url,
-                error.strerror or error,
-            )
+            if not self._closed:
+                why = error.strerror or error
+                warn("no advice from %s (%s); service is normal without it", self._agent.url, why)
             return False
         except (ValueError, RecursionError):
             warn("%s did not answer with advice; check that it is the agent's address", self._agent.url)

@@ -3,10 +3,13 @@
 import http.client
 import os
 import select
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
+
+from inferslo.instrument import credentials
 
 Target = str | os.PathLike[str] | None
 
@@ -73,9 +76,8 @@ class Agent:
             raise ValueError
         # Sockets import this codec on first use. A fork during that import would hang the child's thread.
         parts.hostname.encode("idna")
-        secure = parts.scheme == "https"
-        self._connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
-        self._host, self._port = parts.hostname, parts.port or self._connect.default_port
+        self._secure = parts.scheme == "https"
+        self._host, self._port = parts.hostname, parts.port or (443 if self._secure else 80)
         self._root = parts.path.rstrip("/").removesuffix(_PUSH_PATH)
         self.url = f"{parts.scheme}://{parts.netloc}{self._root}"
         self.name = self.url + _PUSH_PATH
@@ -92,15 +94,29 @@ class Agent:
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], most_bytes: int
     ) -> tuple[int, bytes]:
         """Return the status and the body, or raise OSError."""
-        connection = self._connect(self._host, self._port, timeout=_TIMEOUT_SECONDS)
+        headers = headers | credentials.authorization(reading=method == "GET")
+        connection = self._connect()
         try:
             connection.request(method, self._root + path, body, headers)
             reply = connection.getresponse()
-            return reply.status, reply.read(most_bytes)
+            status, answer = reply.status, reply.read(most_bytes)
+        except ssl.SSLCertVerificationError as error:
+            raise OSError(f"{error.verify_message.rstrip('.')}; {credentials.UNTRUSTED}") from None
         except http.client.HTTPException as error:
             raise OSError(type(error).__name__) from None
         finally:
             connection.close()
+        # Worth another attempt: while a token is replaced, one side has the new one first.
+        if status in (401, 403):
+            fix = "add its name to access.hosts" if b"access.hosts" in answer else credentials.REFUSED
+            raise OSError(f"HTTP {status}; {fix}")
+        return status, answer
+
+    def _connect(self) -> http.client.HTTPConnection:
+        if not self._secure:
+            return http.client.HTTPConnection(self._host, self._port, timeout=_TIMEOUT_SECONDS)
+        context = credentials.tls_context()
+        return http.client.HTTPSConnection(self._host, self._port, timeout=_TIMEOUT_SECONDS, context=context)
 
 
 class Unusable:

@@ -25,6 +25,8 @@ from inferslo.units import HOUR, rfc3339
 LAPSE_SECONDS = HOUR
 """A firing alert that is not repeated in this time is taken to be over."""
 
+_MOST_BODY_BYTES = 4 * 2**20
+"""Several thousand alerts."""
 _MOST_PROMPTS = 100
 _MOMENT_SECONDS = 0.001
 _SAY_NOTHING_OF_THE_SERVICE = ("DatasourceNoData", "DatasourceError", "Watchdog", "TestAlert")
@@ -32,13 +34,13 @@ _OUR_BURN = AlertKey("burn", "page").name
 _OUR_SPEND = AlertKey(KIND, "page").name
 
 
-class _Alert(msgspec.Struct):
+class OutsideAlert(msgspec.Struct):
     labels: dict[str, str]
     status: Literal["firing", "resolved"] = "firing"
 
 
-class _Payload(msgspec.Struct):
-    alerts: list[_Alert]
+class Notification(msgspec.Struct):
+    alerts: list[OutsideAlert]
 
 
 class Webhook(Feature):
@@ -53,9 +55,9 @@ class Webhook(Feature):
         @router.post("/v1/webhook")
         async def webhook(request: Request) -> dict[str, Any]:
             """Take an Alertmanager or Grafana notification as a reason to diagnose and advise."""
-            body = await read_body(request, self._engine.config.limits.body_size)
+            body = await read_body(request, min(self._engine.config.limits.body_size, _MOST_BODY_BYTES))
             try:
-                alerts = msgspec.json.decode(body, type=_Payload).alerts
+                alerts = msgspec.json.decode(body, type=Notification).alerts
             except (msgspec.DecodeError, UnicodeError, RecursionError):
                 advice = "send what an Alertmanager or Grafana webhook does: `alerts`, each with `labels`"
                 raise HTTPException(400, f"this is not an alert notification; {advice}") from None
@@ -63,7 +65,7 @@ class Webhook(Feature):
 
         return router
 
-    def _take(self, alerts: list[_Alert]) -> dict[str, Any]:
+    def _take(self, alerts: list[OutsideAlert]) -> dict[str, Any]:
         engine, advising = self._engine, self._advising
         ours = [alert for alert in alerts if self._is_about_us(alert.labels)]
         errors, changes = [], []
@@ -92,7 +94,7 @@ class Webhook(Feature):
         named = labels.get("slo_service") or (labels.get("service") if name == _OUR_BURN else None)
         return named in (None, service)
 
-    def _follow(self, alert: _Alert, now: float) -> list[Advice]:
+    def _follow(self, alert: OutsideAlert, now: float) -> list[Advice]:
         prompts = self._advising.prompts
         key = hashlib.sha256(ascii(sorted(alert.labels.items())).encode()).hexdigest()[:16]
         known = prompts.get(key)

@@ -1,6 +1,8 @@
 """OTLP's JSON encoding. It differs from protobuf's own JSON, whose parser would read hex ids as base64."""
 
+import codecs
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +10,15 @@ import msgspec
 
 from inferslo.collector.columns.numbers import to_number
 from inferslo.collector.otlp.conventions import WANTED
-from inferslo.collector.otlp.spans import CLIENT, SERVER, STATUS_ERROR, RefusedError, Span
+from inferslo.collector.otlp.spans import (
+    CLIENT,
+    MOST_PARTS,
+    SERVER,
+    STATUS_ERROR,
+    TOO_MANY,
+    RefusedError,
+    Span,
+)
 
 CONTENT_TYPE = "application/json"
 
@@ -18,6 +28,11 @@ _FAILED = (STATUS_ERROR, "STATUS_CODE_ERROR")
 _NOT_AN_EXPORT = (
     'the body is not an ExportTraceServiceRequest in JSON; send one object, {"resourceSpans": [...]}'
 )
+
+_MOST_LENIENT_BYTES = 2 * 2**20
+_PIECE_BYTES = 2**20
+# No attribute that is read needs an emoji, so whole pairs go with the halves.
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 _Number = int | float | str | None
 
@@ -93,7 +108,7 @@ def spans(body: bytes) -> Iterator[Span]:
         resource = _wanted(of_resource.resource or _Attributed())
         for of_scope in of_resource.scope_spans or ():
             scope = (of_scope.scope or _Scope()).name or ""
-            for span in of_scope.spans or ():
+            for span in _drained(of_scope.spans or []):
                 ending = span.status or _Status()
                 yield Span(
                     trace_id=_id(span.trace_id),
@@ -121,15 +136,37 @@ def status(code: int, message: str) -> bytes:
 
 
 def _decode(body: bytes) -> _Export:
+    if body.count(b"{") > MOST_PARTS:
+        raise RefusedError(TOO_MANY, 413)
     try:
         try:
             return msgspec.json.decode(body, type=_Export)
         except (msgspec.DecodeError, UnicodeError):
             # An SDK that shortens a prompt may cut a character in half, which must not lose the export.
+            if len(body) > _MOST_LENIENT_BYTES:  # The standard parser builds everything, wanted or not.
+                return msgspec.json.decode(_mended(body), type=_Export)
             text = body.decode("utf-8-sig", "replace").strip()
             return msgspec.convert(json.loads(text or "{}"), _Export)
-    except (ValueError, msgspec.ValidationError, RecursionError):
+    except (ValueError, msgspec.DecodeError, RecursionError):
         raise RefusedError(_NOT_AN_EXPORT) from None
+
+
+def _drained(spans: list[_Span]) -> Iterator[_Span]:
+    """Let go of each, so that what is made of them takes the same memory."""
+    spans.reverse()
+    while spans:
+        yield spans.pop()
+
+
+def _mended(body: bytes) -> bytearray:
+    """Return it without broken characters, never holding it whole as text."""
+    mended = bytearray()
+    pieces = (body[start : start + _PIECE_BYTES] for start in range(0, len(body), _PIECE_BYTES))
+    for text in codecs.iterdecode(pieces, "utf-8-sig", "ignore"):
+        mended += text.encode()
+    for found in _SURROGATE.finditer(mended):
+        mended[found.start() + 2] = ord("e")  # Private use.
+    return mended
 
 
 def _id(text: str | None) -> bytes:

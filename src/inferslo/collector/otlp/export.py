@@ -14,7 +14,7 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import notify, reject
 from inferslo.collector.otlp import conventions
 from inferslo.collector.otlp.conventions import Endings, Role
-from inferslo.collector.otlp.spans import Span
+from inferslo.collector.otlp.spans import MOST_SPANS, TOO_MANY, RefusedError, Span
 from inferslo.config.otlp import Otlp
 from inferslo.config.sources import DURATIONS, TOKENS, Reading
 from inferslo.records import FLAGS, LABELS, Batch, Mask
@@ -43,6 +43,8 @@ class Export:
     def of(cls, spans: Iterable[Span]) -> "Export":
         export = cls()
         for number, span in enumerate(spans, 1):
+            if number > MOST_SPANS:
+                raise RefusedError(TOO_MANY, 413)
             role = conventions.role_of(span)
             if role is not Role.REQUEST:
                 export.others["from_inferslo" if role is Role.EXPORTED else "unrelated"] += 1

@@ -8,7 +8,21 @@ SERVER, CLIENT = 2, 3
 """OTLP's numbers for these kinds of span."""
 STATUS_ERROR = 2
 
-_GRPC_CODES = {413: 8, 500: 13, 503: 14}
+PATIENCE_SECONDS = 10
+"""How long a sender may stall in the middle of a body."""
+WAIT_SECONDS = 2
+"""How long a body waits for others to make room."""
+BUSY = "the agent is busy with other bodies, so nothing was stored; send it again in a moment"
+TOO_SLOW = "the body came too slowly, so nothing was stored; send it again, all at once"
+
+MOST_SPANS = 50_000
+MOST_PARTS = 1_000_000
+"""Spans, attributes, their values and events in one export. Memory follows these more than the bytes."""
+TOO_MANY = (
+    f"an export may hold {MOST_SPANS:,} spans, and about {MOST_PARTS // 2:,} attributes; send smaller batches"
+)
+
+_GRPC_CODES = {401: 16, 403: 7, 408: 4, 413: 8, 500: 13, 503: 14}
 _INVALID_ARGUMENT = 3
 
 
