@@ -1,5 +1,6 @@
 """A log that is written in pieces and rotated in every usual way, at random."""
 
+import itertools
 import os
 
 from tests.collector.tail.harness import COMPRESSORS, beside, text
@@ -17,6 +18,7 @@ class Log:
         self.mode = rng.choice(["ab", "ab", "wb"])
         self.dated = rng.random() < 0.3
         self.generations = []
+        self.stamps = itertools.count()
         self.writer = None
         self.reopen()
 
@@ -55,7 +57,7 @@ class Log:
 
     def make_room(self):
         if self.dated:
-            return self.path.with_stem(f"{self.path.stem}-2026-03-01T{len(self.generations):06}")
+            return self.path.with_stem(f"{self.path.stem}-2026-03-01T{next(self.stamps):06}")
         for index, old in enumerate(self.generations):
             suffix = old.suffix if old.suffix in COMPRESSORS else ""
             self.generations[index] = old.rename(

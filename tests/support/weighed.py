@@ -1,4 +1,4 @@
-"""Writers and a pusher whose requests each carry random token counts, so that a loss cannot cancel a double."""
+"""Writers and a pusher whose requests carry random token counts, so that a loss cannot cancel a double."""
 
 import itertools
 import random

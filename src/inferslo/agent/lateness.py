@@ -24,11 +24,17 @@ class Lateness(Feature):
 
     def on_entry(self, entry: Entry, now: float) -> None:
         if not entry.batch.synthetic:
-            self._lag_seconds = now - float(entry.batch.ts.max())
+            self._lag_seconds = now - self._engine.monitor.aligned(float(entry.batch.ts.max()), now)
             unbroken = self._heard_at is not None and now - self._heard_at < HOUR
             began = self._late_since if unbroken and self._late_since is not None else now
             self._late_since = began if self._lag_seconds > _LATE_SECONDS else None
             self._heard_at = now
+
+    def on_clock_step(self, seconds: float, now: float) -> None:
+        if self._heard_at is not None:
+            self._heard_at += seconds
+        if self._late_since is not None:
+            self._late_since += seconds
 
     def undecided(self) -> Collection[str]:
         just_started = self._engine.clock() - self._engine.started_at < _LASTING_SECONDS

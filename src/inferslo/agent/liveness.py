@@ -21,6 +21,7 @@ from inferslo.config.probes import Probe
 from inferslo.config.servers import Addressed, Server
 from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.recorder import Entry
+from inferslo.records import Mask
 from inferslo.slo.alerts import AlertKey, Condition
 from inferslo.slo.hung import verdicts
 from inferslo.slo.hung.probes import ProbeWatch, Result
@@ -113,9 +114,22 @@ class Liveness(Feature):
     def on_entry(self, entry: Entry, now: float) -> None:
         batch = entry.batch
         if not batch.synthetic:
-            self._served_at = float(batch.ts.max(where=batch.ok, initial=min(self._served_at, now)))
-            generated = batch.ok & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))
-            self._generated_at = float(batch.ts.max(where=generated, initial=min(self._generated_at, now)))
+
+            def latest(rows: Mask) -> float:
+                return self._engine.monitor.aligned(float(batch.ts.max(where=rows, initial=0)), now)
+
+            if batch.ok.any():
+                self._served_at = max(self._served_at, latest(batch.ok))
+            if (generated := batch.ok & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))).any():
+                self._generated_at = max(self._generated_at, latest(generated))
+
+    def on_clock_step(self, seconds: float, now: float) -> None:
+        """Or work from before a step back would vouch for a server that hangs after it."""
+        self._served_at += seconds
+        self._generated_at += seconds
+        for watched in (*self.servers.values(), *self._unlisted.values()):
+            watched.probed_at += seconds
+            watched.watch.alive_at += seconds
 
     def hear_reading(self, reading: Reading) -> None:
         for watched in self.servers.values():

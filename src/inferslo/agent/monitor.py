@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from inferslo.slo.alerts import Alert, Condition, Episodes
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.objective import Objective
+from inferslo.slo.steps import Steps
 from inferslo.slo.watch import Watch
 from inferslo.slo.windows import Span, minute_of, trailing
 from inferslo.units import DAY, MINUTE, printable
@@ -36,6 +38,7 @@ class Monitor:
         self, ledger: Ledger, objectives: Sequence[Objective], health: HealthPolicy, now: float
     ) -> None:
         self.watch = Watch(objectives, health, now)
+        self._steps = Steps()
         self._caught_up_at = now
         last_minute = ledger.sums.last_minute(families.OUTCOMES, Span(0, minute_of(now) + 1))
         self.last_request_at = None if last_minute is None else float(last_minute * MINUTE)
@@ -47,20 +50,42 @@ class Monitor:
                 self.watch.add(objective.name, minute_counts(ledger, objective, span), now)
         alerts = ledger.alerts.since(now - KEPT_SECONDS)
         self._episodes = Episodes(alert for alert in alerts if alert.ended_at is None)
-        self._ended = deque((alert for alert in alerts if alert.ended_at is not None), maxlen=_MOST_ENDED)
+        ended = ((min(alert.ended_at, now), alert) for alert in alerts if alert.ended_at is not None)
+        self._ended = deque(ended, maxlen=_MOST_ENDED)
+        """Each with its end by the clock as it runs now."""
         self.open = self._episodes.open
 
     def add(self, entry: Entry, now: float) -> None:
         for name, counts in entry.counts.items():
-            self.watch.add(name, counts, now)
+            self.watch.add(name, replace(counts, minute=self._steps.aligned(counts.minute, now)), now)
         if not entry.batch.synthetic:
             minutes, requests, _ = sum_by(entry.minute)
-            self.watch.add_lines(minutes, requests, np.zeros_like(requests), now)
-            self.last_request_at = max(self.last_request_at or 0, float(entry.batch.ts.max()))
+            self.watch.add_lines(self._steps.aligned(minutes, now), requests, np.zeros_like(requests), now)
+            self.last_request_at = max(min(self.last_request_at or 0, now), float(entry.batch.ts.max()))
 
     def add_rejected(self, minute: Ints, now: float) -> None:
         minutes, lines, _ = sum_by(minute)
-        self.watch.add_lines(minutes, np.zeros_like(lines), lines, now)
+        self.watch.add_lines(self._steps.aligned(minutes, now), np.zeros_like(lines), lines, now)
+
+    def shift(self, seconds: float, now: float) -> None:
+        """Follow a step of the clock, after which it is `now`."""
+        self._steps.add(seconds, now)
+        self.watch.shift(minute_of(now) - minute_of(now - seconds))
+        self._caught_up_at += seconds
+        self._ended = deque(((at + seconds, alert) for at, alert in self._ended), maxlen=_MOST_ENDED)
+
+    def inherit(self, previous: "Monitor") -> None:
+        self._steps = previous._steps
+
+    def doubts_clock(self, now: float) -> bool:
+        return self._steps.in_doubt(now)
+
+    def aligned(self, timestamp: float, now: float) -> float:
+        """Return a request's time by this clock, in case its writer's did not step too."""
+        if not self._steps:
+            return timestamp
+        minute = minute_of(timestamp)
+        return min(timestamp + (int(self._steps.aligned(np.array([minute]), now)[0]) - minute) * MINUTE, now)
 
     def conditions(self, now: float, *, behind: bool) -> list[Condition]:
         if not behind:
@@ -80,9 +105,9 @@ class Monitor:
                 log.warning("%s: %s", alert.key.severity.upper(), printable(alert.summary))
             else:
                 log.info("RESOLVED: the %s for %s", alert.key.severity, printable(alert.key.subject))
-                self._ended.append(alert)
+                self._ended.append((now, alert))
         return changes
 
     def since(self, timestamp: float) -> list[Alert]:
         """Return the open alerts, and then those that ended from `timestamp` on."""
-        return [*self.open.values(), *(alert for alert in self._ended if (alert.ended_at or 0) >= timestamp)]
+        return [*self.open.values(), *(alert for at, alert in self._ended if at >= timestamp)]

@@ -2,8 +2,11 @@
 
 import logging
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 
 import httpx
 
@@ -17,13 +20,19 @@ VALID_SECONDS = 15 * MINUTE
 """Alertmanager resolves an alert that is not renewed in this time, so a restart may take this long."""
 RESOLUTION_SECONDS = 5 * MINUTE
 """How long a resolution is repeated, in case Alertmanager restarted with the alert still firing."""
+_SKEW_SECONDS = 5
+"""Clocks that differ by less are taken to agree, since the Date header shows only whole seconds."""
 
 log = logging.getLogger(__name__)
 
 
 def payload(alerts: Sequence[Alert], announcer: Announcer, now: float) -> list[dict[str, object]]:
-    """Return the request body. Of two episodes with the same labels only the later is sent."""
-    latest = {alert.key: alert for alert in sorted(alerts, key=lambda alert: alert.started_at)}
+    """Return the request body, for an Alertmanager whose clock says `now`.
+
+    Of episodes with the same labels the open one is sent, or else the last. No start or end lies
+    ahead, where a wrong clock may have put it: an alert would fire until such an end.
+    """
+    latest = {alert.key: alert for alert in sorted(alerts, key=lambda alert: alert.ended_at is None)}
     return [
         {
             "labels": announcer.labels(alert.key),
@@ -32,8 +41,8 @@ def payload(alerts: Sequence[Alert], announcer: Announcer, now: float) -> list[d
                 "summary": alert.summary,
                 "runbook_url": announcer.runbook_url(alert.key.kind),
             },
-            "startsAt": rfc3339(alert.started_at),
-            "endsAt": rfc3339(alert.ended_at or max(now, alert.started_at) + VALID_SECONDS),
+            "startsAt": rfc3339(min(alert.started_at, now)),
+            "endsAt": rfc3339(now + VALID_SECONDS if alert.ended_at is None else min(alert.ended_at, now)),
             "generatorURL": announcer.config.agent_url + "/",
         }
         for alert in latest.values()
@@ -61,6 +70,8 @@ class Alertmanager:
         self._announcer = announcer
         self._alerts_within = alerts_within
         self._clock = clock
+        self._offset = clock() - time.monotonic()
+        """Its clock less our monotonic one. It would resolve an alert whose `endsAt` has passed there."""
         self._problem: str | None = None
         # Until a delivery succeeds, Alertmanager may hold any alert that could still be valid.
         self._ended_seconds = VALID_SECONDS
@@ -82,13 +93,14 @@ class Alertmanager:
         self._thread.join(timeout=3)
 
     def send(self, client: httpx.Client) -> bool:
-        now = self._clock()
+        now = self._its_time()
         alerts = self._alerts_within(self._ended_seconds)
         if not alerts:
             return True
         try:
             response = client.post(self._url, json=payload(alerts, self._announcer, now))
             problem = None if response.is_success else f"it answered {response.status_code}"
+            self._learn_time(response)
         except httpx.HTTPError as error:
             problem = type(error).__name__
         self.results["failed" if problem else "sent"] += 1
@@ -99,6 +111,17 @@ class Alertmanager:
         self._problem = problem
         self._ended_seconds = VALID_SECONDS if problem else RESOLUTION_SECONDS
         return problem is None
+
+    def _its_time(self) -> float:
+        ours, its = self._clock(), time.monotonic() + self._offset
+        return ours if abs(ours - its) < _SKEW_SECONDS else its
+
+    def _learn_time(self, response: httpx.Response) -> None:
+        with suppress(ValueError, OverflowError):
+            offset = parsedate_to_datetime(response.headers.get("date", "")).timestamp() - time.monotonic()
+            if abs(offset - self._offset) >= MINUTE:
+                self.nudge()  # What it has just been told has the wrong times.
+            self._offset = offset
 
     def _run(self) -> None:
         with httpx.Client(timeout=10) as client:

@@ -40,6 +40,8 @@ class GpuState:
     energy_joules: float | None = None
     uncorrected: float | None = None
     xid_at: float = 0
+    xid_times: dict[str, float] = field(default_factory=dict)
+    """Tells a new XID from one that is reported again, once the clock has been set back."""
     error_at: float = 0
     xids: list[str] = field(default_factory=list)
     new_uncorrected: int = 0
@@ -105,8 +107,10 @@ def _update(gpu: GpuState, samples: list[Sample], now: float) -> None:
             energy = sample.value
         elif labels.get("kind") == "uncorrected":
             uncorrected = sample.value
-        elif labels.get("xid") in RESET_XIDS and sample.value > gpu.xid_at:
-            xids[labels["xid"]] = sample.value
+        elif (xid := labels.get("xid", "")) in RESET_XIDS:
+            if sample.value != gpu.xid_times.get(xid) and (sample.value > gpu.xid_at or gpu.xid_at > now):
+                xids[xid] = sample.value
+            gpu.xid_times[xid] = sample.value
 
     # Both counters start again from 0 when the GPU is reset or the driver is reloaded.
     if _fell(gpu.energy_joules, energy) or _fell(gpu.uncorrected, uncorrected):

@@ -74,6 +74,16 @@ class MachineRules:
             if sample.name in self._thresholds:
                 self._weigh(sample, now)
 
+    def shift(self, seconds: float) -> None:
+        """Keep everything at the age that it had before the clock stepped."""
+        for device in self.state.faults.gpus.values():
+            device.heard_at += seconds
+            device.error_at += seconds
+        for strain in self.state.strains.values():
+            strain.since += seconds
+            strain.heard_at += seconds
+            strain.high_at += seconds
+
     def conditions(self, now: float) -> list[Condition]:
         strains = self.state.strains
         for key in [key for key, strain in strains.items() if now - strain.heard_at >= FORGET_SECONDS]:

@@ -49,6 +49,13 @@ class Pulse:
                 del self._counts[each]
             del self._minutes[:stale]
 
+    def shift(self, minutes: int) -> None:
+        """Keep everything at the age that it had before the clock stepped."""
+        self._started_at += minutes * MINUTE
+        self._minutes = [each + minutes for each in self._minutes]
+        self._counts = {each + minutes: heard for each, heard in self._counts.items()}
+        self._known_wait = None
+
     def last(self, now: float) -> int | None:
         """Return the latest minute heard that is not ahead of the clock."""
         index = bisect_right(self._minutes, minute_of(now))

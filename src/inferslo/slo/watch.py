@@ -13,15 +13,27 @@ from inferslo.slo.health import HealthPolicy
 from inferslo.slo.objective import Objective
 from inferslo.slo.rejects import RejectRule
 from inferslo.slo.silence import MEMORY_SECONDS, SilenceRule
-from inferslo.slo.timeline import Timeline
+from inferslo.slo.timeline import Timeline, View
 from inferslo.slo.windows import in_maintenance, minute_of
 from inferslo.units import MINUTE
 
 _LATE_SECONDS = 5 * MINUTE
 
 
+class _Recent(Timeline):
+    """A timeline whose minutes keep their age when the clock steps."""
+
+    shifted_minutes = 0
+
+    def add(self, group: Ints, minute: Ints, bad: Ints, total: Ints, now: float) -> None:
+        super().add(group, minute - self.shifted_minutes, bad, total, now - self.shifted_minutes * MINUTE)
+
+    def view(self, now: float, groups: int = 1) -> View:
+        return super().view(now - self.shifted_minutes * MINUTE, groups)
+
+
 class Watch:
-    """Rows may come in any order, and the clock may step either way: only `now` places the windows."""
+    """Rows may come in any order: only `now` places the windows."""
 
     def __init__(self, objectives: Sequence[Objective], health: HealthPolicy, started_at: float) -> None:
         self._burns = {objective.name: _BurnWatch(objective, started_at) for objective in objectives}
@@ -29,7 +41,7 @@ class Watch:
             objectives, health.no_data_severity, health.no_data_after_seconds, started_at
         )
         self._rejects = health.rejected_severity and RejectRule(health, health.rejected_severity)
-        self._lines = Timeline(self._rejects.windows if self._rejects else [MINUTE])
+        self._lines = _Recent(self._rejects.windows if self._rejects else [MINUTE])
         timelines = [self._lines, *(burn.timeline for burn in self._burns.values())]
         self.history_seconds = max(MEMORY_SECONDS, *(each.windows[-1] for each in timelines)) + MINUTE
         """How much history to add at start-up."""
@@ -45,6 +57,15 @@ class Watch:
         self._lines.add(np.zeros_like(minute), minute, rejected, requests + rejected, now)
         if self._silence:
             self._silence.service.add(minute, requests, now)
+
+    def shift(self, minutes: int) -> None:
+        """Follow a step of the clock, so that it neither empties the windows nor brings old counts back."""
+        self._lines.shifted_minutes += minutes
+        for burn in self._burns.values():
+            burn.shift(minutes)
+        if self._silence:
+            for pulse in (self._silence.service, *self._silence.judged.values()):
+                pulse.shift(minutes)
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
         """Return what is wrong now. It takes less to keep one of `open_keys` than to start it."""
@@ -73,11 +94,16 @@ class _BurnWatch:
 
     def __init__(self, objective: Objective, started_at: float) -> None:
         self.rule = BurnRule(objective)
-        self.timeline = Timeline(self.rule.windows)
+        self.timeline = _Recent(self.rule.windows)
         self.groups: dict[Labels, int] = {} if objective.group_by else {(): 0}
         self._objective = objective
         self._started_at = started_at
         self._caught_up_at = -math.inf
+
+    def shift(self, minutes: int) -> None:
+        self.timeline.shifted_minutes += minutes
+        self._started_at += minutes * MINUTE
+        self._caught_up_at += minutes * MINUTE
 
     def add(self, counts: Counts, now: float) -> None:
         cases = np.array([self.groups.setdefault(each, len(self.groups)) for each in counts.groups], np.int64)

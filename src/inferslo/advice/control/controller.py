@@ -59,6 +59,15 @@ class Controller:
     def state(self) -> bytes:
         return self._state.encoded()
 
+    def shift(self, seconds: float) -> None:
+        """Follow a step of the clock, which must neither cut an override short nor prolong it."""
+        state = self._state
+        state.overrides = [replace(each, until=each.until + seconds) for each in state.overrides]
+        state.departures = [replace(each, at=each.at + seconds) for each in state.departures]
+        for incident in state.incidents:
+            incident.started_at += seconds
+            incident.found_at += seconds
+
     def update(self, observation: Observation, findings: Sequence[Finding]) -> list[Advice]:
         self._prune(observation.now)
         if self._policy.enabled:

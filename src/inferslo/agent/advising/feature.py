@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from prometheus_client.metrics_core import Metric
 
@@ -50,6 +51,11 @@ class Advising(Feature):
         # Half a backlog would look like traffic that has stopped.
         if abs(now - self._looked_at) >= STEP_SECONDS and not self._engine.behind:
             self.look(now)
+
+    def on_clock_step(self, seconds: float, now: float) -> None:
+        self.advisor.controller.shift(seconds)
+        for key, prompt in self.prompts.items():
+            self.prompts[key] = replace(prompt, until=prompt.until + seconds)
 
     def stop(self) -> None:
         with self._engine.lock:
