@@ -226,6 +226,19 @@ def test_a_dead_backend_costs_a_counter_and_one_log_line(tracing, caplog, monkey
     assert [record.name for record in caplog.records] == [sender.__name__]
 
 
+def test_healthy_requests_wait_for_company_and_a_failure_does_not(tracing, monkeypatch):
+    monkeypatch.setattr(sender, "_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(sender, "_MORE_PAUSES_IF_HEALTHY", 10**5)
+    agent, traces = tracing()
+    log(agent, line(NOON))
+    for text in (line(NOON), line(NOON), line(NOON, status=500)):
+        agent.append(text)
+        agent.step()
+        time.sleep(0.05)
+    eventually(lambda: len(traces.requests) == 4, "the failure to take the others along")
+    assert len(traces.exports) == 2
+
+
 def test_a_full_queue_drops_healthy_requests_first(tracing, monkeypatch):
     monkeypatch.setattr(sender, "MOST_WAITING", 10)
     agent, traces = tracing()

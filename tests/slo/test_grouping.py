@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from inferslo.slo.breakdown import Breakdown
 from inferslo.slo.grouping import Grouping, count_by
 
 CHANCE = np.random.default_rng(1)
@@ -36,3 +37,14 @@ def test_sums_and_counts(keys, unknown_share):
     assert grouping.keys[grouping.codes()].tolist() == keys.tolist()
     assert list(zip(*grouping.known(values), strict=True)) == [(k, counts[k], sums[k]) for k in sorted(sums)]
     assert grouping.sums(values >= 0).tolist() == [counts[key] for key, _ in everything]
+
+
+@pytest.mark.parametrize("sizes", [(), (0, 5), (40, 3), (3, 40, 0, 7, 40)], ids=str)
+def test_breakdowns_add_up_whichever_keys_they_share(sizes):
+    chance = np.random.default_rng(3)
+    parts = [Breakdown(np.sort(chance.permutation(60)[:size]), np.arange(1.0, size + 1)) for size in sizes]
+    expected = sum((Counter(dict(zip(part.keys, part.values, strict=True))) for part in parts), Counter())
+
+    total = Breakdown.total(parts)
+
+    assert list(zip(total.keys, total.values, strict=True)) == sorted(expected.items())

@@ -8,8 +8,9 @@ import numpy as np
 
 from inferslo.advice.evidence import RECENT_SECONDS, Observation
 from inferslo.advice.sample import Sampled
-from inferslo.records import Sample
+from inferslo.records import Ints, Sample
 from inferslo.slo.alerts import AlertKey
+from inferslo.slo.grouping import sum_by
 from inferslo.slo.objective import Objective
 from inferslo.slo.windows import minute_of
 from inferslo.units import HOUR, MINUTE
@@ -34,7 +35,7 @@ class Baseline:
     @property
     def seconds(self) -> float:
         """The time covered. A short gap between minutes is sparse traffic; a long one was left out."""
-        gaps = np.diff(np.unique(self.requests.batch.ts // MINUTE), prepend=-np.inf)
+        gaps = np.diff(_minutes_of(self.requests), prepend=-np.inf)
         return float(np.where(gaps <= _LONGEST_GAP_MINUTES, gaps, 1).sum()) * MINUTE
 
 
@@ -100,8 +101,12 @@ class History:
         kept = Sampled.joined([self.baseline.requests, calm]).thinned(MINUTE, _ROWS_PER_MINUTE)
         if len(kept) > _LEAST_ROWS:
             minutes = kept.batch.ts // MINUTE
-            kept = kept.where(minutes >= min(np.unique(minutes)[-_MINUTES:][0], minutes[-_LEAST_ROWS]))
+            kept = kept.where(minutes >= min(_minutes_of(kept)[-_MINUTES:][0], minutes[-_LEAST_ROWS]))
         self.baseline = Baseline(kept, int(minute[due][-1]) + 1)
+
+
+def _minutes_of(requests: Sampled) -> Ints:
+    return sum_by((requests.batch.ts // MINUTE).astype(np.int64))[0]
 
 
 def _in_order(requests: Sampled) -> bool:

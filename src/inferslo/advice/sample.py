@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inferslo.records import Batch, Floats, Ints, Mask
+from inferslo.slo.grouping import Grouping
 from inferslo.slo.judge import Verdicts
 
 SLICE_SECONDS = 10
@@ -61,9 +62,10 @@ class Sampled:
         Rows are chosen by a hash of their content, so the same ones are kept however the log was batched.
         """
         stratum = np.ceil(self.batch.ts / slice_seconds).astype(np.int64) * 2 + self.bad
-        _, stratum, sizes = np.unique(stratum, return_inverse=True, return_counts=True)
+        strata = Grouping(stratum)
+        stratum, sizes = strata.codes(), strata.rows
         order = np.argsort((stratum << 32) | self._lots())
-        rank = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[stratum[order]]
+        rank = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         rows = order[rank < most]
         rows = rows[np.argsort(self.batch.ts[rows], kind="stable")]
         weight = np.bincount(stratum, self.weight) / np.minimum(sizes, most)
@@ -79,7 +81,7 @@ class Sampled:
     def _lots(self) -> Ints:
         mixed = np.zeros(len(self), dtype=np.uint64)
         for column in (self.batch.ts, self.batch.latency_seconds, self.batch.input_tokens):
-            mixed ^= np.nan_to_num(column).view(np.uint64)
+            mixed ^= np.where(np.isnan(column), 0.0, column).view(np.uint64)
             mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
         return (mixed >> np.uint64(32)).astype(np.int64)
 

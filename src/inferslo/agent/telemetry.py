@@ -65,6 +65,9 @@ class MachineAlerts(Feature):
         if failed and reading.source in (Nvml.name, Dcgm.name):
             self.rules.state.faults.hold(reading.at)
 
+    def on_clock_step(self, seconds: float, now: float) -> None:
+        self.rules.shift(seconds)
+
     def on_tick(self, now: float) -> None:
         if self._heard and (state := msgspec.json.encode(self.rules.state)) != self._stored:
             # A ledger that cannot be written must not keep a GPU fault from paging.

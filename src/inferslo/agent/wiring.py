@@ -20,6 +20,8 @@ from inferslo.agent.loop import Loop
 from inferslo.agent.push import Push
 from inferslo.agent.scrape import Scrape
 from inferslo.agent.status import Status
+from inferslo.agent.timekeeping import Timekeeper
+from inferslo.agent.unreadable import Unreadable
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,8 @@ def assemble(engine: Engine) -> Agent:
         scrape,
         Status(engine, loop),
         Lateness(engine),
+        Timekeeper(engine),
+        Unreadable(engine, lambda: loop.health),
         *alertmanagers.features(engine),
         *notifying.features(engine),
         *tracing.features(engine, scrape.distributions),

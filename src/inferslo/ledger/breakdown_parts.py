@@ -19,9 +19,10 @@ def pack(breakdown: Breakdown, *, compressed: bool) -> bytes:
     cells[:count] = breakdown.keys
     cells[1:count] -= breakdown.keys[:-1]
     cells[count:].view("<f8")[:] = breakdown.values
-    return (
-        zlib.compress(cells.view(np.uint8).reshape(-1, 8).T.tobytes(), 1) if compressed else cells.tobytes()
-    )
+    if not compressed:
+        return cells.tobytes()
+    deflater = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    return deflater.compress(cells.view(np.uint8).reshape(-1, 8).T.tobytes()) + deflater.flush()
 
 
 def unpack(cells: bytes, *, compressed: bool) -> Breakdown:

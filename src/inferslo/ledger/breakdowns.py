@@ -30,7 +30,8 @@ HOURS = 60
 _LOOSE, _PACKED, _DAY, _DAY_WITHOUT_HOURS = range(4)
 """What the column `packed` says of a row."""
 
-_LOOSE_ROWS = 64
+_LOOSE_ROWS, _LOOSE_CELLS = 64, 400_000
+"""A fold comes after so many of either. It holds the agent's lock, so it must stay short."""
 _LONGEST_DAY = 2 * DAYS
 
 
@@ -53,7 +54,7 @@ class _Row(NamedTuple):
 class Breakdowns:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        self._loose = 0
+        self._loose = self._loose_cells = 0
         self.cuts: Iterable[int] = ()
         """Minutes at which to end a row early, so that a period known in advance is exact."""
 
@@ -70,8 +71,9 @@ class Breakdowns:
             span = Span(start, min([(start // width + 1) * width, *(c for c in self.cuts if c > start)]))
             self._insert(span, _LOOSE, scoped.followed_by(timed.timed(span)))
             self._loose += 1
-        if self._loose >= _LOOSE_ROWS:
-            self._loose = 0
+            self._loose_cells += len(scoped.keys)
+        if self._loose >= _LOOSE_ROWS or self._loose_cells >= _LOOSE_CELLS:
+            self._loose = self._loose_cells = 0
             self._fold(timezone)
 
     def over(self, span: Span) -> Breakdown:

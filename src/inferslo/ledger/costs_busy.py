@@ -9,6 +9,7 @@ import sqlite3
 import numpy as np
 
 from inferslo.records import Floats, Ints
+from inferslo.slo.grouping import sum_by
 from inferslo.units import HOUR
 
 TABLES = (
@@ -34,7 +35,7 @@ class Busy:
             start, stop = start[left], stop[left]
             hours = (stop - 1) // HOUR
             cut = np.maximum(start, hours * HOUR)
-            for hour in np.unique(hours).tolist():
+            for hour in sum_by(hours)[0].tolist():
                 rows = hours == hour
                 added += self._mark(machine, hour, cut[rows] - hour * HOUR, stop[rows] - hour * HOUR)
             stop = cut

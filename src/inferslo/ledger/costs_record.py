@@ -107,7 +107,7 @@ class CostRecorder:
         edges = np.array(
             sorted({*hours.tolist(), *(hours + costs.HOURS).tolist(), *self._ledger.breakdowns.cuts})
         )
-        after = np.unique(np.searchsorted(edges, minutes, side="right"))
+        after = sum_by(np.searchsorted(edges, minutes, side="right"))[0]
         spans = list(map(Span, edges[after - 1].tolist(), edges[after].tolist()))
         return np.searchsorted(edges[after], minute, side="right") if spans[1:] else minute * 0, spans
 

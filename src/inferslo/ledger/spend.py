@@ -61,11 +61,11 @@ def _amounts(budget: SpendBudget, batch: Batch, hosted: Mask) -> tuple[Floats, M
     """Return what each request is known to have used, and whether that is all of it."""
     if budget.unit == "tokens":
         # An embedding has no output to count.
-        return np.nan_to_num(batch.input_tokens) + np.nan_to_num(batch.output_tokens), batch.input_tokens >= 0
+        return np.fmax(batch.input_tokens, 0) + np.fmax(batch.output_tokens, 0), batch.input_tokens >= 0
     whole = batch.cost_usd >= 0
     for _, machine in budget.hardware:
         whole |= matching(machine.match, batch) & hosted
-    return np.nan_to_num(batch.cost_usd), whole
+    return np.fmax(batch.cost_usd, 0), whole
 
 
 class StoredUsage:

@@ -8,7 +8,6 @@ Should a release lay the file out otherwise, the library is imported after all.
 import datetime
 import importlib.util
 import logging
-import re
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -19,8 +18,8 @@ log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 
-_PROVIDER = re.compile(rb"\n {4}(Provider\(\n.*?)\n {8}models=\[(\n.*?)\n {8}\],\n {4}\),", re.DOTALL)
-_MODEL = re.compile(rb"\n {12}(ModelInfo\(.*?\)),?(?=\n {12}ModelInfo\(|\Z)", re.DOTALL)
+_PROVIDER, _MODEL = b"\n    Provider(", b"\n            ModelInfo("
+_MODELS_START, _MODELS_END = b"\n        models=[", b"\n        ],\n    ),"
 
 
 class _Names(dict[str, Any]):
@@ -41,7 +40,7 @@ def models(provider_id: str, convert: Callable[[Any], _T]) -> list[_T]:
     try:
         start = b"Provider(\n        id=%b," % repr(provider_id).encode()
         (listed,) = (listed for head, listed in _sections() if head.startswith(start))
-        return [convert(_evaluate(model[1])) for model in _every(_MODEL, b"ModelInfo(", listed)]
+        return [convert(_evaluate(model.removesuffix(b","))) for model in _every(_MODEL, listed)]
     except Exception as error:
         return [
             convert(m) for provider in _imported(error) if provider.id == provider_id for m in provider.models
@@ -51,14 +50,17 @@ def models(provider_id: str, convert: Callable[[Any], _T]) -> list[_T]:
 def _sections() -> Iterator[tuple[bytes, bytes]]:
     spec = importlib.util.find_spec("genai_prices")
     source = Path(spec.origin if spec and spec.origin else "").with_name("data.py").read_bytes()
-    return ((found[1], found[2]) for found in _every(_PROVIDER, b" Provider(", source))
+    for provider in _every(_PROVIDER, source):
+        start, end = provider.index(_MODELS_START), provider.rindex(_MODELS_END)
+        yield provider[:start], provider[start + len(_MODELS_START) : end]
 
 
-def _every(pattern: re.Pattern[bytes], mark: bytes, source: bytes) -> list[re.Match[bytes]]:
-    found = list(pattern.finditer(source))
-    if not found or len(found) != source.count(mark):
-        raise ValueError(f"found {len(found)} of {source.count(mark)} entries")
-    return found
+def _every(start: bytes, source: bytes) -> list[bytes]:
+    """Cut before each line that starts so. A regular expression takes ten times as long."""
+    found, count = source.split(start)[1:], source.count(b" " + start.strip())
+    if not found or len(found) != count:
+        raise ValueError(f"found {len(found)} of {count} entries")
+    return [start.strip() + entry for entry in found]
 
 
 def _evaluate(source: bytes) -> Any:

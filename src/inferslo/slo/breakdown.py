@@ -30,6 +30,9 @@ _FIRST_OUTCOME = len(MEASURES) * sketch.BINS
 _OUTCOMES = 64
 _FIRST_SUM = _FIRST_OUTCOME + _OUTCOMES
 
+_Part = tuple[Ints, Ints | Floats]
+"""Some keys in order, with their values."""
+
 
 class Binned:
     """A batch, with the rows that each measure's sketch takes and their bins."""
@@ -55,7 +58,7 @@ class Breakdown:
         batch, scopes = binned.batch, Grouping(scope)
         # Scopes are numbered afresh, since close keys are counted without a sort.
         slot = scopes.codes()
-        counted = [_count(scopes.keys, slot, batch.outcome, _FIRST_OUTCOME, _OUTCOMES)]
+        counted: list[_Part] = [_count(scopes.keys, slot, batch.outcome, _FIRST_OUTCOME, _OUTCOMES)]
         for index, (rows, bins) in enumerate(binned.measures.values()):
             counted.append(_count(scopes.keys, slot[rows], bins, index * sketch.BINS, sketch.BINS))
         for index, name in enumerate(SUMS):
@@ -85,15 +88,19 @@ class Breakdown:
 
     @classmethod
     def total(cls, parts: Sequence["Breakdown"]) -> "Breakdown":
-        parts = [part for part in parts if len(part.keys)]
+        parts = sorted((part for part in parts if len(part.keys)), key=lambda part: len(part.keys))
         if len(parts) < 2:
             return parts[0] if parts else cls(np.zeros(0, dtype=np.int64), np.zeros(0))
-        whole = cls._in_order([(part.keys, part.values) for part in parts])
-        firsts = np.append(True, whole.keys[1:] != whole.keys[:-1]).nonzero()[0]
-        return cls(whole.keys[firsts], np.add.reduceat(whole.values, firsts))
+        *others, largest = parts
+        if len(others) == 1:
+            return largest._plus(others[0])
+        rest = cls._in_order([(part.keys, part.values) for part in others])
+        firsts = np.append(True, rest.keys[1:] != rest.keys[:-1]).nonzero()[0]
+        rest = cls(rest.keys[firsts], np.add.reduceat(rest.values, firsts))
+        return largest._plus(rest)
 
     @classmethod
-    def _in_order(cls, parts: Sequence[tuple[Ints, Ints | Floats]]) -> "Breakdown":
+    def _in_order(cls, parts: Sequence[_Part]) -> "Breakdown":
         keys = np.concatenate([keys for keys, _ in parts])
         order = keys.argsort(kind="stable")  # This kind merges parts that are in order already.
         return cls(keys[order], np.concatenate([values for _, values in parts], dtype=np.float64)[order])
@@ -122,6 +129,16 @@ class Breakdown:
     def scopes(self) -> Iterator[tuple[int, "Cells"]]:
         for scope, cells, values in self._split(_CELLS):
             yield scope, Cells(cells, values)
+
+    def _plus(self, more: "Breakdown") -> "Breakdown":
+        """Add without a sort, which would take five times the memory of a large total."""
+        at = self.keys.searchsorted(more.keys)
+        new = self.keys.take(at, mode="clip") != more.keys
+        places = at[new]
+        at += new.cumsum() - new
+        values = np.insert(self.values, places, 0.0)
+        values[at] += more.values
+        return Breakdown(np.insert(self.keys, places, more.keys[new]), values)
 
     def _within(self, first: int, stop: int) -> "Breakdown":
         part = slice(*np.searchsorted(self.keys, (first, stop)))

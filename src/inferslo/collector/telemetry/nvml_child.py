@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 _LIBRARY_NOT_FOUND = 12
@@ -129,6 +130,8 @@ def _start() -> Driver | int:
         ctypes.CDLL("libnvidia-ml.so.1")  # Most of a futile attempt's cost would be importing the binding.
     except OSError:
         return _LIBRARY_NOT_FOUND
+    # The binding imports this without using it, and with it subprocess, shutil and three compressors.
+    sys.modules.setdefault("ctypes.util", SimpleNamespace(find_library=lambda name: None))  # type: ignore[arg-type]
     import pynvml
 
     try:
