@@ -4,6 +4,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import MIB, measure_mtail, write_plain_log
+from benchmarks.machine import watched_machine
 from benchmarks.shares import reading_shares
 from benchmarks.whole import measure_whole_agent, whole_config
 from tests.support.otlp import backend
@@ -29,11 +30,14 @@ def run(folder: Path) -> bool:
     peak = max(agent.peak_bytes for agent, _ in rounds) / MIB
     print(f"Both counted {REQUESTS:,} each time. The agent's costs were right, and its spans arrived.")
     print(f"The median is {ratio:.1f}x, or {running:.1f}x without start-up. The target is {TARGET}x.")
+    with watched_machine(folder) as machine:
+        watching = measure_whole_agent(folder, data, REQUESTS, machine=machine).peak_bytes / MIB
     print(f"The highest peak is {peak:.0f} MiB, and may be {MOST_MIB}.")
+    print(f"With {machine.description} it is {watching:.0f} MiB, the GPUs' process included.")
     starting = median(agent.start_seconds / agent.cpu_seconds for agent, _ in rounds)
     print(f"{starting:>6.0%}  start-up, {median(agent.start_seconds for agent, _ in rounds):.2f} CPU seconds")
     with backend() as traces:
         shares = reading_shares(folder / "profiled", data, whole_config(traces))
     for part, share in shares.items():
         print(f"{share * (1 - starting):>6.0%}  {part}")
-    return ratio >= TARGET and peak <= MOST_MIB
+    return ratio >= TARGET and max(peak, watching) <= MOST_MIB

@@ -35,7 +35,7 @@ def run(folder: Path) -> bool:
         ledger = Ledger(db)
         profile = read_profile(ledger)
         assert profile is not None
-        _timed("under the agent's lock", partial(ledger_report, ledger, profile, now))
+        _timed("building it alone", partial(ledger_report, ledger, profile, now))
     report = json.loads((folder / "report.json").read_bytes())
     if report["requests"] + report["previous"]["requests"] != requests or not report["incidents"]:
         raise SystemExit(f"the report does not account for the {requests:,} requests and their incidents")

@@ -85,14 +85,19 @@ def counted_in(page: str) -> float:
 
 
 def measure_agent(
-    folder: Path, data: Path, requests: int, config: str = "", check: Callable[[Scraped], None] | None = None
+    folder: Path,
+    data: Path,
+    requests: int,
+    config: str = "",
+    check: Callable[[Scraped], None] | None = None,
+    env: dict[str, str] | None = None,
 ) -> Cost:
     """`config` is YAML without sources. `folder` must be new to the agent. `check` is shown its metrics."""
     folder.mkdir(exist_ok=True)
     log, settings = folder / "tailed.log", folder / "inferslo.yaml"
     log.touch()
     settings.write_text(config)
-    with running_agent(folder, log, "--config", settings) as agent:
+    with running_agent(folder, log, "--config", settings, env=env) as agent:
         cost = _measure(
             agent.process.pid, data, log, requests, lambda: counted_in(agent.get("/metrics").text)
         )

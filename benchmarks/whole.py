@@ -2,10 +2,10 @@
 
 import json
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Cost, measure_agent, measure_command
+from benchmarks.machine import Machine, check_sources
 from tests.support.agent import Scraped
 from tests.support.otlp import Backend, backend
 from tests.support.processes import eventually
@@ -36,10 +36,18 @@ def whole_config(traces: Backend, objectives: str = OBJECTIVES) -> str:
     return f"{objectives}{MONEY}traces: {{endpoint: '{traces.url}'}}\n"
 
 
-def measure_whole_agent(folder: Path, data: Path, requests: int, objectives: str = OBJECTIVES) -> Cost:
+def measure_whole_agent(
+    folder: Path, data: Path, requests: int, objectives: str = OBJECTIVES, machine: Machine | None = None
+) -> Cost:
     with tempfile.TemporaryDirectory(dir=folder) as home, backend() as traces:
-        config, check = whole_config(traces, objectives), partial(check_worked, traces=traces)
-        return measure_agent(Path(home), data, requests, config, check)
+
+        def check(metrics: Scraped) -> None:
+            check_worked(metrics, traces)
+            if machine:
+                check_sources(metrics)
+
+        config = whole_config(traces, objectives) + (machine.config if machine else "")
+        return measure_agent(Path(home), data, requests, config, check, machine and machine.environment)
 
 
 def measure_report(folder: Path, data: Path, requests: int, objectives: str = OBJECTIVES) -> Cost:
