@@ -68,14 +68,15 @@ def test_a_refused_push_stores_nothing(stepped, body, headers, status):
 def test_nothing_is_acknowledged_or_skipped_while_the_ledger_cannot_be_written(stepped):
     agent = stepped()
     agent.step()
-    agent.engine.ledger._db.execute("PRAGMA query_only = ON")
+    db = agent.engine.ledger._db
+    db.execute("PRAGMA query_only = ON")
     agent.append(lines(7, NOON))
     agent.step()
     assert push(agent, line(), idempotency_key="k").status_code == 503
     assert agent.http.get("/readyz").status_code == 503
     assert len(agent.alerts(kind="ledger_unwritable")) == 1
 
-    agent.engine.ledger._db.execute("PRAGMA query_only = OFF")
+    db.execute("PRAGMA query_only = OFF")
     agent.step()
     assert push(agent, line(), idempotency_key="k").json()["duplicate"] is False
     assert agent.metrics().sum("inferslo_latency_seconds_count") == agent.report()["requests"] == 8

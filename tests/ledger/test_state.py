@@ -1,4 +1,6 @@
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -25,12 +27,25 @@ def sql(statement):
     return damage
 
 
+def killed_after(statement):
+    """Leave the change in the write-ahead log alone."""
+    script = (
+        f"import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute({statement!r}); os._exit(0)"
+    )
+    return lambda path: subprocess.run([sys.executable, "-c", script, path], check=True)
+
+
+def files_in(folder):
+    """A reader has to rebuild the index of a log, which holds no data."""
+    return {path.name: path.name.endswith("-shm") or path.read_bytes() for path in folder.iterdir()}
+
+
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
         (sql(f"PRAGMA user_version = {VERSION + 1}"), "a newer inferslo"),
         (sql("PRAGMA application_id = 7"), "another program's"),
-        (lambda path: path.write_bytes(b"not a database " * 500), "damaged"),
+        (killed_after(f"PRAGMA user_version = {VERSION + 1}"), "a newer inferslo"),
     ],
 )
 @pytest.mark.parametrize("command", [["run", "x.log", "--listen", "127.0.0.1:0"], ["report"]])
@@ -38,9 +53,10 @@ def test_state_that_cannot_be_used_is_refused_untouched(stepped, cli, tmp_path, 
     stepped().close()
     path = tmp_path / "state/ledger.sqlite3"
     damage(path)
-    before = path.read_bytes()
+    (path.parent / "pid").unlink()
+    before = files_in(path.parent)
     result = cli(*command, "--state", "state")
-    assert (result.code, path.read_bytes()) == (2, before)
+    assert (result.code, files_in(path.parent)) == (2, before)
     assert words in result.err
 
 

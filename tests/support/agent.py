@@ -2,19 +2,18 @@
 
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import httpx
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from inferslo.agent.app import build_app
-from inferslo.agent.engine import Engine
-from inferslo.agent.wiring import assemble
+from inferslo.agent.clock import Clock
+from inferslo.agent.reloading import Reloader
+from inferslo.agent.runtime import Runtime
 from inferslo.config.load import load, with_flags
-from inferslo.ledger import database
-from inferslo.ledger.store import Ledger
+from inferslo.ledger.state import State
 from tests.support.processes import free_port, running
 from tests.support.traffic import NOON
 
@@ -60,6 +59,7 @@ class SteppedAgent(Routes):
 
     def __init__(self, folder, config="", now=NOON):
         self.folder, self.log, self.now = folder, folder / "requests.log", now
+        self.stepped_by = 0.0
         self._stack = ExitStack()
         self.restart(config)
 
@@ -68,15 +68,35 @@ class SteppedAgent(Routes):
         path = self.folder / "inferslo.yaml"
         if config is not None:
             path.write_text(config)
-        loaded = load(path)
-        loaded = with_flags(
-            loaded, logs=[] if loaded.sources else [str(self.log)], state=self.folder / "state"
-        )
-        db = self._stack.enter_context(database.writable(loaded.state_folder))
-        self.engine = Engine(loaded, Ledger(db), lambda: self.now)
-        self.parts = assemble(self.engine)
-        self._stack.callback(self.parts.loop.stop)
-        self.http = self._stack.enter_context(TestClient(build_app(self.engine)))
+
+        def read():
+            loaded = load(path)
+            logs = [] if loaded.sources else [str(self.log)]
+            return with_flags(loaded, logs=logs, state=self.folder / "state")
+
+        self.reloader = Reloader(path, read)
+        clock = Clock(lambda: self.now, lambda: self.now - self.stepped_by)
+        state = self._stack.enter_context(closing(State(self.folder / "state", clock)))
+        self.runtime = Runtime(self.reloader.first, state, clock)
+        self.engine = self.runtime.engine
+        self._stack.callback(lambda: self.parts.loop.stop())
+        self.http = self._stack.enter_context(TestClient(self.runtime))
+
+    @property
+    def parts(self):
+        return self.runtime.agent
+
+    def reload(self, config=None):
+        """Do what SIGHUP does."""
+        if config is not None:
+            (self.folder / "inferslo.yaml").write_text(config)
+        self.reloader.ask()
+        self.reloader.step(self.runtime, self.now)
+
+    def set_clock(self, seconds):
+        """Step the machine's clock, with no time passing."""
+        self.now += seconds
+        self.stepped_by += seconds
 
     def feature(self, kind):
         return next(feature for feature in self.engine.features if isinstance(feature, kind))
@@ -88,6 +108,7 @@ class SteppedAgent(Routes):
     def step(self, seconds=1.0):
         """Move the clock, read everything that is new, and evaluate the alerts."""
         self.now += seconds
+        self.runtime.tend()
         while self.parts.loop.step() == 0:
             pass
         self.engine.evaluate()

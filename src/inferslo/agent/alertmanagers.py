@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
 
 from prometheus_client.metrics_core import Metric
 
@@ -35,8 +37,15 @@ class Alertmanagers(Feature):
             instance.start()
 
     def stop(self) -> None:
+        # Together, so that the waits for those that are down do not add up.
+        with ThreadPoolExecutor(len(self.instances)) as pool:
+            for stopping in [pool.submit(instance.stop) for instance in self.instances]:
+                stopping.result()
+
+    def inherit(self, previous: Self) -> None:
+        results = {instance.name: instance.results for instance in previous.instances}
         for instance in self.instances:
-            instance.stop()
+            instance.results = results.get(instance.name, instance.results)
 
     def on_alerts(self, changes: Sequence[Alert], now: float) -> None:
         for instance in self.instances:

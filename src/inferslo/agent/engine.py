@@ -1,6 +1,7 @@
 """The running agent's state: one ledger, one set of alerts, one lock. Time comes from outside."""
 
 import logging
+import math
 import sqlite3
 import threading
 from collections import Counter
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from inferslo.agent.clock import Clock
 from inferslo.agent.feature import Feature
 from inferslo.agent.intake import Intake, rejected_minutes
 from inferslo.agent.monitor import Monitor
@@ -16,59 +18,84 @@ from inferslo.collector.decoder import decoders
 from inferslo.config.schema import Config
 from inferslo.exporters.announcement import Announcer
 from inferslo.exporters.metrics.counters import Counters
+from inferslo.ledger.database import is_damage
 from inferslo.ledger.profile import update_profile
 from inferslo.ledger.recorder import Entry, Recorder
+from inferslo.ledger.state import State
 from inferslo.ledger.store import Ledger
 from inferslo.slo.alerts import Alert, AlertKey, Condition
 
 log = logging.getLogger(__name__)
 
 
+class UnstoredError(sqlite3.OperationalError):
+    """A write that was not tried, since it could not have been kept."""
+
+
 class Engine:
     """Any thread may use it. Reading `ledger`, `counters` or `monitor` takes `lock`."""
 
-    def __init__(self, config: Config, ledger: Ledger, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, config: Config, ledger: Ledger, clock: Callable[[], float], state: State | None = None
+    ) -> None:
+        """`state` is what the ledger belongs to, which stands in for it when it fails."""
+        self.ledger = ledger
+        self.clock = clock if isinstance(clock, Clock) else Clock(clock, clock)
+        self.lock = threading.RLock()
+        self.first_started_at = clock()
+        self.features: list[Feature] = []
+        self.errors: Counter[str] = Counter()
+        self.behind = False
+        """Whether a backlog is being read."""
+        self.refused_at = -math.inf
+        """When a push was last refused for want of a ledger."""
+        self._state = state
+        self._uncommitted: list[tuple[Delivery, list[Entry]]] = []
+        self._unsaved: list[Alert] = []
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        """Load everything from the ledger, as at start-up. The features then have to be made anew."""
+        ledger = self.ledger
         self.config = config
         self.objectives = config.objectives
-        self.ledger = ledger
-        self.clock = clock
-        self.lock = threading.RLock()
-        self.started_at = clock()
+        self.started_at = self.clock()
         with ledger.transaction():
             self.profile = update_profile(ledger, config, self.started_at)
         self.announcer = Announcer(config, self.profile.instance)
         self.make_decoder = decoders(config.limits)
         self.counters = Counters(ledger, config.service, self.objectives)
         self.monitor = Monitor(ledger, self.objectives, config.alerting.health(), self.started_at)
-        self.features: list[Feature] = []
-        self.errors: Counter[str] = Counter()
-        self.behind = False
-        """Whether a backlog is being read."""
-        self.ledger_problem: str | None = None
-        """Why the last write failed, until one succeeds."""
         recorder = Recorder(ledger, self.objectives, config)
         self._intake = Intake(recorder, self.counters, config.limits)
-        self._uncommitted: list[tuple[Delivery, list[Entry]]] = []
-        self._unsaved: list[Alert] = []
+        self._unsaved = []
+
+    @property
+    def ledger_problem(self) -> str | None:
+        """Why what is written does not reach the disk."""
+        return self._state.problem if self._state else None
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
-        """Hold the lock and write. What is kept in memory hears of requests only after the commit."""
+        """Hold the lock and write. What is kept in memory hears of requests only after the commit.
+
+        One that fails may be tried again at once, on the stand-in. A durable one waits for the disk.
+        """
         with self.lock:
-            self._uncommitted = []
+            state, self._uncommitted = self._state, []
             try:
+                if state and durable:
+                    state.check_files()
+                if state and (state.blocked or (durable and state.problem)):
+                    raise UnstoredError(state.problem)
                 with self.ledger.transaction(durable=durable):
-                    if self.ledger_problem is not None:
-                        self.ledger.try_writing()
                     yield
             except sqlite3.Error as error:
-                if self.ledger_problem is None:
-                    log.error("cannot write the ledger (%s); check the free space in its folder", error)
-                self.ledger_problem = str(error)
+                if durable:
+                    self.refused_at = self.clock()
+                if state and is_ledger_fault(error):
+                    state.fail(error)
                 raise
-            if self.ledger_problem is not None:
-                log.info("the ledger can be written again")
-                self.ledger_problem = None
             committed, self._uncommitted = self._uncommitted, []
             for delivery, entries in committed:
                 self._publish(delivery, entries)
@@ -76,6 +103,15 @@ class Engine:
     def record(self, delivery: Delivery) -> None:
         """Count a delivery. Call it inside `transaction`."""
         self._uncommitted.append((delivery, self._intake.take(delivery, self.clock())))
+
+    def check_clock(self) -> None:
+        """Let `clock` follow the machine's, and tell every part if that has stepped."""
+        with self.lock:
+            if seconds := self.clock.follow():
+                self.monitor.shift(seconds, self.clock())
+                for feature in self.features:
+                    with self.surviving(feature):
+                        feature.on_clock_step(seconds, self.clock())
 
     def evaluate(self, *, behind: bool = False) -> None:
         """Start and end alerts. `behind` says that a backlog is still being read."""
@@ -88,11 +124,6 @@ class Engine:
                     feature.on_tick(now)
                     conditions += feature.conditions(now, self.monitor.open.keys())
                     undecided.update(feature.undecided())
-            if self.ledger_problem is not None:
-                summary = (
-                    f"the agent cannot write its ledger ({self.ledger_problem}), so it has stopped counting"
-                )
-                conditions.append(Condition(AlertKey("ledger_unwritable", "page"), summary))
             self._unsaved += self.monitor.update(map(self._detailed, conditions), now, undecided)
             if self._unsaved:
                 self._save_alerts(now)
@@ -108,6 +139,7 @@ class Engine:
         try:
             yield
         except Exception as error:
+            self.check_for_damage(error)
             if isinstance(error, sqlite3.Error) and self.ledger_problem is not None:
                 return
             self.errors[name] += 1
@@ -117,6 +149,12 @@ class Engine:
                     if part != "on_error":
                         with self.surviving("on_error"):
                             feature.on_error(name, error)
+
+    def check_for_damage(self, error: Exception) -> None:
+        """Hear of an error that reading the ledger may have caused."""
+        if self._state and is_damage(error):
+            with self.lock:
+                self._state.fail(error)
 
     def _publish(self, delivery: Delivery, entries: list[Entry]) -> None:
         now = self.clock()
@@ -137,10 +175,16 @@ class Engine:
 
     def _save_alerts(self, now: float) -> None:
         """Changes that cannot be stored are tried again at the next evaluation."""
-        with self.surviving("alerts"), self.transaction():
-            self.ledger.alerts.save(self._unsaved)
-            for feature in self.features:
-                with self.surviving(feature):
-                    feature.on_alerts(self._unsaved, now)
-        if self.ledger_problem is None:
+        with self.surviving("alerts"):
+            with self.transaction():
+                self.ledger.alerts.save(self._unsaved)
+                for feature in self.features:
+                    with self.surviving(feature):
+                        feature.on_alerts(self._unsaved, now)
             self._unsaved = []
+
+
+def is_ledger_fault(error: Exception) -> bool:
+    """Whether the disk or the file is to blame, and not a statement of ours."""
+    failed = isinstance(error, sqlite3.OperationalError) and not isinstance(error, UnstoredError)
+    return failed or is_damage(error)

@@ -1,6 +1,7 @@
 """The hooks through which a part joins the running agent."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Self
 
 from fastapi import APIRouter
 from prometheus_client.metrics_core import Metric
@@ -22,13 +23,22 @@ class Feature:
         """Start threads and processes here, not in the constructor."""
 
     def stop(self) -> None:
-        """Called once nothing more will be read, while the ledger is still open."""
+        """Called before a reload too, and while the ledger is still open."""
+
+    def hand_over(self) -> None:
+        """Store what a successor has to find, inside a transaction. The ledger may have lost any of it."""
+
+    def inherit(self, previous: Self) -> None:
+        """Take over what the stopped predecessor held only in memory, such as counters."""
 
     def on_entry(self, entry: Entry, now: float) -> None:
         """Hear of requests once they are stored."""
 
     def on_tick(self, now: float) -> None:
         """Called about once a second, before alerts are evaluated, and outside any transaction."""
+
+    def on_clock_step(self, seconds: float, now: float) -> None:
+        """Hear that the clock has jumped by so much, before anything goes by the new time."""
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterable[Condition]:
         """Return what is wrong now. An open alert that is not returned ends."""

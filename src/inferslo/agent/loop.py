@@ -7,20 +7,24 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
+from typing import Self
 
 from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.timekeeping import BelievedTime
 from inferslo.catalogue import self_health as names
 from inferslo.collector.contract import Delivery, Input, SourceHealth
 from inferslo.collector.stdin import Stdin
 from inferslo.collector.tail import Follower
 from inferslo.config.sources import STDIN
+from inferslo.errors import UsageError
 from inferslo.exporters.metrics.exposition import family
+from inferslo.ledger.database import DamageError
 from inferslo.units import HOUR, MINUTE
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.5
 RETRY_SECONDS = 2.0
 EVALUATE_SECONDS = 1.0
 
@@ -41,9 +45,12 @@ class Loop(Feature):
         self._stdin = [Stdin(source, engine.make_decoder) for source in sources if source.path == STDIN][:1]
         self._piped: list[Delivery] = []
         self._starting = True
+        self._astray = False
+        """Whether the follower has read past what is stored."""
         self._gaps_stored: Counter[str] = Counter()
-        self._health: list[SourceHealth] = []
+        self.health: list[SourceHealth] = []
         self._evaluated_at = self._swept_at = self._expired_at = -float("inf")
+        self._believed = BelievedTime(engine)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self.stepped_at: float | None = None
@@ -53,29 +60,57 @@ class Loop(Feature):
         self._thread.start()
 
     def stop(self) -> None:
-        self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join()
+        self._halt()
         self._follower.close()
+
+    def drain(self, seconds: float) -> None:
+        """Stop polling, read what is waiting for so long at most, and evaluate the alerts a last time."""
+        self._halt()
+        deadline = time.monotonic() + seconds
+        # Even a short read may have left a writer waiting, and a pipe cannot be read again later.
+        quiet_rounds = 0
+        while quiet_rounds < 2 and time.monotonic() < deadline:
+            self._evaluated_at = -float("inf") if quiet_rounds else self._evaluated_at
+            quiet_rounds = 0 if self.step() == 0 else quiet_rounds + 1
+
+    def inherit(self, previous: Self) -> None:
+        self.stepped_at, self._piped = previous.stepped_at, previous._piped
+        self._starting = previous._starting or self._files != previous._files
+        self.health = previous.health
+        piped = [source for source in self._engine.config.sources if source.path == STDIN]
+        if piped and previous._stdin:
+            self._stdin = previous._stdin
+            decoded = self._stdin[0].read_as(piped[0], self._engine.make_decoder)
+            self._piped.append(Delivery(STDIN, "standard input", decoded))
+
+    def recount(self, seconds: float) -> None:
+        """Catch up for so long at most, from positions that have gone back. Piped lines are missing."""
+        self._starting = True
+        with self._engine.transaction():
+            self._engine.counters.add(names.SOURCE_GAPS, {(STDIN,): len(self._stdin)})
+        deadline = time.monotonic() + seconds
+        while self._read(self._engine.clock.unstepped()) and time.monotonic() < deadline:
+            pass
 
     def step(self) -> float:
         """Do one round, and return how long to wait before the next."""
+        self._engine.check_clock()
         engine, now = self._engine, self._engine.clock()
-        wait = RETRY_SECONDS
-        with engine.surviving("reading"):
-            wait = 0 if self._read(now) else POLL_SECONDS
+        wait = self._try_reading()
+        if wait == RETRY_SECONDS and engine.ledger_problem:
+            wait = self._try_reading()  # A stand-in may just have taken over.
         if abs(now - self._evaluated_at) >= EVALUATE_SECONDS:
             self._evaluated_at = now
             with engine.surviving("alerts"):
-                engine.evaluate(behind=wait == 0 or engine.ledger_problem is not None)
+                engine.evaluate(behind=wait == 0 or (wait == RETRY_SECONDS and bool(engine.ledger_problem)))
             with engine.surviving("upkeep"):
-                self._health = [health for one in self._inputs for health in one.health()]
+                self.health = [health for one in self._inputs for health in one.health()]
                 self._upkeep(now)
         self.stepped_at = time.monotonic()
         return wait
 
     def metrics(self, now: float) -> Iterator[Metric]:
-        sources = [({"source": health.source}, health) for health in self._health]
+        sources = [({"source": health.source}, health) for health in self.health]
         yield family(names.SOURCE_UP, ((key, float(health.problem is None)) for key, health in sources))
         yield family(names.SOURCE_FILES, ((key, health.files) for key, health in sources))
         yield family(names.SOURCE_UNREAD, ((key, health.unread_bytes) for key, health in sources))
@@ -89,14 +124,26 @@ class Loop(Feature):
     def _run(self) -> None:
         while not self._stopping.wait(self.step()):
             pass
-        # A pipe cannot be read again later, so take what is in it.
-        deadline = time.monotonic() + 5
-        while self.step() == 0 and self._stdin and self._stdin[0].behind and time.monotonic() < deadline:
-            pass
+
+    def _try_reading(self) -> float:
+        with self._engine.surviving("reading"):
+            return 0 if self._read(self._engine.clock.unstepped()) else POLL_SECONDS
+        return RETRY_SECONDS
+
+    def _halt(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def _resume(self) -> Follower:
         with self._engine.lock:
-            return Follower(self._files, self._engine.make_decoder, self._engine.ledger.note(_POSITIONS))
+            positions = self._engine.ledger.note(_POSITIONS)
+        try:
+            return Follower(self._files, self._engine.make_decoder, positions)
+        except UsageError as error:
+            if "damaged" in str(error):
+                raise DamageError("its read positions cannot be decoded") from None
+            raise
 
     def _read(self, now: float) -> bool:
         """Store a bounded part of each input, and return whether more is waiting."""
@@ -104,13 +151,15 @@ class Loop(Feature):
         if not self._piped:  # What a failed transaction left here exists nowhere else.
             self._piped = [delivery for stdin in self._stdin for delivery in stdin.poll(now)]
         try:
+            if self._astray:
+                self._follower, self._gaps_stored, self._astray = self._resume(), Counter(), False
             deliveries = [*self._poll_files(now), *self._piped]
             behind = any(one.behind for one in self._inputs)
             if self._starting:
                 fresh = 0 if behind else _FRESH_AT_START
                 deliveries = [replace(delivery, fresh_requests=fresh) for delivery in deliveries]
             positions = self._follower.checkpoint()
-            if deliveries or positions is not None or engine.ledger_problem:
+            if deliveries or positions is not None:
                 gaps = self._follower.gaps - self._gaps_stored
                 with engine.transaction():
                     for delivery in deliveries:
@@ -123,7 +172,7 @@ class Loop(Feature):
             if not isinstance(error, sqlite3.Error):
                 self._piped = []
             self._follower.close()
-            self._follower, self._gaps_stored = self._resume(), Counter()
+            self._astray = True
             raise
         self._piped = []
         self._starting &= behind
@@ -148,6 +197,7 @@ class Loop(Feature):
         self._swept_at = now
         with engine.transaction():
             engine.ledger.receipts.expire(now)
+            believed = self._believed.advance()
             if abs(now - self._expired_at) >= HOUR:
                 self._expired_at = now
-                engine.ledger.expire(now, max((o.window.seconds for o in engine.objectives), default=0))
+                engine.ledger.expire(believed, max((o.window.seconds for o in engine.objectives), default=0))

@@ -2,10 +2,12 @@
 
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from typing import Self
 
 from prometheus_client.metrics_core import Metric
 
@@ -19,7 +21,7 @@ from inferslo.exporters.metrics.exposition import family
 from inferslo.exporters.notifiers.backlog import Backlog
 from inferslo.exporters.notifiers.succession import claim
 from inferslo.exporters.notifiers.wording import alert_id
-from inferslo.ledger.outbox import Addressee
+from inferslo.ledger.outbox import Addressee, Notice
 from inferslo.slo.alerts import Alert, AlertKey
 
 _STOP_SECONDS = 3
@@ -43,6 +45,8 @@ class Notifiers(Feature):
         self._engine = engine
         self._stopped = False
         self.couriers: dict[Addressee, Courier] = {}
+        self._written: defaultdict[Addressee, dict[str, Notice | None]] = defaultdict(dict)
+        """What the outbox should hold, and with None what the one on the disk may hold still."""
         addressed, problems = {}, []
         for receiver in receivers(engine.announcer):
             try:
@@ -75,8 +79,19 @@ class Notifiers(Feature):
         with self._engine.lock:
             self._stopped = True  # A request that hangs may outlive the ledger.
 
+    def hand_over(self) -> None:
+        self._write()
+        for addressee, notices in self._written.items():
+            self._engine.ledger.outbox.write(addressee, notices)
+
+    def inherit(self, previous: Self) -> None:
+        for addressee in self.couriers.keys() & previous.couriers.keys():
+            ours, theirs = self.couriers[addressee], previous.couriers[addressee]
+            ours.results, ours.backlog.dropped = theirs.results, theirs.backlog.dropped
+            self._written[addressee] = previous._written[addressee] | self._written[addressee]
+
     def on_tick(self, now: float) -> None:
-        # `on_alerts` is not called while the ledger cannot be written, and alerts must get out even then.
+        # `on_alerts` is not called if the alerts cannot be stored, and they must get out even then.
         self._follow(now)
         self._save()
 
@@ -112,15 +127,18 @@ class Notifiers(Feature):
     def _write(self) -> None:
         for addressee, courier in self.couriers.items():
             self._engine.ledger.outbox.write(addressee, courier.backlog.unsaved)
+            self._written[addressee] |= courier.backlog.unsaved
 
     def _save(self) -> None:
         """Call it with the lock, outside any transaction. What cannot be stored is tried at the next tick."""
         backlogs = [courier.backlog for courier in self.couriers.values()]
-        # A small write that got through on a full disk would end `ledger_unwritable`, and make it flap.
-        if self._stopped or self._engine.ledger_problem or not any(one.unsaved for one in backlogs):
+        if self._stopped or not any(one.unsaved for one in backlogs):
             return
         with suppress(sqlite3.Error):
             with self._engine.transaction():
                 self._write()
             for backlog in backlogs:
                 backlog.unsaved.clear()
+            if self._engine.ledger_problem is None:
+                for addressee, notices in self._written.items():
+                    self._written[addressee] = {key: notice for key, notice in notices.items() if notice}

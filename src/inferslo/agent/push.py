@@ -4,7 +4,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Self
 
 from fastapi import APIRouter, Header, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -23,6 +23,7 @@ from inferslo.exporters.metrics.exposition import family
 SOURCE = "push"
 
 _MOST_ERRORS = 10
+_REFUSALS = {408: "failed", 413: "too_large", 503: "failed"}
 
 
 class Push(Feature):
@@ -43,7 +44,7 @@ class Push(Feature):
                 body = await read_body(request, self._engine.config.limits.body_size)
                 result, reply = await run_in_threadpool(self._store, body, idempotency_key)
             except HTTPException as refusal:
-                result = "too_large" if refusal.status_code == 413 else "unreadable"
+                result = _REFUSALS.get(refusal.status_code, "unreadable")
                 raise
             except sqlite3.Error:
                 message = "the ledger cannot be written, so nothing was stored; send it again later"
@@ -54,6 +55,9 @@ class Push(Feature):
 
         return router
 
+    def inherit(self, previous: Self) -> None:
+        self._results = previous._results
+
     def metrics(self, now: float) -> Iterator[Metric]:
         yield family(PUSHES, (({"source": SOURCE, "result": r}, n) for r, n in dict(self._results).items()))
 
@@ -63,8 +67,8 @@ class Push(Feature):
         accepted = sum(part.requests for part in parts)
         rejected = sum(part.rejected.total() for part in parts)
         # Damage in an array can swallow any number of its elements, so none of it is taken.
-        damaged = any(part.rejected["invalid_json"] for part in parts) or body.rstrip()[-1:] != b"]"
-        if damaged and body.lstrip()[:1] == b"[" and is_document(body[:4096], final=True):
+        damaged = any(part.rejected["invalid_json"] for part in parts) or body[-65536:].rstrip()[-1:] != b"]"
+        if damaged and body[:4096].lstrip()[:1] == b"[" and is_document(body[:4096], final=True):
             message = "the JSON array is damaged or cut short, so nothing was stored; send it again, whole"
             rejection = Rejection(1, "invalid_json", message)
             parts, accepted, rejected = (

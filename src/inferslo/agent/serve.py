@@ -1,71 +1,95 @@
-"""Runs the agent as a process: takes the state and the port, serves, and stops cleanly on a signal."""
+"""Runs the agent as a process: takes the state and the port, serves, and obeys signals."""
 
-import logging
 import signal
 import socket
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 
 import uvicorn
 
 from inferslo.agent import process
 from inferslo.agent.access import tls_options
-from inferslo.agent.app import build_app
-from inferslo.agent.engine import Engine
-from inferslo.agent.wiring import Agent, assemble
+from inferslo.agent.clock import Clock
+from inferslo.agent.reloading import Reloader
+from inferslo.agent.runtime import Runtime
+from inferslo.agent.wiring import Agent
 from inferslo.config.base import split_address
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
-from inferslo.ledger import database
-from inferslo.ledger.store import Ledger
+from inferslo.ledger.state import State
 
-log = logging.getLogger(__name__)
+_TEND_SECONDS = 0.5
+_REQUEST_SECONDS = 5
 
 
 class Server:
-    def __init__(self, agent: Agent, listener: socket.socket) -> None:
-        self.agent = agent
+    def __init__(self, runtime: Runtime, listener: socket.socket) -> None:
+        self._runtime = runtime
         self._listener = listener
+        self._served = threading.Event()
         settings = uvicorn.Config(
-            build_app(agent.engine),
+            runtime,
             log_config=None,
             log_level="warning",
             access_log=False,
             lifespan="off",
             ws="none",
-            timeout_graceful_shutdown=5,
-            **tls_options(agent.engine.config),
+            timeout_graceful_shutdown=_REQUEST_SECONDS,
+            **tls_options(runtime.engine.config),
         )
         self._uvicorn = uvicorn.Server(settings)
 
-    def run(self) -> None:
-        """Serve until SIGINT, SIGTERM or `stop`."""
-        engine = self.agent.engine
-        for number in (signal.SIGINT, signal.SIGTERM):
+    @property
+    def agent(self) -> Agent:
+        return self._runtime.agent
+
+    def run(self, reloader: Reloader | None = None, early: Iterable[int] = ()) -> None:
+        """Serve until SIGINT, SIGTERM or `stop`. `early` are the signals that came during start-up."""
+        reloader = reloader or Reloader(None, lambda: self._runtime.engine.config)
+
+        def obey(number: int, *_: object) -> None:
             # uvicorn raises the signal again once it has shut down, which must not cut the rest short.
-            signal.signal(number, lambda *_: self.stop())
-        signal.signal(
-            signal.SIGHUP, lambda *_: log.warning("SIGHUP ignored; restart to reload the configuration")
-        )
+            if number == signal.SIGHUP:
+                reloader.ask()
+            else:
+                self.stop()
+
+        for each in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, obey)
+        for number in early:
+            obey(number)
         process.tune()
-        with ExitStack() as stack:
-            for feature in engine.features:
-                feature.start()
-                stack.callback(feature.stop)
-            self._uvicorn.run([self._listener])
+        with self._runtime.running():
+            tending = threading.Thread(target=self._tend, args=[reloader], name="tending", daemon=True)
+            tending.start()
+            try:
+                self._uvicorn.run([self._listener])
+            finally:
+                self._served.set()
+                tending.join()
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
 
+    def _tend(self, reloader: Reloader) -> None:
+        runtime = self._runtime
+        while not self._served.wait(_TEND_SECONDS) and not self._uvicorn.should_exit:
+            with runtime.engine.surviving("state"):
+                runtime.tend()
+            with runtime.engine.surviving("reload"):
+                reloader.step(runtime, time.monotonic())
+
 
 @contextmanager
-def opened(config: Config, clock: Callable[[], float] = time.time) -> Iterator[Server]:
+def opened(config: Config, clock: Callable[[], float] | None = None) -> Iterator[Server]:
     """Take the state folder and the port. With port 0, the engine's configuration has the one chosen."""
-    with database.writable(config.state_folder) as db, _listen(config.listen) as listener:
+    clock = clock or Clock()
+    with closing(State(config.state_folder, clock)) as state, _listen(config.listen) as listener:
         host = config.listen.rpartition(":")[0]
         config = config.model_copy(update={"listen": f"{host}:{listener.getsockname()[1]}"})
-        yield Server(assemble(Engine(config, Ledger(db), clock)), listener)
+        yield Server(Runtime(config, state, clock), listener)
 
 
 def _listen(address: str) -> socket.socket:

@@ -45,6 +45,18 @@ NOTIFICATIONS = Spec(
 )
 LEDGER_UP = Spec("inferslo_ledger_up", "gauge", (), "0 while the ledger cannot be written.")
 LEDGER_SIZE = Spec("inferslo_ledger_size_bytes", "gauge", (), "The size of the ledger.")
+LEDGERS_DAMAGED = Spec(
+    "inferslo_damaged_ledgers", "gauge", (), "Damaged ledgers that are kept in the state folder."
+)
+CONFIG_UP = Spec(
+    "inferslo_config_last_reload_successful", "gauge", (), "0 while the configuration file is not in force."
+)
+RELOADS = Spec(
+    "inferslo_config_reloads_total",
+    "counter",
+    ("result",),
+    "Reloads of the configuration, by whether it was applied or rejected.",
+)
 INTERNAL_ERRORS = Spec(
     "inferslo_internal_errors_total",
     "counter",

@@ -5,7 +5,7 @@ import select
 import stat
 from collections.abc import Sequence
 
-from inferslo.collector.contract import Delivery, MakeDecoder, SourceHealth
+from inferslo.collector.contract import Decoded, Delivery, MakeDecoder, SourceHealth
 from inferslo.config.sources import Source
 
 _BLOCK = 1 << 20
@@ -17,11 +17,18 @@ class Stdin:
     def __init__(self, source: Source, make_decoder: MakeDecoder, fd: int = 0) -> None:
         self._source = source.path
         self._decoder = make_decoder(source, None)
+        self._held = b""
+        """The last bytes read, which the decoder has yet to make a request of."""
         self._fd = fd
         self._problem: str | None = None
         self.behind = False
         self.ended = False
         """Whether the end of the input, with its last line, has been delivered."""
+
+    def read_as(self, source: Source, make_decoder: MakeDecoder) -> Decoded:
+        """Carry on with other settings, even in the middle of a line. Return what that line then gives."""
+        self._decoder = make_decoder(source, self._decoder.snapshot().state)
+        return self._decoder.feed(self._held)
 
     def poll(self, now: float) -> Sequence[Delivery]:
         if self.ended:
@@ -45,6 +52,9 @@ class Stdin:
         results = [self._decoder.feed(bytes(data))] if data else []
         if self.ended:
             results.append(self._decoder.finish())
+        if results:
+            held = self._decoder.snapshot().held
+            self._held = (self._held + data)[-held:] if held else b""
         return [Delivery(self._source, "standard input", decoded, written_at) for decoded in results]
 
     def _is_readable(self) -> bool:

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 from inferslo.config.objectives import RETENTION_SECONDS
 from inferslo.ledger.advice import AdviceLog
@@ -25,11 +26,27 @@ _LEAST_DETAIL_SECONDS = 31 * DAY
 _SLACK_SECONDS = 4 * DAY  # A quarter may be two days longer than its usual length.
 
 
+def size_bytes(db: sqlite3.Connection) -> int:
+    query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
+    return int(db.execute(query).fetchone()[0])
+
+
+class _Link:
+    """What the tables use of a connection, so that all of them can be moved to another at once."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.lead_to(db)
+
+    def lead_to(self, db: sqlite3.Connection) -> None:
+        self.execute, self.executemany = db.execute, db.executemany
+
+
 class Ledger:
     """Not safe for two threads at once: its owner holds a lock."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+        self._db, self._link = db, _Link(db)
+        db = cast(sqlite3.Connection, self._link)
         self.series = Series(db)
         self.sums = Sums(db, self.series)
         self.breakdowns = Breakdowns(db)
@@ -42,6 +59,12 @@ class Ledger:
         self.receipts = Receipts(db)
         self.samples = SamplesWithEnergy(db, self.series)
         self.outbox = Outbox(db)
+
+    def move_to(self, db: sqlite3.Connection) -> None:
+        """Use another database from now on. Call it outside any transaction."""
+        self._db = db
+        self._link.lead_to(db)
+        self.series.forget()
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
@@ -70,10 +93,10 @@ class Ledger:
     def try_writing(self) -> None:
         """Write as much as a block of requests does, since a nearly full disk may still take one row."""
         self.set_note("write_test", os.urandom(2**17))
+        self._db.execute("DELETE FROM notes WHERE name = 'write_test'")
 
     def size_bytes(self) -> int:
-        query = "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()"
-        return int(self._db.execute(query).fetchone()[0])
+        return size_bytes(self._db)
 
     @property
     def minutes_kept_from(self) -> int:

@@ -1,0 +1,97 @@
+"""The files of the state folder: who holds it, whether it has room, and damaged ledgers that are kept."""
+
+import errno
+import os
+import sqlite3
+import tempfile
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from inferslo.ledger import database
+
+ROOM_BYTES = 4 * 2**20
+"""With less to spare than one write-ahead log takes, writing would fail again at once."""
+
+_DAMAGED = "damaged-{}.sqlite3"
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.ledger = path / database.FILE_NAME
+        self._lock: int | None = None
+
+    def hold(self) -> None:
+        """Lock the folder, anew if it has been deleted or replaced."""
+        if self._lock is not None and _inode(self.path) != _inode(self._lock):
+            self.release()
+        if self._lock is None:
+            self._lock = database.lock(self.path)
+
+    def release(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def identity(self) -> object:
+        """Changes when the ledger or its log is deleted or replaced. SQLite would write on to nowhere."""
+        return _inode(self.ledger), _inode(Path(f"{self.ledger}-wal"))
+
+    def require_room(self) -> None:
+        """Raise OSError unless the ledger could grow. Trying also finds quotas and limits on file size."""
+        size = self.ledger.stat().st_size if self.ledger.exists() else 0
+        usage = os.statvfs(self.path)
+        if usage.f_blocks and usage.f_bfree * usage.f_frsize < ROOM_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        with tempfile.TemporaryFile(dir=self.path, buffering=0) as trial:
+            trial.seek(size + ROOM_BYTES)
+            trial.write(b"\1")
+
+    def install(self, copy: sqlite3.Connection, now: float) -> Path | None:
+        """Make this the ledger. Return where the file that was there has been kept."""
+        new, kept = Path(f"{self.ledger}.new"), None
+        try:
+            new.unlink(missing_ok=True)
+            with closing(database.connect(str(new))) as target:
+                target.execute("PRAGMA journal_mode = OFF")
+                copy.backup(target)
+            if self.ledger.exists():
+                kept = self._unused_name(now)
+                self.ledger.rename(kept)
+                with suppress(FileNotFoundError):
+                    Path(f"{self.ledger}-wal").rename(f"{kept}-wal")
+            for ending in ("-wal", "-shm"):
+                Path(f"{self.ledger}{ending}").unlink(missing_ok=True)
+            new.rename(self.ledger)
+        finally:
+            with suppress(OSError):
+                new.unlink()
+        directory = os.open(self.path, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+        return kept
+
+    def damaged(self) -> list[Path]:
+        """Return the damaged ledgers that are kept here, oldest first."""
+        try:
+            return sorted(self.path.glob(_DAMAGED.format("*")))
+        except OSError:
+            return []
+
+    def _unused_name(self, now: float) -> Path:
+        while (
+            path := self.path / _DAMAGED.format(time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now)))
+        ).exists():
+            now += 1
+        return path
+
+
+def _inode(file: Path | int) -> tuple[int, int] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

@@ -1,0 +1,210 @@
+"""Gives the agent a ledger whatever the disk does, and returns to the disk when it can.
+
+While the file cannot be written, a stand-in takes its place. Usually that is a whole copy, which nothing
+else notices and whose changes are written back. Where the content has to differ, after damage or for want
+of room, `mend` asks for `replace`, and whatever was loaded from the ledger has to be loaded again.
+"""
+
+import logging
+import sqlite3
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from inferslo.errors import UsageError
+from inferslo.ledger import database, standin
+from inferslo.ledger.database import cause_of, is_damage
+from inferslo.ledger.folder import Folder
+from inferslo.ledger.salvage import Kept, carry_over, salvage
+from inferslo.ledger.store import Ledger
+
+log = logging.getLogger(__name__)
+
+
+class State:
+    """Its owner holds a lock. Raises UsageError if the folder is another agent's or another release's."""
+
+    def __init__(self, folder: Path, clock: Callable[[], float]) -> None:
+        self.folder = Folder(folder)
+        self.problem: str | None = None
+        """Why nothing reaches the disk."""
+        self.blocked = False
+        """Whether there is no ledger to write to at all, until `replace`."""
+        with closing(database.connect(":memory:")) as none_yet:
+            self.ledger = Ledger(none_yet)
+        self._clock = clock
+        self._disk: sqlite3.Connection | None = None
+        self._identity: object = None
+        self._copy: sqlite3.Connection | None = None
+        self._changes: standin.Changes | None = None
+        self._damage: str | None = None
+        self._heard: Exception | None = None
+        try:
+            self._open()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._drop_copy()
+        self._drop_disk()
+        self.folder.release()
+
+    def fail(self, error: Exception) -> None:
+        """Hear that the ledger is damaged or, outside any transaction, that it could not be written."""
+        if error is self._heard or self.blocked:
+            return
+        self._heard = error
+        if is_damage(error):
+            log.error("the ledger is damaged (%s); salvaging what can be read", error)
+            self._damage = self.problem = str(error)
+            self.blocked = True
+        elif self._copy is None and self._disk is not None:
+            self._stand_in(self._disk, cause_of(error))
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_IOERR and not self.blocked:
+                self._drop_disk()  # Its descriptors may be of a volume that has gone.
+        else:
+            self.blocked = True  # The stand-in has filled up too.
+
+    def check_files(self) -> None:
+        """Stop writing to files that are no longer in the folder."""
+        if (
+            self._disk is not None
+            and not (self._damage or self.blocked)
+            and self.folder.identity() != self._identity
+        ):
+            if self._copy is None:
+                self._stand_in(self._disk, "its files were deleted or replaced")
+            if not self.blocked:
+                self._drop_disk()
+
+    def mend(self) -> bool:
+        """Return to the disk if that is possible. Return True if it takes `replace`."""
+        self.check_files()
+        if self.blocked or self._copy is None:
+            return self.blocked
+        try:
+            self.folder.hold()
+            self.folder.require_room()
+            if self._damage or not self.folder.ledger.exists():
+                self._install(self._copy)
+            elif not self._write_back():
+                return True
+        except UsageError as refusal:
+            self.problem = str(refusal).removeprefix(f"{self.folder.ledger}: ")
+        except (OSError, sqlite3.Error) as error:
+            if is_damage(error):
+                self._damage = str(error) if self._changes else None
+                return not self._changes
+        else:
+            log.info("the ledger can be written again, and holds all that was read meanwhile")
+        return False
+
+    def replace(self, most: Kept = Kept.COUNTS) -> bool:
+        """Change to a ledger with other content. Return whether lines will be read a second time."""
+        if self.blocked:
+            return self._salvage(most) < Kept.COUNTS
+        log.info("the ledger can be written again; reading the logs from where it stopped")
+        earlier, self._copy, self._changes = self._copy, None, None
+        assert earlier is not None
+        with closing(earlier):
+            self._drop_disk()
+            try:
+                self._open()
+            except UsageError as refusal:
+                self.problem, self.blocked = str(refusal), True
+            if self.blocked:
+                self._salvage(most)
+            with suppress(sqlite3.Error):
+                carry_over(earlier, self._copy or self._disk or earlier)
+        return True
+
+    def _open(self) -> None:
+        self.problem = None
+        try:
+            self.folder.hold()
+            self._use(self._connect())
+        except (OSError, sqlite3.Error) as error:
+            if is_damage(error):
+                return self.fail(error)
+            with ExitStack() as stack:
+                source = None
+                with suppress(OSError, sqlite3.Error):
+                    source = stack.enter_context(closing(database.untouched(self.folder.ledger)))
+                source = source or stack.enter_context(closing(standin.blank(in_memory=True)))
+                self._stand_in(source, cause_of(error))
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._disk is None:
+            self._disk = database.for_writing(self.folder.path)
+            self._identity = self.folder.identity()
+        return self._disk
+
+    def _use(self, disk: sqlite3.Connection) -> None:
+        self.ledger.move_to(disk)
+        self._drop_copy()
+        self.problem = None
+
+    def _stand_in(self, source: sqlite3.Connection, cause: str) -> None:
+        self.problem = cause
+        log.error(
+            "cannot write the ledger in %s (%s); check its free space and permissions. Logs are still read "
+            "and alerts sent, but pushes are refused",
+            self.folder.path,
+            cause,
+        )
+        try:
+            self._copy = standin.copy_of(source)
+            self._changes = standin.Changes(self._copy)
+            self.ledger.move_to(self._copy)
+        except sqlite3.Error as error:
+            self._drop_copy()
+            if is_damage(error):
+                self.fail(error)
+            self.blocked = True
+
+    def _salvage(self, most: Kept) -> Kept:
+        with ExitStack() as stack:
+            source = self._copy or self._disk
+            with suppress(OSError, sqlite3.Error, UsageError):
+                source = source or stack.enter_context(
+                    closing(database.untouched(self.folder.ledger, damaged=True))
+                )
+                source.execute("PRAGMA writable_schema = ON")
+            copy, kept = salvage(source, most, self._clock())
+        self._drop_copy()
+        self._copy, self.blocked = copy, False
+        self.ledger.move_to(copy)
+        if kept < Kept.COUNTS:
+            log.error("the ledger's counts could not be read; counting again from what the logs still hold")
+        return kept
+
+    def _install(self, copy: sqlite3.Connection) -> None:
+        if kept := self.folder.install(copy, self._clock()):
+            log.warning("the damaged ledger is kept as %s", kept)
+        # Only now, since SQLite writes to a file that it closes unless the file has been moved.
+        self._drop_disk()
+        self._damage = self._changes = None
+        self._use(self._connect())
+
+    def _write_back(self) -> bool:
+        disk = self._connect()
+        disk.execute("PRAGMA busy_timeout = 100")  # Whoever holds it must not hold up the agent as well.
+        with (stored := Ledger(disk)).transaction(durable=True):
+            stored.try_writing()
+            if self._changes is None or not self._changes.belong_to(disk):
+                return False
+            self._changes.write_to(disk)
+        disk.execute("PRAGMA busy_timeout = 5000")
+        self._use(disk)
+        return True
+
+    def _drop_copy(self) -> None:
+        if self._copy is not None:
+            self._copy.close()
+        self._copy = self._changes = None
+
+    def _drop_disk(self) -> None:
+        if self._disk is not None:
+            self._disk.close()
+        self._disk = None
