@@ -9,6 +9,7 @@ import zlib
 import grpc
 import httpx
 import pytest
+from fastapi import HTTPException
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -112,6 +113,21 @@ def test_a_stalled_large_body_keeps_out_only_other_large_ones_and_not_for_long(s
 
     asyncio.run(scene())
     assert (refusals(agent, "busy"), refusals(agent, "too_slow"), agent.report()["requests"]) == (1, 1, 5)
+
+
+def test_a_body_does_not_wait_for_ever_to_be_decoded(monkeypatch):
+    monkeypatch.setattr(bodies, "PATIENCE_SECONDS", 0.01)
+    room = bodies.Room(MIB, lambda reason: None)
+    first, second, third = (bodies.Claim(room) for _ in range(3))
+
+    async def scene():
+        await asyncio.gather(first.take_turn(), second.take_turn())
+        with pytest.raises(HTTPException, match="503"):
+            await third.take_turn()
+        first.release()
+        await third.take_turn()
+
+    asyncio.run(scene())
 
 
 def test_a_stalled_grpc_call_is_cut_off_and_others_are_asked_to_retry(stepped, monkeypatch):

@@ -49,8 +49,7 @@ class Claim:
         while room.held[part] - own + size > room.sizes[part]:
             # Two that wait while holding room could each be waiting for the other's.
             if own or room.waiting >= _MOST_WAITING or time.monotonic() > give_up:
-                room.count_refusal("busy")
-                raise HTTPException(503, BUSY, {"Retry-After": "2"})
+                raise self._busy()
             room.waiting += 1
             try:
                 await asyncio.sleep(0.02)
@@ -61,7 +60,11 @@ class Claim:
         self._part, self._bytes = part, size
 
     async def take_turn(self) -> None:
-        await self.room.turns.acquire()
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await self.room.turns.acquire()
+        except TimeoutError:
+            raise self._busy() from None
         self._has_turn = True
 
     def release(self) -> None:
@@ -69,6 +72,10 @@ class Claim:
         if self._has_turn:
             self.room.turns.release()
         self._bytes, self._has_turn = 0, False
+
+    def _busy(self) -> HTTPException:
+        self.room.count_refusal("busy")
+        return HTTPException(503, BUSY, {"Retry-After": "2"})
 
 
 async def read_body(request: Request, most_bytes: int) -> bytes:
