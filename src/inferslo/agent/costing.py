@@ -9,6 +9,7 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue.cost import HARDWARE, HARDWARE_BUSY, HARDWARE_PRICE
 from inferslo.exporters.metrics.exposition import family
+from inferslo.ledger.costs_tenure import RESTART_SECONDS
 
 _EVERY_SECONDS = 15
 
@@ -34,6 +35,14 @@ class HardwareMeter(Feature):
     def on_tick(self, now: float) -> None:
         if abs(now - self._charged_at) >= _EVERY_SECONDS:
             self._charge(now)
+
+    def on_clock_step(self, seconds: float, now: float) -> None:
+        """Begin a new era, or the time that was skipped would be charged."""
+        if abs(seconds) > RESTART_SECONDS:
+            # A little early, so that it takes in the requests that ended just after the step.
+            self._charged_at = min(self._charged_at + seconds, now - 5)
+            with self._engine.transaction():
+                self._engine.ledger.tenure.begin(self._charged_at, self._hardware)
 
     def stop(self) -> None:
         self._charge(self._engine.clock())

@@ -29,6 +29,8 @@ RESTART_SECONDS = 5 * MINUTE
 """A gap as short as this is the agent restarting, not the hardware being switched off."""
 
 _LAST = "since = (SELECT max(since) FROM eras)"
+_CURRENT = "since = (SELECT max(since) FROM eras WHERE since <= ?1)"
+"""A clock that was wrong may have left eras that lie ahead."""
 _END = "max(watched_until, coalesce(last_request_at, 0))"
 
 
@@ -55,14 +57,16 @@ class Tenure:
         self._db = db
 
     def begin(self, now: float, hardware: Sequence[Hardware]) -> None:
-        """Note that the agent has started."""
+        """Note that the agent has started, or that its clock has stepped."""
         listed = json.encode(hardware)
-        last = self._db.execute(f"SELECT since, {_END}, hardware FROM eras WHERE {_LAST}").fetchone()
+        query = f"SELECT since, {_END}, hardware FROM eras WHERE {_CURRENT}"
+        last = self._db.execute(query, (now,)).fetchone()
         if last is None and not hardware:
             return
         since, end, before = last or self._open_first(hardware)
         # The clock may have been set back, and no moment is charged twice.
-        now = max(now, end)
+        if self.charges(now, now + RESTART_SECONDS):
+            now = max(now, end)
         if since and now - end <= RESTART_SECONDS:
             self.watch(now)
             if before == listed:
@@ -73,7 +77,7 @@ class Tenure:
         """Note that the agent is still running."""
         self._db.execute(
             f"""UPDATE eras SET watched_until = ?1, first_request_at = NULL, last_request_at = NULL
-                WHERE {_LAST} AND {_END} <= ?1""",
+                WHERE {_CURRENT} AND {_END} <= ?1""",
             (now,),
         )
 

@@ -12,7 +12,7 @@ from inferslo.exporters.metrics.spend import spend_metrics
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.spend import StoredUsage
 from inferslo.slo.alerts import AlertKey, Condition
-from inferslo.slo.spend.budget import KIND, SpendBudget
+from inferslo.slo.spend.budget import BURN, KIND, SpendBudget
 from inferslo.slo.spend.signals import Signals, signals
 from inferslo.slo.spend.usage import Moments
 from inferslo.slo.spend.watch import SpendWatch
@@ -60,11 +60,16 @@ class Spending(Feature):
             self._judged_step = step
             self._signals = [signals(self._read(b, "alerts"), Moments.at(b, now)) for b in self._budgets]
         still_open = self._engine.monitor.open
+        # A clock that has just stepped may show the wrong period, so only a runaway is judged by it.
+        if doubted := self._engine.monitor.doubts_clock(now):
+            held = (one for key, one in still_open.items() if key.kind == KIND and key.trigger != BURN)
+            yield from (Condition(one.key, one.summary, one.details) for one in held)
         for found in self._signals:
             watch = self._watches[found.moments.budget.name]
-            yield from watch.of_whole(found, 0, still_open)
+            if not doubted:
+                yield from watch.of_whole(found, 0, still_open)
             for row in found.stirring(0):
-                yield from watch.of_group(found, row, 0, still_open)
+                yield from watch.of_group(found, row, 0, still_open, burn_only=doubted)
 
     def metrics(self, now: float) -> Iterator[Metric]:
         for budget in self._budgets:

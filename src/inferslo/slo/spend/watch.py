@@ -23,7 +23,13 @@ class SpendWatch:
         }
 
     def of_group(
-        self, found: Signals, row: int, moment: int, still_open: Mapping[AlertKey, Alert]
+        self,
+        found: Signals,
+        row: int,
+        moment: int,
+        still_open: Mapping[AlertKey, Alert],
+        *,
+        burn_only: bool = False,
     ) -> Iterator[Condition]:
         budget, cell = self._budget, (row, moment)
 
@@ -36,6 +42,8 @@ class SpendWatch:
             if found.burn.starts[cell] or (burn in still_open and found.burn.holds[cell]):
                 running_away = True
                 yield wording.burn(burn, found, cell)
+        if burn_only:
+            return
         if budget.forecast_severity:
             forecast = key(budget.forecast_severity, FORECAST)
             starts = found.forecast_starts[cell] and not running_away
@@ -46,7 +54,7 @@ class SpendWatch:
             condition = wording.threshold(key(threshold.severity, threshold.trigger), found, cell)
             alert, occasion = still_open.get(condition.key), _occasion(condition.details)
             if alert is None:
-                due = self._told.get(condition.key) != occasion
+                due = threshold.share >= 1 or self._told.get(condition.key) != occasion
             else:
                 # One that was left open from another period ends first, and so starts anew.
                 same = _occasion(alert.details)[0] == occasion[0]
