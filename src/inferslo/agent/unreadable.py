@@ -47,4 +47,4 @@ class Unreadable(Feature):
                 key = AlertKey(KIND, self._severity, group=(("source", health.source),))
                 lasted = self._engine.clock.unstepped() - self._since[health.source]
                 if key in open_keys or lasted >= _LASTING_SECONDS:
-                    yield Condition(key, f"requests are going uncounted: {health.problem}")
+                    yield Condition(key, f"requests may be going uncounted: {health.problem}")
