@@ -65,6 +65,11 @@ def test_a_refused_push_stores_nothing(stepped, body, headers, status):
     assert agent.report()["requests"] == 0
 
 
+def test_a_push_of_over_a_million_lines_is_refused(stepped):
+    reply = push(stepped(), "x\n" * 1_000_001)
+    assert (reply.status_code, "send fewer at once" in reply.text) == (413, True)
+
+
 def test_nothing_is_acknowledged_or_skipped_while_the_ledger_cannot_be_written(stepped):
     agent = stepped()
     agent.step()

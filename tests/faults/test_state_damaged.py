@@ -5,21 +5,24 @@ import random
 import re
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from inferslo.agent import runtime
+from inferslo.agent.notifying import Notifiers
 from tests.support.disks import overwrite_page, overwrite_table, small_disk
+from tests.support.receivers import Receivers
 from tests.support.traffic import NOON, line, lines
 
 SEEDS = range(150 if os.environ.get("INFERSLO_SOAK") == "1" else 2)
 
 
-def in_an_outage(stepped):
+def in_an_outage(stepped, config=""):
     """Return an agent with 1,100 logged requests, 7 pushed ones and an open page."""
-    agent = stepped()
+    agent = stepped(config)
     agent.append(lines(1000, NOON - 86_400, 86_400) + lines(100, NOON, status="error"))
     agent.http.post("/v1/requests", content=lines(7, NOON))
     agent.step()
@@ -87,6 +90,30 @@ def test_damage_under_a_running_agent_neither_ends_nor_repeats_its_page(stepped,
     assert agent.get("/readyz").text == "ok\n"
     agent.restart()
     assert pages(agent) == before
+
+
+def test_a_notifier_hears_of_a_page_once_although_its_outbox_is_destroyed(stepped, monkeypatch):
+    def deliver():
+        (courier,) = agent.feature(Notifiers).couriers.values()
+        while courier.step(lambda: agent.now) is not None:
+            agent.now += 1
+        return [event["type"] for event in to.webhook.accepted if event["data"]["kind"] == "burn"]
+
+    with closing(Receivers(time.monotonic)) as to:
+        for name, value in to.environment.items():
+            monkeypatch.setenv(name, value)
+        agent = in_an_outage(stepped, to.config("webhook, severities: page"))
+        assert deliver() == ["alert.firing"]
+        db = agent.engine.ledger._db
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        overwrite_page(agent.ledger_file, 2, bytes(agent.ledger_file.stat().st_size - 4096))
+        db.execute("PRAGMA shrink_memory")
+        agent.append(line(NOON))
+        agent.step(), agent.step()
+        assert (len(agent.alerts(kind="ledger_damaged")), deliver()) == (1, ["alert.firing"])
+        agent.append(lines(2000, NOON + 7000, 200))
+        agent.step(7200), agent.step()
+        assert deliver() == ["alert.firing", "alert.resolved"]
 
 
 def test_damage_that_only_a_report_meets_is_mended_too(stepped):

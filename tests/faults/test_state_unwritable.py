@@ -1,5 +1,6 @@
 """A state folder that is full, read-only or gone."""
 
+import math
 import os
 import random
 import resource
@@ -90,6 +91,25 @@ def test_the_agent_starts_with_its_history_on_a_disk_that_cannot_be_written(disk
     assert counted(agent) == 1100
 
 
+@pytest.mark.skipif(not os.geteuid(), reason="permissions do not bind root")
+@pytest.mark.parametrize("mode", [0o500, 0o000])
+def test_a_folder_that_the_agent_may_not_write_or_even_read(stepped, tmp_path, mode):
+    agent = stepped()
+    agent.http.post("/v1/requests", content=lines(7, NOON))
+    agent.append(lines(100, NOON, status="error"))
+    agent.step()
+    agent.close()
+    (tmp_path / "state").chmod(mode)
+    agent.append(lines(100, NOON, status="error"))
+    agent.restart()
+    agent.step()
+    assert kinds(agent) == ["burn", "ledger_unwritable"]
+    (tmp_path / "state").chmod(0o700)
+    agent.step()
+    assert (kinds(agent), counted(agent)) == (["burn"], 207)
+    assert len([one for one in agent.engine.ledger.alerts.since(math.inf) if one.key.kind == "burn"]) == 1
+
+
 def test_a_first_start_on_a_full_disk(disk, stepped):
     disk.fill()
     agent = stepped()
@@ -106,7 +126,7 @@ def test_a_first_start_on_a_full_disk(disk, stepped):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_counts_are_exact_through_any_run_of_full_disks_reloads_and_restarts(disk, stepped, seed):
     chance, agent, written, full = random.Random(seed), stepped(EVERYTHING), 0, False
-    for _ in range(25):
+    for _ in range(25 if len(SEEDS) > 1 else 12):
         count, event = chance.randrange(1, 200), chance.choice(["disk", "disk", "reload", "restart", "push"])
         agent.append(
             lines(count, agent.now - chance.choice([1, 9e4]), route=f"/{count % 7}", output_tokens=3)

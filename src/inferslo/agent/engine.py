@@ -23,7 +23,7 @@ from inferslo.ledger.profile import update_profile
 from inferslo.ledger.recorder import Entry, Recorder
 from inferslo.ledger.state import State
 from inferslo.ledger.store import Ledger
-from inferslo.slo.alerts import Alert, AlertKey, Condition
+from inferslo.slo.alerts import Alert, Condition
 
 log = logging.getLogger(__name__)
 

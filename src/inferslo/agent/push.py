@@ -23,6 +23,7 @@ from inferslo.exporters.metrics.exposition import family
 SOURCE = "push"
 
 _MOST_ERRORS = 10
+_MOST_LINES = 1_000_000
 _REFUSALS = {408: "failed", 413: "too_large", 503: "failed"}
 
 
@@ -62,6 +63,8 @@ class Push(Feature):
         yield family(PUSHES, (({"source": SOURCE, "result": r}, n) for r, n in dict(self._results).items()))
 
     def _store(self, body: bytes, key: str | None) -> tuple[str, dict[str, object]]:
+        if body.count(b"\n") > _MOST_LINES:  # Rejecting as many short ones as fit would take a minute.
+            raise HTTPException(413, f"the body has over {_MOST_LINES:,} lines; send fewer at once")
         engine = self._engine
         parts = list(decode_all(engine.make_decoder(engine.config.push, None), body))
         accepted = sum(part.requests for part in parts)

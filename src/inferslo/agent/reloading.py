@@ -11,7 +11,7 @@ from inferslo.config.document import Document
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 
-SETTLE_SECONDS = 1.0
+SETTLE_SECONDS = 1.5
 CUT_SHORT_SECONDS = 30.0
 """How long a file that looks half written is given to be finished."""
 _RETRY_SECONDS = 30.0

@@ -1,5 +1,6 @@
 """Keeps the agent running through reloads and failures of its state, by making its features anew."""
 
+import gc
 import logging
 import math
 import sqlite3
@@ -10,6 +11,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
+from fastapi.dependencies import models
 from starlette.types import Receive, Scope, Send
 
 from inferslo.agent.app import build_app
@@ -97,6 +99,7 @@ class Runtime:
             self._renew(engine.config)
             state.mend()
         self._start()
+        _free_earlier_features()
 
     def reload(self, config: Config) -> None:
         """Put this configuration in force. If that raises, the old one still is."""
@@ -121,7 +124,10 @@ class Runtime:
     def rehearse(self, config: Config) -> None:
         """Raise most of what `reload` would, without disturbing anything."""
         with database.temporary() as db:
-            build_app(assemble(Engine(config, Ledger(db), self.engine.clock)).engine)
+            try:
+                build_app(assemble(Engine(config, Ledger(db), self.engine.clock)).engine)
+            finally:
+                _free_earlier_features()
 
     def _assemble_first(self) -> None:
         if self._state.problem:
@@ -198,6 +204,14 @@ class Runtime:
         while self._started:
             with self.engine.surviving(feature := self._started.pop()):
                 feature.stop()
+
+
+def _free_earlier_features() -> None:
+    """FastAPI caches thousands of endpoints, each of which holds on to its feature."""
+    for value in vars(models).values():
+        if callable(clear := getattr(value, "cache_clear", None)):
+            clear()
+    gc.collect()
 
 
 def _superseded(ledger: Ledger, alerts: Sequence[Alert]) -> Iterator[Alert]:

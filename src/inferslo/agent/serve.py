@@ -1,5 +1,6 @@
 """Runs the agent as a process: takes the state and the port, serves, and obeys signals."""
 
+import asyncio
 import signal
 import socket
 import threading
@@ -20,8 +21,15 @@ from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.ledger.state import State
 
-_TEND_SECONDS = 0.5
+_TEND_SECONDS = 1.0
 _REQUEST_SECONDS = 5
+
+
+class _Uvicorn(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """Look for a stop less often than ten times a second, which is a third of an idle agent's work."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(0.3)
 
 
 class Server:
@@ -39,7 +47,7 @@ class Server:
             timeout_graceful_shutdown=_REQUEST_SECONDS,
             **tls_options(runtime.engine.config),
         )
-        self._uvicorn = uvicorn.Server(settings)
+        self._uvicorn = _Uvicorn(settings)
 
     @property
     def agent(self) -> Agent:

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from inferslo.ledger import database
+from inferslo.ledger.store import size_bytes
 
 ROOM_BYTES = 4 * 2**20
 """With less to spare than one write-ahead log takes, writing would fail again at once."""
@@ -38,11 +39,12 @@ class Folder:
         """Changes when the ledger or its log is deleted or replaced. SQLite would write on to nowhere."""
         return _inode(self.ledger), _inode(Path(f"{self.ledger}-wal"))
 
-    def require_room(self) -> None:
+    def require_room(self, more_bytes: int = 0) -> None:
         """Raise OSError unless the ledger could grow. Trying also finds quotas and limits on file size."""
         size = self.ledger.stat().st_size if self.ledger.exists() else 0
         usage = os.statvfs(self.path)
-        if usage.f_blocks and usage.f_bfree * usage.f_frsize < ROOM_BYTES:
+        free = usage.f_bavail if os.geteuid() else usage.f_bfree
+        if usage.f_blocks and free * usage.f_frsize < ROOM_BYTES + more_bytes:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         with tempfile.TemporaryFile(dir=self.path, buffering=0) as trial:
             trial.seek(size + ROOM_BYTES)
@@ -50,6 +52,7 @@ class Folder:
 
     def install(self, copy: sqlite3.Connection, now: float) -> Path | None:
         """Make this the ledger. Return where the file that was there has been kept."""
+        self.require_room(size_bytes(copy))
         new, kept = Path(f"{self.ledger}.new"), None
         try:
             new.unlink(missing_ok=True)
@@ -91,7 +94,7 @@ class Folder:
 
 def _inode(file: Path | int) -> tuple[int, int] | None:
     try:
-        status = os.stat(file)
+        status = os.fstat(file) if isinstance(file, int) else file.stat()
     except OSError:
         return None
     return status.st_dev, status.st_ino

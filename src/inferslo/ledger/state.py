@@ -85,7 +85,6 @@ class State:
             return self.blocked
         try:
             self.folder.hold()
-            self.folder.require_room()
             if self._damage or not self.folder.ledger.exists():
                 self._install(self._copy)
             elif not self._write_back():
@@ -188,6 +187,7 @@ class State:
         self._use(self._connect())
 
     def _write_back(self) -> bool:
+        self.folder.require_room()
         disk = self._connect()
         disk.execute("PRAGMA busy_timeout = 100")  # Whoever holds it must not hold up the agent as well.
         with (stored := Ledger(disk)).transaction(durable=True):

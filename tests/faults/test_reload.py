@@ -1,0 +1,229 @@
+"""Putting another configuration in force while the agent runs."""
+
+import logging
+import os
+import random
+import signal
+import socket
+import subprocess
+import threading
+import time
+import weakref
+
+import psutil
+import pytest
+
+from inferslo.agent.reloading import CUT_SHORT_SECONDS
+from tests.support.agent import running_agent
+from tests.support.processes import eventually
+from tests.support.receivers import Receivers
+from tests.support.traffic import NOON, line, lines
+
+RELOADS = 150 if os.environ.get("INFERSLO_SOAK") == "1" else 3
+ONE = "objectives:\n  - {name: up, kind: availability, target: 99.9%}\n"
+TWO = ONE + "  - {name: fast, kind: latency, target: 95%, limits: {latency: 3s}}\n"
+
+
+def objectives(agent):
+    return [objective["name"] for objective in agent.report()["objectives"]]
+
+
+def watch(agent, seconds):
+    for _ in range(int(seconds)):
+        agent.now += 1
+        agent.reloader.step(agent.runtime, agent.now)
+    agent.step()
+
+
+def episodes(agent):
+    alerts = agent.get("/v1/alerts").json()
+    return [
+        (one["kind"], one["started_at"], one["ended_at"]) for one in alerts["alerts"] + alerts["resolved"]
+    ]
+
+
+def totals(agent):
+    rising = [one for one in agent.metrics().samples if one.name.endswith(("_total", "_count", "_bucket"))]
+    ours = (one for one in rising if not one.name.startswith(("inferslo_process", "inferslo_config")))
+    return {(one.name, str(one.labels)): one.value for one in ours}
+
+
+def test_a_reload_keeps_alerts_counters_and_histograms(stepped):
+    agent = stepped(ONE)
+    agent.append(lines(1000, NOON - 600, 600) + lines(100, NOON, status="error"))
+    agent.http.post("/v1/requests", content=line(NOON))
+    agent.step()
+    alerts, counters = episodes(agent), totals(agent)
+    agent.now += 10
+    agent.reload(TWO)
+    agent.step()
+    assert (objectives(agent), episodes(agent)) == (["up", "fast"], alerts)
+    assert [kind for kind, *_ in alerts] == ["burn"]
+    assert counters.items() <= totals(agent).items()
+    assert agent.metrics().sum("inferslo_process_start_time_seconds") == NOON
+
+
+def test_an_alert_about_silence_outlasts_a_reload(stepped):
+    agent = stepped(ONE)
+    agent.append(lines(1000, NOON - 600, 600))
+    agent.step(), agent.step(3600)
+    alerts = episodes(agent)
+    agent.reload()
+    agent.step(), agent.step(60)
+    assert episodes(agent) == alerts
+    assert "no_data" in [kind for kind, *_ in alerts]
+
+
+def test_the_features_of_earlier_configurations_are_freed(stepped):
+    agent = stepped(ONE)
+    first = [
+        weakref.ref(agent.parts.scrape),
+        weakref.ref(agent.parts.loop),
+        weakref.ref(agent.engine.monitor),
+    ]
+    agent.metrics()
+    agent.reload(), agent.reload()
+    assert [each() for each in first] == [None] * 3
+
+
+def rewritten(path, text):
+    path.write_text(text)
+
+
+def renamed(path, text):
+    path.with_suffix(".swap").write_text(text)
+    path.with_suffix(".swap").rename(path)
+
+
+def relinked(path, text):
+    """As the kubelet updates a ConfigMap: another folder, with a file that is no newer."""
+    (folder := path.parent / "..new").mkdir()
+    (folder / path.name).write_text(text)
+    os.utime(folder / path.name, (0, 0))
+    (path.parent / "..data").symlink_to(folder.name)
+    path.unlink()
+    path.symlink_to(f"..data/{path.name}")
+
+
+@pytest.mark.parametrize("save", [rewritten, renamed, relinked])
+def test_a_changed_file_is_loaded_however_it_was_saved(stepped, tmp_path, save):
+    agent = stepped(ONE)
+    save(tmp_path / "inferslo.yaml", TWO)
+    watch(agent, 5)
+    assert objectives(agent) == ["up", "fast"]
+    assert agent.metrics().sum("inferslo_config_reloads_total") == 1
+
+
+@pytest.mark.parametrize("part", ["", ONE, ONE.replace("99.9", "99").rstrip(), None])
+def test_a_file_that_is_being_written_changes_nothing(stepped, tmp_path, part):
+    agent, path = stepped(TWO), tmp_path / "inferslo.yaml"
+    path.unlink() if part is None else path.write_text(part)
+    watch(agent, CUT_SHORT_SECONDS - 5)
+    assert (objectives(agent), agent.alerts()) == (["up", "fast"], [])
+    watch(agent, 10)
+    assert objectives(agent) == (["up"] if part else ["up", "fast"])
+    assert len(agent.alerts(kind="config_rejected")) == (not part)
+
+
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [
+        (ONE.replace("target", "targte"), "inferslo.yaml:2: objectives[0]"),
+        ("objectives: [", "not valid YAML"),
+        ("# nothing yet\n", "the file is empty"),
+        (ONE + "notifiers: [{type: slack, url: {env: NOT_SET}}]\n", "NOT_SET is empty or unset"),
+    ],
+)
+def test_a_bad_file_leaves_the_old_one_in_force(stepped, caplog, bad, words):
+    agent = stepped(TWO)
+    agent.reload(bad)
+    agent.append(lines(3, NOON))
+    watch(agent, 70)
+    (ticket,) = agent.alerts(kind="config_rejected", severity="ticket")
+    assert words in ticket["summary"]
+    assert words in caplog.text
+    assert "First action" in agent.get("/runbooks/config_rejected").text
+    scraped = agent.metrics()
+    assert scraped.sum("inferslo_config_last_reload_successful") == 0
+    assert scraped.sum("inferslo_config_reloads_total", result="rejected") == 1
+    assert (objectives(agent), agent.report()["requests"]) == (["up", "fast"], 3)
+    agent.reload(TWO)
+    agent.step()
+    assert agent.alerts() == []
+
+
+def test_a_secret_that_arrives_after_its_configuration_is_waited_for(stepped, tmp_path):
+    agent = stepped(ONE)
+    agent.reload(TWO + "notifiers: [{type: slack, url: {file: hook}}]\n")
+    assert objectives(agent) == ["up"]
+    (tmp_path / "hook").write_text("http://127.0.0.1:1/never-called")
+    watch(agent, 31)
+    assert objectives(agent) == ["up", "fast"]
+
+
+def test_what_cannot_change_is_said_and_the_rest_is_applied(stepped, caplog):
+    agent = stepped(ONE)
+    with caplog.at_level(logging.WARNING):
+        agent.reload(TWO + "listen: 127.0.0.1:1\n")
+    assert (objectives(agent), agent.engine.config.listen) == (["up", "fast"], "127.0.0.1:9821")
+    assert "listen cannot change while the agent runs" in caplog.text
+
+
+def test_reloads_under_load_lose_double_repeat_and_leak_nothing(tmp_path):
+    chance, done, sent, to = random.Random(1), threading.Event(), [], Receivers(time.monotonic)
+    log, path, common = tmp_path / "app.log", tmp_path / "inferslo.yaml", to.config("webhook") + "\n"
+    path.write_text(common + TWO + "sources: [not-this.log]\n")
+
+    def send():
+        while not done.wait(0.02):
+            text = lines(3, time.time(), status="error")
+            with log.open("a") as file:
+                file.write(text)
+            # The pipe always ends in the middle of a line.
+            cut = chance.randrange(1, len(text) - 1)
+            os.write(agent.process.stdin.fileno(), (sent[-1] if sent else b"") + text[:cut].encode())
+            agent.http.post("/v1/requests", content=text).raise_for_status()
+            sent.append(text[cut:].encode())
+        os.write(agent.process.stdin.fileno(), sent[-1])
+
+    def reload(text, result):
+        before = agent.metrics().sum("inferslo_config_reloads_total", result=result)
+        renamed(path, common + text)
+        agent.process.send_signal(signal.SIGHUP)
+        eventually(
+            lambda: agent.metrics().sum("inferslo_config_reloads_total", result=result) > before, result
+        )
+
+    def own_threads():
+        """The pool that answers requests grows and shrinks by a few."""
+        return psutil.Process(agent.process.pid).num_threads()
+
+    options = {"stdin": subprocess.PIPE, "env": os.environ | to.environment}
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        running_agent(tmp_path, log, "-", "--config", path, **options) as agent,
+    ):
+        (sender := threading.Thread(target=send)).start()
+        try:
+            eventually(lambda: to.webhook.accepted, "the page")
+            reload(ONE + f"otlp: {{grpc_listen: '127.0.0.1:{taken.getsockname()[1]}'}}\n", "rejected")
+            assert [(o["name"], o["counted_since"]) for o in agent.report()["objectives"]] == [
+                ("up", None),
+                ("fast", None),
+            ]
+            process, threads = psutil.Process(agent.process.pid), own_threads()
+            files = process.num_fds()
+            for turn in range(RELOADS):
+                reload(TWO if turn % 2 else ONE, "applied")
+        finally:
+            done.set()
+            sender.join()
+        eventually(lambda: own_threads() <= threads + 2 and process.num_fds() <= files + 2, "no leak", 20)
+        assert len(process.children()) <= 1
+        eventually(lambda: agent.report()["requests"] >= 9 * len(sent), "every line")
+        assert (agent.report()["requests"], agent.report()["rejected_lines"]) == (9 * len(sent), 0)
+    to.close()
+    assert [event["type"] for event in to.webhook.accepted if event["data"]["kind"] == "burn"] == [
+        "alert.firing"
+    ]
+    assert (agent.process.returncode, "Traceback" in (tmp_path / "agent.log").read_text()) == (0, False)
