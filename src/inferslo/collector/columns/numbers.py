@@ -14,6 +14,8 @@ from unicodedata import normalize
 import msgspec
 import numpy as np
 
+from inferslo.collector.columns.decimals import short_decimals
+from inferslo.collector.framing.cells import Scalars, Spliced, Texts
 from inferslo.config.sources import PER_SECOND
 from inferslo.records import Floats
 from inferslo.units import parse_duration
@@ -50,6 +52,8 @@ _SWAP_MARKS = str.maketrans(".,", ",.")
 
 def to_numbers(values: Sequence[Any], decimal_mark: str | None = None, *, whole: bool = False) -> Floats:
     """Read amounts or, if `whole`, counts."""
+    if isinstance(values, Spliced):
+        return values.convert(lambda part: to_numbers(part, decimal_mark, whole=whole), math.nan)
     numbers = plain_numbers(values, points=not whole and decimal_mark != "comma")
     if numbers is None:
         numbers = _each(values, lambda value: to_number(value, decimal_mark, whole=whole))
@@ -58,6 +62,8 @@ def to_numbers(values: Sequence[Any], decimal_mark: str | None = None, *, whole:
 
 def to_seconds(values: Sequence[Any], per_second: float | None, decimal_mark: str | None = None) -> Floats:
     """Read durations. `per_second` is the unit of those that carry none, such as 1000 for ms."""
+    if isinstance(values, Spliced):
+        return values.convert(lambda part: to_seconds(part, per_second, decimal_mark), math.nan)
     numbers = plain_numbers(values, points=decimal_mark != "comma")
     if numbers is None:
         return _each(values, lambda value: _duration(value, per_second, decimal_mark))
@@ -91,6 +97,10 @@ def _each(values: Sequence[Any], convert: Callable[[Any], float]) -> Floats:
 
 def plain_numbers(values: Sequence[Any], *, points: bool = True) -> Floats | None:
     """Convert at C speed if that gives what `to_number` would. `points` says that a point is decimal."""
+    if isinstance(values, Scalars):
+        return values.array.copy() if values.array.dtype == np.float64 else None
+    if isinstance(values, Texts):
+        return _from_texts(values, points)
     try:
         try:
             numbers = _pack(values)
@@ -103,6 +113,18 @@ def plain_numbers(values: Sequence[Any], *, points: bool = True) -> Floats | Non
     if bool in map(type, map(values.__getitem__, suspects)):
         return None
     numbers[np.abs(numbers) > 1e300] = UNUSABLE
+    return numbers
+
+
+def _from_texts(texts: Texts, points: bool) -> Floats | None:
+    # A column of dates or of durations with units shows it at once.
+    if plain_numbers([texts[0]], points=points) is None:
+        return None
+    short, numbers = short_decimals(texts, points=points)
+    if len(others := np.flatnonzero(~short)):
+        if (rest := plain_numbers(list(texts.take(others)), points=points)) is None:
+            return None
+        numbers[others] = rest
     return numbers
 
 

@@ -10,6 +10,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from inferslo.collector.framing.cells import Scalars, Spliced, Texts, pick
 from inferslo.records import Ints, LabelColumn
 
 _NO_LABEL = frozenset(("-", "null", "NULL", "None", "<nil>", "N/A", "undefined"))
@@ -28,6 +29,8 @@ _ID = re.compile(
     r"|(?:[a-z]+[_-])?(?:(?=[a-z]*\d)[0-9a-z]{20,}|(?=[a-f]*\d)[0-9a-f]{8,}))(?=[/:]|$)",
     re.I,
 )
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_HASH_BITS = 12
 _LONGEST_PATH = 1024
 _LONGEST_ID = 128
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
@@ -46,6 +49,10 @@ def to_text(value: Any) -> str:
 
 def encode(values: Sequence[Any], spell: Callable[[Any], str] = to_text) -> LabelColumn:
     """Return the values as a column of text."""
+    if isinstance(values, Spliced):
+        return _encode_parts(values, spell)
+    if isinstance(values, Scalars | Texts) and (column := _encode_array(values, spell)):
+        return column
     index: defaultdict[Any, int] = defaultdict(count().__next__)
     try:
         found = itemgetter(*values)(index) if len(values) > 1 else [index[value] for value in values]
@@ -57,6 +64,43 @@ def encode(values: Sequence[Any], spell: Callable[[Any], str] = to_text) -> Labe
     # Bytes are the quickest way from Python's integers to NumPy's.
     codes = np.frombuffer(bytes(found), dtype=np.uint8) if len(index) <= 256 else np.array(found)
     return LabelColumn(codes.astype(np.int64), list(map(spell, index)))
+
+
+def _encode_parts(values: Spliced, spell: Callable[[Any], str]) -> LabelColumn:
+    texts = [spell(None)] if sum(len(rows) for rows, _ in values.parts) < len(values) else []
+    codes = np.zeros(len(values), dtype=np.int64)
+    for rows, part in values.parts:
+        column = encode(part, spell)
+        codes[rows] = column.codes + len(texts)
+        texts += column.values
+    return LabelColumn(codes, texts)
+
+
+def _encode_array(values: Scalars | Texts, spell: Callable[[Any], str]) -> LabelColumn | None:
+    """Return None in the rare case that two texts have the same hash."""
+    words = (
+        values.words if isinstance(values, Texts) else values.array.astype(np.float64).view(np.uint64)[None]
+    )
+    keys = words[0] * _MIXER
+    for word in words[1:]:
+        keys = (keys ^ (keys >> 29) ^ word) * _MIXER
+    # The top bits tell a few values apart, which saves sorting.
+    first = _first_rows((keys >> (64 - _HASH_BITS)).view(np.int64))
+    if (keys.take(first) != keys).any():
+        first = _first_rows(np.unique(keys, return_inverse=True)[1])
+    if len(words) > 1 and (words.take(first, axis=1) != words).any():
+        return None
+    distinct = np.flatnonzero(first == np.arange(len(first)))
+    codes = np.empty(len(first), dtype=np.int64)
+    codes[distinct] = np.arange(len(distinct))
+    return LabelColumn(codes.take(first), list(map(spell, pick(values, distinct))))
+
+
+def _first_rows(slots: Ints) -> Ints:
+    """Return for each row the first that has the same slot."""
+    first = np.full(max(2**_HASH_BITS, len(slots)), len(slots))
+    np.minimum.at(first, slots, np.arange(len(slots)))
+    return first.take(slots)
 
 
 def to_label(text: str) -> str:

@@ -1,22 +1,25 @@
 """Instants as epoch seconds, with the markers of `numbers` for those that cannot be used."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from inferslo.collector.columns.dates import AmbiguousDateError, parse_date
 from inferslo.collector.columns.numbers import AMBIGUOUS, UNUSABLE, plain_numbers, to_number
+from inferslo.collector.framing.cells import Spliced, Texts, pick
 from inferslo.config.sources import Reading
 from inferslo.records import Floats, Ints, Mask
 
 _EARLIEST, _LATEST = 1e8, 7e9
 """1973 and 2191. Outside them a number is an uptime, a counter or a zero value."""
 
+_PER_SECOND, _NEXT_UNIT_FROM = np.array([1, 1e3, 1e6, 1e9]), np.array([1e11, 1e14, 1e17])
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,](\d{1,9}))?(Z|[+-]\d\d:?\d\d)?", re.ASCII)
 _FEW = 24
 _MOST_SHAPES = 16
@@ -29,15 +32,20 @@ _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - local times are counted from it
 
 def to_instants(values: Sequence[Any], reading: Reading) -> tuple[Floats, Mask]:
     """Return the instants, and which of them were taken as UTC for lack of a zone."""
-    zone = ZoneInfo(reading.timezone) if reading.timezone else UTC
     zoneless = np.zeros(len(values), dtype=np.bool_)
+    if isinstance(values, Spliced):
+        seconds = np.full(len(values), np.nan)
+        for rows, part in values.parts:
+            seconds[rows], zoneless[rows] = to_instants(part, reading)
+        return seconds, zoneless
+    zone = ZoneInfo(reading.timezone) if reading.timezone else UTC
     if (numbers := plain_numbers(values)) is not None:
-        units = np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1, 1e3, 1e6], 1e9)
-        seconds = numbers / units
+        seconds = numbers / _PER_SECOND[_NEXT_UNIT_FROM.searchsorted(numbers, "right")]
     else:
         seconds = np.full(len(values), np.nan)
-        for row in _read_by_shape(values, zone, seconds, zoneless).tolist():
-            seconds[row], zoneless[row] = _instant(values[row], zone, reading.date_order)
+        left = _read_by_shape(values, zone, seconds, zoneless)
+        for row, value in zip(left.tolist(), pick(values, left), strict=True):
+            seconds[row], zoneless[row] = _instant(value, zone, reading.date_order)
     seconds[((seconds < _EARLIEST) & (seconds != AMBIGUOUS)) | (seconds > _LATEST)] = UNUSABLE
     return seconds, zoneless & (seconds > 0) & (reading.timezone is None)
 
@@ -62,6 +70,25 @@ def _read_by_shape(values: Sequence[Any], zone: tzinfo, seconds: Floats, zoneles
     """Fill in the ISO 8601 times, all of one shape at once. Return the rows that are left."""
     if len(values) < _FEW:
         return np.arange(len(values))
+    lengths, characters = _measure(values)
+    left, untried = lengths > 0, lengths >= 19
+    for _ in range(_MOST_SHAPES):
+        if not untried[first := int(untried.argmax())]:
+            break
+        untried[first] = False
+        if shape := _ISO.fullmatch(values[first]):
+            rows = np.flatnonzero(left & (lengths == lengths[first]))
+            fits, instants = _read_shape(characters(rows, shape.end()), shape, zone)
+            rows = rows[fits]
+            seconds[rows], zoneless[rows] = instants, not shape[2]
+            left[rows] = untried[rows] = False
+    return np.flatnonzero(left)
+
+
+def _measure(values: Sequence[Any]) -> tuple[Ints, Callable[[Ints, int], NDArray[np.uint8]]]:
+    """Return each text's length, and a way to get the characters of some rows, one text to a column."""
+    if isinstance(texts := values, Texts):
+        return texts.lengths, lambda rows, length: texts.take(rows).characters()[:length]
     try:
         text = "\n".join(values)
     except TypeError:
@@ -75,19 +102,7 @@ def _read_by_shape(values: Sequence[Any], zone: tzinfo, seconds: Floats, zoneles
     else:
         lengths = np.fromiter(map(len, values), dtype=np.int64, count=len(values))
     starts = np.cumsum(lengths + 1) - lengths - 1
-    left, untried = lengths > 0, lengths >= 19
-    for _ in range(_MOST_SHAPES):
-        if not untried[first := int(untried.argmax())]:
-            break
-        untried[first] = False
-        if shape := _ISO.fullmatch(values[first]):
-            rows = np.flatnonzero(left & (lengths == lengths[first]))
-            cells = np.lib.stride_tricks.sliding_window_view(data, int(lengths[first]))[starts[rows]]
-            fits, instants = _read_shape(np.ascontiguousarray(cells.T), shape, zone)
-            rows = rows[fits]
-            seconds[rows], zoneless[rows] = instants, not shape[2]
-            left[rows] = untried[rows] = False
-    return np.flatnonzero(left)
+    return lengths, lambda rows, length: sliding_window_view(data, length)[starts[rows]].T.copy()
 
 
 def _read_shape(cells: NDArray[np.uint8], shape: re.Match[str], zone: tzinfo) -> tuple[Mask, Floats]:
@@ -97,19 +112,20 @@ def _read_shape(cells: NDArray[np.uint8], shape: re.Match[str], zone: tzinfo) ->
     digits = cells - np.where(is_digit, np.uint8(48), model)
     fits = (digits <= np.where(is_digit, np.uint8(9), np.uint8(0))).all(axis=0)
 
-    def number(start: int, length: int) -> Ints:
-        total: Ints = digits[start].astype(np.int64)
+    def number(start: int, length: int) -> NDArray[np.int32]:
+        total = digits[start].astype(np.int32)
         for position in range(start + 1, start + length):
-            total = total * 10 + digits[position]
+            total *= 10
+            total += digits[position]
         return total
 
     year, month, day = number(0, 4), number(5, 2), number(8, 2)
     hour, minute, second = number(11, 2), number(14, 2), number(17, 2)
     fits &= (year >= 1970) & (year < 2200) & (month >= 1) & (month <= 12)
-    months = np.where(fits, (year - 1970) * 12 + month - 1, 0)
-    days = _MONTH_STARTS[months] + day - 1
-    fits &= (day >= 1) & (days < _MONTH_STARTS[months + 1]) & (hour < 24) & (minute < 60) & (second < 60)
-    whole = days * 86_400 + hour * 3_600 + minute * 60 + second
+    months = np.where(fits, (year - 1970) * 12 + month - 1, 0).astype(np.int64)
+    days = _MONTH_STARTS.take(months) + (day - 1)
+    fits &= (day >= 1) & (days < _MONTH_STARTS[1:].take(months)) & (hour < 24) & (minute < 60) & (second < 60)
+    whole = days * 86_400 + (hour * 3_600 + minute * 60 + second)
     if shape[2] and shape[2] != "Z":
         zone_hours, zone_minutes = number(shape.start(2) + 1, 2), number(shape.end(2) - 2, 2)
         fits &= (zone_hours < 24) & (zone_minutes < 60)

@@ -17,8 +17,9 @@ from inferslo.collector.columns.names import PREFIX_TIME
 from inferslo.collector.columns.records import patch, unnest
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
-from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.json_layout import JsonLayout
 from inferslo.collector.formats.json_shapes import Shape, shape_of
+from inferslo.collector.formats.scanned import Layout, Parsed, ScannedFormat
 from inferslo.collector.framing.lines import Lines, remove
 
 _OBJECT_START = re.compile(r'\{\s*"')
@@ -41,7 +42,7 @@ _MESSAGES = {
 }
 
 
-class JsonLines(Format):
+class JsonLines(ScannedFormat):
     name = "json"
     chatty = False
     _shape: Shape | None = None
@@ -55,7 +56,14 @@ class JsonLines(Format):
     def resembles(line: str) -> bool:
         return line.lstrip().startswith("{") or isinstance(parse_object(line), dict)
 
-    def read(self, lines: Lines, out: Decoded) -> None:
+    def learn(self, samples: Lines) -> Layout | None:
+        return JsonLayout.learned(samples, self.builder)
+
+    def keys_in(self, line: str) -> list[str]:
+        record = parse_object(line)
+        return self._keys_of(record) if isinstance(record, dict) else []
+
+    def parse(self, lines: Lines, out: Decoded) -> Parsed:
         names, note = self.builder.names, self.builder.note_keys
         prefixes: Sequence[bytes] = ()
         if not lines.data.startswith(b"{"):
@@ -75,16 +83,19 @@ class JsonLines(Format):
             texts = b"\n".join(remove(list(prefixes), failed)).decode(errors="replace").split("\n")
             # A line whose prefix holds a brace was parsed whole, and has its time already.
             known = columns.get(PREFIX_TIME, [None] * len(texts))
-            columns[PREFIX_TIME] = [
-                time or leading_time(text) for time, text in zip(known, texts, strict=True)
-            ]
+            times = [time or leading_time(text) for time, text in zip(known, texts, strict=True)]
+            if any(times):
+                columns[PREFIX_TIME] = times
 
         def keys_of(row: int) -> list[str]:
-            if row not in strays:
-                return shape.keys_of(structs[row])
-            return [key for key, value in strays[row].items() if value is not None or not names.needs(key)]
+            return self._keys_of(strays[row]) if row in strays else shape.keys_of(structs[row])
 
-        self.builder.add(unnest(columns, names, note), lines.places.without(failed), out, keys_of)
+        return Parsed(unnest(columns, names, note), failed, keys_of)
+
+    def _keys_of(self, record: dict[str, Any]) -> list[str]:
+        return [
+            key for key, value in record.items() if value is not None or not self.builder.names.needs(key)
+        ]
 
     def _first_shape(self, lines: Lines) -> Shape:
         first = parse_object(lines.data[: lines.data.find(b"\n")].decode(errors="replace"))
@@ -177,8 +188,7 @@ def _deep_lines(lines: Lines, objects: int, json_depth: int) -> list[int]:
         opens |= data == ord("[")
     if np.count_nonzero(opens) - objects < json_depth:
         return []
-    ends = np.flatnonzero(data == ord("\n"))
-    counts = np.diff(np.searchsorted(np.flatnonzero(opens), ends), prepend=0)
+    counts = np.diff(np.searchsorted(np.flatnonzero(opens), lines.ends), prepend=0)
     return [
         index
         for index in np.flatnonzero(counts > json_depth).tolist()

@@ -32,7 +32,7 @@ class Shape:
         keys = dict.fromkeys(self._keys)
         for record in records:
             if len(keys) < _MOST_KEYS and not record.keys() <= keys.keys():
-                keys |= dict.fromkeys(filter(_can_name_a_slot, record))
+                keys |= dict.fromkeys(filter(can_name_a_slot, record))
         return shape_of(tuple(keys)[:_MOST_KEYS], self._names)
 
     def columns(self, structs: list[Any]) -> Columns:
@@ -48,5 +48,5 @@ def shape_of(keys: tuple[str, ...], names: Names) -> Shape:
     return Shape(keys, names)
 
 
-def _can_name_a_slot(key: str) -> bool:
+def can_name_a_slot(key: str) -> bool:
     return len(key) < 100 and key.isprintable() and key != PREFIX_TIME and '"' not in key and "\\" not in key

@@ -14,9 +14,11 @@ from inferslo.collector.columns.names import PREFIX_TIME
 from inferslo.collector.columns.records import patch
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
-from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.colour import plain_texts, without_colour
+from inferslo.collector.formats.logfmt_layout import LogfmtLayout, Pair
+from inferslo.collector.formats.scanned import Layout, Parsed, ScannedFormat
 from inferslo.collector.framing.lines import Lines, remove
+from inferslo.collector.framing.scanner import MOST_WORDS, room_for
 
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
 _KEY = r'[^\s="]++'
@@ -35,7 +37,7 @@ _INVALID = (
 )
 
 
-class Logfmt(Format):
+class Logfmt(ScannedFormat):
     name = "logfmt"
     chatty = False
     _keys: tuple[str, ...] = ()
@@ -51,18 +53,37 @@ class Logfmt(Format):
     def resembles(line: str) -> bool:
         return _STARTS_WITH_PAIR.match(line) is not None
 
-    def read(self, lines: Lines, out: Decoded) -> None:
-        texts, places, names = plain_texts(lines), lines.places, self.builder.names
+    def learn(self, samples: Lines) -> Layout | None:
+        records = [parse_pairs(text) for text in plain_texts(samples) if self.resembles(text)]
+        if 2 * len(records) <= len(samples) or not (keys := _widened((), records)):
+            return None
+        pairs = [
+            Pair(
+                key,
+                self.builder.names.wants(key),
+                min(room_for(max(len(record.get(key, "")) for record in records)), MOST_WORDS),
+                f'{key}="'.encode() in samples.data,
+            )
+            for key in filter(str.isascii, keys)
+        ]
+        self.builder.note_keys(pair.key for pair in pairs if not pair.needed)
+        return LogfmtLayout(pairs) if pairs else None
+
+    def keys_in(self, line: str) -> Iterable[str]:
+        return parse_pairs(line)
+
+    def parse(self, lines: Lines, out: Decoded) -> Parsed:
+        texts, names = plain_texts(lines), self.builder.names
         keys = self._keys = self._keys or _widened((), [parse_pairs(texts[0])])
         matches = list(map(_in_order(keys).fullmatch, texts))
-        strays = {}
+        strays, empty = {}, []
         if None in matches:
             records = {row: parse_pairs(texts[row]) for row, match in enumerate(matches) if match is None}
             empty = [row for row, record in records.items() if not record]
             for row in empty:
                 if texts[row].strip():
                     reject(out, lines.numbers[row], "invalid_logfmt", _INVALID)
-            texts, places, matches = remove(list(texts), empty), places.without(empty), remove(matches, empty)
+            texts, matches = remove(list(texts), empty), remove(matches, empty)
             rows = [row for row, match in enumerate(matches) if match is None]
             strays = dict(zip(rows, filter(None, records.values()), strict=True))
             self._keys = _widened(keys, strays.values())
@@ -74,7 +95,7 @@ class Logfmt(Format):
             if '"' in "".join(filter(None, values)):
                 columns[key] = [_unquote(value) if value and value[0] == '"' else value for value in values]
         patch(columns, len(texts), strays, names, self.builder.note_keys)
-        self.builder.add(columns, places, out, lambda row: parse_pairs(texts[row]))
+        return Parsed(columns, empty, lambda row: parse_pairs(texts[row]))
 
 
 @lru_cache(maxsize=64)

@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from inferslo.collector.framing.cells import pick
+from inferslo.records import Ints
+
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -27,6 +30,9 @@ class Places:
             return self
         times = None if self.times is None else remove(list(self.times), indexes)
         return Places(remove(list(self.numbers), indexes), times)
+
+    def take(self, rows: Ints) -> Places:
+        return Places(pick(self.numbers, rows), None if self.times is None else pick(self.times, rows))
 
 
 def remove(items: list[Any], indexes: Iterable[int]) -> list[Any]:
@@ -59,6 +65,15 @@ class Lines:
         return len(self.numbers)
 
     @cached_property
+    def ends(self) -> Ints:
+        """Where in `data` each line's line feed is."""
+        return np.flatnonzero(np.frombuffer(self.data, dtype=np.uint8) == ord("\n"))
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.concatenate(([0], self.ends + 1))[:-1]
+
+    @cached_property
     def rows(self) -> list[bytes]:
         """Each line, with its line feed."""
         return BytesIO(self.data).readlines()
@@ -68,11 +83,16 @@ class Lines:
         """Each line, without its line feed. Invalid UTF-8 becomes U+FFFD."""
         return self.data.decode(errors="replace").split("\n")[:-1]
 
+    def join(self, starts: Ints, ends: Ints) -> bytes:
+        """Return these stretches of `data` end to end. Each takes in the line feed at its end."""
+        data, spans = self.data, zip(starts.tolist(), (ends + 1).tolist(), strict=True)
+        return b"".join([data[start:end] for start, end in spans])
+
     def take(self, indexes: Sequence[int]) -> Lines:
         """Return these lines as a new block."""
-        rows, numbers, times = self.rows, self.numbers, self.times
+        numbers, times = self.numbers, self.times
         return Lines(
-            b"".join([rows[index] for index in indexes]),
+            self.join(self.starts.take(indexes), self.ends.take(indexes)),
             [numbers[index] for index in indexes],
             None if times is None else [times[index] for index in indexes],
         )

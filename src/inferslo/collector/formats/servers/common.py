@@ -51,7 +51,7 @@ class ServerFormat(Format):
         self.refine(columns)
         places = lines.places
         if indexes != tuple(range(len(lines))):
-            times = lines.times and [lines.times[index] for index in indexes]
+            times = lines.times and list(map(list(lines.times).__getitem__, indexes))
             places = Places([lines.numbers[index] for index in indexes], times)
         if self.local_times and places.times and not self.builder.reading.timezone:
             columns["ts"] = [

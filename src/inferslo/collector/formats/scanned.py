@@ -1,0 +1,103 @@
+"""Formats whose lines mostly share one layout, which is learned from a few and then scanned for in all.
+
+Scanning makes no Python object for a value. A line that does not fit is parsed, with the same result.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from inferslo.collector.contract import Decoded
+from inferslo.collector.formats.base import Format
+from inferslo.collector.framing.cells import Part, pick, splice
+from inferslo.collector.framing.lines import Lines
+from inferslo.collector.framing.scanner import Scanner, worth_scanning
+from inferslo.records import Mask
+
+_SAMPLES = 64
+_BLOCKS_BETWEEN_LESSONS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    columns: Mapping[str, Sequence[Any]]
+    failed: Collection[int]
+    """The indexes of the lines that hold no record, and so have no row."""
+    keys_of: Callable[[int], Iterable[str]]
+
+
+class Layout(Protocol):
+    @property
+    def room(self) -> int:
+        """How many bytes it keeps of each line."""
+
+    def scan(self, scanner: Scanner) -> dict[str, list[Part]]:
+        """Walk to the end of the lines, and return the values under each key that may hold a field."""
+
+
+class ScannedFormat(Format):
+    _layout: Layout | None = None
+    _doubted = True
+    _next_lesson = 0
+
+    @abstractmethod
+    def parse(self, lines: Lines, out: Decoded) -> Parsed:
+        """Read any lines, and reject those that hold no record."""
+
+    @abstractmethod
+    def learn(self, samples: Lines) -> Layout | None:
+        """Return a layout that most of these lines fit, and tell the builder of its unused keys."""
+
+    @abstractmethod
+    def keys_in(self, line: str) -> Iterable[str]:
+        """Return the keys of a line that fits the layout."""
+
+    def read(self, lines: Lines, out: Decoded) -> None:
+        layout = self._layout_for(lines) if worth_scanning(lines) else None
+        # Many short lines would each take the room of a long one.
+        if layout is None or layout.room * len(lines) > 4 * len(lines.data):
+            parsed = self.parse(lines, out)
+            self.builder.add(parsed.columns, lines.places.without(parsed.failed), out, parsed.keys_of)
+            self._doubted = True
+            return
+        scanner = Scanner(lines)
+        found, fits = layout.scan(scanner), scanner.finish()
+        del scanner  # It holds a copy of the block.
+        share = np.count_nonzero(fits) / len(lines)
+        self._layout, self._doubted = layout if share > 0.5 else None, share < 0.95
+        self._add(lines, found, fits, out)
+
+    def _layout_for(self, lines: Lines) -> Layout | None:
+        self._next_lesson -= 1
+        if self._doubted and self._next_lesson < 0:
+            # Steps of the golden ratio fall in with no rhythm that the lines may have.
+            rows = np.sort((np.arange(_SAMPLES) * 0.618034 % 1 * len(lines)).astype(np.int64))
+            self._layout, self._next_lesson = self.learn(lines.take(rows.tolist())), _BLOCKS_BETWEEN_LESSONS
+        return self._layout
+
+    def _add(self, lines: Lines, found: dict[str, list[Part]], fits: Mask, out: Decoded) -> None:
+        kept, strays = np.arange(len(lines)), np.flatnonzero(~fits)
+        parsed = None
+        if len(strays):
+            parsed = self.parse(lines.take(strays.tolist()), out)
+            failed = list(parsed.failed)
+            kept, strays = np.delete(kept, strays[failed]), np.delete(strays, failed)
+            row_of = np.empty(len(lines), dtype=np.int64)
+            row_of[kept] = np.arange(len(kept))
+            for parts in found.values():
+                for index, (rows, values) in enumerate(parts):
+                    fitting = np.flatnonzero(fits[rows])
+                    parts[index] = row_of[rows[fitting]], pick(values, fitting)
+            for key, values in parsed.columns.items():
+                found.setdefault(key, []).append((row_of[strays], values))
+
+        def keys_of(row: int) -> Iterable[str]:
+            if parsed and not fits[kept[row]]:
+                return parsed.keys_of(int(strays.searchsorted(kept[row])))
+            return self.keys_in(lines.texts[kept[row]])
+
+        columns = {key: splice(parts, len(kept)) for key, parts in found.items()}
+        self.builder.add(columns, lines.places.take(kept), out, keys_of)
