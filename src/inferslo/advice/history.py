@@ -81,7 +81,9 @@ class History:
 
     def _merged(self) -> Sampled:
         if len(self._parts) != 1 or not _in_order(self._parts[0]):
-            self._parts = [Sampled.joined(self._parts).thinned()]
+            # In two steps, so that the parts are gone before the next copy is made.
+            self._parts = [Sampled.joined(self._parts)]
+            self._parts = [self._parts[0].thinned()]
         return self._parts[0]
 
     def _learn(self, requests: Sampled, before_minute: int) -> None:
@@ -98,6 +100,7 @@ class History:
             (running := np.concatenate([[0], np.cumsum(column)]))[stop] - running[start] for column in columns
         )
         calm = requests.where(due & (bad <= self._calm_share * total) & (degraded == 0))
+        calm = calm.thinned(MINUTE, _ROWS_PER_MINUTE)  # After a backlog it is too large to copy lightly.
         kept = Sampled.joined([self.baseline.requests, calm]).thinned(MINUTE, _ROWS_PER_MINUTE)
         if len(kept) > _LEAST_ROWS:
             minutes = kept.batch.ts // MINUTE

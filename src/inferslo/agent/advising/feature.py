@@ -10,7 +10,7 @@ from prometheus_client.metrics_core import Metric
 from inferslo.advice.advice import Advice
 from inferslo.advice.advisor import is_explained
 from inferslo.advice.diagnosis import TELEMETRY
-from inferslo.advice.evidence import STEP_SECONDS
+from inferslo.advice.evidence import RECENT_SECONDS, STEP_SECONDS
 from inferslo.advice.explanation import explain
 from inferslo.advice.history import USEFUL_SECONDS
 from inferslo.advice.sample import Sampled
@@ -42,10 +42,13 @@ class Advising(Feature):
 
     def on_entry(self, entry: Entry, now: float) -> None:
         batch = entry.batch
-        if not batch.synthetic and batch.ts.max() > now - USEFUL_SECONDS:
-            self._memory.add(
-                Sampled.of(batch, entry.verdicts.values()).thinned().between(now - USEFUL_SECONDS, now)
-            )
+        if batch.synthetic or (age := now - batch.ts.max()) >= USEFUL_SECONDS:
+            return
+        sampled = Sampled.of(batch, entry.verdicts.values()).thinned().between(now - USEFUL_SECONDS, now)
+        if age < RECENT_SECONDS:
+            self._memory.add(sampled)
+        else:  # It serves the baseline alone, and would not be stored.
+            self.advisor.history.add(sampled)
 
     def on_tick(self, now: float) -> None:
         # Half a backlog would look like traffic that has stopped.
