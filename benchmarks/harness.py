@@ -8,14 +8,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import httpx
 import psutil
 
 from inferslo.units import rfc3339
-from tests.support.agent import Scraped, running_agent
+from tests.support.agent import RunningAgent, Scraped, running_agent
 from tests.support.needs import debian_program
 from tests.support.processes import eventually, free_port, running
 
@@ -55,16 +55,18 @@ class Cost:
         )
 
 
-def plain_lines(requests: int, routes: int = 5, start: float | None = None) -> Iterator[str]:
-    """Yield the plain line for four models: 100 requests a second, by default up to now, 0.05% failing."""
-    chance, start = random.Random(1), start or time.time() - requests / 100
+def plain_lines(
+    requests: int, routes: int = 5, start: float | None = None, per_second: float = 100
+) -> Iterator[str]:
+    """Yield the plain line for four models: by default up to now, with 0.05% failing."""
+    chance, start = random.Random(1), start or time.time() - requests / per_second
     for index in range(requests):
         # Each route comes once in turn, so that none is left out, and then they come at random.
         route, model = index if index < routes else chance.randrange(routes), chance.choice(MODELS)
         tokens, wait = int(chance.lognormvariate(4.2, 0.6)) + 1, chance.expovariate(1 / 15)
         ttft = wait + chance.lognormvariate(5, 0.4)
         yield (
-            f'{{"ts":"{rfc3339(start + index / 100)}","request_id":"{chance.getrandbits(64):016x}",'
+            f'{{"ts":"{rfc3339(start + index / per_second)}","request_id":"{chance.getrandbits(64):016x}",'
             f'"route":"/v1/task{route}","model":"{model}",'
             f'"input_tokens":{int(chance.lognormvariate(6.5, 0.8))},'
             f'"output_tokens":{tokens},"queue_wait_ms":{wait:.1f},"ttft_ms":{ttft:.1f},'
@@ -73,9 +75,9 @@ def plain_lines(requests: int, routes: int = 5, start: float | None = None) -> I
         )
 
 
-def write_plain_log(path: Path, requests: int, routes: int = 5) -> None:
+def write_plain_log(path: Path, requests: int, routes: int = 5, per_second: float = 100) -> None:
     with path.open("w") as log:
-        log.writelines(plain_lines(requests, routes))
+        log.writelines(plain_lines(requests, routes, per_second=per_second))
 
 
 def counted_in(page: str) -> float:
@@ -89,10 +91,10 @@ def measure_agent(
     data: Path,
     requests: int,
     config: str = "",
-    check: Callable[[Scraped], None] | None = None,
+    check: Callable[[RunningAgent], None] | None = None,
     env: dict[str, str] | None = None,
 ) -> Cost:
-    """`config` is YAML without sources. `folder` must be new to the agent. `check` is shown its metrics."""
+    """`config` is YAML without sources. `folder` must be new to the agent. What `check` takes is not timed."""
     folder.mkdir(exist_ok=True)
     log, settings = folder / "tailed.log", folder / "inferslo.yaml"
     log.touch()
@@ -102,8 +104,8 @@ def measure_agent(
             agent.process.pid, data, log, requests, lambda: counted_in(agent.get("/metrics").text)
         )
         if check:
-            check(agent.metrics())
-        return cost
+            check(agent)
+        return replace(cost, peak_bytes=peak_bytes(agent.process.pid))
 
 
 def measure_command(requests: int, *arguments: object) -> tuple[Cost, str]:

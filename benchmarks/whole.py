@@ -2,11 +2,13 @@
 
 import json
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.harness import Cost, measure_agent, measure_command
 from benchmarks.machine import Machine, check_sources
-from tests.support.agent import Scraped
+from inferslo.advice.evidence import STEP_SECONDS
+from tests.support.agent import RunningAgent, Scraped
 from tests.support.otlp import Backend, backend
 from tests.support.processes import eventually
 
@@ -41,8 +43,9 @@ def measure_whole_agent(
 ) -> Cost:
     with tempfile.TemporaryDirectory(dir=folder) as home, backend() as traces:
 
-        def check(metrics: Scraped) -> None:
-            check_worked(metrics, traces)
+        def check(agent: RunningAgent) -> None:
+            time.sleep(STEP_SECONDS)  # The first diagnosis after a backlog may be what takes the most memory.
+            check_worked(metrics := agent.metrics(), traces)
             if machine:
                 check_sources(metrics)
 
