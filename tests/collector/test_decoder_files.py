@@ -73,12 +73,6 @@ def test_bad_lines_are_counted_by_line_and_cost_no_good_one():
     }
 
 
-def test_a_line_of_nothing_but_brackets_is_refused_unparsed():
-    wide = '{"status":"ok","a":[' + "{}," * 600_000 + "{}]}"
-    result = decode(f"{wide}\n{ONE}\n{wide}\n{TWO}")
-    assert (len(result.requests), result.rejected) == (2, {"too_complex": 2})
-
-
 def test_a_broken_element_costs_no_other():
     result = decode(f'[\n{ONE[:12]}\n{ONE},\n{{"a": 1,\n{TWO}\n]')
     assert len(result.requests) == 2

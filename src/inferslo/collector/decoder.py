@@ -11,6 +11,7 @@ from inferslo.collector.contract import Decoded, Snapshot
 from inferslo.collector.findings import reject
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.detection import Detector, known_formats, named_format
+from inferslo.collector.framing.bulk import abridged, in_pieces
 from inferslo.collector.framing.documents import DocumentSplitter, is_document
 from inferslo.collector.framing.encoding import Transcoder
 from inferslo.collector.framing.lines import Lines, LineSplitter, TooLong
@@ -147,7 +148,8 @@ class StreamDecoder:
         wrapped = isinstance(self._splitter, LineSplitter)
         for piece in self._splitter.split(text, final=final):
             if not isinstance(piece, TooLong):
-                self._read(self._unwrap(piece, out) if wrapped else piece, out)
+                for lines in in_pieces(piece):
+                    self._read(self._unwrap(lines, out) if wrapped else lines, out)
             elif piece.line >= self._reported_before:
                 limit = f"{self._limits.line_size:,} bytes"
                 advice = "log less of each request, or raise limits.line_size"
@@ -162,6 +164,7 @@ class StreamDecoder:
         return self._unwrapper.unwrap(lines, out) if lines else lines
 
     def _read(self, lines: Lines, out: Decoded) -> None:
+        lines = abridged(lines, self._limits.json_depth, out)
         if lines and self._format is None and (found := self._detector.search(lines, out)):
             kind, lines = found
             self._format = kind(self._builder)

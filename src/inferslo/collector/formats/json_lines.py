@@ -20,6 +20,7 @@ from inferslo.collector.findings import reject
 from inferslo.collector.formats.json_layout import JsonLayout
 from inferslo.collector.formats.json_shapes import Shape, shape_of
 from inferslo.collector.formats.scanned import Layout, Parsed, ScannedFormat
+from inferslo.collector.framing.bulk import LONG_BYTES, MESSAGES, without_long_lines
 from inferslo.collector.framing.lines import Lines, remove
 
 _OBJECT_START = re.compile(r'\{\s*"')
@@ -32,13 +33,10 @@ _decode_leniently = json.JSONDecoder(
     parse_int=lambda digits: int(digits) if len(digits) < 400 else math.inf,
 ).decode
 
-_MOST_BRACKETS = 500_000
-"""Each costs up to 200 bytes once parsed, so a line full of them would take many times its size."""
 _MESSAGES = {
-    "too_complex": f"the line has over {_MOST_BRACKETS:,} objects and arrays; log less of each request",
     "invalid_json": "the line is not one whole JSON object; it may be cut short, joined to another, or text "
     "from elsewhere, so have the service write each request as one line, in a single write",
-    "too_deep": "the JSON is nested too deeply; flatten it, or raise limits.json_depth",
+    **MESSAGES,
 }
 
 
@@ -66,6 +64,7 @@ class JsonLines(ScannedFormat):
     def parse(self, lines: Lines, out: Decoded) -> Parsed:
         names, note = self.builder.names, self.builder.note_keys
         prefixes: Sequence[bytes] = ()
+        lines = without_long_lines(lines)
         if not lines.data.startswith(b"{"):
             prefixes, rows = zip(*_PREFIXED.findall(lines.data), strict=True)
             lines = replace(lines, data=b"".join(rows))
@@ -104,6 +103,8 @@ class JsonLines(ScannedFormat):
 
 def parse_object(line: str) -> dict[str, Any] | str:
     """Return the line's object, whatever its logger did to it, or the reason why there is none."""
+    if len(line) > LONG_BYTES:  # A whole object would have been abridged.
+        return "invalid_json"
     line = line.strip()
     prefix = ""
     if not line.startswith("{"):
@@ -111,8 +112,6 @@ def parse_object(line: str) -> dict[str, Any] | str:
         if start is None:
             return "invalid_json"
         prefix, line = line[: start.start()], line[start.start() :]
-    if len(line) > _MOST_BRACKETS and line.count("{") + line.count("[") > _MOST_BRACKETS:
-        return "too_complex"
     line = line.removesuffix(",")
     if (body := line[:-1].rstrip()).endswith(",") and line.endswith("}"):
         line = body[:-1] + "}"
@@ -142,13 +141,6 @@ def _decode_each(
     """
     records: list[Any] = []
     failed: dict[int, str | None] = {}
-    if _may_have_row_longer_than(_MOST_BRACKETS, lines.data):
-        for index, row in enumerate(lines.rows):
-            if len(row) > _MOST_BRACKETS and row.count(b"{") + row.count(b"[") > _MOST_BRACKETS:
-                failed[index] = "too_complex"
-        if failed:
-            rows = (b"\n" if index in failed else row for index, row in enumerate(lines.rows))
-            lines = replace(lines, data=b"".join(rows))
     stream = BytesIO(lines.data)
     while True:
         try:
@@ -173,11 +165,6 @@ def _decode_each(
 
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
-
-
-def _may_have_row_longer_than(length: int, data: bytes) -> bool:
-    step = length // 2
-    return any(data.find(b"\n", start, start + step) < 0 for start in range(0, len(data), step))
 
 
 def _deep_lines(lines: Lines, objects: int, json_depth: int) -> list[int]:
