@@ -13,10 +13,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks.harness import measure_agent, measure_mtail, write_plain_log
+from benchmarks.whole import measure_whole_agent
 from tests.support.server_logs import NOON, SAMPLES, cri, docker, lines, litellm_payload, prefixed
 
 LINES = 500_000
-CRI_TARGET = 3
+WHOLE_TARGET = 3
+"""For the cases that run with everything switched on."""
 _ALIASES = {"ts": "timestamp", "route": "path", "latency_ms": "duration_ms", "status": "outcome"}
 _PATTERN = (
     r"^(?P<ts>\S+) (?P<request_id>\S+) (?P<route>\S+) (?P<model>\S+) (?P<input_tokens>\d+) "
@@ -34,7 +36,7 @@ class Case:
     name: str
     write: Callable[[], Iterator[tuple[bytes, int]]]
     """Yields pieces of the log, each with the number of requests in it."""
-    target: float = 1
+    whole: bool = False
     source: str = ""
 
 
@@ -53,22 +55,27 @@ def run(folder: Path) -> bool:
             for piece, held in case.write():
                 log.write(piece)
                 count, requests = count + piece.count(b"\n"), requests + held
-        config = f"sources: [{{path: tailed.log{case.source}}}]"
-        cost = measure_agent(folder / f"agent{number}", data, requests, config)
+        if case.whole:
+            cost = measure_whole_agent(folder, data, requests)
+        else:
+            config = f"sources: [{{path: tailed.log{case.source}}}]"
+            cost = measure_agent(folder / f"agent{number}", data, requests, config)
         speed = replace(cost, requests=count).per_cpu_second
         print(
-            f"{case.name:<22}{speed:>12,.0f}{cost.per_cpu_second:>10,.0f}{data.stat().st_size // count:>12,}"
+            f"{case.name + ' *' * case.whole:<22}{speed:>12,.0f}{cost.per_cpu_second:>10,.0f}"
+            f"{data.stat().st_size // count:>12,}"
             f"{cost.peak_bytes / 2**20:>6.0f}{speed / mtail.per_cpu_second:>9.1f}",
             flush=True,
         )
-        if speed < case.target * mtail.per_cpu_second:
+        if speed < (WHOLE_TARGET if case.whole else 1) * mtail.per_cpu_second:
             missed.append(case.name)
         if case.name == "litellm-9kB":
             peer = measure_mtail(folder, data, count, "llm_bad_lines_total")
             print(
                 f"{'mtail, the 9 kB lines':<22}{peer.per_cpu_second:>12,.0f}  (it only fails to match them)"
             )
-    print(f"The target is 1x, and {CRI_TARGET}x for cri. Missed by: {', '.join(missed) or 'none'}.")
+    print(f"The target is 1x, and {WHOLE_TARGET}x for those marked *, which have everything switched on.")
+    print(f"Missed by: {', '.join(missed) or 'none'}.")
     return not missed
 
 
@@ -92,13 +99,13 @@ def _cases(plain: Path) -> Iterator[Case]:
 
     with plain.open() as log:
         header = ",".join(json.loads(log.readline())) + "\n"
-    yield Case("json", blocks(str.encode))
-    yield Case("1%-bad-lines", blocks(_with_bad_lines))
-    yield Case("aliased-names", blocks(records(_aliased)))
+    yield Case("json", blocks(str.encode), whole=True)
+    yield Case("1%-bad-lines", blocks(_with_bad_lines), whole=True)
+    yield Case("aliased-names", blocks(records(_aliased)), whole=True)
     yield Case("logfmt", blocks(records(lambda record: " ".join(f"{k}={v}" for k, v in record.items()))))
     yield Case("csv", blocks(values(","), header.encode()))
     yield Case("regex", blocks(values(" ")), source=f", pattern: '{_PATTERN}'")
-    yield Case("cri", blocks(cri), CRI_TARGET)
+    yield Case("cri", blocks(cri), whole=True)
     yield Case("docker", blocks(docker))
     yield Case("compose", blocks(lambda text: prefixed("llm-1  | ", text)))
     for name in SAMPLES:
