@@ -6,11 +6,12 @@ import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 import yaml
 
-from tests.support.needs import debian_program
+from tests.support.needs import TOOLS, debian_program, installing
 from tests.support.processes import free_port, running
 
 
@@ -60,6 +61,23 @@ def prometheus(folder, agent_urls, **settings):
         yield Prometheus(f"http://{address}")
 
 
+def _alertmanager_program():
+    """Return it with the folder to run it in.
+
+    Debian's build reads its templates from a fixed path under /usr. Where it is only unpacked, a copy has
+    that path made relative, at the same length.
+    """
+    program = Path(debian_program("prometheus-alertmanager", "prometheus-alertmanager"))
+    if not program.is_relative_to(TOOLS):
+        return program, None
+    copy, rest = program.with_name("alertmanager-unpacked"), b"/share/prometheus/alertmanager"
+    with installing():
+        if not copy.exists():
+            copy.write_bytes(program.read_bytes().replace(b"/usr" + rest, b"usr/" + rest))
+            copy.chmod(0o755)
+    return copy, program.parents[2]
+
+
 @contextmanager
 def alertmanager(folder, target, port=None):
     """`target` is a whole configuration, or the URL of a webhook that gets every alert."""
@@ -68,14 +86,15 @@ def alertmanager(folder, target, port=None):
     config = target if isinstance(target, dict) else {"route": route, "receivers": receivers}
     (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{port or free_port()}"
+    program, home = _alertmanager_program()
     command = [
-        debian_program("prometheus-alertmanager", "prometheus-alertmanager"),
+        program,
         f"--config.file={folder}/alertmanager.yml",
         f"--storage.path={folder}/alertmanager",
         f"--web.listen-address={address}",
         "--cluster.listen-address=",
     ]
-    with running(command, folder / "alertmanager.log", f"http://{address}/-/ready"):
+    with running(command, folder / "alertmanager.log", f"http://{address}/-/ready", cwd=home):
         yield f"http://{address}"
 
 
