@@ -16,7 +16,8 @@ def pytest_make_parametrize_id(val, argname):
 
 @pytest.fixture(autouse=True)
 def _own_environment(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("OTEL_")]:
+    personal = ("OTEL_", "INFERSLO_TOKEN", "INFERSLO_READ_TOKEN", "INFERSLO_CA_FILE")
+    for name in [name for name in os.environ if name.startswith(personal)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
 

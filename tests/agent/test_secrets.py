@@ -163,7 +163,6 @@ def test_nothing_private_is_in_any_output_of_a_running_agent(tmp_path, monkeypat
     assert not {place: names for place, names in found.items() if names}
 
 
-@pytest.mark.xfail(reason="a reply that is not HTTP is quoted", strict=True)
 def test_the_password_in_a_prometheus_url_is_not_quoted(tmp_path, monkeypatch, cli):
     with peers(tmp_path, monkeypatch):
         results = [cli("report", "--prometheus", os.environ["HOOK"]) for _ in range(3)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
 
-from inferslo.agent import probe_checks
+from inferslo.agent import access, probe_checks
 from inferslo.collector.columns.texts import to_route
 from inferslo.config.schema import Config
 from inferslo.pricing import checks
@@ -24,6 +24,7 @@ def warnings(config: Config) -> Iterator[str]:
         yield "the rejected-lines alert can never fire, as it needs more than its share; write one below 100%"
     yield from _overlaps(config)
     yield from probe_checks.warnings(config)
+    yield from access.warnings(config)
 
 
 def _matches(config: Config) -> Iterator[tuple[str, Match]]:

@@ -180,8 +180,8 @@ def test_alerts_get_out_once_while_the_ledger_cannot_be_written(scene):
     scene.deliver()
 
     assert [(event["data"]["kind"], event["type"]) for event in scene.to.webhook.accepted] == [
-        ("burn", "alert.firing"),
         ("ledger_unwritable", "alert.firing"),
+        ("burn", "alert.firing"),
         ("burn", "alert.resolved"),
         ("ledger_unwritable", "alert.resolved"),
     ]

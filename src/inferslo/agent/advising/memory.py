@@ -50,7 +50,7 @@ class Memory:
         changed = {name: value for name, value in notes.items() if value != self._notes[name]}
         if baseline is not self._baseline:
             changed[_BASELINE] = pack_baseline(baseline)
-        if engine.ledger_problem or not (changed or self._requests or self._episodes):
+        if not (changed or self._requests or self._episodes):
             return
         with engine.surviving("advice"):
             with engine.transaction():

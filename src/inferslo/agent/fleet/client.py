@@ -44,7 +44,9 @@ class Prometheus:
             reply = self._http.post(self._url, data={"query": expression, "time": f"{at:.3f}"})
         except httpx.HTTPError as error:
             slow = isinstance(error, httpx.TimeoutException)
-            cause = "did not answer in time" if slow else f"cannot be reached ({error})"
+            # Any other error may quote the reply, and a reply may echo the password.
+            why = error if isinstance(error, httpx.ConnectError) else type(error).__name__
+            cause = "did not answer in time" if slow else f"cannot be reached ({why})"
             raise UsageError(f"{self.name} {cause}; check the address, and that it is running") from None
         if reply.status_code in (401, 403):
             raise UsageError(
