@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from inferslo.ledger import families
+from inferslo.ledger.breakdown_parts import Timed
 from inferslo.ledger.breakdowns import HOURS, Detail
 from inferslo.ledger.budgets import UNDATED, Standing, counted_tally, readable_span
 from inferslo.ledger.profile import Profile
@@ -10,7 +11,6 @@ from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import DAYS
 from inferslo.reports import model
 from inferslo.reports.cost import usd_over
-from inferslo.slo.breakdown import Breakdown
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import FAILURES
 from inferslo.slo.periods import step_edges, step_minutes
@@ -31,7 +31,7 @@ def detail_of(ledger: Ledger, span: Span, charted: Span) -> Detail:
     return ledger.breakdowns.detail(span, by_minute=chart_step(ledger, charted) < HOURS)
 
 
-def steps_of(ledger: Ledger, profile: Profile, span: Span, by_minute: Breakdown) -> list[model.Step]:
+def steps_of(ledger: Ledger, profile: Profile, span: Span, by_minute: Timed) -> list[model.Step]:
     if span.start >= span.stop:
         return []
     spans = [Span(*pair) for pair in pairwise(step_edges(span, chart_step(ledger, span), profile.timezone))]
