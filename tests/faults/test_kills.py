@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import closing, suppress
 
 import httpx
+import pytest
 
 from tests.support.agent import INFERSLO, Routes
 from tests.support.processes import eventually, free_port
@@ -125,6 +126,7 @@ class Trial(Routes):
             log.close()
 
 
+@pytest.mark.timeout(300 * ROUNDS)
 def test_no_line_or_push_is_lost_or_doubled_and_what_is_gone_is_a_gap(tmp_path):
     print(f"INFERSLO_SEED={SEED}")
     with closing(Trial(tmp_path)) as trial:
