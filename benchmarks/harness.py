@@ -94,7 +94,7 @@ def measure_agent(
     check: Callable[[RunningAgent], None] | None = None,
     env: dict[str, str] | None = None,
 ) -> Cost:
-    """`config` is YAML without sources. `folder` must be new to the agent. What `check` takes is not timed."""
+    """`config` is YAML without sources. `folder` must be new to the agent. `check` is not timed."""
     folder.mkdir(exist_ok=True)
     log, settings = folder / "tailed.log", folder / "inferslo.yaml"
     log.touch()
