@@ -151,6 +151,14 @@ def test_a_report_leaves_a_damaged_ledger_alone(stepped, cli, tmp_path):
     assert (tmp_path / "state/ledger.sqlite3").read_bytes() == b"not a database " * 500
 
 
+def test_a_report_that_meets_a_damaged_page_says_so(stepped, cli):
+    agent = in_an_outage(stepped)
+    agent.close()
+    overwrite_table(agent.ledger_file, "sums")
+    result = cli("report", "--state", "state")
+    assert (result.code, "restore a backup" in " ".join(result.err.split())) == (2, True)
+
+
 def test_the_documented_backup_and_restore(stepped, tmp_path):
     manual = (Path(__file__).parents[2] / "docs/state.md").read_text()
     backup, restore = re.findall(r"```sh\n(.*?)```", manual.partition("## Backup")[2], re.DOTALL)[:2]

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sqlite3
 import sys
 from typing import Annotated
 
@@ -72,4 +73,12 @@ def main() -> None:
     except UsageError as error:
         for line in str(error).splitlines():
             tell("error", line)
+        sys.exit(2)
+    except sqlite3.DatabaseError as error:
+        from inferslo.ledger.database import damage_advice, is_damage
+
+        # A damaged page is met only when some query needs it, long after the file was opened.
+        if not is_damage(error):
+            raise
+        tell("error", damage_advice(error))
         sys.exit(2)
