@@ -1702,6 +1702,28 @@ groups:
       summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
       runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/advice'
       description: 'First action: Run `inferslo advice --agent URL` to see the cause, the expected effect and its price to users, and check that the mode is being applied.'
+  - alert: InfersloClockStepped
+    expr: |-
+      inferslo_alert_firing{slo_service="support-copilot", kind="clock_stepped"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="clock_stepped"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+    labels:
+      kind: clock_stepped
+      service: '{{ $labels.slo_service }}'
+    annotations:
+      summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/clock_stepped'
+      description: 'First action: Compare `date -u` on the agent''s machine with a clock that you trust.'
+  - alert: InfersloConfigRejected
+    expr: |-
+      inferslo_alert_firing{slo_service="support-copilot", kind="config_rejected"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="config_rejected"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+    labels:
+      kind: config_rejected
+      service: '{{ $labels.slo_service }}'
+    annotations:
+      summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/config_rejected'
+      description: 'First action: Mend what the summary names, or put the old file back.'
   - alert: InfersloGpuFault
     expr: |-
       inferslo_alert_firing{slo_service="support-copilot", kind="gpu_fault"}
@@ -1735,6 +1757,17 @@ groups:
       summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
       runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/late_lines'
       description: 'First action: Compare the time in the log''s last line with `date -u` on the agent''s machine.'
+  - alert: InfersloLedgerDamaged
+    expr: |-
+      inferslo_alert_firing{slo_service="support-copilot", kind="ledger_damaged"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="ledger_damaged"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+    labels:
+      kind: ledger_damaged
+      service: '{{ $labels.slo_service }}'
+    annotations:
+      summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/ledger_damaged'
+      description: 'First action: Check that the report reaches back as far as it should, and restore a backup if it does not.'
   - alert: InfersloLedgerUnwritable
     expr: |-
       inferslo_alert_firing{slo_service="support-copilot", kind="ledger_unwritable"}
@@ -1745,7 +1778,7 @@ groups:
     annotations:
       summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
       runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/ledger_unwritable'
-      description: 'First action: Free some space on the volume that holds the state folder, or make it writable again.'
+      description: 'First action: Free at least 4 MiB on the volume that holds the state folder, or make it writable again.'
   - alert: InfersloMemoryPressure
     expr: |-
       inferslo_alert_firing{slo_service="support-copilot", kind="memory_pressure"}
@@ -1768,10 +1801,21 @@ groups:
       summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
       runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/probe_failing'
       description: 'First action: Read the cause in the summary, and send the same request by hand from where the agent runs.'
+  - alert: InfersloSourceUnreadable
+    expr: |-
+      inferslo_alert_firing{slo_service="support-copilot", kind="source_unreadable"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="source_unreadable"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+    labels:
+      kind: source_unreadable
+      service: '{{ $labels.slo_service }}'
+    annotations:
+      summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/source_unreadable'
+      description: 'First action: Run `ls -ld` on the file that the alert names, and on its folder, as the agent''s user.'
   - alert: InfersloAgentAlert
     expr: |-
-      inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|gpu_fault|hung|late_lines|ledger_unwritable|memory_pressure|probe_failing"}
-      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|gpu_fault|hung|late_lines|ledger_unwritable|memory_pressure|probe_failing"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+      inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|source_unreadable"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|source_unreadable"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
     labels:
       kind: agent_alert
       service: '{{ $labels.slo_service }}'
