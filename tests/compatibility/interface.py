@@ -129,7 +129,7 @@ def _python():
 
 def _signature(thing, name):
     yield f"python {name}"
-    if not callable(thing):
+    if not callable(thing) or thing is instrument.Measurement:  # Applications never build one themselves.
         return
     parameters = [one for one in inspect.signature(thing).parameters.values() if one.name != "self"]
     for place, parameter in enumerate(parameters):

@@ -2,6 +2,7 @@ import pytest
 
 from inferslo.instrument import Fallback
 from inferslo.instrument.caps import cap_output
+from inferslo.instrument.fallbacks import url_for
 
 CHAT = "/v1/chat/completions"
 
@@ -65,4 +66,4 @@ def test_a_cap_is_never_one_that_the_api_refuses():
     ],
 )
 def test_a_fallbacks_base_url_is_read_as_an_sdk_reads_it(base, path, expected):
-    assert Fallback(f"http://spare.test{base}").url_for(path) == f"http://spare.test{expected}"
+    assert url_for(Fallback(f"http://spare.test{base}"), path) == f"http://spare.test{expected}"

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from inferslo.instrument.caps import cap_output
 from inferslo.instrument.documents import Document, as_object
-from inferslo.instrument.fallbacks import Fallback
+from inferslo.instrument.fallbacks import Fallback, headers_for, url_for
 from inferslo.instrument.providers import provider_of
 
 _AZURE_DEPLOYMENT = re.compile(r"(?<=/openai/deployments/)[^/]+")
@@ -70,7 +70,7 @@ class Draft:
             return False
         if changes_model and not self._may_change_model():
             return False
-        self.url, self.fallback = type(self.url)(fallback.url_for(self.url.path)), fallback
+        self.url, self.fallback = type(self.url)(url_for(fallback, self.url.path)), fallback
         if model:
             self.use_model(model)
         return True
@@ -90,7 +90,7 @@ class Draft:
             content = json.dumps(body, ensure_ascii=False).encode(errors="backslashreplace")
         build = library_of(request).Request
         if self.fallback:
-            headers = self.fallback.headers_for(request)
+            headers = headers_for(self.fallback, request)
             return build(
                 request.method, self.url, headers=headers, content=content, extensions={"timeout": waits}
             )

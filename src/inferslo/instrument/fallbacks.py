@@ -37,23 +37,25 @@ class Fallback:
         if url.scheme not in ("http", "https") or not url.hostname or url.username:
             raise ValueError("a fallback's base_url must be a plain URL, such as http://127.0.0.1:8080/v1")
 
-    def url_for(self, path: str) -> str:
-        """The primary's query is left behind, since it may hold a key."""
-        url = urlsplit(self.base_url)
-        base = url.path.rstrip("/")
-        if call := _OPENAI_CALL.search(path):
-            path = (base or "/v1") + call[0]
-        else:
-            path = base.removesuffix("/v1") + (call[0] if (call := _OTHER_CALL.search(path)) else path)
-        return url._replace(path=path).geturl()
 
-    def headers_for(self, request: Any) -> dict[str, str]:
-        headers = {name: request.headers[name] for name in _HARMLESS if name in request.headers}
-        if self.api_key and request.url.path.endswith("/v1/messages"):
-            headers["x-api-key"] = self.api_key
-        elif self.api_key:
-            headers["authorization"] = f"Bearer {self.api_key}"
-        return headers | {name.lower(): value for name, value in self.headers.items()}
+def url_for(fallback: Fallback, path: str) -> str:
+    """The primary's query is left behind, since it may hold a key."""
+    url = urlsplit(fallback.base_url)
+    base = url.path.rstrip("/")
+    if call := _OPENAI_CALL.search(path):
+        path = (base or "/v1") + call[0]
+    else:
+        path = base.removesuffix("/v1") + (call[0] if (call := _OTHER_CALL.search(path)) else path)
+    return url._replace(path=path).geturl()
+
+
+def headers_for(fallback: Fallback, request: Any) -> dict[str, str]:
+    headers = {name: request.headers[name] for name in _HARMLESS if name in request.headers}
+    if fallback.api_key and request.url.path.endswith("/v1/messages"):
+        headers["x-api-key"] = fallback.api_key
+    elif fallback.api_key:
+        headers["authorization"] = f"Bearer {fallback.api_key}"
+    return headers | {name.lower(): value for name, value in fallback.headers.items()}
 
 
 class Connections:

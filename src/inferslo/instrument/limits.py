@@ -27,35 +27,39 @@ class Limits:
                 kind = f"{'whole ' * whole}number {'of 0 or more' if may_be_zero else 'above 0'}"
                 raise ValueError(f"{name} must be a {kind}, or None for no limit")
 
-    def too_large(self, request: Any) -> bool:
-        return (
-            self.max_prompt_bytes is not None and _number(request, "content-length") > self.max_prompt_bytes
-        )
 
-    def retries_left(self, request: Any) -> int | None:
-        """Negative if this attempt is already one too many."""
-        if self.max_retries is None:
-            return None
-        return self.max_retries - _number(request, "x-stainless-retry-count")
+def too_large(limits: Limits, request: Any) -> bool:
+    return (
+        limits.max_prompt_bytes is not None and _number(request, "content-length") > limits.max_prompt_bytes
+    )
 
-    def waits(self, request: Any) -> dict[str, float | None]:
-        """Return the request's timeouts, none of them longer than ours."""
-        asked, most = request.extensions.get("timeout", {}), self.timeout_seconds
-        if most is None:
-            return dict(asked)
-        return {name: most if asked.get(name) is None else min(asked[name], most) for name in _WAITS}
 
-    def deadline(self, request: Any, library: ModuleType) -> Callable[[], None] | None:
-        """Return what to call for each chunk, since a stream that trickles never meets a read timeout."""
-        if self.timeout_seconds is None:
-            return None
-        ends = time.monotonic() + self.timeout_seconds
+def retries_left(limits: Limits, request: Any) -> int | None:
+    """Negative if this attempt is already one too many."""
+    if limits.max_retries is None:
+        return None
+    return limits.max_retries - _number(request, "x-stainless-retry-count")
 
-        def check() -> None:
-            if time.monotonic() > ends:
-                raise library.ReadTimeout(f"the reply took over {self.timeout_seconds:g} s", request=request)
 
-        return check
+def waits(limits: Limits, request: Any) -> dict[str, float | None]:
+    """Return the request's timeouts, none of them longer than ours."""
+    asked, most = request.extensions.get("timeout", {}), limits.timeout_seconds
+    if most is None:
+        return dict(asked)
+    return {name: most if asked.get(name) is None else min(asked[name], most) for name in _WAITS}
+
+
+def deadline(limits: Limits, request: Any, library: ModuleType) -> Callable[[], None] | None:
+    """Return what to call for each chunk, since a stream that trickles never meets a read timeout."""
+    if limits.timeout_seconds is None:
+        return None
+    ends = time.monotonic() + limits.timeout_seconds
+
+    def check() -> None:
+        if time.monotonic() > ends:
+            raise library.ReadTimeout(f"the reply took over {limits.timeout_seconds:g} s", request=request)
+
+    return check
 
 
 def _number(request: Any, header: str) -> int:

@@ -14,7 +14,10 @@ from inferslo.instrument.safety import guarded
 
 
 class Measurement:
-    """Its attributes are the request line's fields. Those that are set win over what is observed."""
+    """Its attributes are the request line's fields. Those that are set win over what is observed.
+
+    Get one from `measure()` or the middleware: the constructor is not public.
+    """
 
     request_id: str | None = None
     route: str | None = None

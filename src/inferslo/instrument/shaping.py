@@ -9,7 +9,7 @@ from inferslo.instrument.advice_client import AdviceClient
 from inferslo.instrument.drafts import Draft, library_of
 from inferslo.instrument.exchange import Exchange
 from inferslo.instrument.fallbacks import Fallback
-from inferslo.instrument.limits import Limits
+from inferslo.instrument.limits import Limits, deadline, retries_left, too_large, waits
 from inferslo.instrument.providers import provider_of
 from inferslo.instrument.safety import warn
 from inferslo.instrument.scopes import as_agent_sees
@@ -50,13 +50,13 @@ class Shaping:
 
     def plan(self, request: Any, exchange: Exchange) -> Plan:
         limits, measurement = self._limits, exchange.measurement
-        retries_left = limits.retries_left(request)
-        if retries_left is not None and retries_left < 0:
+        retries = retries_left(limits, request)
+        if retries is not None and retries < 0:
             exchange.discard()  # The attempt that failed has its line.
             return _refuse(
                 request, 503, "api_error", "the last attempt failed, and max_retries allows no more"
             )
-        if limits.too_large(request):
+        if too_large(limits, request):
             why = f"the request is over max_prompt_bytes ({limits.max_prompt_bytes:,}); shorten the prompt"
             return _refuse(request, 413, "request_too_large", why)
 
@@ -67,7 +67,7 @@ class Shaping:
             draft.cap(limits.max_output_tokens)
         caps = [one.parameters["max_output_tokens"] for one in advice if one.action == "cap_output_tokens"]
         capped = bool(caps) and draft.cap(min(caps))
-        shaped = draft.finish(limits.waits(request))
+        shaped = draft.finish(waits(limits, request))
 
         if capped or rerouted:
             measurement.degraded = True
@@ -79,8 +79,8 @@ class Shaping:
         if not self._admit(labels, exchange):
             measurement.degraded, measurement.status = True, "overloaded"
             return _refuse(request, 429, "rate_limit_error", "the service is overloaded; try again later")
-        deadline = limits.deadline(request, library_of(request))
-        return Plan(shaped, draft.fallback, None, retries_left == 0, deadline)
+        check_deadline = deadline(limits, request, library_of(request))
+        return Plan(shaped, draft.fallback, None, retries == 0, check_deadline)
 
     def _labels(self, exchange: Exchange) -> dict[str, str]:
         return as_agent_sees(exchange.asked()) if self._advice else {}
