@@ -36,6 +36,20 @@ def test_every_runbook_has_an_alert_that_links_to_it(generate):
     assert "runbook" not in result.err
 
 
+@pytest.mark.parametrize(
+    ("config", "scheme"), [("", "http"), ("access: {tls: {certificate: a.pem, key: b.pem}}", "https")]
+)
+def test_links_to_an_agent_use_its_scheme(generate, config, scheme):
+    assert {alert["annotations"]["runbook_url"].split(":")[0] for alert in alerts(generate(config))} == {
+        scheme
+    }
+
+
+def test_a_selector_with_an_absurd_repeat_is_refused(generate):
+    result = generate("", "--selector", 'pod=~"a{99999999999999999999}"')
+    assert (result.code, "is not a regular expression" in result.err) == (2, True)
+
+
 def test_a_prometheusrule_holds_the_same_rules_under_a_valid_name(generate):
     flags = ("--format", "PrometheusRule", "--namespace", "ai", "--label", "app.kubernetes.io/version=1e3")
     result = generate("service: Support Copilot!", *flags)

@@ -50,3 +50,7 @@ class Access(Section):
     @property
     def read_secrets(self) -> tuple[Secret, ...]:
         return self.read_token or from_environment(READ_TOKEN_VARIABLE)
+
+    @property
+    def scheme(self) -> str:
+        return "https" if self.tls else "http"

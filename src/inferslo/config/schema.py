@@ -172,5 +172,5 @@ class Config(Section):
             return self.alerting.external_url.rstrip("/")
         host, port = split_address(self.listen)
         host = os.uname().nodename if host in ("0.0.0.0", "::") else host
-        scheme = "https" if self.access.tls else "http"
+        scheme = self.access.scheme
         return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"

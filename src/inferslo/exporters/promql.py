@@ -40,7 +40,7 @@ def parse_selector(text: str) -> list[tuple[str, str, str]]:
         label, operator, value = matcher[1], matcher[2], json.loads(matcher[3], strict=False)
         try:
             re.compile(value if "~" in operator else "")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise UsageError(f"--selector: {value} is not a regular expression ({error}); mend it") from None
         found.append((label, operator, value))
         rest = rest[matcher.end() :]

@@ -91,8 +91,11 @@ def open_alerts() -> table_builder.Panel:
     actions["none"] = model.ValueMappingResult("No alert is open.")
     here = f"{RUNBOOKS_URL}&${{__url_time_range}}&${{__all_variables}}"
     pages = {"Its status page": "", "Its runbook": "runbooks/${__data.fields.kind}"}
+    # No label says whether an agent has TLS.
     there = [
-        {"title": t, "url": "http://${__value.raw}/" + path, "targetBlank": True} for t, path in pages.items()
+        {"title": title + note, "url": f"{scheme}://${{__value.raw}}/{path}", "targetBlank": True}
+        for scheme, note in (("http", ""), ("https", ", with TLS"))
+        for title, path in pages.items()
     ]
     restyle(panel, "Severity", {"mappings": [model.ValueMap(severities)], "custom.width": 90, **COLOURED})
     restyle(panel, "Alert", {"links": [{"title": "Runbooks", "url": here}], "custom.width": 150})

@@ -57,7 +57,9 @@ def rule_groups(
     if agents_page:
         objectives = tuple(replace(objective, alerts="off") for objective in objectives)
     served = alerting.external_url and f"{config.agent_url}/runbooks/{{kind}}"
-    scope = Scope(config.service, tuple(matchers), alerting.labels, alerting.runbook_url or served)
+    scope = Scope(
+        config.service, tuple(matchers), alerting.labels, alerting.runbook_url or served, config.access.scheme
+    )
     tiers = [tier for objective in objectives for tier in policy.tiers(objective)]
     windows = sorted({*USUAL_WINDOWS, *(w for t in tiers for w in (t.long_seconds, t.short_seconds))})
     burn = [

@@ -20,6 +20,8 @@ class Scope:
     alert_labels: Mapping[str, str] = field(default_factory=dict)
     runbook_url: str | None = None
     """With `{kind}`. None links to an agent's own copy, at the address that Prometheus scrapes."""
+    scheme: str = "http"
+    """Of that address."""
 
     @property
     def labels(self) -> dict[str, str]:
@@ -66,7 +68,7 @@ class Scope:
             return _literal(self.runbook_url.replace("{kind}", kind))
         agents = f'{self.template_matchers()} | printf "{INFO.name}{{%s}}" | query'
         host = f'{{{{ with {agents} }}}}{{{{ . | first | label "instance" }}}}'
-        return f"http://{host}{{{{ else }}}}localhost:9821{{{{ end }}}}/runbooks/{kind}"
+        return f"{self.scheme}://{host}{{{{ else }}}}localhost:9821{{{{ end }}}}/runbooks/{kind}"
 
 
 def lines(*parts: str) -> str:
