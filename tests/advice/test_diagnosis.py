@@ -84,6 +84,16 @@ def test_one_provider_fails(outcome):
     assert (finding.cause, finding.scope) == ("provider_errors", (("provider", "b"),))
 
 
+@pytest.mark.parametrize(("per_second", "calm_seconds", "at"), [(2, 400, 18), (0.1, 400, 70), (0.1, 0, 70)])
+def test_timeouts_that_come_at_once_are_not_called_slow(per_second, calm_seconds, at):
+    batch = log(some(0.9, outcome=Outcome.TIMEOUT), per_second=per_second, calm_seconds=calm_seconds)
+    (finding,) = Watched(replace(batch, latency_seconds=np.where(batch.ok, batch.latency_seconds, 0.1))).at(
+        at
+    )
+    assert "timed out" in finding.summary
+    assert "slow" not in finding.summary.lower()
+
+
 def test_one_model_is_slow():
     def change(row, _):
         row["tpot"] *= 4 if row["model"] == "b" else 1

@@ -21,6 +21,7 @@ _OWN_SERVERS = (
 """A provider whose name starts like this is the service's own server."""
 _SILENCE_SECONDS = 20
 _LEAST_SWALLOWED = 4
+_QUICK_SECONDS = 1
 
 
 def out_of_memory(case: Case) -> Finding:
@@ -89,6 +90,12 @@ def strained(case: Case) -> Case | None:
         spent.total.usual_seconds / 4, spent.wait.usual_seconds
     )
     return served if slower else None
+
+
+def ended_quickly(case: Case) -> bool:
+    """Whether the bad requests ended sooner than good ones do, and so cannot be called slow."""
+    seconds, usual = (quantile(part.batch.latency_seconds, part.weight) for part in (case.bad, case.usual))
+    return seconds < (usual if case.comparable else _QUICK_SECONDS)
 
 
 def refusals(case: Case) -> Finding:

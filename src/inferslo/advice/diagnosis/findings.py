@@ -76,7 +76,9 @@ def _failed(case: Case, outcome: Outcome) -> Finding | None:
         if served := failures.strained(case):
             return _slow(served)
         if outcome is Outcome.TIMEOUT and np.count_nonzero(case.current.batch.ok) < 5:
-            return _slow(case)
+            finding = _slow(case)
+            if not (finding and finding.cause == "unknown" and failures.ended_quickly(case)):
+                return finding
         if finding := cold.declared(case):
             return finding
     if outcome is Outcome.OOM:
