@@ -151,11 +151,12 @@ def test_a_report_leaves_a_damaged_ledger_alone(stepped, cli, tmp_path):
     assert (tmp_path / "state/ledger.sqlite3").read_bytes() == b"not a database " * 500
 
 
-def test_a_report_that_meets_a_damaged_page_says_so(stepped, cli):
+@pytest.mark.parametrize("command", ["report", "plan"])
+def test_a_command_that_meets_a_damaged_page_says_so(stepped, cli, command):
     agent = in_an_outage(stepped)
     agent.close()
     overwrite_table(agent.ledger_file, "sums")
-    result = cli("report", "--state", "state")
+    result = cli(command, "--state", "state")
     assert (result.code, "restore a backup" in " ".join(result.err.split())) == (2, True)
 
 

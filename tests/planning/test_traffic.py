@@ -46,6 +46,13 @@ def test_the_burst_is_the_busiest_minute_and_keeps_its_shape_at_a_stated_rate(of
     assert scaled["burst"][0] == pytest.approx(10 * 2 / seen["rate"][0], 1e-3)
 
 
+def test_a_log_without_statuses_gets_no_notice_about_objectives(cli):
+    Path("a.log").write_text(lines(360, NOON, HOUR, status=None, **SIZE))
+    assert "no status" in cli("report", "a.log").err
+    result = cli("plan", "a.log")
+    assert (result.code, result.err) == (0, "")
+
+
 def test_noise_in_a_log_does_not_dilute_its_traffic(of_log):
     noise = line(NOON - 20 * DAY, **SIZE) + lines(500, NOON, HOUR, route="/wp-admin", status=404)
     clean, noisy = of_log(HOURLY), of_log(noise + HOURLY)

@@ -83,7 +83,9 @@ class Offline:
         self._minutes = self._minutes[-1:]
         self.ignored += decoded.ignored
         for notice in notices:
-            self._notices[notice.message] += notice.count
+            # Without an objective, nothing is judged by a status.
+            if self._objectives or notice.kind != "no_status":
+                self._notices[notice.message] += notice.count
         self._rejected.update({(origin, reason): lines for reason, lines in decoded.rejected.items()})
         for rejection in decoded.rejections:
             self._examples.setdefault((origin, rejection.reason), rejection)
