@@ -7,7 +7,7 @@ from inferslo.reports.cost import Cost
 from inferslo.reports.spend import SpendResult
 from inferslo.reports.telemetry import Telemetry
 from inferslo.slo.budget import State
-from inferslo.slo.objective import Kind
+from inferslo.slo.objective import FAILURES, Kind
 
 
 class Percentiles(Struct):
@@ -32,6 +32,10 @@ class Traffic(Struct, kw_only=True):
     ttft_seconds: Percentiles
     tpot_seconds: Percentiles
     queue_wait_seconds: Percentiles
+
+    @property
+    def failed(self) -> int:
+        return sum(self.outcomes[outcome.word] for outcome in FAILURES)
 
     def percentiles(self, measure: str) -> Percentiles:
         found: Percentiles = getattr(self, f"{measure}_seconds")

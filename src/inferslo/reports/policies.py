@@ -39,10 +39,9 @@ def _lines(objective: Objective) -> Iterator[Text]:
 
 
 def _spend_lines(budget: SpendBudget) -> Iterator[Text]:
-    scope = " and ".join(f"{label} {' or '.join(values)}" for label, values in budget.match)
     parts = [
         f"at most {spell(budget.limit, budget.unit)} a {budget.period_name}",
-        scope and f"on requests with {scope}",
+        budget.match and f"on {wording.requests_with(dict(budget.match))}",
         budget.group_by and f"for each {' and '.join(budget.group_by)}",
         budget.hardware and f"with the hours of {', '.join(machine.name for _, machine in budget.hardware)}",
     ]

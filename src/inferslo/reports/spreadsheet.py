@@ -14,7 +14,6 @@ from inferslo.reports import model
 from inferslo.reports.cost import Costs
 from inferslo.reports.spend import Spent
 from inferslo.slo.alerts import group_text
-from inferslo.slo.objective import FAILURES
 from inferslo.units import printable
 
 _PERCENTILES = ("p50", "p95", "p99")
@@ -174,7 +173,7 @@ def _quality(report: model.Report) -> Iterator[_Row]:
 
 
 def _traffic(traffic: model.Traffic) -> _Row:
-    row: _Row = {"requests": traffic.requests, "failed": sum(traffic.outcomes[one.word] for one in FAILURES)}
+    row: _Row = {"requests": traffic.requests, "failed": traffic.failed}
     row |= {f"{name}_tokens": getattr(traffic.tokens, name) for name in ("input", "output", "cached_input")}
     for measure in MEASURES:
         row |= _percentiles(measure, traffic.percentiles(measure))

@@ -6,7 +6,7 @@ from inferslo.reports import wording
 from inferslo.reports.content.blocks import Block, Cell, Figure, Note, Table
 from inferslo.reports.content.objectives import TONES
 from inferslo.reports.content.times import Times, epoch
-from inferslo.reports.content.traffic import failed, tokens
+from inferslo.reports.content.traffic import tokens
 from inferslo.reports.model import Previous, Report, Traffic
 from inferslo.units import format_amount, format_count, format_duration, format_share, format_usd
 
@@ -78,7 +78,7 @@ def _figures(report: Report, before: Previous) -> Iterator[_Row]:
 
 
 def _failed_share(traffic: Traffic) -> float | None:
-    return failed(traffic) / traffic.requests if traffic.requests else None
+    return traffic.failed / traffic.requests if traffic.requests else None
 
 
 def _relative(then: float | None, now: float | None) -> str | None:

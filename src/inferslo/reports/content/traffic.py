@@ -23,7 +23,7 @@ def overview(report: Report) -> Iterator[Block]:
 
 def _totals(report: Report) -> Iterator[Figure]:
     yield Figure("Requests", f"{report.requests:,}", outcomes(report))
-    yield Figure("Failed", format_share(failed(report) / report.requests), _failures(report))
+    yield Figure("Failed", format_share(report.failed / report.requests), _failures(report))
     if (count := tokens(report)) is not None:
         yield Figure("Tokens", format_amount(count), token_counts(report))
 
@@ -59,11 +59,11 @@ def routes(report: Report, *, explained: bool = True) -> Iterator[Table]:
             route.route or wording.UNNAMED if named[0] else None,
             route.model or wording.UNNAMED if named[1] else None,
             f"{route.requests:,}",
-            _failed_cell(route) if explained else f"{failed(route):,}",
+            _failed_cell(route) if explained else f"{route.failed:,}",
             duration(route.latency_seconds.p95),
             duration(route.ttft_seconds.p95),
         ]
-        for route in [*busiest, *sorted(rest, key=failed, reverse=True)]
+        for route in [*busiest, *sorted(rest, key=lambda route: -route.failed)]
     ]
     yield Table("", ["Route", "Model"], ["Requests", "Failed", "p95 latency", "p95 TTFT"], rows, "route")
 
@@ -78,10 +78,6 @@ def telemetry(report: Report) -> Iterator[Table]:
         yield Table("", ["Telemetry", "Mean (peak)"], [], rows, "source")
 
 
-def failed(traffic: Traffic) -> int:
-    return sum(traffic.outcomes[outcome.word] for outcome in FAILURES)
-
-
 def tokens(traffic: Traffic) -> int | None:
     known = [count for count in (traffic.tokens.input, traffic.tokens.output) if count is not None]
     return sum(known) if known else None
@@ -93,7 +89,7 @@ def duration(seconds: float | None) -> str | None:
 
 def _failed_cell(traffic: Traffic) -> Cell:
     kinds = _failures(traffic)
-    return Cell(f"{failed(traffic):,}", kinds) if ", " in kinds else Cell(kinds or "0")
+    return Cell(f"{traffic.failed:,}", kinds) if ", " in kinds else Cell(kinds or "0")
 
 
 def _failures(traffic: Traffic) -> str:
