@@ -28,8 +28,6 @@ def inspect(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Show how a log is read, what it lacks, and a configuration to start from."""
-    import msgspec
-
     from inferslo.agent.inspection.results import summarise
     from inferslo.agent.inspection.starter import starter
     from inferslo.agent.inspection.survey import Survey
@@ -37,6 +35,7 @@ def inspect(
     from inferslo.cli.logs import check_sources, logs_or_pipe
     from inferslo.collector.files import find_logs
     from inferslo.config.load import load, with_flags
+    from inferslo.reports.model import to_json
 
     config = load(config_file)
     config = with_flags(config, logs=logs_or_pipe(logs, config), fields=fields or ())
@@ -48,8 +47,7 @@ def inspect(
         surveys = [Survey(file, config, advance) for file in files]
     results, configuration = list(map(summarise, surveys)), starter(surveys, config.service)
     if output is Format.JSON:
-        whole = msgspec.json.encode({"logs": results, "configuration": configuration})
-        show_bytes(msgspec.json.format(whole) + b"\n")
+        show_bytes(to_json({"logs": results, "configuration": configuration}))
         return
     if output is Format.TEXT:
         for result in results:

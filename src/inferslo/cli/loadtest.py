@@ -3,11 +3,12 @@
 import time
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from inferslo.cli import options
+from inferslo.cli.options import flag
 from inferslo.cli.output import show, show_bytes, tell
 from inferslo.errors import UsageError
 
@@ -15,50 +16,36 @@ _STEP_SECONDS = 30.0
 _INTERRUPTED = 130
 
 
-def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, **more)
-
-
 def loadtest(
     url: Annotated[
         str, typer.Argument(metavar="URL", help="The endpoint, or the base URL that an SDK takes.")
     ],
-    model: Annotated[str | None, _option("NAME", "The model to ask for.")] = None,
-    rate: Annotated[
-        str | None, _option("1,2,4", "Random arrivals a second, a step each.  [default: 1]")
-    ] = None,
-    concurrency: Annotated[str | None, _option("1,2,4", "Keep so many requests in flight instead.")] = None,
-    trace: Annotated[str | None, _option("LOG", "Replay this log's arrivals and sizes instead.")] = None,
-    speed: Annotated[
-        str | None, _option("1,2,4", "How fast to replay it, a step each.  [default: 1]")
-    ] = None,
+    model: Annotated[str | None, flag("NAME", "The model to ask for.")] = None,
+    rate: Annotated[str | None, flag("1,2,4", "Random arrivals a second, a step each.  [default: 1]")] = None,
+    concurrency: Annotated[str | None, flag("1,2,4", "Keep so many requests in flight instead.")] = None,
+    trace: Annotated[str | None, flag("LOG", "Replay this log's arrivals and sizes instead.")] = None,
+    speed: Annotated[str | None, flag("1,2,4", "How fast to replay it, a step each.  [default: 1]")] = None,
     fields: options.Fields = None,
-    duration: Annotated[
-        str | None, _option("TIME", "Of each step.  [default: 30s, or the whole trace]")
-    ] = None,
-    input_tokens: Annotated[int, _option("N", "In each prompt.", min=1, max=2_000_000)] = 128,
-    output_tokens: Annotated[int, _option("N", "In each reply.", min=1, max=2_000_000)] = 64,
-    seed: Annotated[int, _option("N", "Decides the random arrivals.")] = 0,
+    duration: Annotated[str | None, flag("TIME", "Of each step.  [default: 30s, or the whole trace]")] = None,
+    input_tokens: Annotated[int, flag("N", "In each prompt.", min=1, max=2_000_000)] = 128,
+    output_tokens: Annotated[int, flag("N", "In each reply.", min=1, max=2_000_000)] = 64,
+    seed: Annotated[int, flag("N", "Decides the random arrivals.")] = 0,
     config_file: options.ConfigFile = None,
     labels: Annotated[
-        list[str] | None, _option("NAME=VALUE", "Label the requests. May be repeated.", "--label")
+        list[str] | None, flag("NAME=VALUE", "Label the requests. May be repeated.", "--label")
     ] = None,
-    kind: Annotated[str | None, _option("openai|anthropic|http", "By default told from the URL.")] = None,
-    key_env: Annotated[str | None, _option("NAME", "The environment variable that holds the key.")] = None,
-    key_file: Annotated[Path | None, _option("FILE", "The file that holds the key.")] = None,
-    key_header: Annotated[str | None, _option("NAME", "The key's header, if not the usual one.")] = None,
-    headers: Annotated[list[str] | None, _option("'NAME: VALUE'", "May be repeated.", "--header")] = None,
-    body: Annotated[
-        str | None, _option("TEXT", "JSON to lay over a model's request, or a plain body.")
-    ] = None,
+    kind: Annotated[str | None, flag("openai|anthropic|http", "By default told from the URL.")] = None,
+    key_env: Annotated[str | None, flag("NAME", "The environment variable that holds the key.")] = None,
+    key_file: Annotated[Path | None, flag("FILE", "The file that holds the key.")] = None,
+    key_header: Annotated[str | None, flag("NAME", "The key's header, if not the usual one.")] = None,
+    headers: Annotated[list[str] | None, flag("'NAME: VALUE'", "May be repeated.", "--header")] = None,
+    body: Annotated[str | None, flag("TEXT", "JSON to lay over a model's request, or a plain body.")] = None,
     stream: Annotated[bool | None, typer.Option(help="By default a model's replies are streamed.")] = None,
-    timeout: Annotated[str, _option("TIME", "For each request.")] = "60s",
-    max_in_flight: Annotated[int, _option("N", "Further arrivals wait.", min=1)] = 512,
-    max_requests: Annotated[int, _option("N", "For the whole test.", min=1)] = 100_000,
-    max_total_tokens: Annotated[int, _option("N", "For the whole test, in and out.", min=1)] = 20_000_000,
-    log: Annotated[
-        Path | None, _option("FILE", "For the request lines.  [default: loadtest-TIME.log]")
-    ] = None,
+    timeout: Annotated[str, flag("TIME", "For each request.")] = "60s",
+    max_in_flight: Annotated[int, flag("N", "Further arrivals wait.", min=1)] = 512,
+    max_requests: Annotated[int, flag("N", "For the whole test.", min=1)] = 100_000,
+    max_total_tokens: Annotated[int, flag("N", "For the whole test, in and out.", min=1)] = 20_000_000,
+    log: Annotated[Path | None, flag("FILE", "For the request lines.  [default: loadtest-TIME.log]")] = None,
     output: options.OutputFormat = options.Format.TEXT,
 ) -> None:
     """Measure an endpoint under load, and find the highest rate that meets the objectives."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from inferslo.cli import options
+from inferslo.cli.options import flag
 from inferslo.cli.output import show, show_bytes, tell
 from inferslo.errors import UsageError
 
@@ -33,10 +34,6 @@ class Format(StrEnum):
     MARKDOWN = "markdown"
 
 
-def _flag(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
 Text = str | None
 Texts = list[str] | None
 
@@ -46,43 +43,43 @@ def plan(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
-    state: Annotated[Path | None, _flag("DIR", "Take the traffic from an agent's state instead.")] = None,
+    state: Annotated[Path | None, flag("DIR", "Take the traffic from an agent's state instead.")] = None,
     gpu_csv: options.GpuCsv = None,
-    rate: Annotated[Text, _flag("N", "Requests a second, while there is traffic.")] = None,
-    burst: Annotated[Text, _flag("N", "Requests a second in a busy minute.")] = None,
-    hours_per_day: Annotated[Text, _flag("N", "With traffic, or to finish batch work in.")] = None,
-    tokens_per_day: Annotated[Text, _flag("N", "In and out, such as 5M, instead of a rate.")] = None,
-    input_tokens: Annotated[Text, _flag("N", "In the mean request.")] = None,
-    output_tokens: Annotated[Text, _flag("N", "In the mean reply.")] = None,
-    input_share: Annotated[Text, _flag("90%", "Of the tokens, if their sizes are unknown.")] = None,
-    cached_share: Annotated[Text, _flag("50%", "Of the input, that the API has cached.")] = None,
-    workload: Annotated[Text, _flag("interactive|batch", "Whether someone waits for each reply.")] = None,
-    batch_route: Annotated[Texts, _flag("ROUTE", "A route that is batch work. May be repeated.")] = None,
-    p95: Annotated[Text, _flag("TIME", "The latency target, such as 3s.")] = None,
-    third_parties: Annotated[Text, _flag("allowed|banned", "Whether data may leave your premises.")] = None,
-    private_route: Annotated[Texts, _flag("ROUTE", "A route whose data may not. May be repeated.")] = None,
-    api_model: Annotated[Text, _flag("NAME", "To compare against.  [default: the traffic's own]")] = None,
-    api_provider: Annotated[Text, _flag("NAME", "Who sells it, if not its maker.")] = None,
-    api_input_per_million: Annotated[Text, _flag("USD", "Your own price for input tokens.")] = None,
-    api_output_per_million: Annotated[Text, _flag("USD", "And for output tokens.")] = None,
-    api_per_request: Annotated[Text, _flag("USD", "Or for each request.")] = None,
-    api_discount: Annotated[Text, _flag("50%", "Off the API's price, as for a batch API.")] = None,
-    model_size: Annotated[Text, _flag("8B", "Of the model that you would host.")] = None,
-    gpu: Annotated[Text, _flag("MACHINE", "Consider only this GPU, such as l4.")] = None,
-    cpu: Annotated[Text, _flag("MACHINE", "Consider only this CPU, such as cpu-16.")] = None,
-    hourly_price: Annotated[Texts, _flag("MACHINE=USD", "As in a100=3.20. May be repeated.")] = None,
-    capacity: Annotated[Texts, _flag("MACHINE=N", "Requests a second that one can serve.")] = None,
-    loadtest: Annotated[Texts, _flag("MACHINE=FILE", "A load test's JSON, of a machine or api.")] = None,
-    served_by: Annotated[Text, _flag("MACHINE", "What served the traffic seen, or api.")] = None,
-    served_replicas: Annotated[Text, _flag("N", "And how many of them.")] = None,
-    purchase: Annotated[Text, _flag("on-demand|spot|committed", "How machines are bought.")] = None,
-    discount: Annotated[Text, _flag("30%", "Off their hourly price.")] = None,
+    rate: Annotated[Text, flag("N", "Requests a second, while there is traffic.")] = None,
+    burst: Annotated[Text, flag("N", "Requests a second in a busy minute.")] = None,
+    hours_per_day: Annotated[Text, flag("N", "With traffic, or to finish batch work in.")] = None,
+    tokens_per_day: Annotated[Text, flag("N", "In and out, such as 5M, instead of a rate.")] = None,
+    input_tokens: Annotated[Text, flag("N", "In the mean request.")] = None,
+    output_tokens: Annotated[Text, flag("N", "In the mean reply.")] = None,
+    input_share: Annotated[Text, flag("90%", "Of the tokens, if their sizes are unknown.")] = None,
+    cached_share: Annotated[Text, flag("50%", "Of the input, that the API has cached.")] = None,
+    workload: Annotated[Text, flag("interactive|batch", "Whether someone waits for each reply.")] = None,
+    batch_route: Annotated[Texts, flag("ROUTE", "A route that is batch work. May be repeated.")] = None,
+    p95: Annotated[Text, flag("TIME", "The latency target, such as 3s.")] = None,
+    third_parties: Annotated[Text, flag("allowed|banned", "Whether data may leave your premises.")] = None,
+    private_route: Annotated[Texts, flag("ROUTE", "A route whose data may not. May be repeated.")] = None,
+    api_model: Annotated[Text, flag("NAME", "To compare against.  [default: the traffic's own]")] = None,
+    api_provider: Annotated[Text, flag("NAME", "Who sells it, if not its maker.")] = None,
+    api_input_per_million: Annotated[Text, flag("USD", "Your own price for input tokens.")] = None,
+    api_output_per_million: Annotated[Text, flag("USD", "And for output tokens.")] = None,
+    api_per_request: Annotated[Text, flag("USD", "Or for each request.")] = None,
+    api_discount: Annotated[Text, flag("50%", "Off the API's price, as for a batch API.")] = None,
+    model_size: Annotated[Text, flag("8B", "Of the model that you would host.")] = None,
+    gpu: Annotated[Text, flag("MACHINE", "Consider only this GPU, such as l4.")] = None,
+    cpu: Annotated[Text, flag("MACHINE", "Consider only this CPU, such as cpu-16.")] = None,
+    hourly_price: Annotated[Texts, flag("MACHINE=USD", "As in a100=3.20. May be repeated.")] = None,
+    capacity: Annotated[Texts, flag("MACHINE=N", "Requests a second that one can serve.")] = None,
+    loadtest: Annotated[Texts, flag("MACHINE=FILE", "A load test's JSON, of a machine or api.")] = None,
+    served_by: Annotated[Text, flag("MACHINE", "What served the traffic seen, or api.")] = None,
+    served_replicas: Annotated[Text, flag("N", "And how many of them.")] = None,
+    purchase: Annotated[Text, flag("on-demand|spot|committed", "How machines are bought.")] = None,
+    discount: Annotated[Text, flag("30%", "Off their hourly price.")] = None,
     always_on: Annotated[bool | None, typer.Option(help="By default, idle hours are paid for too.")] = None,
-    utilization: Annotated[Text, _flag("70%", "Of the replicas during a burst.")] = None,
-    spares: Annotated[Text, _flag("N", "Replicas on top of those.")] = None,
-    engineering_hours: Annotated[Text, _flag("N", "A month, that self-hosting would take.")] = None,
-    engineering_usd_per_hour: Annotated[Text, _flag("USD", "What each of them costs.")] = None,
-    catalogue: Annotated[Text, _flag("FILE", "Your edited copy of the assumptions.")] = None,
+    utilization: Annotated[Text, flag("70%", "Of the replicas during a burst.")] = None,
+    spares: Annotated[Text, flag("N", "Replicas on top of those.")] = None,
+    engineering_hours: Annotated[Text, flag("N", "A month, that self-hosting would take.")] = None,
+    engineering_usd_per_hour: Annotated[Text, flag("USD", "What each of them costs.")] = None,
+    catalogue: Annotated[Text, flag("FILE", "Your edited copy of the assumptions.")] = None,
     print_catalogue: Annotated[bool, typer.Option("--print-catalogue", help="Print them, and stop.")] = False,
     output: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")
@@ -129,19 +126,19 @@ def _stated(given: Mapping[str, Any]) -> "PlanSection":
             raise UsageError(f"--{name.replace('_', '-')}: name the machine too, as in {example}")
         values[name] = {machine: value for machine, _, value in pairs}
     routes: dict[str, dict[str, str]] = {}
-    for flag, setting in (
+    for name, setting in (
         ("batch_route", {"workload": "batch"}),
         ("private_route", {"third_parties": "banned"}),
     ):
-        for route in given[flag] or ():
+        for route in given[name] or ():
             routes.setdefault(route, {"name": route}).update(setting)
     try:
         return PlanSection.model_validate(values | {"routes": list(routes.values())})
     except ValidationError as failure:
         error = failure.errors()[0]
         key = str(location_of(error)[0]).replace("_", "-")
-        flag = "--batch-route or --private-route" if key == "routes" else f"--{key}"
-        raise UsageError(f"{flag}: {explain(error, PlanSection)}") from None
+        named = "--batch-route or --private-route" if key == "routes" else f"--{key}"
+        raise UsageError(f"{named}: {explain(error, PlanSection)}") from None
 
 
 def _observe(config: "Config", *, asked: bool, from_state: bool, optional: bool) -> "Observed | None":
