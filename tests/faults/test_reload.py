@@ -1,5 +1,6 @@
 """Putting another configuration in force while the agent runs."""
 
+import itertools
 import logging
 import os
 import random
@@ -13,7 +14,10 @@ import weakref
 import psutil
 import pytest
 
+from inferslo.agent import otlp, spending
+from inferslo.agent.notifying import Notifiers
 from inferslo.agent.reloading import CUT_SHORT_SECONDS
+from inferslo.errors import UsageError
 from tests.support.agent import running_agent
 from tests.support.processes import eventually
 from tests.support.receivers import Receivers
@@ -157,6 +161,51 @@ def test_a_secret_that_arrives_after_its_configuration_is_waited_for(stepped, tm
     (tmp_path / "hook").write_text("http://127.0.0.1:1/never-called")
     watch(agent, 31)
     assert objectives(agent) == ["up", "fast"]
+
+
+SECRETS = """
+access: {token: {file: secret}}
+notifiers: [{type: slack, url: {file: secret}}]
+traces: {endpoint: "http://127.0.0.1:1", headers: {api-key: {file: secret}}}
+"""
+
+
+def fail_on_calls(monkeypatch, module, *calls):
+    usual, numbers = module.features, itertools.count(1)
+
+    def features(engine):
+        if next(numbers) in calls:
+            raise UsageError("it cannot start")
+        return usual(engine)
+
+    monkeypatch.setattr(module, "features", features)
+
+
+def test_the_old_configuration_comes_back_though_its_secrets_have_gone(stepped, tmp_path, monkeypatch):
+    (tmp_path / "secret").write_text("http://127.0.0.1:1/never-called")
+    agent = stepped(ONE + SECRETS)
+    (tmp_path / "secret").unlink()
+    fail_on_calls(monkeypatch, otlp, 2)  # The first is the rehearsal.
+    agent.reload(TWO)
+    agent.append(lines(100, NOON, status="error"))
+    agent.step()
+    assert (objectives(agent), len(agent.alerts(kind="burn", severity="page"))) == (["up"], 1)
+    assert "it cannot start" in agent.alerts(kind="config_rejected")[0]["summary"]
+    (courier,) = agent.feature(Notifiers).couriers.values()
+    assert "burn" in [notice.alert.key.kind for notice in courier.backlog.due()]
+    assert agent.http.post("/v1/requests", content=line(), headers={"Authorization": "Bearer x"}).is_error
+
+
+def test_the_old_configuration_is_tried_until_it_runs_again(stepped, monkeypatch):
+    agent = stepped(ONE)
+    stopped = agent.parts.loop
+    fail_on_calls(monkeypatch, spending, 2, 3)
+    agent.reload(TWO)
+    assert (agent.parts.loop, agent.engine.errors.pop("reload")) == (stopped, 1)
+    agent.append(lines(3, NOON))
+    agent.step()
+    assert agent.parts.loop is not stopped
+    assert (objectives(agent), agent.report()["requests"]) == (["up"], 3)
 
 
 def test_what_cannot_change_is_said_and_the_rest_is_applied(stepped, caplog):

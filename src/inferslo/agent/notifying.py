@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -27,18 +27,20 @@ from inferslo.slo.alerts import Alert, AlertKey
 _STOP_SECONDS = 3
 
 
-def features(engine: Engine) -> list[Feature]:
+def features(engine: Engine, earlier: Sequence[Feature] = ()) -> list[Feature]:
     if not engine.config.notifiers:
         with engine.transaction():
             claim(engine.ledger.outbox, [], engine.clock())
         return []
-    notifiers = Notifiers(engine)
+    known = [addressee for one in earlier if isinstance(one, Notifiers) for addressee in one.couriers]
+    notifiers = Notifiers(engine, {addressee.name: addressee for addressee in known})
     sentries = [one for addressee, one in notifiers.couriers.items() if addressee.type == "sentry"]
     return [notifiers, Faults(engine, sentries)] if sentries else [notifiers]
 
 
 class Notifiers(Feature):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, known: Mapping[str, Addressee]) -> None:
+        """The receivers in `known`, by name, keep their queues whether or not their secrets can be read."""
         from inferslo.exporters.notifiers.courier import Courier
         from inferslo.exporters.notifiers.registry import receivers
 
@@ -50,7 +52,7 @@ class Notifiers(Feature):
         addressed, problems = {}, []
         for receiver in receivers(engine.announcer):
             try:
-                addressed[receiver.addressee()] = receiver
+                addressed[known.get(receiver.name) or receiver.addressee()] = receiver
             except UsageError as error:
                 problems.append(f"notifier {receiver.name}: {error}")
         if problems:

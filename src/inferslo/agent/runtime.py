@@ -46,11 +46,17 @@ class Runtime:
         self._state = state
         self._running = False
         self._started: list[Feature] = []
+        self._halted = False
+        """Whether the features were stopped and have yet to be replaced, as when that failed."""
+        self._in_force = config
+        self._proven: list[Feature] = []
+        """The features with which the configuration in force last ran."""
         self._recounting = False
         self._checked_at = time.monotonic() - CHECK_SECONDS + min(CHECK_SECONDS, HOUR)
         self.engine = self._persistently(lambda: Engine(config, state.ledger, clock, state))
         self.troubles = Troubles(self.engine, state)
         self._persistently(self._assemble_first)
+        self._proven = self.engine.features
         if self._recounting:
             self._recounting = False
             self.troubles.doubt_counts()
@@ -81,29 +87,30 @@ class Runtime:
                 log.error("the ledger was not written up to the end; the next start reads the logs again")
 
     def tend(self) -> None:
-        """Bring the ledger back to the disk, or out of damage. Call it about once a second."""
+        """Bring the ledger back to the disk or out of damage, and stopped features back. Call it often."""
         engine, state = self.engine, self._state
         if time.monotonic() - self._checked_at >= CHECK_SECONDS and not state.problem:
             self._checked_at = time.monotonic()
             with engine.surviving("state"):
                 database.check(state.folder.path)
         with engine.lock:
-            if not state.mend():
-                return
+            replacing = state.mend()
+        if not (replacing or self._halted):
+            return
         self._stop()
         with engine.lock:
-            profile = engine.profile
-            self._recounting = state.replace()
-            if state.ledger.note(_PROFILE) is None:
-                self._note_profile(msgspec.json.encode(profile))
-            self._renew(engine.config)
+            if replacing:
+                self._recounting |= state.replace()
+                if state.ledger.note(_PROFILE) is None:
+                    self._note_profile(msgspec.json.encode(engine.profile))
+            self._renew(self._in_force)
             state.mend()
         self._start()
         _free_earlier_features()
 
     def reload(self, config: Config) -> None:
         """Put this configuration in force. If that raises, the old one still is."""
-        engine, old = self.engine, self.engine.config
+        engine, app = self.engine, self.app
         self._stop()
         profile = msgspec.json.encode(engine.profile)
         try:
@@ -111,14 +118,13 @@ class Runtime:
                 self._renew(config)
                 self._start()
         except Exception as error:
-            failure = error
+            failure, self.app = error, app  # A rejected configuration must not decide who is let in.
         else:
             return
         self._stop()
-        with engine.lock:
-            self._note_profile(profile)  # Or an objective that was left out would seem to have a gap.
-            self._renew(old)
-        self._start()
+        self._note_profile(profile)  # Or an objective that was left out would seem to have a gap.
+        with engine.surviving("reload"):
+            self.tend()
         raise failure
 
     def rehearse(self, config: Config) -> None:
@@ -138,7 +144,8 @@ class Runtime:
         engine, before = self.engine, self.engine.features
         engine.features = [self.troubles]
         try:
-            agent, app = assemble(engine), build_app(engine)
+            agent = assemble(engine, self._proven if engine.config is self._in_force else ())
+            app = build_app(engine)
         except BaseException:
             engine.features = before
             raise
@@ -198,8 +205,10 @@ class Runtime:
         for feature in self.engine.features if self._running else ():
             feature.start()
             self._started.append(feature)
+        self._halted, self._in_force, self._proven = False, self.engine.config, self.engine.features
 
     def _stop(self) -> None:
+        self._halted = True
         self.agent.loop.stop()
         while self._started:
             with self.engine.surviving(feature := self._started.pop()):

@@ -32,7 +32,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 log = logging.getLogger(__name__)
 
 
-def features(engine: Engine, distributions: Distributions) -> list[Feature]:
+def features(engine: Engine, distributions: Distributions, *, proven: bool = False) -> list[Feature]:
     destination = find_destination(engine.config.traces, os.environ)
     if destination is None:
         return []
@@ -40,11 +40,13 @@ def features(engine: Engine, distributions: Distributions) -> list[Feature]:
         # As when a server and its sidecar share their variables. Exemplars would lead nowhere.
         log.warning("no spans are exported, since %s is this agent; set traces.endpoint", destination.address)
         return []
-    return [Tracing(engine, distributions, destination)]
+    return [Tracing(engine, distributions, destination, proven=proven)]
 
 
 class Tracing(Feature):
-    def __init__(self, engine: Engine, distributions: Distributions, destination: Destination) -> None:
+    def __init__(
+        self, engine: Engine, distributions: Distributions, destination: Destination, *, proven: bool
+    ) -> None:
         from inferslo.exporters.traces.backend import Backend
         from inferslo.exporters.traces.sender import Sender
         from inferslo.exporters.traces.spans import SpanMaker
@@ -52,7 +54,7 @@ class Tracing(Feature):
         self._engine, self._distributions = engine, distributions
         self._settings = engine.config.traces
         self._sampler = Sampler(self._settings, engine.clock())
-        backend = Backend(destination, self._settings.headers)
+        backend = Backend(destination, self._settings.headers, patient=proven)
         maker = SpanMaker(engine.config.service, engine.profile.instance)
         self._sender = Sender(maker, backend, self._link, lambda: engine.surviving(self))
         self._newest_bad: dict[tuple[str | None, Labels], Traced] = {}

@@ -1,5 +1,6 @@
 """Puts the agent together. A new part is one line in `assemble`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inferslo.agent import (
@@ -15,6 +16,7 @@ from inferslo.agent import (
 )
 from inferslo.agent.access import Gate
 from inferslo.agent.engine import Engine
+from inferslo.agent.feature import Feature
 from inferslo.agent.lateness import Lateness
 from inferslo.agent.loop import Loop
 from inferslo.agent.push import Push
@@ -32,22 +34,23 @@ class Agent:
     sampler: telemetry.Sampler
 
 
-def assemble(engine: Engine) -> Agent:
+def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
     """Give the engine its features. They start in this order and stop in reverse, so sources come last.
 
     Each `features` function imports its heavy libraries only if its part is switched on.
+    `earlier` are those with which this very configuration has run: a secret that has gone since is no error.
     """
     scrape, loop, sampler = Scrape(engine), Loop(engine), telemetry.Sampler(engine)
     engine.features += [
-        Gate(engine.config),
+        next((one for one in earlier if isinstance(one, Gate)), None) or Gate(engine.config),
         scrape,
         Status(engine, loop),
         Lateness(engine),
         Timekeeper(engine),
         Unreadable(engine, lambda: loop.health),
         *alertmanagers.features(engine),
-        *notifying.features(engine),
-        *tracing.features(engine, scrape.distributions),
+        *notifying.features(engine, earlier),
+        *tracing.features(engine, scrape.distributions, proven=bool(earlier)),
         *telemetry.features(engine, sampler),
         *liveness.features(engine, sampler),
         *costing.features(engine),

@@ -22,14 +22,17 @@ log = logging.getLogger(__name__)
 class Backend:
     """The SDK reports success for a redirect, and for a reply that rejects spans. This does not."""
 
-    def __init__(self, destination: Destination, secrets: Mapping[str, Secret]) -> None:
+    def __init__(
+        self, destination: Destination, secrets: Mapping[str, Secret], *, patient: bool = False
+    ) -> None:
+        """Raise UsageError for a secret that cannot be read. If `patient`, leave it to `send` to say so."""
         # The SDK logs every retry, and quotes replies, URLs and malformed headers, credentials included.
         logging.getLogger("opentelemetry").setLevel(logging.CRITICAL + 1)
         self.address = destination.address
         self._destination, self._secrets = destination, secrets
         self._standard_headers = _standard_headers()
         self._problem: str | None = None
-        self._headers = self._read_headers()
+        self._headers = {} if patient else self._read_headers()
         self._exporter = self._connect()
 
     def send(self, spans: Sequence[ReadableSpan]) -> str | None:
