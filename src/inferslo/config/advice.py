@@ -9,6 +9,7 @@ from inferslo.advice.advice import Action
 from inferslo.advice.evidence import Cause
 from inferslo.advice.policy import ACTIONS, LOWEST_CAP, PARAMETERS, Policy, Rule
 from inferslo.config.base import FaultInsideError, Section, as_list, one_of
+from inferslo.config.choices import plain_switch
 from inferslo.records import LABELS
 
 MOST_SCOPES = 32
@@ -103,7 +104,7 @@ class AdviceSection(Section):
     @model_validator(mode="before")
     @classmethod
     def _plain_switch(cls, value: object) -> object:
-        return {"enabled": value} if isinstance(value, str | bool) else value
+        return plain_switch(value)
 
     def policy(self) -> Policy:
         if self.actions is None:

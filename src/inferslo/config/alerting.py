@@ -1,12 +1,12 @@
 """The `alerting:` section: where alerts go, what they carry, and the alerts that need no objective."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from inferslo.config.base import HttpUrl, Section, Share, WholeMinutes, as_list
-from inferslo.slo.alerts import Severity
+from inferslo.config.choices import SeverityOrOff, unless_off
 from inferslo.slo.health import HealthPolicy
 
 _DEFAULT = HealthPolicy()
@@ -22,18 +22,18 @@ def _label_name(name: str) -> str:
 
 
 class NoData(Section):
-    severity: Literal[Severity, "off"] = "ticket"
+    severity: SeverityOrOff = "ticket"
     after: WholeMinutes | None = None
 
 
 class RejectedLines(Section):
-    severity: Literal[Severity, "off"] = "ticket"
+    severity: SeverityOrOff = "ticket"
     share: Share = _DEFAULT.rejected_share
     window: WholeMinutes = _DEFAULT.rejected_window_seconds
 
 
 class AdviceAlerts(Section):
-    severity: Literal[Severity, "off"] = "ticket"
+    severity: SeverityOrOff = "ticket"
 
 
 class Alerting(Section):
@@ -52,9 +52,9 @@ class Alerting(Section):
     def health(self) -> HealthPolicy:
         silent, rejected = self.no_data, self.rejected_lines
         return HealthPolicy(
-            no_data_severity=None if silent.severity == "off" else silent.severity,
+            no_data_severity=unless_off(silent.severity),
             no_data_after_seconds=None if silent.after is None else int(silent.after),
-            rejected_severity=None if rejected.severity == "off" else rejected.severity,
+            rejected_severity=unless_off(rejected.severity),
             rejected_share=rejected.share,
             rejected_window_seconds=int(rejected.window),
         )

@@ -2,17 +2,15 @@
 
 import math
 import re
-from datetime import datetime
 from typing import Annotated, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from inferslo.config.base import FaultInsideError, Section, Share, as_list
-from inferslo.config.maintenance import Moment
-from inferslo.config.objectives import Label
-from inferslo.records import FLAGS
+from inferslo.config.base import Section, Share
+from inferslo.config.choices import Label, Patterns, as_match, refuse_repeats
+from inferslo.config.maintenance import Moment, timestamp
 from inferslo.slo.hardware import HOURS_A_MONTH, Hardware
+from inferslo.slo.matching import Match
 
 
 def _dollars(value: object) -> float:
@@ -30,18 +28,14 @@ def _dollars(value: object) -> float:
 
 
 Dollars = Annotated[float, BeforeValidator(_dollars)]
-_Patterns = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
 
 
 class _Scoped(Section):
-    match: dict[Label, _Patterns] = Field(default_factory=dict)
+    match: dict[Label, Patterns] = Field(default_factory=dict)
 
     @property
-    def patterns(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
-        return tuple(
-            (label, tuple(map(str.lower, values)) if label in FLAGS else values)
-            for label, values in self.match.items()
-        )
+    def patterns(self) -> Match:
+        return as_match(self.match)
 
 
 class PriceEntry(_Scoped):
@@ -81,12 +75,10 @@ class PriceEntry(_Scoped):
         return self
 
     def period(self, timezone: str) -> tuple[float, float]:
-        def seconds(moment: datetime | None, default: float) -> float:
-            return (
-                moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).timestamp() if moment else default
-            )
-
-        return seconds(self.start, -math.inf), seconds(self.end, math.inf)
+        return (
+            timestamp(self.start, timezone) if self.start else -math.inf,
+            timestamp(self.end, timezone) if self.end else math.inf,
+        )
 
 
 class HardwareEntry(_Scoped):
@@ -111,10 +103,8 @@ class CostSection(Section):
     @field_validator("hardware")
     @classmethod
     def _distinct_names(cls, entries: tuple[HardwareEntry, ...]) -> tuple[HardwareEntry, ...]:
-        for index, entry in enumerate(entries):
-            if any(other.name == entry.name for other in entries[:index]):
-                message = f"two entries are named {entry.name}; give each its own name, or use count"
-                raise FaultInsideError(message, index, "name")
+        message = "two entries are named {}; give each its own name, or use count"
+        refuse_repeats((entry.name for entry in entries), message)
         return entries
 
     @property

@@ -51,6 +51,11 @@ def _within_a_year(seconds: float) -> float:
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 
 
+def timestamp(moment: datetime, timezone: str) -> float:
+    """`timezone` is for a moment that was written without an offset."""
+    return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).timestamp()
+
+
 class MaintenanceEntry(Section):
     start: Moment | None = None
     end: Moment | None = None
@@ -77,10 +82,7 @@ class MaintenanceEntry(Section):
         if self.start is None:
             return Maintenance(None, self.every or (), self.at or 0, minutes, timezone)
 
-        def seconds(moment: datetime) -> float:
-            return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).timestamp()
-
-        start = minute_of(seconds(self.start))
+        start = minute_of(timestamp(self.start, timezone))
         return Maintenance(
-            Span(start, math.ceil(seconds(self.end) / MINUTE) if self.end else start + minutes)
+            Span(start, math.ceil(timestamp(self.end, timezone) / MINUTE) if self.end else start + minutes)
         )

@@ -15,8 +15,9 @@ from inferslo.config.base import (
     one_of,
     suggest,
 )
+from inferslo.config.choices import GroupBy, Label, Name, Patterns, as_match
 from inferslo.config.maintenance import MaintenanceEntry
-from inferslo.records import FLAGS, LABELS, MEASURES, Outcome
+from inferslo.records import MEASURES, Outcome
 from inferslo.slo.alerts import Severity
 from inferslo.slo.objective import FAILURES, Kind, Limit, Objective, Tier
 from inferslo.slo.windows import Calendar, Window
@@ -40,7 +41,6 @@ def _window(value: object) -> str | int:
     return int(seconds)
 
 
-Label = Annotated[str, AfterValidator(one_of("a label of a request", LABELS + FLAGS))]
 Measure = Annotated[str, AfterValidator(one_of("a measure", MEASURES))]
 
 
@@ -78,27 +78,18 @@ class TierEntry(Section):
 
 
 class ObjectiveEntry(Section):
-    name: str = Field(min_length=1, max_length=100)
+    name: Name
     kind: Kind
     target: Share
     window: Annotated[Calendar | int, BeforeValidator(_window)] = 30 * DAY
     timezone: TimeZone | None = None
     limits: dict[Measure, LimitEntry] = Field(default_factory=dict)
-    match: dict[Label, Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]] = Field(
-        default_factory=dict
-    )
-    group_by: Annotated[tuple[Label, ...], BeforeValidator(as_list)] = ()
+    match: dict[Label, Patterns] = Field(default_factory=dict)
+    group_by: GroupBy = ()
     bad_outcomes: Annotated[tuple[OutcomeWord, ...], BeforeValidator(as_list), Field(min_length=1)] = FAILURES
     maintenance: tuple[MaintenanceEntry, ...] = ()
     alerts: tuple[TierEntry, ...] | Policy = "auto"
     traffic: Literal["real", "probes"] = "real"
-
-    @field_validator("name")
-    @classmethod
-    def _printable(cls, name: str) -> str:
-        if not name.isprintable():
-            raise ValueError("holds a line break or control character; remove it")
-        return name
 
     @field_validator("target")
     @classmethod
@@ -147,10 +138,7 @@ class ObjectiveEntry(Section):
                 Limit(measure, limit.base, limit.per_input_token, limit.per_output_token)
                 for measure, limit in self.limits.items()
             ),
-            match=tuple(
-                (label, tuple(map(str.lower, values)) if label in FLAGS else values)
-                for label, values in self.match.items()
-            ),
+            match=as_match(self.match),
             group_by=tuple(dict.fromkeys(self.group_by)),
             bad_outcomes=self.bad_outcomes,
             maintenance=(

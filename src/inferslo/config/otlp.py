@@ -1,17 +1,15 @@
 """The `otlp:` section: how spans that are sent to the agent become requests."""
 
-from typing import Annotated
-
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from inferslo.config.base import Address, OutcomeWord, Section
-from inferslo.config.sources import Reading
+from inferslo.config.sources import DefaultLabels
 
 
 class Otlp(Section):
     grpc_listen: Address | None = None
     """Where to take OTLP over gRPC. OTLP over HTTP is always taken, on the agent's own port."""
-    labels: Annotated[dict[str, str], BeforeValidator(Reading._known_labels)] = Field(default_factory=dict)
+    labels: DefaultLabels = Field(default_factory=dict)
     """Values for requests whose span and resource lack them."""
     statuses: dict[str, OutcomeWord] = Field(default_factory=dict)
     """What an `error.type`, an HTTP code or a finish reason means."""

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, field_validator, model_validator
 
 from inferslo.config.base import FaultInsideError, FilePath, Seconds, Section, Share
+from inferslo.config.choices import refuse_repeats
 from inferslo.config.cost import Dollars
 
 _QUANTITY = re.compile(r"([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|[\d.]+(?:e[+-]?\d{1,2})?)\s*([kmb]?)")
@@ -122,9 +123,7 @@ class PlanSection(Section):
     @field_validator("routes")
     @classmethod
     def _distinct_names(cls, routes: tuple[RouteEntry, ...]) -> tuple[RouteEntry, ...]:
-        for index, route in enumerate(routes):
-            if any(other.name == route.name for other in routes[:index]):
-                raise FaultInsideError(f"{route.name} is listed twice; join the two entries", index, "name")
+        refuse_repeats((route.name for route in routes), "{} is listed twice; join the two entries")
         return routes
 
     @model_validator(mode="after")

@@ -20,6 +20,7 @@ from inferslo.config.base import (
     split_address,
     suggest,
 )
+from inferslo.config.choices import refuse_repeats
 from inferslo.config.cost import CostSection
 from inferslo.config.document import Document, Location
 from inferslo.config.limits import Limits
@@ -42,12 +43,6 @@ from inferslo.slo.windows import Maintenance
 
 def _plain_path(value: object) -> object:
     return {"path": value} if isinstance(value, str) else value
-
-
-def _refuse_repeats(what: str, names: list[str | None]) -> None:
-    for index, name in enumerate(names):
-        if name is not None and name in names[:index]:
-            raise FaultInsideError(f"two {what} are named {name}; give each its own name", index, "name")
 
 
 class Config(Section):
@@ -88,19 +83,25 @@ class Config(Section):
     @field_validator("objective_entries")
     @classmethod
     def _distinct_names(cls, entries: tuple[ObjectiveEntry, ...] | None) -> tuple[ObjectiveEntry, ...] | None:
-        _refuse_repeats("objectives", [entry.name for entry in entries or ()])
+        refuse_repeats(
+            (entry.name for entry in entries or ()), "two objectives are named {}; give each its own name"
+        )
         return entries
 
     @field_validator("spend")
     @classmethod
     def _distinct_budgets(cls, entries: tuple[SpendEntry, ...]) -> tuple[SpendEntry, ...]:
-        _refuse_repeats("spend budgets", [entry.name for entry in entries])
+        refuse_repeats(
+            (entry.name for entry in entries), "two spend budgets are named {}; give each its own name"
+        )
         return entries
 
     @field_validator("notifiers")
     @classmethod
     def _distinct_notifiers(cls, notifiers: tuple[Notifier, ...]) -> tuple[Notifier, ...]:
-        _refuse_repeats("notifiers", [notifier.name for notifier in notifiers])
+        refuse_repeats(
+            (notifier.name for notifier in notifiers), "two notifiers are named {}; give each its own name"
+        )
         return notifiers
 
     @field_validator("alerting", "traces")

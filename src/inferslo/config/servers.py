@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from inferslo.config.base import FaultInsideError, HttpUrl, Seconds, Section
+from inferslo.config.choices import Name
 from inferslo.config.secrets import Secret
 from inferslo.units import MINUTE
 
@@ -25,17 +26,10 @@ def _above_zero(seconds: float) -> float:
     return seconds
 
 
-def _printable(name: str) -> str:
-    if not name.isprintable():
-        raise ValueError("holds a line break or control character; remove it")
-    return name
-
-
 Period = Annotated[Seconds, AfterValidator(_at_least_a_second)]
 Timeout = Annotated[Seconds, AfterValidator(_above_zero)]
 HungAfter = Annotated[Period | None, BeforeValidator(lambda value: None if value == "off" else value)]
 """None, written `off`, never pages."""
-Name = Annotated[str, Field(min_length=1, max_length=100), AfterValidator(_printable)]
 
 
 class Addressed(Section):

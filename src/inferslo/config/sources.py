@@ -1,9 +1,9 @@
 """The `sources:` and `push:` sections: where requests come from, and how to read them."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from inferslo.config.base import OutcomeWord, Section, TimeZone, resolve_path, suggest
 from inferslo.records import FLAGS, LABELS
@@ -56,6 +56,20 @@ def split_field(name: str) -> tuple[str, float | None]:
     )
 
 
+def _known_labels(labels: object) -> object:
+    if not isinstance(labels, dict):
+        return labels
+    for name, value in labels.items():
+        if name not in LABELS + FLAGS:
+            raise ValueError(f"{name} is not a label; {suggest(str(name), LABELS + FLAGS)}")
+        if name in FLAGS and str(value).lower() not in ("true", "false"):
+            raise ValueError(f"{name} must be true or false")
+    return {name: str(value).lower() if name in FLAGS else value for name, value in labels.items()}
+
+
+DefaultLabels = Annotated[dict[str, str], BeforeValidator(_known_labels)]
+
+
 class Reading(Section):
     """How to turn one source's text into requests."""
 
@@ -65,7 +79,7 @@ class Reading(Section):
     """A regular expression whose named groups are the fields."""
     fields: dict[str, str] = Field(default_factory=dict)
     """Our field name, with its unit, and the log's own name for it."""
-    labels: dict[str, str] = Field(default_factory=dict)
+    labels: DefaultLabels = Field(default_factory=dict)
     """Values for requests whose line lacks them."""
     statuses: dict[str, OutcomeWord] = Field(default_factory=dict)
     timezone: TimeZone | None = None
@@ -85,18 +99,6 @@ class Reading(Section):
             if (first := seen.setdefault(split_field(name)[0], name)) != name:
                 raise ValueError(f"{first} and {name} are the same field; keep one")
         return fields
-
-    @field_validator("labels", mode="before")
-    @classmethod
-    def _known_labels(cls, labels: object) -> object:
-        if not isinstance(labels, dict):
-            return labels
-        for name, value in labels.items():
-            if name not in LABELS + FLAGS:
-                raise ValueError(f"{name} is not a label; {suggest(str(name), LABELS + FLAGS)}")
-            if name in FLAGS and str(value).lower() not in ("true", "false"):
-                raise ValueError(f"{name} must be true or false")
-        return {name: str(value).lower() if name in FLAGS else value for name, value in labels.items()}
 
     @field_validator("pattern")
     @classmethod

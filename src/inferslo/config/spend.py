@@ -7,10 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from inferslo.config.base import Section, TimeZone, as_list, one_of
-from inferslo.config.objectives import Label
-from inferslo.config.servers import Name
-from inferslo.records import FLAGS
+from inferslo.config.base import Section, TimeZone, one_of
+from inferslo.config.choices import GroupBy, Label, Name, Patterns, SeverityOrOff, as_match, unless_off
 from inferslo.slo.alerts import Severity
 from inferslo.slo.hardware import Hardware
 from inferslo.slo.spend.budget import MOST_THRESHOLDS, USUAL_THRESHOLDS, SpendBudget, Threshold, Unit
@@ -22,8 +20,6 @@ _AMOUNT = re.compile(
     re.ASCII,
 )
 _SIZES = {"k": 10**3, "thousand": 10**3, "m": 10**6, "million": 10**6, "b": 10**9, "billion": 10**9}
-
-Switch = Literal[Severity, "off"]
 
 
 def _limit(value: object) -> tuple[float, Unit]:
@@ -61,7 +57,7 @@ def _levels(value: object) -> object:
 
 
 class BurnEntry(Section):
-    severity: Switch = "page"
+    severity: SeverityOrOff = "page"
     rate: float = Field(default=SpendBudget.burn_rate, ge=1, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -78,16 +74,14 @@ class SpendEntry(Section):
         BeforeValidator(one_of("a calendar period", ("day", "week", "month"))),
     ]
     timezone: TimeZone | None = None
-    match: dict[Label, Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]] = Field(
-        default_factory=dict
-    )
-    group_by: Annotated[tuple[Label, ...], BeforeValidator(as_list)] = ()
+    match: dict[Label, Patterns] = Field(default_factory=dict)
+    group_by: GroupBy = ()
     thresholds: Annotated[
         dict[Annotated[float, BeforeValidator(_level)], Severity], BeforeValidator(_levels)
     ] = Field(default_factory=lambda: {each.share: each.severity for each in USUAL_THRESHOLDS})
-    forecast: Switch = "ticket"
+    forecast: SeverityOrOff = "ticket"
     burn: BurnEntry = Field(default_factory=BurnEntry)
-    uncounted: Switch = "ticket"
+    uncounted: SeverityOrOff = "ticket"
 
     def build(self, timezone: str, machines: Iterable[Hardware] = ()) -> SpendBudget:
         return SpendBudget(
@@ -95,18 +89,11 @@ class SpendEntry(Section):
             limit=self.limit[0],
             unit=self.limit[1],
             window=Window.of_calendar(self.period, self.timezone or timezone),
-            match=tuple(
-                (label, tuple(map(str.lower, values)) if label in FLAGS else values)
-                for label, values in self.match.items()
-            ),
+            match=as_match(self.match),
             group_by=tuple(dict.fromkeys(self.group_by)),
             thresholds=tuple(Threshold(*pair) for pair in sorted(self.thresholds.items())),
-            forecast_severity=_unless_off(self.forecast),
-            burn_severity=_unless_off(self.burn.severity),
+            forecast_severity=unless_off(self.forecast),
+            burn_severity=unless_off(self.burn.severity),
             burn_rate=self.burn.rate,
-            uncounted_severity=_unless_off(self.uncounted),
+            uncounted_severity=unless_off(self.uncounted),
         ).with_hardware(machines)
-
-
-def _unless_off(switch: Switch) -> Severity | None:
-    return None if switch == "off" else switch

@@ -1,13 +1,13 @@
 """The `telemetry:` section: the GPUs, the host and the container, and their alerts."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from inferslo.config.base import FilePath, HttpUrl, Seconds, Section, Share, as_list
+from inferslo.config.choices import SeverityOrOff, plain_switch, unless_off
 from inferslo.config.secrets import Secret
-from inferslo.slo.alerts import Severity
 from inferslo.slo.machine import MachinePolicy
 
 _DEFAULT = MachinePolicy()
@@ -23,11 +23,6 @@ def _gpu(text: str) -> str:
     if not re.fullmatch(r"\d{1,3}|GPU-[\w-]+", text):
         raise ValueError("write a GPU's index, or its UUID as `nvidia-smi -L` shows it: GPU-…")
     return text
-
-
-def _switch(value: object) -> object:
-    """Let `gpu: off` stand for `gpu: {enabled: false}`."""
-    return {"enabled": value} if isinstance(value, str | bool) else value
 
 
 class Gpu(Section):
@@ -55,11 +50,11 @@ class Host(Section):
 
 
 class GpuFault(Section):
-    severity: Literal[Severity, "off"] = "page"
+    severity: SeverityOrOff = "page"
 
 
 class MemoryPressure(Section):
-    severity: Literal[Severity, "off"] = "ticket"
+    severity: SeverityOrOff = "ticket"
     gpu: Share = _DEFAULT.gpu_memory_share
     container: Share = _DEFAULT.container_memory_share
     after: Seconds = _DEFAULT.pressure_after_seconds
@@ -67,16 +62,16 @@ class MemoryPressure(Section):
 
 class Telemetry(Section):
     interval: Annotated[Seconds, AfterValidator(_interval)] = 10
-    gpu: Annotated[Gpu, BeforeValidator(_switch)] = Field(default_factory=Gpu)
-    host: Annotated[Host, BeforeValidator(_switch)] = Field(default_factory=Host)
+    gpu: Annotated[Gpu, BeforeValidator(plain_switch)] = Field(default_factory=Gpu)
+    host: Annotated[Host, BeforeValidator(plain_switch)] = Field(default_factory=Host)
     gpu_fault: GpuFault = Field(default_factory=GpuFault)
     memory_pressure: MemoryPressure = Field(default_factory=MemoryPressure)
 
     def policy(self) -> MachinePolicy:
         fault, pressure = self.gpu_fault, self.memory_pressure
         return MachinePolicy(
-            fault_severity=None if fault.severity == "off" else fault.severity,
-            pressure_severity=None if pressure.severity == "off" else pressure.severity,
+            fault_severity=unless_off(fault.severity),
+            pressure_severity=unless_off(pressure.severity),
             gpu_memory_share=pressure.gpu,
             container_memory_share=pressure.container,
             pressure_after_seconds=pressure.after,

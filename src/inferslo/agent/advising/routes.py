@@ -14,8 +14,8 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.agent.monitor import KEPT_SECONDS
 from inferslo.config.base import Seconds, Section
+from inferslo.config.choices import Label
 from inferslo.config.messages import explain
-from inferslo.config.objectives import Label
 from inferslo.units import DAY
 
 _MOST_BODY_BYTES = 16_384
