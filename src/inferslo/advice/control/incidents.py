@@ -7,8 +7,9 @@ from inferslo.advice.control.state import Departure, Incident, State, family_of
 from inferslo.advice.control.steering import relax, steer
 from inferslo.advice.evidence import Finding, Observation
 from inferslo.advice.policy import Rule, overlap
-from inferslo.advice.remedies.rows import arrivals, inside, meant_for, refused, share
+from inferslo.advice.remedies.rows import meant_for, refused, share
 from inferslo.advice.remedies.situation import Memory
+from inferslo.advice.rows import arrivals, inside
 from inferslo.units import MINUTE
 
 _GAP_SECONDS = 6 * MINUTE

@@ -8,9 +8,10 @@ from inferslo.advice.evidence import Finding, Observation
 from inferslo.advice.policy import Rule, covers
 from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.plan import Choice, extend, next_lower, relied_on, retuned
-from inferslo.advice.remedies.rows import inside, refused, share
+from inferslo.advice.remedies.rows import refused, share
 from inferslo.advice.remedies.situation import Situation
 from inferslo.advice.remedies.wording import advise
+from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled, percentile
 from inferslo.units import MINUTE
 

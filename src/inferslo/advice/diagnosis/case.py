@@ -9,8 +9,9 @@ import numpy as np
 
 from inferslo.advice.diagnosis.burns import Burn
 from inferslo.advice.diagnosis.machine import Machine, Sign
-from inferslo.advice.diagnosis.rows import arrivals, share, within
+from inferslo.advice.diagnosis.rows import share
 from inferslo.advice.evidence import RECENT_SECONDS, Cause, Finding, Observation
+from inferslo.advice.rows import arrivals, inside
 from inferslo.advice.sample import Sampled
 from inferslo.records import Labels, Mask
 from inferslo.slo.alerts import group_text
@@ -95,7 +96,7 @@ class Case:
         if not scope:
             return self
         recent, current, healthy = (
-            s.where(within(s, scope)) for s in (self.recent, self.current, self.healthy)
+            s.where(inside(s.batch, scope)) for s in (self.recent, self.current, self.healthy)
         )
         case = replace(self, recent=recent, current=current, scope=self.scope + scope)
         return (
@@ -146,7 +147,7 @@ def _healthy(observation: Observation, before: float) -> tuple[Sampled, float]:
             )
     for until in (before, before + _LEAD_SECONDS - 1e-3):
         if _calm(found := recent.where((recent.batch.ts <= until) & ~recent.batch.flag("degraded"))):
-            seconds = float(np.ptp(arrivals(found)))
+            seconds = float(np.ptp(arrivals(found.batch)))
             return found, seconds if seconds >= MINUTE else nan
     # A slow burn leaves no minute without bad requests, and most of the baseline is still good.
     if _calm(baseline):

@@ -7,8 +7,9 @@ import numpy as np
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.demand import usual_rate
 from inferslo.advice.diagnosis.phases import Phases
-from inferslo.advice.diagnosis.rows import arrivals, logged, ratio, share
+from inferslo.advice.diagnosis.rows import logged, ratio, share
 from inferslo.advice.evidence import RECENT_SECONDS, Finding
+from inferslo.advice.rows import arrivals
 from inferslo.records import Floats
 from inferslo.units import MINUTE, format_duration, format_share
 
@@ -61,7 +62,7 @@ def fade(case: Case) -> float:
     """Return the time per token in the burn's last third over that in its first, or NaN."""
     batch = case.recent.batch
     rows = np.flatnonzero(batch.ok & (batch.ts >= case.since))
-    rows = rows[np.argsort(arrivals(case.recent)[rows], kind="stable")]
+    rows = rows[np.argsort(arrivals(case.recent.batch)[rows], kind="stable")]
     seconds = batch.latency_seconds[rows]
     if logged(per_token := seconds / np.maximum(batch.output_tokens[rows], 1)):
         seconds = per_token

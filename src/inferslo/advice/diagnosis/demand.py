@@ -6,7 +6,8 @@ from math import isnan, nan, sqrt
 import numpy as np
 
 from inferslo.advice.diagnosis.case import Case
-from inferslo.advice.diagnosis.rows import arrivals, logged, mean, quantile, ratio, share, totals
+from inferslo.advice.diagnosis.rows import logged, mean, quantile, ratio, share, totals
+from inferslo.advice.rows import arrivals
 from inferslo.advice.sample import MOST_PER_SLICE, SLICE_SECONDS, Sampled
 from inferslo.records import Floats, Labels
 from inferslo.units import MINUTE
@@ -53,7 +54,7 @@ def surge(case: Case) -> Surge | None:
     usual = usual_rate(case)
     if not usual > 0:
         return None
-    times = arrivals(case.recent)
+    times = arrivals(case.recent.batch)
     order = np.argsort(times)
     sums = np.concatenate([[0], np.cumsum(case.recent.weight[order])])
     first = times[case.recent.batch.ts >= case.since].min() - MINUTE / 2
@@ -81,7 +82,7 @@ def surge(case: Case) -> Surge | None:
 def _height(case: Case, rush: Sampled, start: float, span: float) -> float:
     """Return the span's rate without the calm at its start, or the end whose requests are not logged yet."""
     edges = np.arange(start, start + span + 1, 5.0)
-    sums = np.concatenate([[0], np.cumsum(np.histogram(arrivals(rush), edges, weights=rush.weight)[0])])
+    sums = np.concatenate([[0], np.cumsum(np.histogram(arrivals(rush.batch), edges, weights=rush.weight)[0])])
     first, last = np.triu_indices(len(edges), 3)
     seconds = edges[last] - edges[first]
     rates = (sums[last] - sums[first]) / seconds

@@ -7,9 +7,10 @@ import numpy as np
 from inferslo.advice.diagnosis import cold, demand
 from inferslo.advice.diagnosis.case import LEAST_HEALTHY, Case
 from inferslo.advice.diagnosis.phases import phases
-from inferslo.advice.diagnosis.rows import LEAST_TO_BLAME, arrivals, commonest, quantile, share, totals
+from inferslo.advice.diagnosis.rows import LEAST_TO_BLAME, commonest, quantile, share, totals
 from inferslo.advice.diagnosis.wording import percent, rate
 from inferslo.advice.evidence import Finding
+from inferslo.advice.rows import arrivals
 from inferslo.catalogue import gpu, servers
 from inferslo.records import Outcome
 from inferslo.units import MINUTE, format_count, format_duration
@@ -51,7 +52,7 @@ def hang(case: Case) -> Finding | None:
     stuck = (batch.ts > last) & ~batch.ok
     if case.now - last < _SILENCE_SECONDS or stuck.sum() < 3 or case.machine.progressing():
         return None
-    worked_on = (arrivals(case.recent) > last) & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))
+    worked_on = (arrivals(case.recent.batch) > last) & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))
     refused = batch.outcome[stuck] == Outcome.OVERLOADED
     # A provider refuses at once. A hung server first swallows requests until its queue is full.
     swallowed = (batch.ts[stuck].min() - last) * demand.usual_rate(case) >= _LEAST_SWALLOWED

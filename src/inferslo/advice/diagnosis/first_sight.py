@@ -8,9 +8,10 @@ from inferslo.advice.diagnosis import cold
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.demand import longer_than
 from inferslo.advice.diagnosis.phases import seconds_per_token
-from inferslo.advice.diagnosis.rows import arrivals, logged, mean, quantile, ratio
+from inferslo.advice.diagnosis.rows import logged, mean, quantile, ratio
 from inferslo.advice.diagnosis.wording import brief, missing_fields, percent, prompts_finding
 from inferslo.advice.evidence import Finding
+from inferslo.advice.rows import arrivals
 from inferslo.records import Floats
 from inferslo.units import MINUTE, format_duration
 
@@ -61,7 +62,7 @@ def _queueing(case: Case) -> Finding | None:
     batch, weight = case.current.batch, case.current.weight
     wait, where, certain = _wait(case)
     rows = np.flatnonzero(~np.isnan(wait))
-    rows = rows[np.argsort(arrivals(case.current)[rows], kind="stable")]
+    rows = rows[np.argsort(arrivals(case.current.batch)[rows], kind="stable")]
     part = max(len(rows) // 10, 4)
     first, last = (quantile(wait[some], weight[some]) for some in (rows[:part], rows[-part:]))
     typical, latency = (mean(values, weight * case.current.bad) for values in (wait, batch.latency_seconds))

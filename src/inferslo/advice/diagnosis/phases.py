@@ -6,7 +6,8 @@ from math import nan
 import numpy as np
 
 from inferslo.advice.diagnosis.case import LEAST_HEALTHY, Case
-from inferslo.advice.diagnosis.rows import arrivals, logged, mean, ratio
+from inferslo.advice.diagnosis.rows import logged, mean, ratio
+from inferslo.advice.rows import arrivals
 from inferslo.advice.sample import Sampled
 from inferslo.records import Batch, Floats, Mask
 
@@ -98,7 +99,7 @@ def seconds_per_token(sampled: Sampled) -> tuple[float, float]:
     batch = sampled.batch
     rows = np.flatnonzero(batch.ok & ~np.isnan(batch.latency_seconds + batch.output_tokens))
     # Neighbours in arrival waited about as long, so their differences leave the wait out.
-    rows = rows[np.argsort(arrivals(sampled)[rows], kind="stable")]
+    rows = rows[np.argsort(arrivals(sampled.batch)[rows], kind="stable")]
     tokens, seconds = np.diff(batch.output_tokens[rows]), np.diff(batch.latency_seconds[rows])
     if len(tokens) < 8 or not (spread := float(tokens @ tokens)):
         return nan, nan

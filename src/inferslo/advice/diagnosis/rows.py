@@ -5,6 +5,7 @@ from math import nan
 
 import numpy as np
 
+from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled, percentile
 from inferslo.records import Floats, Labels, Mask
 
@@ -39,18 +40,6 @@ def logged(values: Floats) -> bool:
     return bool(len(values)) and bool(np.isnan(values).mean() <= 0.7)
 
 
-def arrivals(sampled: Sampled) -> Floats:
-    return sampled.batch.ts - np.nan_to_num(sampled.batch.latency_seconds)
-
-
-def within(sampled: Sampled, scope: Labels) -> Mask:
-    rows = np.ones(len(sampled), dtype=np.bool_)
-    for name, value in scope:
-        column = sampled.batch.label(name)
-        rows &= np.array([text == value for text in column.values], dtype=np.bool_)[column.codes]
-    return rows
-
-
 def totals(sampled: Sampled, name: str, amounts: Floats) -> dict[str, float]:
     """Add up an amount per row by the values of one label."""
     column, sums = sampled.batch.label(name), dict[str, float]()
@@ -73,10 +62,10 @@ def carrier(sampled: Sampled, rows: Mask, names: Sequence[str]) -> Labels:
     best_share = 0.0
     for name in names:
         if value := commonest(sampled, name, rows):
-            inside = within(sampled, ((name, value),))
-            own, others = (mean(rows[part].astype(float), sampled.weight[part]) for part in (inside, ~inside))
-            telling = np.count_nonzero(~inside) * own >= _LEAST_OTHERS / 2
-            telling &= np.count_nonzero(rows & inside) >= LEAST_TO_BLAME
+            theirs = inside(sampled.batch, ((name, value),))
+            own, others = (mean(rows[part].astype(float), sampled.weight[part]) for part in (theirs, ~theirs))
+            telling = np.count_nonzero(~theirs) * own >= _LEAST_OTHERS / 2
+            telling &= np.count_nonzero(rows & theirs) >= LEAST_TO_BLAME
             if telling and others <= own / 8 and own > 1.5 * best_share:
                 best, best_share = ((name, value),), own
     return best

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from inferslo.advice.diagnosis.rows import totals, within
+from inferslo.advice.diagnosis.rows import totals
 from inferslo.advice.diagnosis.wording import percent, rate, times
 from inferslo.advice.evidence import RECENT_SECONDS, RENT, Finding, Observation
+from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled
 from inferslo.records import LABELS, OTHER, Floats, Labels
 from inferslo.slo.alerts import AlertKey, group_text
@@ -78,7 +79,7 @@ def _finding(
     observation: Observation, budget: SpendBudget, key: AlertKey, earlier: Finding | None
 ) -> Finding | None:
     now, recent, unit = observation.now, observation.recent, budget.unit
-    rows = recent.where(matching(budget.match, recent.batch) & within(recent, key.group))
+    rows = recent.where(matching(budget.match, recent.batch) & inside(recent.batch, key.group))
     seconds = (
         CURRENT_SECONDS if key.trigger == BURN and rows.batch.ts.max(initial=0) > now - CURRENT_SECONDS else 0
     )
@@ -90,7 +91,7 @@ def _finding(
     if seconds:
         scope = _narrowed(scope, current, before, unit)
     whole = float(amounts(current, unit).sum())
-    current, before = (part.where(within(part, scope)) for part in (current, before))
+    current, before = (part.where(inside(part.batch, scope)) for part in (current, before))
     evidence = _figures(current, seconds or RECENT_SECONDS, unit)
     # A runaway is metered, whatever else the budget pays for.
     rent = 0 if key.trigger == BURN else budget.hardware_usd_per_minute(key.group) * HOUR / MINUTE
@@ -142,7 +143,7 @@ def _narrowed(scope: Labels, current: Sampled, before: Sampled, unit: Unit) -> L
     """Add each label of which one value has most of the rise, where that spares some other requests."""
     scale = CURRENT_SECONDS / (RECENT_SECONDS - _BEFORE_SECONDS)
     for label in _SPENDERS:
-        current, before = (part.where(within(part, scope)) for part in (current, before))
+        current, before = (part.where(inside(part.batch, scope)) for part in (current, before))
         now, then = (totals(part, label, amounts(part, unit)) for part in (current, before))
         rise = {value: max(amount - scale * then.get(value, 0), 0) for value, amount in now.items()}
         top = max(rise, key=rise.__getitem__, default="")

@@ -3,8 +3,9 @@
 import numpy as np
 
 from inferslo.advice.remedies.fitting import LEAST_ROWS, not_negative, token_counts
-from inferslo.advice.remedies.rows import Occupancy, arrivals
+from inferslo.advice.remedies.occupancy import Occupancy
 from inferslo.advice.remedies.server import Server
+from inferslo.advice.rows import arrivals
 from inferslo.advice.sample import Sampled
 from inferslo.records import Floats
 

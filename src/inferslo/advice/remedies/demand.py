@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inferslo.advice.remedies.fitting import token_counts
-from inferslo.advice.remedies.rows import arrivals, latest, refused, share
+from inferslo.advice.remedies.rows import latest, refused, share
 from inferslo.advice.remedies.server import Server
+from inferslo.advice.rows import arrivals
 from inferslo.advice.sample import Sampled, percentile
 from inferslo.records import Floats
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from inferslo.advice.advice import Action
 from inferslo.advice.remedies.demand import Demand
-from inferslo.advice.remedies.rows import having, meant_for, share
+from inferslo.advice.remedies.rows import meant_for, share
 from inferslo.advice.remedies.server import Server
+from inferslo.advice.rows import having
 from inferslo.records import Batch, Labels, Mask
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Objective

@@ -5,7 +5,8 @@ import numpy as np
 from inferslo.advice.advice import Estimate
 from inferslo.advice.evidence import RENT, Finding, Observation
 from inferslo.advice.remedies.forecast import Step
-from inferslo.advice.remedies.rows import inside, share
+from inferslo.advice.remedies.rows import share
+from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled
 from inferslo.records import Floats
 from inferslo.slo.spend.budget import BURN, spell

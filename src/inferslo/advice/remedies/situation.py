@@ -13,8 +13,9 @@ from inferslo.advice.remedies.by_throughput import fit_by_throughput
 from inferslo.advice.remedies.demand import Demand, offered, reply_lengths
 from inferslo.advice.remedies.fitting import LEAST_ROWS, token_counts
 from inferslo.advice.remedies.forecast import Forecaster, Step
-from inferslo.advice.remedies.rows import inside, latest, meant_for, refused, share
+from inferslo.advice.remedies.rows import latest, meant_for, refused, share
 from inferslo.advice.remedies.server import Server
+from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled, percentile
 from inferslo.records import MEASURES, Labels
 from inferslo.slo.judge import judge

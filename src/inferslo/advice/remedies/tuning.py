@@ -12,9 +12,11 @@ from inferslo.advice.evidence import Finding
 from inferslo.advice.policy import PARAMETERS, USUAL_CAP, Rule
 from inferslo.advice.remedies.fitting import LEAST_ROWS
 from inferslo.advice.remedies.forecast import Step
-from inferslo.advice.remedies.rows import Occupancy, arrivals, inside, share
+from inferslo.advice.remedies.occupancy import Occupancy
+from inferslo.advice.remedies.rows import share
 from inferslo.advice.remedies.saving import saved_share
 from inferslo.advice.remedies.situation import Situation
+from inferslo.advice.rows import arrivals, inside
 from inferslo.records import Labels, Outcome
 from inferslo.units import MINUTE
 

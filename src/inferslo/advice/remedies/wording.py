@@ -6,10 +6,11 @@ from inferslo.advice.advice import Advice, Estimate
 from inferslo.advice.evidence import Finding
 from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.plan import Choice, relied_on
-from inferslo.advice.remedies.rows import inside, share
+from inferslo.advice.remedies.rows import share
 from inferslo.advice.remedies.saving import saving
 from inferslo.advice.remedies.situation import LOAD_CAUSES, Situation
 from inferslo.advice.remedies.tuning import refused_by, shortened, spares_the_others
+from inferslo.advice.rows import inside
 from inferslo.advice.sample import percentile
 from inferslo.records import MEASURES, Outcome
 from inferslo.slo.alerts import group_text
