@@ -1,6 +1,7 @@
 """The value types that configuration sections are made of. Their errors say how to write the value."""
 
 import difflib
+import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from pathlib import Path
@@ -68,6 +69,8 @@ def _whole_minutes(seconds: float) -> float:
 def _share(value: object) -> float:
     text = str(value).strip().replace(",", ".")
     try:
+        if re.search(r"[eE][+-]?[\d_]{4}", text):  # Fraction would work out every digit.
+            raise ValueError(text)
         share = Fraction(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1)
     except (ValueError, ZeroDivisionError):
         raise ValueError("write a percentage such as 99.9%, or a ratio such as 0.999") from None
@@ -75,6 +78,8 @@ def _share(value: object) -> float:
         raise ValueError(f"{text} is more than a ratio can be; write {text}% if you mean a percentage")
     if not 0 < share <= 1:
         raise ValueError("must be above 0% and at most 100%")
+    if share < 1e-9:
+        raise ValueError("is too near 0%; write at least 0.0000001%")
     return float(share)
 
 
@@ -132,7 +137,12 @@ def resolve_path(path: str, info: ValidationInfo) -> str:
         raise ValueError("is empty; write a path")
     file: Path | None = (info.context or {}).get("file")
     folder = file.absolute().parent if file else Path.cwd()
-    return str(folder / Path(path).expanduser())
+    if "\0" in path:
+        raise ValueError(r"holds a NUL character; write it in single quotes, where \0 is not one")
+    try:
+        return str(folder / Path(path).expanduser())
+    except RuntimeError:
+        raise ValueError("starts with a home folder that is not known here; write the whole path") from None
 
 
 Seconds = Annotated[float, BeforeValidator(_duration)]

@@ -13,15 +13,47 @@ from inferslo.errors import UsageError
 
 Location = Sequence[str | int]
 
+_MOST_BYTES = 2**20
+_MOST_VALUES = 100_000
+_TAG = "tag:yaml.org,2002:"
+
+
+class _TooLargeError(Exception):
+    def __init__(self, line: int) -> None:
+        self.line = line
+
 
 class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as text for the schema: plain YAML reads `off` as false and `22:30` as 1350."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        None: yaml.SafeLoader.construct_undefined,
+        **{_TAG + kind: yaml.SafeLoader.yaml_constructors[_TAG + kind] for kind in ("null", "seq", "map")},
+        **{_TAG + kind: yaml.SafeLoader.construct_yaml_str for kind in ("str", "bool", "int", "float")},
+    }
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._values = 0
+        self._sizes: dict[yaml.Node | None, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+        """Count an alias as all that it stands for: ten lines of them can spell a billion values."""
+        event, before = self.peek_event(), self._values  # type: ignore[no-untyped-call]
+        node = super().compose_node(parent, index)
+        if isinstance(event, yaml.AliasEvent):
+            self._values += self._sizes.get(node, _MOST_VALUES)  # Without a size, it is inside itself.
+        else:
+            self._values += 1 + len(getattr(event, "value", "")) // 100
+            self._sizes[node] = self._values - before
+        if self._values > _MOST_VALUES:
+            raise _TooLargeError(event.start_mark.line + 1)
+        return node
 
 
-_TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("^(?:~|null|)$"), ["~", "n", ""])
-_TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("^<<$"), ["<"])
+_TextLoader.add_implicit_resolver(_TAG + "null", re.compile("^(?:~|null|)$"), ["~", "n", ""])
+_TextLoader.add_implicit_resolver(_TAG + "merge", re.compile("^<<$"), ["<"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,18 +65,27 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> "Document":
         try:
-            text = _text(path.read_bytes())
+            with path.open("rb") as file:
+                raw = file.read(_MOST_BYTES + 1)
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}; check the path given to --config") from None
+        if len(raw) > _MOST_BYTES:
+            raise UsageError(f"{path}:1: a configuration may have 1 MiB; check the path given to --config")
+        text = _text(raw)
         try:
             loader = _TextLoader(text)
             root = loader.get_single_node()
             if root is not None:
-                _refuse_repeated_keys(path, root, set())
+                _check_keys(path, root, set())
             data = None if root is None else loader.construct_document(root)
+        except _TooLargeError as error:
+            raise UsageError(
+                f"{path}:{error.line}: the file has over {_MOST_VALUES:,} values by here, counting all that "
+                "each *alias stands for; use fewer aliases inside one another"
+            ) from None
         except yaml.MarkedYAMLError as error:
             raise UsageError(_syntax_message(path, text, error)) from None
-        except (yaml.YAMLError, RecursionError, ValueError):
+        except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
             raise UsageError(
                 f"{path}:1: this is not a YAML text file; check the path given to --config"
             ) from None
@@ -78,21 +119,27 @@ def _text(raw: bytes) -> str:
     return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
-def _refuse_repeated_keys(path: Path, node: yaml.Node, visited: set[int]) -> None:
+def _check_keys(path: Path, node: yaml.Node, visited: set[int]) -> None:
     if isinstance(node, yaml.ScalarNode) or id(node) in visited:
         return
     visited.add(id(node))
     lines: dict[str, int] = {}
+    value_end = None
     for child in node.value:
         if isinstance(node, yaml.MappingNode):
             key, child = child
             name, line = str(key.value), key.start_mark.line + 1
+            if name[:1].isdigit() and child.value == "" and key.start_mark.index - 1 == value_end:
+                raise UsageError(
+                    f"{path}:{line}: a comma ends a value inside {{ }}; put quotes around one that holds "
+                    'a comma, as in "$2,000"'
+                )
             if name in lines:
                 raise UsageError(
                     f"{path}:{line}: {name} is already set on line {lines[name]}; keep one of them"
                 )
-            lines[name] = line
-        _refuse_repeated_keys(path, child, visited)
+            lines[name], value_end = line, child.end_mark.index
+        _check_keys(path, child, visited)
 
 
 def _syntax_message(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
