@@ -3,7 +3,6 @@
 import base64
 import http.client
 import io
-import math
 import re
 import socket
 import ssl
@@ -15,7 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from inferslo.collector.telemetry.source import TelemetryError
+from inferslo.collector.telemetry.source import LARGEST_FIGURE, TelemetryError
 from inferslo.config.secrets import Secret
 from inferslo.errors import UsageError
 
@@ -43,7 +42,8 @@ class Endpoint:
         self._path = self._url.path if self._url.path.strip("/") else "/metrics"
         self.address = self._url.netloc.rpartition("@")[2] + self._path
         """Fit for logs and labels: without the credentials and the query that the URL may hold."""
-        choice = b"|".join(re.escape(name.encode()) for name in names)
+        self._names = frozenset(names)
+        choice = b"|".join(re.escape(name.encode()) for name in sorted(self._names))
         # A literal first byte lets the search skip from line to line.
         self._wanted = re.compile(rb"\n((?:%b)[{ \t].*)" % choice)
         self._timeout_seconds = timeout_seconds
@@ -54,7 +54,7 @@ class Endpoint:
         return self.parse(self.fetch())
 
     def parse(self, page: bytes) -> list[Scraped]:
-        """Return the wanted series that have a finite value: none if the page holds only other metrics."""
+        """Return the wanted series with a believable value: none if the page holds only other metrics."""
         page = b"\n" + page.removeprefix(b"\xef\xbb\xbf")
         lines = self._wanted.findall(page)
         if not lines and page.strip() and not _ANY_METRIC.search(page):
@@ -66,7 +66,8 @@ class Endpoint:
             found = [Scraped(s.name, s.labels, float(s.value)) for one in families for s in one.samples]
         except (ValueError, IndexError, OverflowError):
             raise TelemetryError("the page has a garbled line", _CHECK_URL) from None
-        return [one for one in found if math.isfinite(one.value)]
+        # The library takes all that comes before a brace for the name.
+        return [one for one in found if one.name in self._names and abs(one.value) <= LARGEST_FIGURE]
 
     def fetch(self) -> bytes:
         try:

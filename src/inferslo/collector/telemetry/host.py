@@ -31,9 +31,10 @@ class Host:
         before = self._seconds
         self._seconds = seconds = {mode: max(value, before.get(mode, 0)) for mode, value in seconds.items()}
         passed = sum(seconds.values()) - sum(before.values())
+        busy = seconds["busy"] - before.get("busy", 0)
         figures = {
             names.CPUS: psutil.cpu_count(),
-            names.CPU_UTILIZATION: (seconds["busy"] - before["busy"]) / passed if before and passed else None,
+            names.CPU_UTILIZATION: min(busy / passed, 1) if before and passed else None,
             names.MEMORY_USED: memory.total - memory.available,
             names.MEMORY_TOTAL: memory.total,
         }

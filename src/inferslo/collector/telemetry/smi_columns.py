@@ -7,6 +7,7 @@ from functools import lru_cache
 from inferslo.collector.columns.numbers import to_number
 from inferslo.collector.formats.csv_grammar import DELIMITERS, split_row
 from inferslo.collector.telemetry.gpu import MIB, THROTTLE_BITS
+from inferslo.collector.telemetry.source import LARGEST_FIGURE
 from inferslo.errors import UsageError
 
 _TEXTS = {
@@ -123,6 +124,6 @@ def _number_in(cell: str, unit: str) -> float | None:
         return int(text[:18], 16)
     # Only watts have decimals, so elsewhere 1,980 and 1.980 are both thousands.
     number = to_number(text.removesuffix(unit).rstrip("°"), whole=unit != "w")
-    if number < 0 or (unit == "%" and number > 100):
+    if number < 0 or number > (100 if unit == "%" else LARGEST_FIGURE):
         raise ValueError(cell)
     return None if math.isnan(number) else number

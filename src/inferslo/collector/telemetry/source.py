@@ -5,6 +5,9 @@ from typing import Protocol
 
 from inferslo.records import Sample
 
+LARGEST_FIGURE = 2.0**64
+"""No counter or gauge reaches more, and a few larger ones would add up to infinity."""
+
 
 class TelemetryError(Exception):
     """A source could not be read. The text is logged, so it holds no credential and none of the reply."""
