@@ -16,7 +16,7 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue.self_health import PUSHES
 from inferslo.collector.contract import Decoded, Delivery, Rejection
-from inferslo.collector.files import decode_all
+from inferslo.collector.files import BLOCK_BYTES
 from inferslo.collector.framing.documents import is_document
 from inferslo.exporters.metrics.exposition import family
 
@@ -62,11 +62,21 @@ class Push(Feature):
     def metrics(self, now: float) -> Iterator[Metric]:
         yield family(PUSHES, (({"source": SOURCE, "result": r}, n) for r, n in dict(self._results).items()))
 
-    def _store(self, body: bytes, key: str | None) -> tuple[str, dict[str, object]]:
-        if body.count(b"\n") > _MOST_LINES:  # Rejecting as many short ones as fit would take a minute.
+    def _decode(self, body: bytes) -> list[Decoded]:
+        """As many short lines as fit would take a minute to reject, or hundreds of megabytes to hold."""
+        decoder, parts = self._engine.make_decoder(self._engine.config.push, None), []
+        breaks, entries = max(body.count(b"\n"), body.count(b"\r")), 0
+        for start in range(0, len(body), BLOCK_BYTES):
+            if max(breaks, entries) > _MOST_LINES:
+                break
+            parts.append(part := decoder.feed(body[start : start + BLOCK_BYTES]))
+            entries += part.requests + part.rejected.total() + part.ignored
+        if max(breaks, entries) > _MOST_LINES:
             raise HTTPException(413, f"the body has over {_MOST_LINES:,} lines; send fewer at once")
-        engine = self._engine
-        parts = list(decode_all(engine.make_decoder(engine.config.push, None), body))
+        return [*parts, decoder.finish()]
+
+    def _store(self, body: bytes, key: str | None) -> tuple[str, dict[str, object]]:
+        engine, parts = self._engine, self._decode(body)
         accepted = sum(part.requests for part in parts)
         rejected = sum(part.rejected.total() for part in parts)
         # Damage in an array can swallow any number of its elements, so none of it is taken.

@@ -1,6 +1,6 @@
 """Bytes to batches: encoding, then whole lines, then the container's wrapper, then the format."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded, Snapshot
 from inferslo.collector.findings import reject
 from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.delimited import Delimited
 from inferslo.collector.formats.detection import Detector, known_formats, named_format
 from inferslo.collector.framing.bulk import abridged, in_pieces
 from inferslo.collector.framing.documents import DocumentSplitter, is_document
@@ -57,7 +58,7 @@ class _State(msgspec.Struct, omit_defaults=True):
     replay_before: int = 0
     """Lines before this one were counted, and are read again only for the wrapper's fragments."""
     reported_before: int = 0
-    """Over-long lines before this one were counted."""
+    """Over-long and badly wrapped lines before this one were counted."""
     wrapper: Any = None
     detector: Any = None
     format: str | None = None
@@ -144,12 +145,13 @@ class StreamDecoder:
             if document is None:
                 return
             text, self._head = self._head, b""
-            self._splitter = self._make_splitter(document, 1, "")
+            self._splitter = self._make_splitter(document and not isinstance(self._format, Delimited), 1, "")
         wrapped = isinstance(self._splitter, LineSplitter)
         for piece in self._splitter.split(text, final=final):
             if not isinstance(piece, TooLong):
                 for lines in in_pieces(piece):
-                    self._read(self._unwrap(lines, out) if wrapped else lines, out)
+                    for unwrapped in self._unwrap(lines, out) if wrapped else [lines]:
+                        self._read(unwrapped, out)
             elif piece.line >= self._reported_before:
                 limit = f"{self._limits.line_size:,} bytes"
                 advice = "log less of each request, or raise limits.line_size"
@@ -157,15 +159,21 @@ class StreamDecoder:
         if wrapped:
             self._measure(text, self._splitter.line, final=final)
 
-    def _unwrap(self, lines: Lines, out: Decoded) -> Lines:
+    def _unwrap(self, lines: Lines, out: Decoded) -> Iterator[Lines]:
         if (counted := min(self._replay_before - lines.numbers[0], len(lines))) > 0:
             self._unwrapper.replay(lines.take(range(counted)))
             lines = lines.take(range(counted, len(lines)))
-        return self._unwrapper.unwrap(lines, out) if lines else lines
+        if lines and (seen := min(self._reported_before - lines.numbers[0], len(lines))) > 0:
+            # The format wants these again, but what the wrapper had to say of them has been counted.
+            yield self._unwrapper.unwrap(lines.take(range(seen)), Decoded())
+            lines = lines.take(range(seen, len(lines)))
+        if lines:
+            yield self._unwrapper.unwrap(lines, out)
 
     def _read(self, lines: Lines, out: Decoded) -> None:
         lines = abridged(lines, self._limits.json_depth, out)
-        if lines and self._format is None and (found := self._detector.search(lines, out)):
+        document = isinstance(self._splitter, DocumentSplitter)
+        if lines and self._format is None and (found := self._detector.search(lines, out, document=document)):
             kind, lines = found
             self._format = kind(self._builder)
         if lines and self._format:

@@ -55,20 +55,16 @@ class LogFile:
                                 advance(raw.tell() - position)
                                 position = raw.tell()
                 except DamagedArchiveError as error:
-                    message = f"{error}, so only what comes before is counted; get a whole copy of the file"
+                    fix = "get a whole copy of the file, or unpack it"
+                    message = f"{self.name}: {error}, so only what comes before is counted; {fix}"
                     yield Decoded(notices=[Notice("damaged_archive", message)])
-                yield from decode_all(decoder, bytes(block))
+                yield decoder.feed(bytes(block))
+                yield decoder.finish()
         except OSError as error:
             raise UsageError(f"{self.name}: {error.strerror}; check the path and its permissions") from None
 
     def _open(self) -> io.BufferedReader:
         return self.path.open("rb") if self.path else open(sys.stdin.fileno(), "rb", closefd=False)
-
-
-def decode_all(decoder: Decoder, data: bytes) -> Iterator[Decoded]:
-    """Read the last of an input."""
-    yield decoder.feed(data)
-    yield decoder.finish()
 
 
 def find_logs(sources: Sequence[Source]) -> list[LogFile]:

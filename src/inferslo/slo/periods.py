@@ -101,7 +101,10 @@ def named_period(text: str, now: float, timezone: str) -> Period:
         if week is not None:
             return Period.around(date.fromisocalendar(year, week, 1), "week", timezone)
         if day is not None:
-            return Period.around(date(year, month, day), "day", timezone)
+            period = Period.around(date(year, month, day), "day", timezone)
+            if period.span.start == period.span.stop:  # A zone that crosses the date line skips a day.
+                raise ValueError(text)
+            return period
         if month is not None:
             return Period.around(date(year, month, 1), "month", timezone)
         return Period.around(date(year, 1, 1), "year", timezone)

@@ -11,7 +11,7 @@ from inferslo.collector.columns.numbers import BLANKS
 from inferslo.collector.columns.outcomes import Outcomes
 from inferslo.collector.columns.records import gather
 from inferslo.collector.columns.table import Table
-from inferslo.collector.columns.texts import LazyTexts, to_request_id, to_traceparent
+from inferslo.collector.columns.texts import LazyTexts, scalars_only, to_request_id, to_traceparent
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import SAMPLES, naming, notify, plain_keys, reject
 from inferslo.collector.framing.lines import Places
@@ -103,7 +103,7 @@ class Builder:
         if len(rows) < len(keep):
             numbers = {name: column[rows] for name, column in numbers.items()}
             labels = {name: LabelColumn(column.codes[rows], column.values) for name, column in labels.items()}
-        ids, parents = table.raw("request_id"), table.raw("traceparent")
+        ids, parents = (list(map(scalars_only, table.raw(name))) for name in ("request_id", "traceparent"))
         if self._requests < _ENOUGH_REQUESTS <= self._requests + len(rows):
             self._report_missing_keys(out)
         self._requests += len(rows)

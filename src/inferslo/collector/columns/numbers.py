@@ -75,7 +75,7 @@ def to_number(value: Any, decimal_mark: str | None = None, *, whole: bool = Fals
         text = value.strip()
         if text in _MISSING:
             return math.nan
-        number = _from_text(text, decimal_mark, whole) if len(text) < 100 else UNUSABLE
+        number = _from_text(text, decimal_mark, whole)
         return number if number == number else UNUSABLE
     if type(value) is int or isinstance(value, float):
         return UNUSABLE if abs(value) > 1e300 else float(value)
@@ -165,6 +165,8 @@ def _from_text(text: str, decimal_mark: str | None, whole: bool) -> float:
             pass
         else:
             return UNUSABLE if abs(number) > 1e300 else number
+    if len(text) >= 100:
+        return UNUSABLE
     text = _GROUPING.sub("", normalize("NFKC", text).strip("$ ").removeprefix("+"))
     if _EITHER.fullmatch(text):
         if decimal_mark:

@@ -41,6 +41,7 @@ class Table:
     ) -> None:
         self._columns, self._origins, self._reading = columns, origins, reading
         self._unknown = np.full(rows, np.nan)
+        self._latency = self._unknown
         self.is_request = np.zeros(rows, dtype=np.bool_)
         """The rows with a duration, a status or a token count among the fields read so far."""
         self.notices: list[Fault] = []
@@ -50,16 +51,20 @@ class Table:
         return [self._columns[origin.key] for origin in self._origins.get(field, ())]
 
     def number(self, field: str) -> Floats:
-        """Read a duration, a token count or the cost."""
+        """Read a duration, a token count or the cost. The latency comes before the ttft, which it bounds."""
         merged = self._unknown
+        # The two may be timed by different hands, so a little over the latency is believed.
+        largest = np.fmin(2 * self._latency + 1, _LARGEST[field]) if field == "ttft" else _LARGEST[field]
         for origin in self._origins.get(field, ()):
             numbers, wanted = self._convert(field, origin), np.isnan(merged)
             if field != "cost_usd":
                 self.is_request |= ~np.isnan(numbers)
-            if (bad := (numbers < 0) | (numbers > _LARGEST[field])).any():
+            if (bad := (numbers < 0) | (numbers > largest)).any():
                 self._explain(field, origin, numbers, bad & wanted)
                 numbers[bad] = np.nan
             merged = numbers if merged is self._unknown else np.where(wanted, numbers, merged)
+        if field == "latency":
+            self._latency = merged
         return merged
 
     def time(self, latency: Floats, stand_ins: Sequence[Any] | None) -> Floats:

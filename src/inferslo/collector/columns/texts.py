@@ -131,6 +131,15 @@ def to_traceparent(value: Any) -> str | None:
     return text if _TRACEPARENT.fullmatch(text) else None
 
 
+def scalars_only(values: Sequence[Any]) -> Sequence[Any]:
+    """Let go of lists and objects, which are never spelled, and take thirty times the room of their text."""
+    if isinstance(values, Spliced):
+        return Spliced([(rows, scalars_only(part)) for rows, part in values.parts], len(values))
+    if isinstance(values, list) and not {list, dict}.isdisjoint(map(type, values)):
+        return [None if isinstance(value, list | dict) else value for value in values]
+    return values
+
+
 class LazyTexts(Sequence[str | None]):
     """Cleans a row's value when it is asked for, taking it from the first column that has one."""
 

@@ -16,8 +16,8 @@ from inferslo.collector.framing.cells import Spliced, Texts, pick
 from inferslo.config.sources import Reading
 from inferslo.records import Floats, Ints, Mask
 
-_EARLIEST, _LATEST = 1e8, 7e9
-"""1973 and 2191. Outside them a number is an uptime, a counter or a zero value."""
+_EARLIEST, _LATEST = 946_684_800, 7e9
+"""2000 and 2191. Outside them a number is an uptime, a counter, zero, or the year 9999 in another unit."""
 
 _PER_SECOND, _NEXT_UNIT_FROM = np.array([1, 1e3, 1e6, 1e9]), np.array([1e11, 1e14, 1e17])
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,](\d{1,9}))?(Z|[+-]\d\d:?\d\d)?", re.ASCII)

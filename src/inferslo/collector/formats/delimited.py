@@ -14,6 +14,7 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import notify, reject
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.csv_grammar import DELIMITERS, ends_row, find_header, split_row
+from inferslo.collector.framing.bulk import narrowed
 from inferslo.collector.framing.lines import Lines, Places
 from inferslo.config.sources import DURATIONS, PER_SECOND
 
@@ -44,7 +45,7 @@ class Delimited(Format):
     def __init__(self, builder: Builder, state: Any = None) -> None:
         super().__init__(builder)
         self._layout = msgspec.convert(state or {}, _Layout)
-        self._open: list[tuple[int, str]] = []
+        self._open: list[tuple[int, bytes]] = []
         """The lines of a row whose quote has not closed yet."""
         self._open_size = 0
         self._rows: list[list[str]] = []
@@ -66,13 +67,14 @@ class Delimited(Format):
         for number, line in zip(lines.numbers, lines.texts, strict=True):
             quoted = self._open or ('"' in line and self._layout.header)
             if quoted and not ends_row(line, self._layout.delimiter, in_quotes=bool(self._open)):
-                self._open.append((number, line))
-                self._open_size += len(line)
+                self._open.append((number, line.encode()))
+                self._open_size += len(self._open[-1][1])
                 if len(self._open) > _MOST_LINES or self._open_size > self.builder.limits.line_size:
                     self._give_up(out)
             elif self._open:
                 held, self._open, self._open_size = self._open, [], 0
-                self._take(held[0][0], "\n".join([*(text for _, text in held), line]), out)
+                row = narrowed(b"\n".join([*(text for _, text in held), line.encode()]))
+                self._take(held[0][0], row.decode(errors="replace"), out)
             else:
                 self._take(number, line, out)
         self._deliver(out)
@@ -86,7 +88,7 @@ class Delimited(Format):
         held, self._open, self._open_size = self._open, [], 0
         reject(out, held[0][0], "invalid_csv", _UNCLOSED)
         for number, line in held[1:]:
-            self._take(number, line, out)
+            self._take(number, line.decode(), out)
 
     def _take(self, number: int, line: str, out: Decoded) -> None:
         layout = self._layout

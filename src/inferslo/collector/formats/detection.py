@@ -62,9 +62,10 @@ class Detector:
         self._builder = builder
         self.doubts = msgspec.convert(state or {}, Doubts)
 
-    def search(self, lines: Lines, out: Decoded) -> tuple[type[Format], Lines] | None:
+    def search(self, lines: Lines, out: Decoded, *, document: bool) -> tuple[type[Format], Lines] | None:
         """Return the format and the lines from the one that proved it, having counted those before."""
-        formats = known_formats().values()
+        # A piece of a damaged JSON document may look like a header.
+        formats = [kind for kind in known_formats().values() if not (document and kind is Delimited)]
         found = None
         # These are no requests, but their own format says best why not.
         objects: list[int] = []
