@@ -1,0 +1,40 @@
+"""OTLP exports, in JSON or protobuf as the first byte says. Each span is counted, or the export refused."""
+
+import numpy as np
+
+from fuzz.promises import check_decoded
+from inferslo.collector.otlp import as_json, as_protobuf
+from inferslo.collector.otlp.export import Columns, Export
+from inferslo.collector.otlp.spans import RefusedError
+from inferslo.config.otlp import Otlp
+from tests.support import otlp
+
+
+def check(data):
+    encoding = (as_json, as_protobuf)[sum(data[:1]) % 2]
+    try:
+        spans = list(encoding.spans(data[1:]))
+    except RefusedError as refusal:
+        assert encoding.status(refusal.grpc_code, str(refusal))
+        return
+    export = Export.of(spans)
+    decoded = export.decoded
+    if export.requests:
+        Columns(export.requests, Otlp(), 200).add(np.ones(len(export.requests), dtype=np.bool_), decoded)
+    check_decoded(decoded)
+    assert decoded.requests + decoded.rejected.total() + decoded.ignored == len(spans)
+
+
+def seeds():
+    failed = otlp.CHAT | {
+        "error.type": "timeout",
+        "gen_ai.response.finish_reasons": ["abort"],
+        "llm.is_streaming": True,
+    }
+    hop = otlp.span({"http.status_code": 503})
+    for spans in (
+        [otlp.vllm_span()],
+        [hop, otlp.span(failed, under=hop, status={"code": 2, "message": "oom"})],
+    ):
+        for choice, content_type in enumerate((otlp.JSON, otlp.PROTOBUF)):
+            yield bytes([choice]) + otlp.body(spans, content_type, {"inferslo.route": "/chat"})
