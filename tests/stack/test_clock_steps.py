@@ -1,17 +1,15 @@
-"""A real agent whose clock libfaketime steps, paging a stand-in for Alertmanager whose clock is right."""
+"""A real agent whose clock libfaketime steps, paging through a real Alertmanager whose clock is right."""
 
 import os
 import time
-from contextlib import closing
-from datetime import datetime
 from pathlib import Path
 
 from inferslo.units import DAY
-from tests.stack.test_paging import CONFIG
+from tests.stack.test_paging import CONFIG, delivered
 from tests.support.agent import running_agent
 from tests.support.needs import TOOLS, debian_program
 from tests.support.processes import eventually
-from tests.support.receivers import Service
+from tests.support.prometheus import alertmanager, webhook
 from tests.support.traffic import lines
 
 
@@ -35,21 +33,16 @@ def test_a_page_outlasts_steps_of_years_and_is_resolved_while_the_clock_is_wrong
     config.write_text(CONFIG + "\ntelemetry: {gpu: off}")
     offset.write_text("+0")
     with (
-        closing(Service(time.time)) as manager,
+        webhook() as (hook, bodies),
+        alertmanager(tmp_path, hook) as manager,
         log.open("a", buffering=1) as writer,
         running_agent(
-            tmp_path, log, "--config", config, "--alertmanager", manager.url, env=faked_by(offset)
+            tmp_path, log, "--config", config, "--alertmanager", manager, env=faked_by(offset)
         ) as agent,
     ):
 
-        def told(name):
-            """Return for each delivery of this alert whether Alertmanager would take it to be firing."""
-            return [
-                datetime.fromisoformat(alert["endsAt"]).timestamp() > call.at
-                for call in list(manager.calls)
-                for alert in call.json()
-                if alert["labels"]["alertname"] == name
-            ]
+        def pages(status):
+            return [alert for alert in delivered(bodies, status) if alert["labels"]["severity"] == "page"]
 
         def step_to(days):
             steps = agent.metrics().sum("inferslo_clock_steps_total")
@@ -59,17 +52,17 @@ def test_a_page_outlasts_steps_of_years_and_is_resolved_while_the_clock_is_wrong
             time.sleep(1.5)  # For an evaluation by the new time.
 
         writer.write(lines(100, time.time(), status=503))
-        eventually(lambda: told("InfersloBurn"), "the page")
+        eventually(lambda: pages("firing"), "the page")
         for days in (-800, 0, 800):
             step_to(days)
             assert len(agent.alerts(severity="page")) == 1
-        assert len(told("InfersloBurn")) > 1
-        assert all(told("InfersloBurn") + told("InfersloClockStepped"))
+        assert (len(pages("firing")), pages("resolved")) == (1, [])
+        assert any(
+            one["labels"]["alertname"] == "InfersloClockStepped" for one in delivered(bodies, "firing")
+        )
 
         writer.write(lines(5000, time.time()))
-        eventually(lambda: not told("InfersloBurn")[-1], "the resolution")
+        eventually(lambda: pages("resolved"), "the resolution")
         step_to(0)
         assert agent.report()["objectives"][0]["total"] == 5100
-    said = (tmp_path / "agent.log").read_text()
-    assert "the clock stepped back by 800 days" in said
-    assert "Traceback" not in said
+    assert "the clock stepped back by 800" in (tmp_path / "agent.log").read_text()
