@@ -159,6 +159,16 @@ def test_the_sidecar_installs_and_upgrades_in_a_users_own_pod(cluster, example, 
         eventually(lambda: agent.report()["requests"] == 4, "the shared log to be read")
 
 
+@pytest.mark.parametrize(("secret", "scheme"), [("", "http"), ("issued", "https")])
+def test_runbook_links_use_the_agents_scheme(tmp_path, secret, scheme):
+    values = {"access": {"tls": {"secretName": secret}}, "prometheusRule": {"enabled": True}}
+    groups = render(tmp_path, yaml.safe_dump(values))["PrometheusRule"]["spec"]["groups"]
+    links = [
+        rule["annotations"]["runbook_url"] for group in groups for rule in group["rules"] if "alert" in rule
+    ]
+    assert {link.split(":")[0] for link in links} == {scheme}
+
+
 def test_tls_and_a_secret_of_your_own_reach_the_probes_the_monitor_and_the_server(cluster, example):
     access = {"existingSecret": "mine", "tls": {"secretName": "issued"}}
     pod = deploy(cluster, "install", "tls", example, {"inferslo": {"access": access}})["spec"]

@@ -59,6 +59,7 @@ the agents' own gauges, so only the objectives' windows are needed here.
 {{- if and (not $runbook) $alerting.external_url -}}
   {{- $runbook = printf "%s/runbooks/{kind}" (trimSuffix "/" $alerting.external_url) -}}
 {{- end -}}
+{{- $scheme := include "inferslo.scheme" (first .) -}}
 {{- $kept := list -}}
 {{- range $rule := last . -}}
   {{- if $rule.alert -}}
@@ -69,6 +70,9 @@ the agents' own gauges, so only the objectives' windows are needed here.
     {{- end -}}
     {{- with $runbook -}}
       {{- $_ := set $rule.annotations "runbook_url" (include "inferslo.literal" (replace "{kind}" $rule.labels.kind .)) -}}
+    {{- else -}}
+      {{- $link := $rule.annotations.runbook_url | trimPrefix "http" -}}
+      {{- $_ := set $rule.annotations "runbook_url" (print $scheme $link) -}}
     {{- end -}}
   {{- end -}}
   {{- if or (not $rule.alert) (eq $values.alertsFrom "rules") (eq $rule.alert "InfersloAgentGone") -}}
