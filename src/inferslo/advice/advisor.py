@@ -11,7 +11,7 @@ from inferslo.advice.diagnosis.spending import calls_for_advice, spenders
 from inferslo.advice.evidence import Finding
 from inferslo.advice.history import History
 from inferslo.advice.onset import troubled
-from inferslo.advice.prompts import Prompt
+from inferslo.advice.outside import OutsideAlert
 from inferslo.slo.alerts import AlertKey
 from inferslo.slo.spend.budget import SpendBudget
 
@@ -32,26 +32,26 @@ class Advisor:
         self._budgets = budgets
 
     def look(
-        self, now: float, alerts: Collection[AlertKey], prompts: Collection[Prompt] = ()
+        self, now: float, alerts: Collection[AlertKey], outside: Collection[OutsideAlert] = ()
     ) -> list[Advice]:
         """Bring `findings` up to date, and return the advice that starts or ends now."""
         controller = self.controller
         engaged = controller.engaged
         seen = self.history.observe(now, alerts, degraded=controller.hiding_trouble)
-        spending = [*alerts, *(prompt.spend for prompt in prompts if prompt.spend)]
-        prompts = [prompt for prompt in prompts if not prompt.spend]
-        called = controller.in_trouble or prompts or any(key.kind in EXPLAINED_KINDS for key in alerts)
+        spending = [*alerts, *(heard.spend for heard in outside if heard.spend)]
+        outside = [heard for heard in outside if not heard.spend]
+        called = controller.in_trouble or outside or any(key.kind in EXPLAINED_KINDS for key in alerts)
         wanted = called or troubled(seen.objectives, seen.recent, np.array([now]))[0]
         found = diagnose(seen) if wanted else []
         if self._budgets:
             found += spenders(seen, self._budgets, spending, [*controller.findings, *self.findings])
         causes = {finding.cause for finding in found}
-        for prompt in prompts:
+        for heard in outside:
             # An alert that names an action has that forced, and needs no cause.
-            if prompt.action is None and (
-                prompt.cause not in causes if prompt.cause else not causes - {"spend"}
+            if heard.action is None and (
+                heard.cause not in causes if heard.cause else not causes - {"spend"}
             ):
-                found.append(prompt.finding())
+                found.append(heard.finding())
                 causes.add(found[-1].cause)
         self.findings = found
         return controller.update(seen, found) if found or engaged else []

@@ -33,7 +33,7 @@ class Advising(Feature):
         self._engine = engine
         self._memory = Memory(engine)
         self.advisor = self._memory.advisor
-        self.prompts = self._memory.prompts
+        self.outside = self._memory.outside
         self._looked_at = -math.inf
         self._explained: set[AlertKey] = set()
 
@@ -57,8 +57,8 @@ class Advising(Feature):
 
     def on_clock_step(self, seconds: float, now: float) -> None:
         self.advisor.controller.shift(seconds)
-        for key, prompt in self.prompts.items():
-            self.prompts[key] = replace(prompt, until=prompt.until + seconds)
+        for key, heard in self.outside.items():
+            self.outside[key] = replace(heard, until=heard.until + seconds)
 
     def stop(self) -> None:
         with self._engine.lock:
@@ -67,9 +67,9 @@ class Advising(Feature):
     def look(self, now: float, starting: Collection[AlertKey] = ()) -> None:
         self._looked_at = now
         self._explained = {*self._engine.monitor.open, *starting}
-        for lapsed in [key for key, prompt in self.prompts.items() if prompt.until <= now]:
-            del self.prompts[lapsed]
-        self.publish(self.advisor.look(now, self._explained, self.prompts.values()), now)
+        for lapsed in [key for key, heard in self.outside.items() if heard.until <= now]:
+            del self.outside[lapsed]
+        self.publish(self.advisor.look(now, self._explained, self.outside.values()), now)
 
     def publish(self, changes: Sequence[Advice], now: float) -> None:
         """Log and store advice that has started or ended. Call it outside any transaction."""

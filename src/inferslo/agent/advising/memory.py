@@ -9,12 +9,12 @@ from inferslo.advice.advisor import Advisor
 from inferslo.advice.control import Controller
 from inferslo.advice.evidence import RECENT_SECONDS
 from inferslo.advice.history import History
-from inferslo.advice.prompts import Prompt
+from inferslo.advice.outside import OutsideAlert
 from inferslo.advice.sample import Sampled
 from inferslo.agent.engine import Engine
 from inferslo.ledger.requests import pack_baseline, unpack_baseline
 
-_BASELINE, _CONTROLLER, _PROMPTS = "advice.baseline", "advice.controller", "advice.prompts"
+_BASELINE, _CONTROLLER, _OUTSIDE = "advice.baseline", "advice.controller", "advice.prompts"
 _MOST_UNSAVED = 64
 
 
@@ -22,13 +22,13 @@ class Memory:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         ledger, now = engine.ledger, engine.started_at
-        self._notes = {name: ledger.note(name) for name in (_CONTROLLER, _PROMPTS)}
+        self._notes = {name: ledger.note(name) for name in (_CONTROLLER, _OUTSIDE)}
         baseline = ledger.note(_BASELINE)
         history = History(engine.objectives, unpack_baseline(baseline) if baseline else None)
         history.add(ledger.requests.between(now - RECENT_SECONDS, now))
         controller = Controller(engine.config.advice.policy(), self._notes[_CONTROLLER])
         self.advisor = Advisor(history, controller, engine.profile.spend)
-        self.prompts = json.decode(self._notes[_PROMPTS] or b"{}", type=dict[str, Prompt])
+        self.outside = json.decode(self._notes[_OUTSIDE] or b"{}", type=dict[str, OutsideAlert])
         self._baseline = history.baseline
         self._requests: list[Sampled] = []
         self._episodes: list[Advice] = []
@@ -45,7 +45,7 @@ class Memory:
         self._episodes += changes
         notes: Mapping[str, bytes] = {
             _CONTROLLER: self.advisor.controller.state(),
-            _PROMPTS: json.encode(self.prompts),
+            _OUTSIDE: json.encode(self.outside),
         }
         changed = {name: value for name, value in notes.items() if value != self._notes[name]}
         if baseline is not self._baseline:

@@ -11,7 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from inferslo.advice.advice import Action, Advice
 from inferslo.advice.evidence import Cause
-from inferslo.advice.prompts import Prompt
+from inferslo.advice.outside import OutsideAlert
 from inferslo.agent.advising.feature import Advising
 from inferslo.agent.bodies import read_body
 from inferslo.agent.engine import Engine
@@ -27,20 +27,20 @@ LAPSE_SECONDS = HOUR
 
 _MOST_BODY_BYTES = 4 * 2**20
 """Several thousand alerts."""
-_MOST_PROMPTS = 100
+_MOST_FIRING = 100
 _MOMENT_SECONDS = 0.001
 _SAY_NOTHING_OF_THE_SERVICE = ("DatasourceNoData", "DatasourceError", "Watchdog", "TestAlert")
 _OUR_BURN = AlertKey("burn", "page").name
 _OUR_SPEND = AlertKey(KIND, "page").name
 
 
-class OutsideAlert(msgspec.Struct):
+class PostedAlert(msgspec.Struct):
     labels: dict[str, str]
     status: Literal["firing", "resolved"] = "firing"
 
 
 class Notification(msgspec.Struct):
-    alerts: list[OutsideAlert]
+    alerts: list[PostedAlert]
 
 
 class Webhook(Feature):
@@ -65,7 +65,7 @@ class Webhook(Feature):
 
         return router
 
-    def _take(self, alerts: list[OutsideAlert]) -> dict[str, Any]:
+    def _take(self, alerts: list[PostedAlert]) -> dict[str, Any]:
         engine, advising = self._engine, self._advising
         ours = [alert for alert in alerts if self._is_about_us(alert.labels)]
         errors, changes = [], []
@@ -94,26 +94,26 @@ class Webhook(Feature):
         named = labels.get("slo_service") or (labels.get("service") if name == _OUR_BURN else None)
         return named in (None, service)
 
-    def _follow(self, alert: OutsideAlert, now: float) -> list[Advice]:
-        prompts = self._advising.prompts
+    def _follow(self, alert: PostedAlert, now: float) -> list[Advice]:
+        outside = self._advising.outside
         key = hashlib.sha256(ascii(sorted(alert.labels.items())).encode()).hexdigest()[:16]
-        known = prompts.get(key)
+        known = outside.get(key)
         if alert.status == "resolved":
             action = known.action if known and not self._overruled(known.action) else None
-            prompts.pop(key, None)
+            outside.pop(key, None)
             return self._withdraw(action, known.scope, now) if known and action else []
-        if known is None and len(prompts) >= _MOST_PROMPTS:
-            raise ValueError(f"{_MOST_PROMPTS} alerts are already firing here; route fewer to this agent")
-        prompt = replace(known or self._prompt(alert.labels, now), until=now + LAPSE_SECONDS)
+        if known is None and len(outside) >= _MOST_FIRING:
+            raise ValueError(f"{_MOST_FIRING} alerts are already firing here; route fewer to this agent")
+        heard = replace(known or self._outside_alert(alert.labels, now), until=now + LAPSE_SECONDS)
         changes = []
-        if prompt.action and not self._overruled(prompt.action):
-            changes = self._controller.force(prompt.action, prompt.scope, {}, prompt.until, now)
-        prompts[key] = prompt
+        if heard.action and not self._overruled(heard.action):
+            changes = self._controller.force(heard.action, heard.scope, {}, heard.until, now)
+        outside[key] = heard
         return changes
 
     def _overruled(self, action: Action | None) -> bool:
         """An operator's veto or force outranks an alert, which would otherwise undo it when repeated."""
-        lapses = {rfc3339(one.until) for one in self._advising.prompts.values() if one.action == action}
+        lapses = {rfc3339(one.until) for one in self._advising.outside.values() if one.action == action}
         return any(
             override["action"] in (None, action)
             and (override["kind"] == "veto" or override["until"] not in lapses)
@@ -121,7 +121,7 @@ class Webhook(Feature):
         )
 
     def _withdraw(self, action: Action, scope: Labels, now: float) -> list[Advice]:
-        others = [one for one in self._advising.prompts.values() if one.action == action and one.until > now]
+        others = [one for one in self._advising.outside.values() if one.action == action and one.until > now]
         if not others:
             return self._controller.release(action, now)
         # A release would end the action in every scope, so this scope's is left to run out at the next look.
@@ -130,7 +130,7 @@ class Webhook(Feature):
             changes += self._controller.force(action, other.scope, {}, other.until, now)
         return changes
 
-    def _prompt(self, labels: Mapping[str, str], now: float) -> Prompt:
+    def _outside_alert(self, labels: Mapping[str, str], now: float) -> OutsideAlert:
         most = self._engine.config.limits.label_length
         named: dict[str, Any] = {}
         for field, kind in (("cause", Cause), ("action", Action)):
@@ -138,7 +138,7 @@ class Webhook(Feature):
             if word is not None and word not in get_args(kind):
                 raise ValueError(f"the label inferslo_{field} is not known; {suggest(word, get_args(kind))}")
         objective = labels.get("objective")
-        return Prompt(
+        return OutsideAlert(
             name=labels.get("alertname", "without a name")[:most],
             since=now,
             until=now,

@@ -9,7 +9,7 @@ from inferslo.slo.alerts import AlertKey
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Prompt:
+class OutsideAlert:
     name: str
     since: float
     until: float
