@@ -96,3 +96,20 @@ class Episodes:
             if before is None:
                 changes.append(self.open[key])
         return changes
+
+
+class Transcript(Episodes):
+    """Also keeps every episode, worded as when it started, for a replay."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._alerts: dict[tuple[AlertKey, float], Alert] = {}
+
+    @property
+    def alerts(self) -> list[Alert]:
+        return list(self._alerts.values())
+
+    def record(self, conditions: Iterable[Condition], now: float) -> None:
+        for change in self.update(conditions, now):
+            episode = (change.key, change.started_at)
+            self._alerts[episode] = replace(self._alerts.get(episode, change), ended_at=change.ended_at)

@@ -21,10 +21,6 @@ class Tally:
     def good(self) -> int:
         return self.total - self.bad
 
-    def bad_ratio(self) -> float | None:
-        # Zero would make a dead log source look like a healthy service.
-        return self.bad / self.total if self.total else None
-
 
 @dataclass(frozen=True, slots=True)
 class Counts:

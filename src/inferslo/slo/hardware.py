@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from inferslo.slo.matching import Match
+
 HOURS_A_MONTH = 730
 """A twelfth of a year, as clouds reckon it."""
 
@@ -11,6 +13,6 @@ class Hardware:
     name: str
     usd_per_hour: float
     """All told: every machine, with storage, network and operating overhead."""
-    match: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    match: Match = ()
     """The requests that it serves, as for an objective. If empty, those that have no other price."""
     count: int = 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from inferslo.catalogue import gpu, host
 from inferslo.records import Labels, Sample
-from inferslo.slo.alerts import Alert, AlertKey, Condition, Episodes, Severity, group_text
+from inferslo.slo.alerts import Alert, AlertKey, Condition, Severity, Transcript, group_text
 from inferslo.slo.gpu_faults import FORGET_SECONDS, QUIET_SECONDS, GpuFaults
 from inferslo.units import MINUTE, format_duration, format_share
 
@@ -134,13 +134,12 @@ class MachineReplay:
 
     def __init__(self, policy: MachinePolicy) -> None:
         self._rules = MachineRules(policy)
-        self._episodes = Episodes()
-        self._alerts: dict[tuple[AlertKey, float], Alert] = {}
+        self._episodes = Transcript()
         self._now: float | None = None
 
     @property
     def alerts(self) -> list[Alert]:
-        return list(self._alerts.values())
+        return self._episodes.alerts
 
     def add(self, samples: Sequence[Sample], now: float) -> None:
         if self._now is not None:  # Alerts also end in the gaps between readings.
@@ -151,6 +150,4 @@ class MachineReplay:
         self._evaluate(now)
 
     def _evaluate(self, now: float) -> None:
-        for change in self._episodes.update(self._rules.conditions(now), now):
-            episode = (change.key, change.started_at)
-            self._alerts[episode] = replace(self._alerts.get(episode, change), ended_at=change.ended_at)
+        self._episodes.record(self._rules.conditions(now), now)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from inferslo.records import Outcome
 from inferslo.slo.alerts import Severity
+from inferslo.slo.matching import Match
 from inferslo.slo.windows import Maintenance, Window
 from inferslo.units import format_window
 
@@ -56,7 +57,7 @@ class Objective:
     target: float
     window: Window = field(default_factory=Window)
     limits: tuple[Limit, ...] = ()
-    match: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    match: Match = ()
     """Each label must have one of its values, in which `*` stands for any text."""
     group_by: tuple[str, ...] = ()
     bad_outcomes: tuple[Outcome, ...] = FAILURES

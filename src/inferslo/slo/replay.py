@@ -1,13 +1,12 @@
 """The alerts that past traffic would have raised, by the rules that the live evaluator uses."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from inferslo.records import Floats, Ints, Mask
-from inferslo.slo.alerts import Alert, AlertKey, Condition, Episodes
+from inferslo.slo.alerts import Alert, Condition, Transcript
 from inferslo.slo.burn import SEVERITIES, BurnRule
 from inferslo.slo.counts import Counts
 from inferslo.slo.health import HealthPolicy
@@ -116,8 +115,7 @@ def _silences(
     )
     changed, quiet_feeds = np.diff(quiet, prepend=False).sum(axis=0), quiet.sum(axis=0)
 
-    episodes, fed = Episodes(), [0] * len(feeds)
-    alerts: dict[tuple[AlertKey, float], Alert] = {}
+    episodes, fed = Transcript(), [0] * len(feeds)
     for step in range(len(moments)):
         if not changed[step] and quiet_feeds[step] == len(episodes.open):
             continue
@@ -126,10 +124,8 @@ def _silences(
             if (stop := int(cuts[index][step])) > fed[index]:
                 pulse.add(minutes[fed[index] : stop], counts[fed[index] : stop], now)
                 fed[index] = stop
-        for change in episodes.update(rule.conditions(now, episodes.open), now):
-            episode = (change.key, change.started_at)
-            alerts[episode] = replace(alerts.get(episode, change), ended_at=change.ended_at)
-    return list(alerts.values())
+        episodes.record(rule.conditions(now, episodes.open), now)
+    return episodes.alerts
 
 
 def _by_minute(minute: Ints, count: Ints, end: float) -> tuple[Ints, Ints]:

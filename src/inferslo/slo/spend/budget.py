@@ -10,7 +10,7 @@ from typing import Literal
 from inferslo.records import Labels
 from inferslo.slo.alerts import AlertKey, Severity
 from inferslo.slo.hardware import Hardware
-from inferslo.slo.matching import fits
+from inferslo.slo.matching import Match, fits
 from inferslo.slo.windows import Span, Window
 from inferslo.units import format_amount, format_share, format_usd
 
@@ -44,7 +44,7 @@ class SpendBudget:
     """For each group."""
     window: Window
     """A calendar one."""
-    match: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    match: Match = ()
     group_by: tuple[str, ...] = ()
     thresholds: tuple[Threshold, ...] = USUAL_THRESHOLDS
     """The lowest first."""

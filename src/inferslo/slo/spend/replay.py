@@ -1,13 +1,13 @@
 """The alerts that past spending would have raised, by the signals and the watch that the agent uses."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from inferslo.records import Floats, Ints, Labels
-from inferslo.slo.alerts import Alert, AlertKey, Condition, Episodes
+from inferslo.slo.alerts import Alert, AlertKey, Condition, Transcript
 from inferslo.slo.spend.budget import SpendBudget
 from inferslo.slo.spend.signals import signals
 from inferslo.slo.spend.usage import Moments, Quantity, Rent
@@ -87,10 +87,7 @@ def _changes(columns: Sequence[np.ndarray]) -> Ints:
 def _episodes(
     moments: Moments, steps: Ints, conditions: Callable[[int, Mapping[AlertKey, Alert]], Iterable[Condition]]
 ) -> Iterator[Alert]:
-    episodes = Episodes()
-    alerts: dict[tuple[AlertKey, float], Alert] = {}
+    episodes = Transcript()
     for step in steps.tolist():
-        for change in episodes.update(list(conditions(step, episodes.open)), float(moments.now[step])):
-            episode = (change.key, change.started_at)
-            alerts[episode] = replace(alerts.get(episode, change), ended_at=change.ended_at)
-    yield from alerts.values()
+        episodes.record(list(conditions(step, episodes.open)), float(moments.now[step]))
+    yield from episodes.alerts
