@@ -31,8 +31,7 @@ def test_a_large_counter_keeps_small_increases_across_its_reset(ledger):
     store(ledger, zip(range(START, START + DAY, 30), [1e12, 1e12 + 1, 1e12 + 3, 4, 9], strict=False), COUNTER)
 
     assert ledger.samples.over(ALL_TIME)[COUNTER].sum == 1 + 2 + 4 + 5
-    by_minute = ledger.samples.history(ALL_TIME, ["energy_total"])
-    assert {minute - FIRST: found[COUNTER].sum for minute, found in by_minute.items()} == {0: 1, 1: 6, 2: 5}
+    assert [ledger.samples.over(Span(FIRST + n, FIRST + n + 1))[COUNTER].sum for n in range(3)] == [1, 6, 5]
 
 
 def test_any_span_sums_up_as_the_readings_do_before_and_after_packing(ledger):
@@ -55,7 +54,7 @@ def test_any_span_sums_up_as_the_readings_do_before_and_after_packing(ledger):
                 GAUGE: Summary(len(inside), sum(inside), max(inside), inside[-1])
             }
 
-    assert len(ledger.samples.history(ALL_TIME, ["power"])) == 4 * 96
+    assert len(ledger.samples.cells(ALL_TIME, list(ledger.samples.keys()))) == 4 * 96
     ledger.samples.expire(START + 410 * DAY)
     assert ledger.samples.over(ALL_TIME) == {}
 

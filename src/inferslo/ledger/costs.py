@@ -13,8 +13,6 @@ from inferslo.slo.grouping import sum_by
 from inferslo.slo.windows import Span, Window
 from inferslo.units import MINUTE
 
-TABLES = ("CREATE TABLE costs (start INTEGER PRIMARY KEY, width INTEGER NOT NULL, groups BLOB NOT NULL)",)
-
 # What a group's requests have in common, as bits. The ledger stores them.
 GOOD, FAILED, CANCELLED, METERED, COUNTED, TIMED = (1 << bit for bit in range(6))
 """Met every objective; failed; was cancelled; has a cost of its own; has a token count; has a latency."""

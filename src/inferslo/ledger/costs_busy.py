@@ -12,10 +12,6 @@ from inferslo.records import Floats, Ints
 from inferslo.slo.grouping import sum_by
 from inferslo.units import HOUR
 
-TABLES = (
-    "CREATE TABLE busy (machine INTEGER, hour INTEGER, bits BLOB NOT NULL, PRIMARY KEY (machine, hour))",
-)
-
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread most evenly between whole numbers.
 _LONGEST_HOURS = 24
 

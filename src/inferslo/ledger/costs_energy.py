@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferslo.catalogue import gpu
-from inferslo.ledger.sample_cells import CELL
 from inferslo.ledger.samples import Samples
-from inferslo.ledger.sums import DAYS, QUARTER_HOURS
+from inferslo.ledger.sums import QUARTER_HOURS
 from inferslo.records import Ints
 from inferslo.slo.windows import Span
 from inferslo.units import MINUTE
@@ -20,26 +19,23 @@ class Energy:
     """When it was measured."""
 
 
-class SamplesWithEnergy(Samples):
-    def energy(self, span: Span) -> Energy | None:
-        """Add up the GPUs' energy counters, taking mean power over time for a GPU that has none."""
-        keys = {n: key for n, key in self._keys().items() if key[0] in (gpu.ENERGY.name, gpu.POWER.name)}
-        metered = {labels for name, labels in keys.values() if name == gpu.ENERGY.name}
-        wanted = [n for n, (name, labels) in keys.items() if name == gpu.ENERGY.name or labels not in metered]
-        if not wanted:
-            return None
-        whole_days = set(self._starts(QUARTER_HOURS, Span(span.start, span.stop - DAYS + 1)))
-        blocks = (block[np.isin(block["series"], wanted)] for block in self._blocks(span, whole_days))
-        cells = np.concatenate([np.empty(0, CELL), *blocks])
-        joules = 0.0
-        for number in np.unique(cells["series"]).tolist():
-            own = cells[cells["series"] == number]
-            total = float(own["sum"].sum(dtype=np.float64))
-            if keys[number][0] == gpu.POWER.name:
-                minutes = sum(stop - start for start, stop in _stretches(own["minute"]))
-                total *= minutes * MINUTE / int(own["count"].sum())
-            joules += total
-        return Energy(joules, _stretches(cells["minute"])) if len(cells) else None
+def energy_used(samples: Samples, span: Span) -> Energy | None:
+    """Add up the GPUs' energy counters, taking mean power over time for a GPU that has none."""
+    keys = {n: key for n, key in samples.keys().items() if key[0] in (gpu.ENERGY.name, gpu.POWER.name)}
+    metered = {labels for name, labels in keys.values() if name == gpu.ENERGY.name}
+    wanted = [n for n, (name, labels) in keys.items() if name == gpu.ENERGY.name or labels not in metered]
+    if not wanted:
+        return None
+    cells = samples.cells(span, wanted)
+    joules = 0.0
+    for number in np.unique(cells["series"]).tolist():
+        own = cells[cells["series"] == number]
+        total = float(own["sum"].sum(dtype=np.float64))
+        if keys[number][0] == gpu.POWER.name:
+            minutes = sum(stop - start for start, stop in _stretches(own["minute"]))
+            total *= minutes * MINUTE / int(own["count"].sum())
+        joules += total
+    return Energy(joules, _stretches(cells["minute"])) if len(cells) else None
 
 
 def _stretches(minutes: Ints) -> list[Span]:

@@ -19,12 +19,6 @@ from inferslo.records import Floats
 from inferslo.slo.hardware import Hardware
 from inferslo.units import HOUR, MINUTE
 
-TABLES = (
-    """CREATE TABLE eras (
-        since REAL PRIMARY KEY, watched_until REAL NOT NULL, first_request_at REAL, last_request_at REAL,
-        hardware BLOB NOT NULL) WITHOUT ROWID""",
-)
-
 RESTART_SECONDS = 5 * MINUTE
 """A gap as short as this is the agent restarting, not the hardware being switched off."""
 

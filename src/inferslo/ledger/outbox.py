@@ -13,13 +13,6 @@ from inferslo.units import DAY
 UNCLAIMED_SECONDS = 7 * DAY
 """How long the notices of a removed receiver wait for it to come back."""
 
-TABLES = (
-    # In the order of `position`. `expires_at` is set while no configured receiver claims the row.
-    """CREATE TABLE outbox (
-        position INTEGER PRIMARY KEY, type TEXT NOT NULL, name TEXT NOT NULL, destination TEXT NOT NULL,
-        id TEXT NOT NULL, notice BLOB NOT NULL, expires_at REAL, UNIQUE (type, name, destination, id))""",
-)
-
 _OF_ADDRESSEE = "type = ? AND name = ? AND destination = ?"
 
 

@@ -5,7 +5,7 @@ finished day also gets a block of quarter hours, so that a month is read from a 
 """
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,12 +14,6 @@ from inferslo.ledger.sample_cells import CELL, Cells, Key, Minutes, Summary, mer
 from inferslo.ledger.series import Series
 from inferslo.ledger.sums import ALL_TIME, DAYS, MINUTES, QUARTER_HOURS
 from inferslo.slo.windows import Span, minute_of
-
-TABLES = (
-    # `start` is the first minute of the hour (width 1) or the day (width 15) that the cells lie in.
-    "CREATE TABLE samples (width INTEGER NOT NULL, start INTEGER NOT NULL, cells BLOB NOT NULL)",
-    "CREATE INDEX samples_by_start ON samples (width, start)",
-)
 
 DETAILED_DAYS = 14
 MOST_SERIES = 10_000
@@ -60,21 +54,19 @@ class Samples:
 
     def over(self, span: Span) -> dict[Key, Summary]:
         """Sum up each series over the span."""
-        whole_days = self._starts(QUARTER_HOURS, Span(span.start, span.stop - DAYS + 1))
-        blocks = [merged(cells, ALL_TIME.stop) for cells in self._blocks(span, set(whole_days))]
+        blocks = [merged(cells, ALL_TIME.stop) for cells in self._blocks(span)]
         cells = merged(_joined(blocks), ALL_TIME.stop)
-        keys = self._keys()
+        keys = self.keys()
         return {keys[series]: Summary(*figures) for series, _, *figures in cells.tolist()}
 
-    def history(self, span: Span, names: Iterable[str]) -> Minutes:
-        """Return these metrics by the minute, or by the quarter hour where minutes have expired."""
-        keys, names = self._keys(), set(names)
-        wanted = [number for number, (name, _) in keys.items() if name in names]
-        cells = _joined(block[np.isin(block["series"], wanted)] for block in self._blocks(span, set()))
-        minutes: Minutes = {}
-        for series, minute, *figures in merged(cells, MINUTES).tolist():
-            minutes.setdefault(minute, {})[keys[series]] = Summary(*figures)
-        return dict(sorted(minutes.items()))
+    def cells(self, span: Span, numbers: Sequence[int]) -> Cells:
+        """Return these series' cells: by the minute, or by the quarter hour on whole and on expired days."""
+        return _joined(block[np.isin(block["series"], numbers)] for block in self._blocks(span))
+
+    def keys(self) -> dict[int, Key]:
+        """Return every series, by its number."""
+        family = self._series.find(_FAMILY)
+        return {number: (key[0][1], key[1:]) for number, key in family.labels.items()} if family else {}
 
     def expire(self, now: float) -> None:
         """Join the finished hours and days, and drop what is too old."""
@@ -93,19 +85,16 @@ class Samples:
         self._db.execute(f"DELETE {_RANGE}", (MINUTES, 0, today - DETAILED_DAYS * DAYS))
         self._db.execute(f"DELETE {_RANGE}", (QUARTER_HOURS, 0, minute_of(now - RETENTION_SECONDS) - DAYS))
 
-    def _blocks(self, span: Span, coarse_days: set[int]) -> Iterable[Cells]:
-        """Yield the span's cells, oldest first: minutes where there are any, except on the coarse days."""
+    def _blocks(self, span: Span) -> Iterable[Cells]:
+        """Yield the span's cells, oldest first: minutes where there are any, except on whole days."""
+        whole_days = set(self._starts(QUARTER_HOURS, Span(span.start, span.stop - DAYS + 1)))
         days = Span(span.start - DAYS + 1, span.stop)
-        detailed = {hour - hour % DAYS for hour in self._starts(MINUTES, days)} - coarse_days
+        detailed = {hour - hour % DAYS for hour in self._starts(MINUTES, days)} - whole_days
         for day in sorted(detailed.union(self._starts(QUARTER_HOURS, days))):
             hours = Span(max(day, span.start - _HOUR + 1), min(day + DAYS, span.stop))
             part = (MINUTES, hours) if day in detailed else (QUARTER_HOURS, Span(day, day + 1))
             for cells in self._read(*part):
                 yield cells[(cells["minute"] >= span.start) & (cells["minute"] < span.stop)]
-
-    def _keys(self) -> dict[int, Key]:
-        family = self._series.find(_FAMILY)
-        return {number: (key[0][1], key[1:]) for number, key in family.labels.items()} if family else {}
 
     def _starts(self, width: int, span: Span) -> list[int]:
         return [start for (start,) in self._db.execute(f"SELECT DISTINCT start {_RANGE}", (width, *span))]

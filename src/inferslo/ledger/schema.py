@@ -1,7 +1,5 @@
 """The ledger's tables, and the steps that bring an older ledger up to date."""
 
-from inferslo.ledger import costs, costs_busy, costs_tenure, outbox, samples
-
 APPLICATION_ID = 0x69536C6F
 """Marks the file as ours in SQLite's header: "iSlo"."""
 
@@ -31,11 +29,18 @@ _VERSION_1 = (
     "CREATE TABLE request_samples (last_at REAL NOT NULL, requests BLOB NOT NULL)",
     "CREATE INDEX request_samples_by_time ON request_samples (last_at)",
     "CREATE TABLE advice (episode BLOB PRIMARY KEY, started_at REAL, ended_at REAL, advice BLOB NOT NULL)",
-    *costs.TABLES,
-    *costs_busy.TABLES,
-    *costs_tenure.TABLES,
-    *samples.TABLES,
-    *outbox.TABLES,
+    "CREATE TABLE costs (start INTEGER PRIMARY KEY, width INTEGER NOT NULL, groups BLOB NOT NULL)",
+    "CREATE TABLE busy (machine INTEGER, hour INTEGER, bits BLOB NOT NULL, PRIMARY KEY (machine, hour))",
+    """CREATE TABLE eras (
+        since REAL PRIMARY KEY, watched_until REAL NOT NULL, first_request_at REAL, last_request_at REAL,
+        hardware BLOB NOT NULL) WITHOUT ROWID""",
+    # `start` is the first minute of the hour (width 1) or the day (width 15) that the cells lie in.
+    "CREATE TABLE samples (width INTEGER NOT NULL, start INTEGER NOT NULL, cells BLOB NOT NULL)",
+    "CREATE INDEX samples_by_start ON samples (width, start)",
+    # In the order of `position`. `expires_at` is set while no configured receiver claims the row.
+    """CREATE TABLE outbox (
+        position INTEGER PRIMARY KEY, type TEXT NOT NULL, name TEXT NOT NULL, destination TEXT NOT NULL,
+        id TEXT NOT NULL, notice BLOB NOT NULL, expires_at REAL, UNIQUE (type, name, destination, id))""",
 )
 
 MIGRATIONS = (_VERSION_1,)

@@ -12,11 +12,11 @@ from inferslo.ledger.alerts import AlertLog
 from inferslo.ledger.breakdowns import Breakdowns
 from inferslo.ledger.costs import Costs
 from inferslo.ledger.costs_busy import Busy
-from inferslo.ledger.costs_energy import SamplesWithEnergy
 from inferslo.ledger.costs_tenure import Tenure
 from inferslo.ledger.outbox import Outbox
 from inferslo.ledger.receipts import Receipts
 from inferslo.ledger.requests import RequestSamples
+from inferslo.ledger.samples import Samples
 from inferslo.ledger.series import Series
 from inferslo.ledger.sums import DAYS, MINUTES, QUARTER_HOURS, Sums
 from inferslo.slo.windows import minute_of
@@ -57,7 +57,7 @@ class Ledger:
         self.advice = AdviceLog(db)
         self.requests = RequestSamples(db)
         self.receipts = Receipts(db)
-        self.samples = SamplesWithEnergy(db, self.series)
+        self.samples = Samples(db, self.series)
         self.outbox = Outbox(db)
 
     def move_to(self, db: sqlite3.Connection) -> None:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from inferslo.ledger import costs, families
 from inferslo.ledger.costs import Groups
+from inferslo.ledger.costs_energy import energy_used
 from inferslo.ledger.costs_tenure import Charge
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.store import Ledger
@@ -98,7 +99,7 @@ def cost_of(ledger: Ledger, profile: Profile, span: Span) -> Cost:
             _unpriced(ledger, groups, rents), key=lambda each: (-each.requests, each.model or "")
         ),
     )
-    if energy := ledger.samples.energy(span):
+    if energy := energy_used(ledger.samples, span):
         tokens = _self_hosted_tokens(ledger, energy.spans)
         cost.energy_joules, cost.joules_per_token = _tidy(energy.joules), _per(energy.joules, tokens or 0)
     return cost
