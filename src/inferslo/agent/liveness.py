@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-import msgspec
 import numpy as np
 from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.notes import Note
 from inferslo.agent.sampler import Reading, Sampler
 from inferslo.catalogue.servers import STALLED
 from inferslo.collector.telemetry.servers import BusyError, ServerGauges, SilenceError
@@ -32,7 +31,6 @@ from inferslo.slo.windows import in_maintenance, minute_of
 if TYPE_CHECKING:
     from inferslo.collector.probes.client import Measurement
 
-_NOTE = "liveness"
 _GLANCE_SECONDS = 2
 
 
@@ -82,10 +80,8 @@ class Liveness(Feature):
         self._served_at = self._generated_at = -math.inf
         """When a logged request last succeeded, and when one that shows output did."""
         self._memories: dict[str, Memory] = {}
-        self._saved = engine.ledger.note(_NOTE)
-        stored: dict[str, Memory] = {}
-        with suppress(msgspec.DecodeError):
-            stored = msgspec.json.decode(self._saved or b"{}", type=dict[str, Memory])
+        self._note = Note(engine, self, "liveness", dict[str, Memory])
+        stored = self._note.read() or {}
 
         def recall(entry: Server | Probe) -> Memory:
             identity = _identity(entry)
@@ -161,11 +157,7 @@ class Liveness(Feature):
             watch.hear(measured.result, measured.cause, now, took, alive_at=alive_at, patience=patience)
 
     def on_tick(self, now: float) -> None:
-        if (state := msgspec.json.encode(self._memories)) != self._saved:
-            with self._engine.surviving(self):
-                with self._engine.transaction():
-                    self._engine.ledger.set_note(_NOTE, state)
-                self._saved = state
+        self._note.save(self._memories)
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
         found = verdicts.conditions(

@@ -1,12 +1,10 @@
 """Gives the sampler the machine's sources, and the engine their alerts."""
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-
-import msgspec
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.notes import Note
 from inferslo.agent.sampler import Reading, Sampler
 from inferslo.collector.telemetry.cgroup import Cgroup
 from inferslo.collector.telemetry.dcgm import Dcgm
@@ -17,10 +15,6 @@ from inferslo.collector.telemetry.source import NothingToReadError, TelemetrySou
 from inferslo.config.telemetry import Telemetry
 from inferslo.slo.alerts import AlertKey, Condition
 from inferslo.slo.machine import MachineRules, MachineState
-
-__all__ = ["Reading", "Sampler", "features"]
-
-_NOTE = "machine"
 
 
 def features(engine: Engine, sampler: Sampler) -> list[Feature]:
@@ -51,12 +45,9 @@ class MachineAlerts(Feature):
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._stored = engine.ledger.note(_NOTE) or msgspec.json.encode(MachineState())
+        self._note = Note(engine, self, "machine", MachineState)
         self._heard = False
-        state = None
-        with suppress(msgspec.DecodeError):  # What another release stored is learned anew.
-            state = msgspec.json.decode(self._stored, type=MachineState)
-        self.rules = MachineRules(engine.config.telemetry.policy(), state, engine.started_at)
+        self.rules = MachineRules(engine.config.telemetry.policy(), self._note.read(), engine.started_at)
 
     def hear(self, reading: Reading) -> None:
         self._heard = True
@@ -69,12 +60,8 @@ class MachineAlerts(Feature):
         self.rules.shift(seconds)
 
     def on_tick(self, now: float) -> None:
-        if self._heard and (state := msgspec.json.encode(self.rules.state)) != self._stored:
-            # A ledger that cannot be written must not keep a GPU fault from paging.
-            with self._engine.surviving(self):
-                with self._engine.transaction():
-                    self._engine.ledger.set_note(_NOTE, state)
-                self._stored = state
+        if self._heard:
+            self._note.save(self.rules.state)
         self._heard = False
 
     def stop(self) -> None:

@@ -20,6 +20,7 @@ from inferslo.agent.feature import Feature
 from inferslo.agent.lateness import Lateness
 from inferslo.agent.loop import Loop
 from inferslo.agent.push import Push
+from inferslo.agent.sampler import Sampler
 from inferslo.agent.scrape import Scrape
 from inferslo.agent.status import Status
 from inferslo.agent.timekeeping import Timekeeper
@@ -31,7 +32,7 @@ class Agent:
     engine: Engine
     loop: Loop
     scrape: Scrape
-    sampler: telemetry.Sampler
+    sampler: Sampler
 
 
 def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
@@ -40,7 +41,7 @@ def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
     Each `features` function imports its heavy libraries only if its part is switched on.
     `earlier` are those with which this very configuration has run: a secret that has gone since is no error.
     """
-    scrape, loop, sampler = Scrape(engine), Loop(engine), telemetry.Sampler(engine)
+    scrape, loop, sampler = Scrape(engine), Loop(engine), Sampler(engine)
     engine.features += [
         next((one for one in earlier if isinstance(one, Gate)), None) or Gate(engine.config),
         scrape,
