@@ -34,12 +34,16 @@ def pages(agent):
     return [(alert["kind"], alert["started_at"]) for alert in agent.alerts(severity="page")]
 
 
-def scramble_note(name):
+def scramble(table, column, where="1", value="x'01ff'"):
     def damage(path):
         with closing(sqlite3.connect(path)) as db, db:
-            db.execute("UPDATE notes SET value = x'01ff' WHERE name = ?", (name,))
+            assert db.execute(f"UPDATE {table} SET {column} = {value} WHERE {where}").rowcount
 
     return damage
+
+
+def scramble_note(name):
+    return scramble("notes", "value", f"name = '{name}'")
 
 
 @pytest.mark.parametrize(
@@ -49,6 +53,9 @@ def scramble_note(name):
         pytest.param(lambda path: overwrite_table(path, "sums"), 1100, id="sums"),
         pytest.param(lambda path: os.truncate(path, path.stat().st_size * 3 // 4), 1100, id="cut short"),
         pytest.param(lambda path: path.write_bytes(b"not a database " * 500), 1100, id="all"),
+        pytest.param(scramble("request_samples", "requests"), 1107, id="inside a row"),
+        pytest.param(scramble("series", "labels", "id = 1"), 1100, id="labels"),
+        pytest.param(scramble("alerts", "summary", value="CAST(x'ff' AS TEXT)"), 1107, id="text"),
         pytest.param(scramble_note("positions"), 1100, id="positions"),
         pytest.param(scramble_note("profile"), 1100, id="profile"),
     ],
@@ -125,6 +132,16 @@ def test_damage_that_only_a_report_meets_is_mended_too(stepped):
         agent.report()
     agent.step()
     assert (agent.report()["requests"], len(agent.alerts(kind="ledger_damaged"))) == (1107, 1)
+
+
+def test_a_row_that_cannot_be_unpacked_stops_no_counting(stepped):
+    agent = in_an_outage(stepped)
+    for turn in range(3):
+        agent.append(lines(200, NOON - 4 * 86_400, 4 * 86_400))  # Enough hours for a fold.
+        agent.step(), agent.step()
+        if turn == 0:
+            scramble("breakdowns", "cells", "packed")(agent.ledger_file)
+    assert (agent.report()["requests"], len(agent.alerts(kind="ledger_damaged"))) == (1707, 1)
 
 
 def test_a_damaged_ledger_on_a_full_disk_stays_in_place_until_there_is_room(tmp_path, stepped):

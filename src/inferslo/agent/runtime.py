@@ -22,6 +22,7 @@ from inferslo.agent.wiring import Agent, assemble
 from inferslo.config.schema import Config
 from inferslo.ledger import database
 from inferslo.ledger.database import DamageError
+from inferslo.ledger.profile import Profile, has_profile, store_profile
 from inferslo.ledger.salvage import Kept
 from inferslo.ledger.state import State
 from inferslo.ledger.store import Ledger
@@ -32,7 +33,6 @@ DRAIN_SECONDS = 5
 CHECK_SECONDS = DAY
 
 _CATCH_UP_SECONDS = 20
-_PROFILE = "profile"
 
 Made = TypeVar("Made")
 
@@ -101,8 +101,8 @@ class Runtime:
         with engine.lock:
             if replacing:
                 self._recounting |= state.replace()
-                if state.ledger.note(_PROFILE) is None:
-                    self._note_profile(msgspec.json.encode(engine.profile))
+                if not has_profile(state.ledger):
+                    self._note_profile(engine.profile)
             self._renew(self._in_force)
             state.mend()
         self._start()
@@ -110,9 +110,8 @@ class Runtime:
 
     def reload(self, config: Config) -> None:
         """Put this configuration in force. If that raises, the old one still is."""
-        engine, app = self.engine, self.app
+        engine, app, profile = self.engine, self.app, self.engine.profile
         self._stop()
-        profile = msgspec.json.encode(engine.profile)
         try:
             with engine.lock:
                 self._renew(config)
@@ -197,9 +196,9 @@ class Runtime:
         state.replace(Kept.NOTHING)
         return make()
 
-    def _note_profile(self, profile: bytes) -> None:
+    def _note_profile(self, profile: Profile) -> None:
         with self.engine.surviving("state"), self.engine.transaction():
-            self.engine.ledger.set_note(_PROFILE, profile)
+            store_profile(self.engine.ledger, profile)
 
     def _start(self) -> None:
         for feature in self.engine.features if self._running else ():

@@ -21,7 +21,10 @@ class DamageError(sqlite3.DatabaseError):
 
 def is_damage(error: BaseException) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return isinstance(error, DamageError) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    # Python raises this one itself, with no code. Everything is stored as valid text.
+    garbled = isinstance(error, sqlite3.OperationalError) and "decode to UTF-8" in str(error)
+    corrupt = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return garbled or corrupt or isinstance(error, DamageError)
 
 
 def cause_of(error: Exception) -> str:

@@ -38,6 +38,14 @@ def read_profile(ledger: Ledger) -> Profile | None:
     return None if stored is None else json.decode(stored, type=Profile)
 
 
+def store_profile(ledger: Ledger, profile: Profile) -> None:
+    ledger.set_note(_NOTE, json.encode(profile))
+
+
+def has_profile(ledger: Ledger) -> bool:
+    return ledger.note(_NOTE) is not None
+
+
 def update_profile(ledger: Ledger, config: Config, now: float) -> Profile:
     before, profile = read_profile(ledger), Profile.of(config)
     since = {
@@ -46,5 +54,5 @@ def update_profile(ledger: Ledger, config: Config, now: float) -> Profile:
     }
     instance = before.instance if before else config.default_instance
     profile = replace(profile, instance=instance, counted_since=since)
-    ledger.set_note(_NOTE, json.encode(profile))
+    store_profile(ledger, profile)
     return profile

@@ -9,6 +9,7 @@ import numpy as np
 
 from inferslo.advice.history import Baseline
 from inferslo.advice.sample import Sampled
+from inferslo.ledger.blobs import inflated, is_intact
 from inferslo.records import NUMBERS, Batch, LabelColumn
 from inferslo.units import HOUR
 
@@ -54,9 +55,10 @@ def pack_baseline(baseline: Baseline) -> bytes:
     return msgspec.msgpack.encode((baseline.next_minute, _pack(baseline.requests)))
 
 
-def unpack_baseline(stored: bytes) -> Baseline:
+def unpack_baseline(stored: bytes) -> Baseline | None:
+    """Return None for a damaged one. It is learned anew, which costs less than distrusting every note."""
     next_minute, requests = msgspec.msgpack.decode(stored)
-    return Baseline(_unpack(requests), next_minute)
+    return Baseline(_unpack(requests), next_minute) if is_intact(requests) else None
 
 
 def _pack(requests: Sampled) -> bytes:
@@ -73,7 +75,7 @@ def _pack(requests: Sampled) -> bytes:
 
 
 def _unpack(blob: bytes) -> Sampled:
-    stored = msgspec.msgpack.decode(zlib.decompress(blob), type=_Stored)
+    stored = msgspec.msgpack.decode(inflated(blob), type=_Stored)
     unknown = np.full(len(stored.outcome), np.nan, "<f8").tobytes()
     labels = {
         name: LabelColumn(np.frombuffer(codes, "<i4").astype(np.int64), values)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from enum import IntEnum
 
 from inferslo.ledger import standin
+from inferslo.ledger.blobs import is_intact
 from inferslo.ledger.sums import DAYS, MINUTES, QUARTER_HOURS
 from inferslo.slo.windows import minute_of
 
@@ -13,6 +14,11 @@ _COUNTS = ("notes", "families", "series", "sums")
 """These are right together or not at all: half of the sums would pass for a budget."""
 _STAND_ALONE = ("alerts", "advice", "outbox", "receipts")
 _DETAIL = ("breakdowns", "samples", "costs", "busy")
+_INTACT = {
+    "breakdowns": "NOT packed OR intact(cells)",
+    "samples": "intact(cells)",
+    "request_samples": "intact(requests)",
+}
 _NOT_OF_THE_COUNTS = "name NOT IN ('positions', 'minutes_kept_from', 'spend.state_id', 'unwatched')"
 
 _RECENT_DAYS = 4  # The longest window of a usual alert is three days.
@@ -63,7 +69,8 @@ def _confined(db: sqlite3.Connection) -> sqlite3.Connection:
 
 
 def _copy_counts(source: sqlite3.Connection, target: sqlite3.Connection, thin_at: float | None) -> bool:
-    wanted = dict.fromkeys([*_COUNTS, *standin.tables(target)], "1")
+    wanted = dict.fromkeys([*_COUNTS, *standin.tables(target)], "1") | _INTACT
+    source.create_function("intact", 1, is_intact)
     if thin_at is not None:
         today = minute_of(thin_at) // DAYS * DAYS
         minutes_from = today - _RECENT_DAYS * DAYS
@@ -72,6 +79,9 @@ def _copy_counts(source: sqlite3.Connection, target: sqlite3.Connection, thin_at
             f"(width != {MINUTES} OR start >= {minutes_from}) AND "
             f"(width != {QUARTER_HOURS} OR start >= {today - _QUARTER_DAYS * DAYS})"
         )
+    with suppress(sqlite3.Error):
+        if source.execute("SELECT 1 FROM series WHERE NOT json_valid(labels)").fetchone():
+            return False
     for table, where in wanted.items():
         if not _copy(source, target, table, where) and table in _COUNTS:
             return False

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from inferslo.ledger.database import DamageError
 from inferslo.records import OTHER, Ints, Labels
 
 
@@ -32,7 +33,7 @@ class Series:
             for number, text in self._db.execute(
                 "SELECT id, labels FROM series WHERE family = ? ORDER BY id", row
             ):
-                _remember(family, number, tuple((label, value) for label, value in json.loads(text)))
+                _remember(family, number, _labels(text))
             self._families[name] = family
         return self._families[name]
 
@@ -75,6 +76,13 @@ class Series:
         (number,) = self._db.execute(insert, (family.id, json.dumps(key))).fetchone()
         _remember(family, number, key)
         return int(number)
+
+
+def _labels(text: str) -> Labels:
+    try:
+        return tuple((label, value) for label, value in json.loads(text))
+    except (ValueError, TypeError):
+        raise DamageError("some of its labels cannot be decoded") from None
 
 
 def _remember(family: Family, number: int, key: Labels) -> None:

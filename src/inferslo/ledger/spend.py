@@ -4,17 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from inferslo.ledger.budgets import UNDATED
+from inferslo.ledger.budgets import DATED
 from inferslo.ledger.store import Ledger
-from inferslo.ledger.sums import ALL_TIME, Rows, Sum
+from inferslo.ledger.sums import Rows, Sum
 from inferslo.records import Batch, Floats, Ints, Labels, Mask
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.matching import matching
 from inferslo.slo.spend.budget import SpendBudget
 from inferslo.slo.spend.usage import QUARTER, Quantity, Rent
 from inferslo.slo.windows import Span
-
-DATED = Span(UNDATED.stop, ALL_TIME.stop)
 
 
 def place_of(budget: SpendBudget, quantity: Quantity) -> tuple[str, int]:

@@ -5,8 +5,9 @@ from typing import get_args
 
 import numpy as np
 
+from inferslo.ledger.budgets import DATED
 from inferslo.ledger.profile import Profile
-from inferslo.ledger.spend import DATED, StoredUsage, place_of
+from inferslo.ledger.spend import StoredUsage, place_of
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows
 from inferslo.records import Labels
