@@ -13,6 +13,7 @@ import weakref
 
 import psutil
 import pytest
+from fastapi.testclient import TestClient
 
 from inferslo.agent import otlp, spending
 from inferslo.agent.notifying import Notifiers
@@ -65,6 +66,14 @@ def test_a_reload_keeps_alerts_counters_and_histograms(stepped):
     assert [kind for kind, *_ in alerts] == ["burn"]
     assert counters.items() <= totals(agent).items()
     assert agent.metrics().sum("inferslo_process_start_time_seconds") == NOON
+
+
+def test_an_override_that_arrives_during_a_reload_is_in_force(stepped):
+    agent = stepped(ONE)
+    under_way = TestClient(agent.runtime.app)
+    agent.reload(TWO)
+    (veto,) = under_way.post("/v1/advice/veto", json={"duration": "2h"}).json()["overrides"]
+    assert agent.get("/v1/advice").json()["overrides"] == [veto]
 
 
 def test_an_alert_about_silence_outlasts_a_reload(stepped):

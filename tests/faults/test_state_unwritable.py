@@ -1,5 +1,6 @@
 """A state folder that is full, read-only or gone."""
 
+import errno
 import math
 import os
 import random
@@ -13,7 +14,8 @@ from contextlib import closing
 
 import pytest
 
-from inferslo.ledger import standin
+from inferslo.agent.spending.feature import Spending
+from inferslo.ledger import database, standin
 from tests.support.agent import running_agent
 from tests.support.disks import small_disk
 from tests.support.processes import eventually
@@ -108,6 +110,38 @@ def test_a_folder_that_the_agent_may_not_write_or_even_read(stepped, tmp_path, m
     agent.step()
     assert (kinds(agent), counted(agent)) == (["burn"], 207)
     assert len([one for one in agent.engine.ledger.alerts.since(math.inf) if one.key.kind == "burn"]) == 1
+
+
+def test_an_override_outlasts_a_start_at_which_the_ledger_could_not_be_read(stepped, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    agent = stepped()
+    (veto,) = agent.http.post("/v1/advice/veto", json={"duration": "2h"}).json()["overrides"]
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "untouched", refuse)
+        agent.restart()
+        agent.step()
+        assert kinds(agent) == ["ledger_unwritable"]
+    agent.step()
+    assert (kinds(agent), agent.get("/v1/advice").json()["overrides"]) == ([], [veto])
+
+
+def test_a_part_that_cannot_read_the_ledger_does_not_end_its_alerts(stepped, monkeypatch):
+    def fail(*_):
+        raise sqlite3.OperationalError("disk I/O error")
+
+    agent = stepped("spend: [{name: tokens, limit: 1000 tokens, period: month}]")
+    agent.append(lines(100, NOON, output_tokens=100))
+    agent.step()
+    before = [(alert["kind"], alert["started_at"]) for alert in agent.alerts()]
+    with monkeypatch.context() as patch:
+        patch.setattr(Spending, "conditions", fail)
+        agent.engine.evaluate()
+    assert agent.engine.errors.pop("Spending") == 1
+    agent.step()
+    assert ("spend", "2026-03-01T12:00:01Z") in before
+    assert [(alert["kind"], alert["started_at"]) for alert in agent.alerts()] == before
 
 
 def test_a_first_start_on_a_full_disk(disk, stepped):

@@ -140,7 +140,7 @@ class Gate(Feature):
 
 def gate_of(engine: Engine) -> Gate:
     """Return the engine's one gate, which HTTP and gRPC share."""
-    return next(feature for feature in engine.features if isinstance(feature, Gate))
+    return engine.feature(Gate)
 
 
 def tls_options(config: Config) -> dict[str, Any]:

@@ -5,9 +5,10 @@ import math
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
 from inferslo.agent.clock import Clock
 from inferslo.agent.feature import Feature
@@ -24,6 +25,8 @@ from inferslo.ledger.recorder import Entry, Recorder
 from inferslo.ledger.state import State
 from inferslo.ledger.store import Ledger
 from inferslo.slo.alerts import Alert, Condition
+
+Part = TypeVar("Part", bound=Feature)
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +55,8 @@ class Engine:
         self._state = state
         self._uncommitted: list[tuple[Delivery, list[Entry]]] = []
         self._unsaved: list[Alert] = []
+        self._kinds: dict[type[Feature], set[str]] = {}
+        """The kinds of alert that each feature raised when it could last be asked."""
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -74,6 +79,11 @@ class Engine:
     def ledger_problem(self) -> str | None:
         """Why what is written does not reach the disk."""
         return self._state.problem if self._state else None
+
+    def feature(self, kind: type[Part]) -> Part:
+        """Return the one in use. With the lock, a reload cannot come between this and using it."""
+        with self.lock:
+            return next(feature for feature in self.features if isinstance(feature, kind))
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
@@ -122,8 +132,9 @@ class Engine:
             for feature in self.features:
                 with self.surviving(feature):
                     feature.on_tick(now)
-                    conditions += feature.conditions(now, self.monitor.open.keys())
-                    undecided.update(feature.undecided())
+                found, unsure = self._ask(feature, now)
+                conditions += found
+                undecided.update(unsure)
             self._unsaved += self.monitor.update(map(self._detailed, conditions), now, undecided)
             if self._unsaved:
                 self._save_alerts(now)
@@ -155,6 +166,14 @@ class Engine:
         if self._state and is_damage(error):
             with self.lock:
                 self._state.fail(error)
+
+    def _ask(self, feature: Feature, now: float) -> tuple[list[Condition], Collection[str]]:
+        """Return what is wrong and what is undecided. A feature that fails has not said that all is well."""
+        with self.surviving(feature):
+            found, unsure = list(feature.conditions(now, self.monitor.open.keys())), feature.undecided()
+            self._kinds[type(feature)] = {*(condition.key.kind for condition in found), *unsure}
+            return found, unsure
+        return [], self._kinds.get(type(feature), ())
 
     def _publish(self, delivery: Delivery, entries: list[Entry]) -> None:
         now = self.clock()

@@ -66,8 +66,8 @@ class Status(Feature):
         except UsageError as error:
             # A mistyped period must not hide the alerts.
             report, problem = self._report({}), str(error)
-        controller = next(one.advisor.controller for one in engine.features if isinstance(one, Advising))
         with engine.lock:
+            controller = engine.feature(Advising).advisor.controller
             live = Live(
                 now=engine.clock(),
                 alerts=list(engine.monitor.open.values()),

@@ -11,4 +11,4 @@ from inferslo.agent.sampler import Sampler
 def features(engine: Engine, sampler: Sampler) -> list[Feature]:
     advising = Advising(engine)
     sampler.listen(advising.hear)
-    return [advising, AdviceRoutes(engine, advising), Webhook(engine, advising)]
+    return [advising, AdviceRoutes(engine), Webhook(engine)]

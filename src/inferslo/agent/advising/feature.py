@@ -9,6 +9,7 @@ from prometheus_client.metrics_core import Metric
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.advisor import is_explained
+from inferslo.advice.control import Controller
 from inferslo.advice.diagnosis import TELEMETRY
 from inferslo.advice.evidence import RECENT_SECONDS, STEP_SECONDS
 from inferslo.advice.explanation import explain
@@ -104,3 +105,18 @@ class Advising(Feature):
         return advice_metrics(
             self._engine.config.service, self.advisor.findings, self.advisor.controller.active
         )
+
+
+class AdviceFeature(Feature):
+    """Routes that reach the advisor in use, since a request may outlast a reload. Hold the lock meanwhile."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    @property
+    def _advising(self) -> Advising:
+        return self._engine.feature(Advising)
+
+    @property
+    def _controller(self) -> Controller:
+        return self._advising.advisor.controller

@@ -1,6 +1,6 @@
 """Keeps the advisor in the ledger, so that a restart neither drops advice nor forgets what healthy was."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from msgspec import json
 
@@ -22,13 +22,14 @@ class Memory:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         ledger, now = engine.ledger, engine.started_at
-        self._notes = {name: ledger.note(name) for name in (_CONTROLLER, _OUTSIDE)}
         baseline = ledger.note(_BASELINE)
         history = History(engine.objectives, unpack_baseline(baseline) if baseline else None)
         history.add(ledger.requests.between(now - RECENT_SECONDS, now))
-        controller = Controller(engine.config.advice.policy(), self._notes[_CONTROLLER])
+        controller = Controller(engine.config.advice.policy(), ledger.note(_CONTROLLER))
         self.advisor = Advisor(history, controller, engine.profile.spend)
-        self.outside = json.decode(self._notes[_OUTSIDE] or b"{}", type=dict[str, OutsideAlert])
+        self.outside = json.decode(ledger.note(_OUTSIDE) or b"{}", type=dict[str, OutsideAlert])
+        # Only a change is stored, or an empty stand-in's empty notes would later replace the real ledger's.
+        self._notes = self._encoded()
         self._baseline = history.baseline
         self._requests: list[Sampled] = []
         self._episodes: list[Advice] = []
@@ -43,10 +44,7 @@ class Memory:
         """What cannot be written stays in force, and is tried again the next time."""
         engine, ledger, baseline = self._engine, self._engine.ledger, self.advisor.history.baseline
         self._episodes += changes
-        notes: Mapping[str, bytes] = {
-            _CONTROLLER: self.advisor.controller.state(),
-            _OUTSIDE: json.encode(self.outside),
-        }
+        notes = self._encoded()
         changed = {name: value for name, value in notes.items() if value != self._notes[name]}
         if baseline is not self._baseline:
             changed[_BASELINE] = pack_baseline(baseline)
@@ -59,7 +57,10 @@ class Memory:
                 ledger.advice.save(self._episodes)
                 for name, value in changed.items():
                     ledger.set_note(name, value)
-            self._notes, self._baseline, self._requests, self._episodes = dict(notes), baseline, [], []
+            self._notes, self._baseline, self._requests, self._episodes = notes, baseline, [], []
+
+    def _encoded(self) -> dict[str, bytes]:
+        return {_CONTROLLER: self.advisor.controller.state(), _OUTSIDE: json.encode(self.outside)}
 
     def _unsaved(self, now: float) -> Sampled:
         return Sampled.joined(self._requests).between(now - RECENT_SECONDS, now).thinned()

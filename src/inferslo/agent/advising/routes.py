@@ -8,10 +8,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, ValidationError, field_validator
 
 from inferslo.advice.advice import Action, Advice
-from inferslo.agent.advising.feature import Advising
+from inferslo.agent.advising.feature import AdviceFeature
 from inferslo.agent.bodies import read_body
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
 from inferslo.agent.monitor import KEPT_SECONDS
 from inferslo.config.base import Seconds, Section
 from inferslo.config.choices import Label
@@ -46,12 +44,7 @@ class Force(Veto):
 Order = TypeVar("Order", bound=Release)
 
 
-class AdviceRoutes(Feature):
-    def __init__(self, engine: Engine, advising: Advising) -> None:
-        self._engine = engine
-        self._advising = advising
-        self._controller = advising.advisor.controller
-
+class AdviceRoutes(AdviceFeature):
     def routes(self) -> APIRouter:
         router = APIRouter(prefix="/v1/advice")
         router.get("")(self.advice)
@@ -77,9 +70,11 @@ class AdviceRoutes(Feature):
     async def force(self, request: Request) -> dict[str, Any]:
         """Recommend an action for a time, whatever the agent finds."""
         order = await _read(request, Force)
-        scope, force = tuple(sorted(order.scope.items())), self._controller.force
+        scope = tuple(sorted(order.scope.items()))
         return await self._obey(
-            lambda now: force(order.action, scope, order.parameters, now + order.duration, now)
+            lambda now: self._controller.force(
+                order.action, scope, order.parameters, now + order.duration, now
+            )
         )
 
     async def veto(self, request: Request) -> dict[str, Any]:

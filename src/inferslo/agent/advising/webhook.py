@@ -12,10 +12,8 @@ from fastapi.concurrency import run_in_threadpool
 from inferslo.advice.advice import Action, Advice
 from inferslo.advice.evidence import Cause
 from inferslo.advice.outside import OutsideAlert
-from inferslo.agent.advising.feature import Advising
+from inferslo.agent.advising.feature import AdviceFeature
 from inferslo.agent.bodies import read_body
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
 from inferslo.config.base import suggest
 from inferslo.records import LABELS, Labels
 from inferslo.slo.alerts import AlertKey, Severity
@@ -43,12 +41,7 @@ class Notification(msgspec.Struct):
     alerts: list[PostedAlert]
 
 
-class Webhook(Feature):
-    def __init__(self, engine: Engine, advising: Advising) -> None:
-        self._engine = engine
-        self._advising = advising
-        self._controller = advising.advisor.controller
-
+class Webhook(AdviceFeature):
     def routes(self) -> APIRouter:
         router = APIRouter()
 
@@ -66,11 +59,11 @@ class Webhook(Feature):
         return router
 
     def _take(self, alerts: list[PostedAlert]) -> dict[str, Any]:
-        engine, advising = self._engine, self._advising
+        engine = self._engine
         ours = [alert for alert in alerts if self._is_about_us(alert.labels)]
         errors, changes = [], []
         with engine.lock:
-            now = engine.clock()
+            now, advising = engine.clock(), self._advising
             for alert in ours:
                 try:
                     changes += self._follow(alert, now)
