@@ -43,7 +43,7 @@ def _source(survey: Survey) -> Iterator[str]:
         settings["statuses"] = {status: outcome.word for status, outcome in source.statuses.items()}
     yield textwrap.indent(_setting([settings]), "  ")
     if any(kind == "zoneless_time" for kind, _ in survey.notices):
-        yield "    # timezone: Europe/Berlin  # The log's times have no zone, and are read as UTC."
+        yield "    # timezone: Europe/Berlin  # Times are read as UTC: if local, pages may be missed."
     if survey.requests and not survey.known["model"] and not source.labels:
         yield "    # labels: {model: NAME}  # The log does not name the model."
     yield from (f"    # {hint}" for reason, hint in _SETTLED_BY.items() if survey.rejected[reason])

@@ -178,7 +178,10 @@ class Table:
             return ts
         instants, zoneless = to_instants(values, self._reading)
         if zoneless.any():
-            message = f"{key} has no time zone and is read as UTC; if it is local time, set `timezone:`"
+            message = (
+                f"{key} has no time zone and is read as UTC; if it is local time, set `timezone:` in a "
+                "--config file, or pages may be missed"
+            )
             self.notices.append(Fault(zoneless & wanted, "zoneless_time", message))
         if (bad := instants < 0).any():
             either = (
