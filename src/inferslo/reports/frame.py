@@ -64,7 +64,7 @@ class Frame:
         return Period.of_window(objective.window, self.now, self.previous.timezone).previous().span
 
     def shown(self) -> model.Period | None:
-        return self.period and self._shown(self.period)
+        return self._shown(self.period) if self.period else None
 
     def shown_previous(self) -> model.Period:
         assert self.previous is not None

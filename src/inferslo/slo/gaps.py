@@ -14,7 +14,7 @@ _FEWEST_SCHEDULED = 5
 
 def gaps_in(span: Span, minute: Ints, requests: Ints, width: int, excused: Mask) -> list[Span]:
     """Each `minute[i]` starts `width` minutes with `requests[i]`. `excused` has a value for each minute."""
-    counts = np.bincount(minute - span.start, requests, span.stop - span.start)
+    counts = np.bincount(minute - span.start, requests, span.stop - span.start).astype(np.float64)
     heard = np.flatnonzero(counts)
     if not len(heard):
         return []

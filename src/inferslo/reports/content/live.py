@@ -49,7 +49,10 @@ def present(live: Live, times: Times) -> list[Section]:
     if live.behind:
         firing.append(Note("The agent is reading a backlog, so figures and alerts may lag.", "warn"))
     urgent_first = sorted(live.advice, key=lambda advice: advice.cause == "spend")
-    advised = [*(_advice(one, live, times, alerts) for one in urgent_first), *_overrides(live, times)]
+    advised: list[Block] = [
+        *(_advice(one, live, times, alerts) for one in urgent_first),
+        *_overrides(live, times),
+    ]
     found = [Section("Alerts", firing), Section("Advice", advised)]
     return [section for section in found if section.blocks]
 

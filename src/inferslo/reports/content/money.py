@@ -73,7 +73,7 @@ def shares(spent: Cost) -> Iterator[Table]:
 
 
 def unpriced(spent: Cost) -> Iterator[Table]:
-    rows = [
+    rows: list[list[Cell | str]] = [
         [
             Cell(
                 (one.model or wording.UNNAMED) + (f" at {one.provider}" if one.provider else ""),

@@ -69,7 +69,7 @@ def routes(report: Report, *, explained: bool = True) -> Iterator[Table]:
 
 
 def telemetry(report: Report) -> Iterator[Table]:
-    rows = [
+    rows: list[list[Cell | str]] = [
         [line.subject, Cell(line.figures, warning=line.troubles)]
         for line in (telemetry_lines(report.telemetry) if report.telemetry else ())
         if line.figures or line.troubles
