@@ -54,13 +54,14 @@ def totals(agent):
 
 
 def test_a_reload_keeps_alerts_counters_and_histograms(stepped):
-    agent = stepped(ONE)
+    traces = "traces: {endpoint: 'http://127.0.0.1:1'}\n"
+    agent = stepped(ONE + traces)
     agent.append(lines(1000, NOON - 600, 600) + lines(100, NOON, status="error"))
     agent.http.post("/v1/requests", content=line(NOON))
     agent.step()
     alerts, counters = episodes(agent), totals(agent)
     agent.now += 10
-    agent.reload(TWO)
+    agent.reload(TWO + traces)
     agent.step()
     assert (objectives(agent), episodes(agent)) == (["up", "fast"], alerts)
     assert [kind for kind, *_ in alerts] == ["burn"]

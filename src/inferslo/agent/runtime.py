@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import msgspec
 from fastapi.dependencies import models
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from inferslo.agent.app import build_app
 from inferslo.agent.engine import Engine, is_ledger_fault
@@ -149,7 +149,7 @@ class Runtime:
             engine.features = before
             raise
         self.agent: Agent = agent
-        self.app = app
+        self.app: ASGIApp = app
 
     def _renew(self, config: Config) -> None:
         """Replace the stopped features. Call it with the lock, so that no request falls between the two."""

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from prometheus_client.metrics_core import Metric
 
@@ -82,6 +83,11 @@ class Sampler(Feature):
             self._store()
         for polled in self._polled.values():
             polled.source.close()
+
+    def inherit(self, previous: Self) -> None:
+        self._dropped = previous._dropped
+        for name in self._polled.keys() & previous._polled.keys():
+            self._polled[name].errors = previous._polled[name].errors
 
     def step(self, *sources: str) -> None:
         """Read those of these sources, by default all, that are due by the engine's clock."""

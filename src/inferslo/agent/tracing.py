@@ -2,8 +2,9 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from prometheus_client.metrics_core import Metric
 
@@ -57,6 +58,7 @@ class Tracing(Feature):
         backend = Backend(destination, self._settings.headers, patient=proven)
         maker = SpanMaker(engine.config.service, engine.profile.instance)
         self._sender = Sender(maker, backend, self._link, lambda: engine.surviving(self))
+        self._earlier_results: Counter[tuple[str, str]] = Counter()
         self._newest_bad: dict[tuple[str | None, Labels], Traced] = {}
         """By objective and group, of which the ledger admits a bounded number."""
 
@@ -65,6 +67,9 @@ class Tracing(Feature):
 
     def stop(self) -> None:
         self._sender.stop()
+
+    def inherit(self, previous: Self) -> None:
+        self._earlier_results, self._newest_bad = previous._results(), previous._newest_bad
 
     def on_entry(self, entry: Entry, now: float) -> None:
         if entry.batch.synthetic or isinstance(entry.batch, SpanBatch):
@@ -84,9 +89,13 @@ class Tracing(Feature):
         return details
 
     def metrics(self, now: float) -> Iterator[Metric]:
-        results = self._sender.results()
-        results |= {(kind, "not_sampled"): n for kind, n in self._sampler.passed_over.items()}
-        yield family(TRACE_EXPORTS, (({"class": c, "result": r}, n) for (c, r), n in results.items()))
+        yield family(TRACE_EXPORTS, (({"class": c, "result": r}, n) for (c, r), n in self._results().items()))
+
+    def _results(self) -> Counter[tuple[str, str]]:
+        results = self._earlier_results.copy()
+        results.update(self._sender.results())
+        results.update({(kind, "not_sampled"): n for kind, n in self._sampler.passed_over.items()})
+        return results
 
     def _link(self, exported: Sequence["Traced"]) -> None:
         with self._engine.lock:

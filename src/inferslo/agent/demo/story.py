@@ -68,7 +68,7 @@ class Story:
         self.told = False
         """Whether the first incident is over and reported."""
         self._agent, self._narrator, self._opening = agent, narrator, clock.now
-        self._advisor = next(one.advisor for one in agent.engine.features if isinstance(one, Advising))
+        self._advisor = agent.engine.feature(Advising).advisor
         self._application = Application(log, self._opening, seed)
         self._surging = False
         self._causes: set[Cause] = set()
