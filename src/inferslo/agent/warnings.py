@@ -5,6 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 from inferslo.agent import access, probe_checks
+from inferslo.agent.spending.warnings import spend_warnings
 from inferslo.collector.columns.texts import to_route
 from inferslo.config.schema import Config
 from inferslo.pricing import checks
@@ -20,6 +21,7 @@ def warnings(config: Config) -> Iterator[str]:
             if "*" not in route and to_route(route) != route:
                 yield f"{name}: no request has the route {route}; it is read as {to_route(route)}"
     yield from checks.warnings(config.cost)
+    yield from spend_warnings(config)
     if config.alerting.rejected_lines.share == 1:
         yield "the rejected-lines alert can never fire, as it needs more than its share; write one below 100%"
     yield from _overlaps(config)

@@ -22,7 +22,6 @@ Notify = Annotated[
 
 def check(config_file: options.ConfigFile = None, notify: Notify = False) -> None:
     """Validate the configuration, show what it means, and warn of alerts that cannot fire."""
-    from inferslo.agent.spending.warnings import spend_warnings
     from inferslo.agent.warnings import warnings
     from inferslo.cli.logs import check_sources
     from inferslo.config.load import load
@@ -36,7 +35,7 @@ def check(config_file: options.ConfigFile = None, notify: Notify = False) -> Non
     if notify and not (config.notifiers or config.alerting.alertmanager):
         raise UsageError("--notify: there is no one to notify; configure notifiers or alerting.alertmanager")
     announcer = Announcer(config, config.default_instance)
-    found = [*warnings(config), *spend_warnings(config), *_unusable_secrets(announcer)]
+    found = [*warnings(config), *_unusable_secrets(announcer)]
     show(render_policies(config.objectives, config.spend_budgets))
     for warning in found:
         tell("warning", warning)

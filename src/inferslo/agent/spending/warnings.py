@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from inferslo.collector.columns.texts import to_route
 from inferslo.config.schema import Config
 from inferslo.slo.hardware import HOURS_A_MONTH, Hardware
 from inferslo.slo.matching import fits
@@ -17,9 +16,6 @@ def spend_warnings(config: Config) -> Iterator[str]:
     cost, formats = config.cost, {source.format for source in config.sources}
     unpriced = not (cost.prices or cost.hardware) and formats and formats <= set(_WITHOUT_PRICES)
     for budget in config.spend_budgets:
-        for route in dict(budget.match).get("route", ()):
-            if "*" not in route and to_route(route) != route:
-                yield f"{budget.name}: no request has the route {route}; it is read as {to_route(route)}"
         if budget.unit != "usd":
             continue
         if unpriced:
