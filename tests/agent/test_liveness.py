@@ -5,8 +5,8 @@ import logging
 import pytest
 
 from inferslo.agent.liveness import Liveness
-from inferslo.agent.probe_checks import warnings
-from inferslo.agent.probing import Prober
+from inferslo.agent.probing.checks import warnings
+from inferslo.agent.probing.prober import Prober
 from inferslo.collector.probes.client import Measurement
 from inferslo.records import Outcome, Request
 from inferslo.slo.hung.probes import Result

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from inferslo.agent.clock import Clock
-from inferslo.agent.probing import Prober
+from inferslo.agent.probing.prober import Prober
 from inferslo.config.schema import Config
 from inferslo.exporters.alertmanager import VALID_SECONDS, Alertmanager
 from inferslo.exporters.announcement import Announcer

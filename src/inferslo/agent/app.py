@@ -33,7 +33,7 @@ def build_app(engine: Engine) -> FastAPI:
 
     @cache
     def openapi() -> dict[str, Any]:
-        from inferslo.agent.openapi import completed
+        from inferslo.agent.openapi.document import completed
 
         return completed(FastAPI.openapi(app), gate.guards_reads, gate.guards_writes(engine.config.listen))
 

@@ -43,7 +43,7 @@ def features(engine: Engine, sampler: Sampler) -> list[Feature]:
     sampler.listen(liveness.hear_reading)
     if not engine.config.probes:
         return [liveness]
-    from inferslo.agent.probing import Prober
+    from inferslo.agent.probing.prober import Prober
 
     return [liveness, Prober(engine, liveness.hear_probe)]
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
 
-from inferslo.agent import access, probe_checks
+from inferslo.agent import access
+from inferslo.agent.probing import checks as probe_checks
 from inferslo.agent.spending.warnings import spend_warnings
 from inferslo.collector.columns.texts import to_route
 from inferslo.config.schema import Config

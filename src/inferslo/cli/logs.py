@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from inferslo.agent.gpu_history import GpuHistory
 from inferslo.agent.offline import Offline
+from inferslo.agent.offline.gpu_history import GpuHistory
 from inferslo.cli.output import progress, tell
 from inferslo.collector.decoder import check_reading, decoders
 from inferslo.collector.files import BLOCK_BYTES, find_logs

@@ -13,7 +13,7 @@ from inferslo.cli.report_result import Format, checked, write
 from inferslo.errors import UsageError
 
 if TYPE_CHECKING:
-    from inferslo.agent.gpu_history import GpuHistory
+    from inferslo.agent.offline.gpu_history import GpuHistory
     from inferslo.config.schema import Config
     from inferslo.reports.asked import Asked
     from inferslo.reports.model import Report

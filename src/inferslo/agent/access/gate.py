@@ -9,11 +9,11 @@ from typing import Any, Self
 
 from prometheus_client.metrics_core import Metric
 
+from inferslo.agent.access.hosts import Hosts, is_loopback
+from inferslo.agent.access.tls import Certificate
+from inferslo.agent.access.tokens import Tokens, offered_in
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
-from inferslo.agent.hosts import Hosts, is_loopback
-from inferslo.agent.tls import Certificate
-from inferslo.agent.tokens import Tokens, offered_in
 from inferslo.catalogue.access import REFUSALS
 from inferslo.collector.otlp.spans import RefusedError
 from inferslo.config.schema import Config

@@ -10,7 +10,7 @@ from inferslo import runbooks
 from inferslo.advice.advice import Action
 from inferslo.agent.access import OPEN_PATHS
 from inferslo.agent.advising.webhook import Notification
-from inferslo.agent.openapi_shapes import Advised, Alerts, Heard, Problem, Pushed, Status
+from inferslo.agent.openapi.shapes import Advised, Alerts, Heard, Problem, Pushed, Status
 from inferslo.records import LABELS
 from inferslo.reports.model import Report
 

@@ -9,8 +9,8 @@ import numpy as np
 from inferslo.advice.advice import Advice
 from inferslo.advice.sample import Sampled
 from inferslo.agent.flaws import entry_notices, future_notice, spread
-from inferslo.agent.hindsight import Hindsight
-from inferslo.agent.postmortem import Postmortem
+from inferslo.agent.offline.hindsight import Hindsight
+from inferslo.agent.offline.postmortem import Postmortem
 from inferslo.agent.spending.replay import spend_alerts
 from inferslo.collector.contract import Decoded, Notice, Rejection
 from inferslo.config.schema import Config

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent import probe_checks
 from inferslo.agent.changes import Changes
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.probing import checks
 from inferslo.catalogue import probes as names
 from inferslo.collector.contract import Decoded, Delivery
 from inferslo.collector.probes import client
@@ -57,7 +57,7 @@ class Prober(Feature):
     def __init__(self, engine: Engine, listener: Listener) -> None:
         self._engine = engine
         self._listener = listener
-        self._all = [_Scheduled(one, probe_checks.estimated_tokens(one)) for one in engine.config.probes]
+        self._all = [_Scheduled(one, checks.estimated_tokens(one)) for one in engine.config.probes]
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -144,10 +144,10 @@ class Prober(Feature):
             engine.counters.add(names.RUNS, {(name, measured.result.value): 1})
             if used != one.cost:
                 spend(engine.ledger, name, started_at, used - one.cost)
-            if measured.sent and probe_checks.in_logs(one.probe, engine.config):
+            if measured.sent and checks.in_logs(one.probe, engine.config):
                 count_in_logs(engine.ledger, name, now)
         # More than the cap could never be set aside, not even on a new day.
-        one.cost = max(min(used, one.probe.daily_token_cap), probe_checks.estimated_tokens(one.probe))
+        one.cost = max(min(used, one.probe.daily_token_cap), checks.estimated_tokens(one.probe))
 
 
 async def _send(probe: Probe, request_id: str) -> Measurement:

@@ -1,0 +1,1 @@
+"""/openapi.json, which is put together when it is first asked for."""

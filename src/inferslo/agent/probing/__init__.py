@@ -1,0 +1,1 @@
+"""Probes in the running agent. Only `prober` loads an HTTP client."""
