@@ -1,6 +1,8 @@
 """Open logs that may be compressed with gzip or zstd, whatever they are called."""
 
+import errno
 import io
+import os
 import re
 import zlib
 from collections.abc import Callable
@@ -87,7 +89,12 @@ class Decompressed(io.RawIOBase):
             self._output = memoryview(decompressor.decompress(data))
         except fault as error:
             self._input = data
-            raise DamagedArchiveError(f"its {self._codec.name} data is damaged") from error
+            if "not enough memory" in str(error):
+                raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM)) from error
+            # zstd's own limit, which holds for its command too.
+            wide = "too much memory" in str(error)
+            what = "has a window over 128 MiB, which is too much to unpack" if wide else "is damaged"
+            raise DamagedArchiveError(f"its {self._codec.name} data {what}") from error
         if decompressor.eof:
             self._member, self._input = None, decompressor.unused_data
 

@@ -1,4 +1,4 @@
-"""Reads standard input without ever waiting for it."""
+"""Reads standard input, without waiting for a writer that has nothing to say."""
 
 import os
 import select
@@ -9,6 +9,9 @@ from inferslo.collector.contract import Decoded, Delivery, MakeDecoder, SourceHe
 from inferslo.config.sources import Source
 
 _BLOCK = 1 << 20
+_FULL_PIPE = 1 << 15
+_REFILL_SECONDS = 0.05
+"""A writer that filled the pipe needs a moment to wake. Left until the next poll, it would crawl."""
 
 
 class Stdin:
@@ -17,7 +20,7 @@ class Stdin:
     def __init__(self, source: Source, make_decoder: MakeDecoder, fd: int = 0) -> None:
         self._source = source.path
         self._decoder = make_decoder(source, None)
-        self._held = b""
+        self._held = bytearray()
         """The last bytes read, which the decoder has yet to make a request of."""
         self._fd = fd
         self._problem: str | None = None
@@ -28,20 +31,20 @@ class Stdin:
     def read_as(self, source: Source, make_decoder: MakeDecoder) -> Decoded:
         """Carry on with other settings, even in the middle of a line. Return what that line then gives."""
         self._decoder = make_decoder(source, self._decoder.snapshot().state)
-        return self._decoder.feed(self._held)
+        return self._decoder.feed(bytes(self._held))
 
     def poll(self, now: float) -> Sequence[Delivery]:
         if self.ended:
             return []
-        data = bytearray()
+        data, wait = bytearray(), 0.0
         written_at = None
         try:
             status = os.fstat(self._fd)
             written_at = status.st_mtime if stat.S_ISREG(status.st_mode) else None
-            while len(data) < _BLOCK and not self.ended and self._is_readable():
+            while len(data) < _BLOCK and not self.ended and self._is_readable(wait):
                 chunk = os.read(self._fd, _BLOCK - len(data))
                 data += chunk
-                self.ended = not chunk
+                self.ended, wait = not chunk, _REFILL_SECONDS * (len(chunk) >= _FULL_PIPE)
         except BlockingIOError:
             pass  # Another reader was quicker.
         except OSError as error:
@@ -53,12 +56,12 @@ class Stdin:
         if self.ended:
             results.append(self._decoder.finish())
         if results:
-            held = self._decoder.snapshot().held
-            self._held = (self._held + data)[-held:] if held else b""
+            self._held += data  # In place: a pipe brings a long line in hundreds of reads.
+            del self._held[: max(len(self._held) - self._decoder.snapshot().held, 0)]
         return [Delivery(self._source, "standard input", decoded, written_at) for decoded in results]
 
-    def _is_readable(self) -> bool:
-        return bool(select.select([self._fd], [], [], 0)[0])
+    def _is_readable(self, wait_seconds: float) -> bool:
+        return bool(select.select([self._fd], [], [], wait_seconds)[0])
 
     def checkpoint(self) -> None:
         """What has been read from a pipe cannot be read again, so there is no position to keep."""
