@@ -27,7 +27,7 @@ class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as text for the schema: plain YAML reads `off` as false and `22:30` as 1350."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+    yaml_constructors: ClassVar[dict[Any, Any]] = {
         None: yaml.SafeLoader.construct_undefined,
         **{_TAG + kind: yaml.SafeLoader.yaml_constructors[_TAG + kind] for kind in ("null", "seq", "map")},
         **{_TAG + kind: yaml.SafeLoader.construct_yaml_str for kind in ("str", "bool", "int", "float")},
@@ -36,9 +36,9 @@ class _TextLoader(yaml.SafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._values = 0
-        self._sizes: dict[yaml.Node | None, int] = {}
+        self._sizes: dict[yaml.Node, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         """Count an alias as all that it stands for: ten lines of them can spell a billion values."""
         event, before = self.peek_event(), self._values  # type: ignore[no-untyped-call]
         node = super().compose_node(parent, index)

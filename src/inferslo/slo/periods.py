@@ -93,14 +93,15 @@ def named_period(text: str, now: float, timezone: str) -> Period:
         present = Period.holding(minute_of(now), unit, timezone)
         return present.previous() if earlier else present
     if found := re.fullmatch(r"(\d{4})(?:-?q(\d)|-?w(\d\d?)|-(\d\d?)(?:-(\d\d?))?)?", word):
-        year, quarter, week, month, day = (part and int(part) for part in found.groups())
+        year = int(found[1])
+        quarter, week, month, day = (int(part) if part else None for part in found.groups()[1:])
         if year not in YEARS:
             raise ValueError(text)
         if quarter is not None:
             return Period.around(date(year, quarter * 3, 1), "quarter", timezone)
         if week is not None:
             return Period.around(date.fromisocalendar(year, week, 1), "week", timezone)
-        if day is not None:
+        if month is not None and day is not None:
             period = Period.around(date(year, month, day), "day", timezone)
             if period.span.start == period.span.stop:  # A zone that crosses the date line skips a day.
                 raise ValueError(text)

@@ -113,7 +113,7 @@ def _read_shape(cells: NDArray[np.uint8], shape: re.Match[str], zone: tzinfo) ->
     fits = (digits <= np.where(is_digit, np.uint8(9), np.uint8(0))).all(axis=0)
 
     def number(start: int, length: int) -> NDArray[np.int32]:
-        total = digits[start].astype(np.int32)
+        total: NDArray[np.int32] = digits[start].astype(np.int32)
         for position in range(start + 1, start + length):
             total *= 10
             total += digits[position]

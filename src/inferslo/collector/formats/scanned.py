@@ -66,7 +66,7 @@ class ScannedFormat(Format):
         scanner = Scanner(lines)
         found, fits = layout.scan(scanner), scanner.finish()
         del scanner  # It holds a copy of the block.
-        share = np.count_nonzero(fits) / len(lines)
+        share = int(np.count_nonzero(fits)) / len(lines)
         # A line that does not fit is read twice, so with many of them parsing alone is quicker.
         self._layout, self._doubted = layout if share > 0.75 else None, share < 0.95
         self._add(lines, found, fits, out)

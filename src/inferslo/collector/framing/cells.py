@@ -36,7 +36,8 @@ class Scalars(Sequence[Any]):
         return self.array[row].tolist()
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.array.tolist())
+        values: list[Any] = self.array.tolist()
+        return iter(values)
 
 
 @dataclass(frozen=True, eq=False)
