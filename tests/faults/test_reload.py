@@ -69,6 +69,20 @@ def test_a_reload_keeps_alerts_counters_and_histograms(stepped):
     assert agent.metrics().sum("inferslo_process_start_time_seconds") == NOON
 
 
+@pytest.mark.parametrize("seconds", [-3600, 3 * 86_400])
+def test_a_page_outlasts_a_reload_after_a_step_of_the_clock(stepped, seconds):
+    agent = stepped(ONE)
+    agent.append(lines(1000, NOON - 600, 600) + lines(100, NOON, status="error"))
+    agent.step()
+    (page,) = episodes(agent)
+    agent.set_clock(seconds)
+    agent.step()
+    agent.reload(TWO)
+    agent.append(lines(3, agent.now - 1))
+    agent.step()
+    assert [one for one in episodes(agent) if one[0] == "burn"] == [page]
+
+
 def test_an_override_that_arrives_during_a_reload_is_in_force(stepped):
     agent = stepped(ONE)
     under_way = TestClient(agent.runtime.app)

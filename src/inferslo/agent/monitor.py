@@ -74,8 +74,11 @@ class Monitor:
         self._caught_up_at += seconds
         self._ended = deque(((at + seconds, alert) for at, alert in self._ended), maxlen=_MOST_ENDED)
 
-    def inherit(self, previous: "Monitor") -> None:
+    def inherit(self, previous: "Monitor", *, recounting: bool) -> None:
         self._steps = previous._steps
+        # The ledger has what came before a step under the old time, where it would seem too old or too new.
+        if self._steps and not recounting:
+            self.watch.inherit(previous.watch)
 
     def doubts_clock(self, now: float) -> bool:
         return self._steps.in_doubt(now)

@@ -42,6 +42,9 @@ log = logging.getLogger(__name__)
 class Runtime:
     """The HTTP application, too. One thread calls `tend` and `reload`; the engine outlives both."""
 
+    agent: Agent
+    app: ASGIApp
+
     def __init__(self, config: Config, state: State, clock: Callable[[], float]) -> None:
         self._state = state
         self._running = False
@@ -148,8 +151,8 @@ class Runtime:
         except BaseException:
             engine.features = before
             raise
-        self.agent: Agent = agent
-        self.app: ASGIApp = app
+        self.agent = agent
+        self.app = app
 
     def _renew(self, config: Config) -> None:
         """Replace the stopped features. Call it with the lock, so that no request falls between the two."""
@@ -163,7 +166,7 @@ class Runtime:
                 for feature in previous.values():
                     feature.hand_over()
             engine.configure(config)
-            engine.monitor.inherit(monitor)
+            engine.monitor.inherit(monitor, recounting=self._recounting)
             self._assemble()
 
         self._persistently(make)

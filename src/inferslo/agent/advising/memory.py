@@ -1,8 +1,9 @@
 """Keeps the advisor in the ledger, so that a restart neither drops advice nor forgets what healthy was."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
-from msgspec import json
+from msgspec import DecodeError, json
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.advisor import Advisor
@@ -27,7 +28,9 @@ class Memory:
         history.add(ledger.requests.between(now - RECENT_SECONDS, now))
         controller = Controller(engine.config.advice.policy(), ledger.note(_CONTROLLER))
         self.advisor = Advisor(history, controller, engine.profile.spend)
-        self.outside = json.decode(ledger.note(_OUTSIDE) or b"{}", type=dict[str, OutsideAlert])
+        self.outside: dict[str, OutsideAlert] = {}
+        with suppress(DecodeError):  # Their senders repeat them, so this is no reason to distrust the ledger.
+            self.outside = json.decode(ledger.note(_OUTSIDE) or b"{}", type=dict[str, OutsideAlert])
         # Only a change is stored, or an empty stand-in's empty notes would later replace the real ledger's.
         self._notes = self._encoded()
         self._baseline = history.baseline
