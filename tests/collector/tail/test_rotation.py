@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from inferslo.collector.tail import content, follower
-from tests.collector.tail.harness import append, beside, compress, copytruncate, numbered, text
+from tests.collector.tail.harness import COMPRESSORS, append, beside, compress, copytruncate, numbered, text
 
 A, B, C, D = (numbered(label, 5) for label in "abcd")
 
@@ -311,6 +311,21 @@ def test_a_truncation_without_a_copy_is_a_gap_since_lines_may_be_lost(reader, lo
     reader.settle()
     assert reader.follower.gaps.total() == 1
     assert ["no copy was found" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize("completed", [False, True])
+def test_an_archive_with_nothing_readable_is_one_gap_unless_it_is_completed(reader, log, completed):
+    reader.read()
+    lines = numbered("a", 2000)
+    packed = COMPRESSORS[".gz"](text(lines))
+    append(beside(log, ".1.gz"), packed[:20])
+    assert reader.read() == []
+    if completed:
+        append(beside(log, ".1.gz"), packed[20:])
+    assert reader.settle() == (lines if completed else [])
+    assert reader.follower.gaps.total() == (not completed)
+    reader.start()
+    assert (reader.settle(), reader.follower.gaps.total()) == ([], 0)
 
 
 def test_a_cut_off_archive_gives_what_it_has_and_a_gap(reader, log, caplog):

@@ -102,7 +102,9 @@ class Follower:
         if not tracker.changed:
             return None
         tracker.changed = False
-        positions = [stream.position for stream in tracker.streams if stream.offset and not stream.remnant]
+        positions = [
+            s.position for s in tracker.streams if (s.offset or s.position.exhausted) and not s.remnant
+        ]
         return encode(Checkpoint(sorted(map(fsencode, tracker.started)), positions))
 
     def health(self) -> Sequence[SourceHealth]:

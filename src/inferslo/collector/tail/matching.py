@@ -83,7 +83,11 @@ class Matching:
     def _place(self, file: LogFile, last: bool) -> bool:
         """Return whether the file has been dealt with."""
         entry = file.entry
-        if not entry.live and (not file.digest((0, 1)) or self._is_copy(file)):
+        if not entry.live and not file.digest((0, 1)):
+            if file.fault and entry.role is not Role.NEIGHBOUR:
+                self._start(file)  # This becomes a gap, unless the archive is still being written.
+            return True
+        if not entry.live and self._is_copy(file):
             return True
         agreed = {
             stream: length
@@ -107,6 +111,8 @@ class Matching:
     def _agreement(self, stream: Stream, file: LogFile) -> int | None:
         """Return how much of what the stream has read is in the file, or None if it is another log."""
         position = stream.position
+        if not stream.offset:
+            return None  # That of an unreadable archive, which would agree with any file.
         if file.entry.live and (position.truncated or (position.skipped and not file.compressed)):
             return None
         agreed = position.read.agreement(file.digest)
