@@ -41,7 +41,7 @@ class _TriedAlertmanager(Alertmanager):
     def trial(self) -> Iterator[httpx.Request]:
         # Resolved at once, it would not outlast the usual 30 s of `group_wait`, and no route would be tested.
         alert = _alert("ticket", lasting=MINUTE)
-        (body,) = payload([alert], self._announcer, alert.started_at)
+        (body,) = payload([alert], self._announcer, alert.started_at + MINUTE)
         yield httpx.Request("POST", self._url, json=[{**body, "annotations": {"summary": _SUMMARY}}])
 
 
