@@ -24,7 +24,7 @@ _SERVICE = "simulated-demo"
 
 
 def simulated(config: Config, log: Path) -> Config:
-    """Keep the objectives and receivers, and drop all that would read or name a real machine or server."""
+    """Keep the objectives, prices and receivers, and drop all that would read or name a real machine or server."""
     return config.model_copy(
         update={
             "service": _SERVICE,
@@ -33,7 +33,9 @@ def simulated(config: Config, log: Path) -> Config:
             "servers": (),
             "probes": (),
             "advice": AdviceSection(),
-            "cost": CostSection.model_validate(plot.COST),
+            "cost": config.cost
+            if "cost" in config.model_fields_set
+            else CostSection.model_validate(plot.COST),
         }
     )
 
