@@ -22,15 +22,19 @@ from inferslo.config.sources import STDIN
 from inferslo.errors import UsageError
 from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.database import DamageError
+from inferslo.ledger.recorder import Entry
 from inferslo.units import HOUR, MINUTE
 
-POLL_SECONDS = 0.5
+POLL_SECONDS = 0.7
+"""Recording costs much the same for one line as for hundreds, and a line has to show within a second."""
 RETRY_SECONDS = 2.0
 EVALUATE_SECONDS = 1.0
 
 _FRESH_AT_START = 100
 """So many of a log's last lines are taken to be as recent as the file, if they carry no time."""
-_ENOUGH_REQUESTS, _MOST_BLOCKS = 12_000, 8
+_ENOUGH_REQUESTS, _MOST_BLOCKS = 28_000, 8
+_MANY_SCOPES, _ENOUGH_WITH_MANY = 100, 8_000
+"""With many series a scrape is slow by itself, and has less time to wait for a batch."""
 _POSITIONS = "positions"
 
 
@@ -45,6 +49,7 @@ class Loop(Feature):
         self._stdin = [Stdin(source, engine.make_decoder) for source in sources if source.path == STDIN][:1]
         self._piped: list[Delivery] = []
         self._starting = True
+        self._most_scopes = 0
         self._astray = False
         """Whether the follower has read past what is stored."""
         self._gaps_stored: Counter[str] = Counter()
@@ -108,6 +113,9 @@ class Loop(Feature):
                 self._upkeep(now)
         self.stepped_at = time.monotonic()
         return wait
+
+    def on_entry(self, entry: Entry, now: float) -> None:
+        self._most_scopes = max(self._most_scopes, len(entry.scopes))
 
     def metrics(self, now: float) -> Iterator[Metric]:
         sources = [({"source": health.source}, health) for health in self.health]
@@ -181,11 +189,9 @@ class Loop(Feature):
     def _poll_files(self, now: float) -> list[Delivery]:
         """Join a few blocks of a backlog, since much of the cost of recording is the same for any batch."""
         deliveries = list(self._follower.poll(now))
+        enough = _ENOUGH_REQUESTS if 0 < self._most_scopes <= _MANY_SCOPES else _ENOUGH_WITH_MANY
         for _ in range(_MOST_BLOCKS - 1):
-            if (
-                not self._follower.behind
-                or sum(one.decoded.requests for one in deliveries) >= _ENOUGH_REQUESTS
-            ):
+            if not self._follower.behind or sum(one.decoded.requests for one in deliveries) >= enough:
                 break
             deliveries += self._follower.poll(now)
         return [Delivery.joined(list(run)) for _, run in groupby(deliveries, lambda one: one.origin)]

@@ -20,6 +20,8 @@ def import_lean() -> None:
     # requests loads this, at 2.5 MiB, to guess the encoding of replies. Ours are protobuf.
     sys.modules.setdefault("charset_normalizer", None)  # type: ignore[arg-type]
     warnings.filterwarnings("ignore", "Unable to find acceptable character detection")
+    # FastAPI loads this only to check that no route uses it.
+    sys.modules.setdefault("pydantic.v1", None)  # type: ignore[arg-type]
     # FastAPI defines some forty models for the OpenAPI document. They can be built when it is asked for.
     BaseModel.model_config["defer_build"] = True
     try:
