@@ -146,3 +146,14 @@ def test_requests_that_keep_arriving_too_late_to_page_are_a_ticket(stepped):
     assert "7.2 min after they end" in agent.alerts(kind="late_lines")[0]["summary"]
     serve(agent, 1)
     assert agent.alerts() == []
+
+
+def test_traffic_that_takes_two_rounds_after_each_pause_is_no_backlog(stepped, monkeypatch):
+    monkeypatch.setattr("inferslo.collector.tail.follower.BLOCK", 200)
+    agent = stepped()
+    for _ in range(5):
+        agent.append(lines(30, agent.now, status="error"))
+        agent.now += 1
+        while agent.parts.loop.step() == 0:
+            pass
+    assert [alert["objective"] for alert in agent.alerts(severity="page")] == ["availability"]

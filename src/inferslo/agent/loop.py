@@ -50,6 +50,7 @@ class Loop(Feature):
         self._piped: list[Delivery] = []
         self._starting = True
         self._most_scopes = 0
+        self._hurrying, self._hurrying_since = False, 0.0
         self._astray = False
         """Whether the follower has read past what is stored."""
         self._gaps_stored: Counter[str] = Counter()
@@ -104,7 +105,12 @@ class Loop(Feature):
         wait = self._try_reading()
         if wait == RETRY_SECONDS and engine.ledger_problem:
             wait = self._try_reading()  # A stand-in may just have taken over.
-        if abs(now - self._evaluated_at) >= EVALUATE_SECONDS:
+        if not self._hurrying:
+            self._hurrying_since = now
+        self._hurrying = wait == 0
+        # Under heavy traffic each pause leaves more than one round takes. That is no backlog: let it be read.
+        finishing = self._hurrying and abs(now - self._hurrying_since) < EVALUATE_SECONDS
+        if abs(now - self._evaluated_at) >= EVALUATE_SECONDS and not finishing:
             self._evaluated_at = now
             with engine.surviving("alerts"):
                 engine.evaluate(behind=wait == 0 or (wait == RETRY_SECONDS and bool(engine.ledger_problem)))

@@ -51,7 +51,7 @@ class Stdin:
             self._problem = f"cannot read standard input: {error.strerror}; pipe a log in, or name a file"
             self.ended = True
         # A pipe holds only 64 KiB, so a writer that filled it is waiting with more.
-        self.behind = len(data) >= select.PIPE_BUF and not self.ended
+        self.behind = len(data) >= _FULL_PIPE and not self.ended
         results = [self._decoder.feed(bytes(data))] if data else []
         if self.ended:
             results.append(self._decoder.finish())
