@@ -66,8 +66,13 @@ class _Overloaded(AdviceClient):
     """Always advises a cap and a concurrency limit, and asks no agent."""
 
     def _keep_fresh(self) -> None:
-        cap = Advice("cap_output_tokens", {"model": "smol"}, {"max_output_tokens": 256})
-        self._known = (math.inf, (cap, Advice("limit_concurrency", {}, {"max_concurrency": 8})))
+        cap = Advice(
+            action="cap_output_tokens", scope={"model": "smol"}, parameters={"max_output_tokens": 256}
+        )
+        self._known = (
+            math.inf,
+            (cap, Advice(action="limit_concurrency", scope={}, parameters={"max_concurrency": 8})),
+        )
 
 
 def _costs(library: Any, is_async: bool, tokens: int, requests: int, log: Path) -> list[float]:
