@@ -24,7 +24,7 @@ _SERVICE = "simulated-demo"
 
 
 def simulated(config: Config, log: Path) -> Config:
-    """Keep the objectives, prices and receivers, and drop all that would read or name a real machine or server."""
+    """Keep the objectives, prices and receivers, and drop all that reads or names a real machine."""
     return config.model_copy(
         update={
             "service": _SERVICE,
