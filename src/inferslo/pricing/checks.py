@@ -6,7 +6,7 @@ from inferslo.config.base import suggest
 from inferslo.config.cost import CostSection, PriceEntry
 from inferslo.pricing.vendors import is_self_hosted, known_vendors, tariff_for, vendor_of
 from inferslo.slo.hardware import HOURS_A_MONTH
-from inferslo.slo.matching import Match, fits
+from inferslo.slo.matching import covers
 
 _LEAST_PER_MILLION = 0.001
 _MOST_PER_HOUR = 150  # Eight of the dearest GPUs, on demand, cost less.
@@ -23,7 +23,7 @@ def warnings(section: CostSection) -> Iterator[str]:
                 f"a monthly price; if it is, divide it by {HOURS_A_MONTH}"
             )
         for earlier in section.hardware[:index]:
-            if bool(earlier.match) == bool(machine.match) and _covers(earlier.patterns, machine.patterns):
+            if bool(earlier.match) == bool(machine.match) and covers(earlier.patterns, machine.patterns):
                 yield (
                     f"hardware {machine.name}: {earlier.name} takes all its requests, so it will look idle; "
                     "give it its own match, or make the two one entry"
@@ -56,20 +56,11 @@ def _unreached(section: CostSection, index: int) -> Iterator[str]:
     entry = section.prices[index]
     start, end = entry.period("UTC")
     for machine in section.hardware:
-        if machine.match and _covers(machine.patterns, entry.patterns):
+        if machine.match and covers(machine.patterns, entry.patterns):
             yield f"it is never used, since its requests run on {machine.name}; narrow that hardware's match"
             return
     for at, earlier in enumerate(section.prices[:index]):
         since, until = earlier.period("UTC")
-        if since <= start and end <= until and _covers(earlier.patterns, entry.patterns):
+        if since <= start and end <= until and covers(earlier.patterns, entry.patterns):
             yield f"it is never used, since entry {at + 1} takes all its requests; move it above that one"
             return
-
-
-def _covers(wide: Match, narrow: Match) -> bool:
-    values = dict(narrow)
-    return all(
-        any(fits(value, pattern) for pattern in patterns)
-        for label, patterns in wide
-        for value in values.get(label, ("*",))
-    )

@@ -17,6 +17,16 @@ def matching(match: Match, batch: Batch) -> Mask:
     return matched
 
 
+def covers(wide: Match, narrow: Match) -> bool:
+    """Say whether every request that `narrow` names is one that `wide` names too."""
+    values = dict(narrow)
+    return all(
+        any(fits(value, pattern) for pattern in patterns)
+        for label, patterns in wide
+        for value in values.get(label, ("*",))
+    )
+
+
 def fits(value: str, pattern: str) -> bool:
     # Not fnmatch: model names such as `sonnet[1m]` must match themselves.
     if "*" not in pattern:

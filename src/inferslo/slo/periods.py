@@ -3,19 +3,15 @@
 import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import Literal
 from zoneinfo import ZoneInfo
 
-from inferslo.slo.windows import Span, Window, minute_of
+from inferslo.slo.windows import Span, Unit, Window, calendar_days, minute_of
 from inferslo.units import DAY, HOUR, MINUTE, format_count, parse_duration
-
-Unit = Literal["day", "week", "month", "quarter", "year"]
 
 MOST_STEPS = 125
 YEARS = range(1972, 4001)
 
 _UNITS: tuple[Unit, ...] = ("day", "week", "month", "quarter", "year")
-_MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 _HOUR, _DAY = HOUR // MINUTE, DAY // MINUTE
 _STEP_MINUTES = (1, 2, 5, 10, 15, 30, *(hours * _HOUR for hours in (1, 2, 3, 6, 12, 24)), 7 * _DAY)
 _RELATIVE: dict[str, tuple[Unit, bool]] = {
@@ -35,13 +31,7 @@ class Period:
     @classmethod
     def around(cls, day: date, unit: Unit, timezone: str) -> "Period":
         """Return the day, week, month, quarter or year that holds a day."""
-        if unit in _MONTHS_IN:
-            months = _MONTHS_IN[unit]
-            first = date(day.year, (day.month - 1) // months * months + 1, 1)
-            following = (first + timedelta(days=31 * months)).replace(day=1)
-        else:
-            first = day - timedelta(days=day.weekday() if unit == "week" else 0)
-            following = first + timedelta(days=7 if unit == "week" else 1)
+        first, following = calendar_days(day, unit)
         names = {
             "day": _day_name(first),
             "week": f"the week of {_day_name(first)}",

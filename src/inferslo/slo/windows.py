@@ -12,8 +12,10 @@ from inferslo.records import Ints, Mask
 from inferslo.units import DAY, MINUTE, format_window
 
 Calendar = Literal["day", "week", "month", "quarter"]
+Unit = Literal["day", "week", "month", "quarter", "year"]
 
 _USUAL_DAYS = {"day": 1, "week": 7, "month": 30, "quarter": 90}
+_MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 
 
 class Span(NamedTuple):
@@ -58,15 +60,7 @@ class Window:
         if self.calendar is None:
             return None
         zone = ZoneInfo(self.timezone)
-        today = datetime.fromtimestamp(now, zone).date()
-        if self.calendar in ("day", "week"):
-            first = today - timedelta(days=today.weekday() if self.calendar == "week" else 0)
-            following = first + timedelta(days=_USUAL_DAYS[self.calendar])
-        else:
-            months = 1 if self.calendar == "month" else 3
-            month = (today.month - 1) // months * months
-            first = date(today.year, month + 1, 1)
-            following = date(today.year + (month + months) // 12, (month + months) % 12 + 1, 1)
+        first, following = calendar_days(datetime.fromtimestamp(now, zone).date(), self.calendar)
         return Span(_local_minute(first, 0, zone), _local_minute(following, 0, zone))
 
 
@@ -115,6 +109,15 @@ def in_maintenance(maintenance: tuple[Maintenance, ...], minutes: Ints) -> Mask:
     spans = excluded_spans(maintenance, Span(int(minutes.min()), int(minutes.max()) + 1))
     edges = np.array(spans, dtype=np.int64).ravel()
     return np.asarray(np.searchsorted(edges, minutes, side="right") % 2 == 1)
+
+
+def calendar_days(day: date, unit: Unit) -> tuple[date, date]:
+    """Return the first day of the period that holds `day`, and of the next. Weeks start on Monday."""
+    if months := _MONTHS_IN.get(unit):
+        first = date(day.year, (day.month - 1) // months * months + 1, 1)
+        return first, (first + timedelta(days=31 * months)).replace(day=1)
+    first = day - timedelta(days=day.weekday() if unit == "week" else 0)
+    return first, first + timedelta(days=_USUAL_DAYS[unit])
 
 
 def _local_minute(day: date, minute_of_day: int, zone: ZoneInfo) -> int:

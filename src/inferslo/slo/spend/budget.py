@@ -10,7 +10,7 @@ from typing import Literal
 from inferslo.records import Labels
 from inferslo.slo.alerts import AlertKey, Severity
 from inferslo.slo.hardware import Hardware
-from inferslo.slo.matching import Match, fits
+from inferslo.slo.matching import Match, covers
 from inferslo.slo.windows import Span, Window
 from inferslo.units import format_amount, format_share, format_usd
 
@@ -88,12 +88,9 @@ class SpendBudget:
 
     def payer(self, machine: Hardware) -> Labels | None:
         """Return the group that pays for a machine, or None if this budget does not."""
-        if self.unit != "usd":
+        if self.unit != "usd" or not covers(self.match, machine.match):
             return None
         served = dict(machine.match)
-        for label, patterns in self.match:
-            if not all(any(fits(value, each) for each in patterns) for value in served.get(label, ("*",))):
-                return None
         group = tuple((label, exact_value(served.get(label, ()))) for label in self.group_by)
         return group if all(value for _, value in group) else None
 
