@@ -8,7 +8,7 @@ service: ollama
 sources:
   - path: /var/log/ollama/ollama.log*
     format: ollama
-    timezone: UTC  # Its times are local and carry no zone: name the server's.
+    # timezone: Europe/Berlin  # Its times are local and carry no zone: name the server's, or pages may be missed.
 objectives:
   - name: availability
     kind: availability

@@ -10,7 +10,7 @@ sources:
   - path: /var/log/sglang/*.log*
     format: sglang
     labels: {model: llama-3.1-8b}  # The log does not name the model.
-    timezone: UTC  # Its times are local and carry no zone: name the server's.
+    # timezone: Europe/Berlin  # Its times are local and carry no zone: name the server's, or pages may be missed.
 objectives:
   - name: availability
     kind: availability

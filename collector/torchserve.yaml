@@ -6,7 +6,7 @@ service: torchserve
 sources:
   - path: /home/model-server/logs/access_log*
     format: torchserve
-    timezone: UTC  # Its times are local and carry no zone: name the server's.
+    # timezone: Europe/Berlin  # Its times are local and carry no zone: name the server's, or pages may be missed.
     # statuses: {503: overloaded}  # By default an error, since a handler that raises gives 503.
 objectives:
   - name: availability

@@ -14,6 +14,7 @@ def backtest(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
+    timezone: options.TimeZone = None,
     gpu_csv: options.GpuCsv = None,
     output: options.OutputFormat = options.Format.TEXT,
 ) -> None:
@@ -24,7 +25,7 @@ def backtest(
     from inferslo.reports.model import to_json
 
     config = load(config_file)
-    config = with_flags(config, logs=logs_or_pipe(logs, config), fields=fields or ())
+    config = with_flags(config, logs=logs_or_pipe(logs, config), fields=fields or (), timezone=timezone)
     if not (config.sources or gpu_csv):
         raise UsageError("there is nothing to replay; name a log, as in: inferslo backtest requests.log")
     gpus = read_gpu_csv(gpu_csv, config)
@@ -36,7 +37,7 @@ def backtest(
         alerts = sorted(chain(*found), key=lambda alert: alert.started_at)
         alerts, advice = offline.advise(alerts, gpus.samples() if gpus else (), max(ends))
     if max(starts) > min(ends):
-        tell("notice", "the GPU readings and the requests have no time in common; check `timezone:`")
+        tell("notice", "the GPU readings and the requests have no time in common; check --timezone")
     if output is options.Format.JSON:
         show_bytes(
             to_json({"alerts": [a.as_json() for a in alerts], "advice": [a.as_json() for a in advice]})

@@ -25,6 +25,7 @@ def inspect(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
+    timezone: options.TimeZone = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Show how a log is read, what it lacks, and a configuration to start from."""
@@ -38,7 +39,7 @@ def inspect(
     from inferslo.reports.model import to_json
 
     config = load(config_file)
-    config = with_flags(config, logs=logs_or_pipe(logs, config), fields=fields or ())
+    config = with_flags(config, logs=logs_or_pipe(logs, config), fields=fields or (), timezone=timezone)
     if not config.sources:
         raise UsageError("there is nothing to inspect; name a log, as in: inferslo inspect requests.log")
     check_sources(config)

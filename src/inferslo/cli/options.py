@@ -29,6 +29,12 @@ Fields = Annotated[
         "--field", metavar="OURS=THEIRS", help="Map a field, as in latency_s=elapsed. May be repeated."
     ),
 ]
+TimeZone = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ZONE", help="For log times without one, and the calendar: Europe/Berlin.  [default: UTC]"
+    ),
+]
 Listen = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Where to serve.  [default: 127.0.0.1:9821]")
 ]

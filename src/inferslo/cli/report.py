@@ -23,6 +23,7 @@ def report(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
+    timezone: options.TimeZone = None,
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Report on an agent's state instead.")
     ] = None,
@@ -83,7 +84,7 @@ def report(
     config = load(config_file)
     # A script's standard input is often a pipe, which must not win over what was asked for.
     logs = logs if state or prometheus or config.state or gpu_csv else list(logs_or_pipe(logs, config))
-    config = with_flags(config, logs=logs or (), fields=fields or (), state=state)
+    config = with_flags(config, logs=logs or (), fields=fields or (), timezone=timezone, state=state)
     output = None if output == Path("-") else output
     if output:
         inputs = (config_file, config.state_folder / "ledger.*", *(gpu_csv or ()))
@@ -135,6 +136,8 @@ def _from_state(config: "Config", asked: "Asked", *, configured: bool) -> "Repor
         profile = read_profile(ledger) or Profile.of(config)
         if configured:
             profile = replace(Profile.of(config), counted_since=profile.counted_since)
+        elif config.timezone:
+            profile = replace(profile, timezone=config.timezone)
         for objective in profile.objectives:
             if objective.definition not in profile.counted_since and not ledger.series.find(
                 families.verdicts(objective)

@@ -20,6 +20,7 @@ def run(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
+    timezone: options.TimeZone = None,
     listen: options.Listen = None,
     state: Annotated[
         Path | None,
@@ -45,6 +46,7 @@ def run(
                 config,
                 logs=logs_or_pipe(logs, config),
                 fields=fields or (),
+                timezone=timezone,
                 listen=listen,
                 state=state,
                 alertmanager=alertmanager or (),

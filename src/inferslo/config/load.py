@@ -39,19 +39,23 @@ def with_flags(
     *,
     logs: Sequence[str] = (),
     fields: Sequence[str] = (),
+    timezone: str | None = None,
     listen: str | None = None,
     state: Path | None = None,
     alertmanager: Sequence[str] = (),
 ) -> Config:
     """Apply command-line arguments. Logs replace the file's sources and inherit how those are read."""
     mapped = _flag("--field", Reading, fields=dict(map(_field, fields))).fields
+    zone = _flag("--timezone", Reading, timezone=timezone).timezone
 
     def complete(reading: AnyReading) -> AnyReading:
-        changes = {"fields": {**reading.fields, **mapped}, "timezone": reading.timezone or config.timezone}
-        return reading.model_copy(update=changes)
+        read_in = zone or reading.timezone or config.timezone
+        return reading.model_copy(update={"fields": {**reading.fields, **mapped}, "timezone": read_in})
 
     sources = [_source(log, config.sources) for log in logs] or config.sources
     changes: dict[str, Any] = {"sources": tuple(map(complete, sources)), "push": complete(config.push)}
+    if zone is not None:
+        changes["timezone"] = zone
     if listen is not None:
         changes["listen"] = _flag("--listen", Config, listen=listen).listen
     if state is not None:

@@ -179,8 +179,8 @@ class Table:
         instants, zoneless = to_instants(values, self._reading)
         if zoneless.any():
             message = (
-                f"{key} has no time zone and is read as UTC; if it is local time, set `timezone:` in a "
-                "--config file, or pages may be missed"
+                f"{key} has no time zone and is read as UTC; if it is local time, pages may be missed, "
+                "so name its zone with --timezone ZONE, or `timezone:` on the source"
             )
             self.notices.append(Fault(zoneless & wanted, "zoneless_time", message))
         if (bad := instants < 0).any():

@@ -142,7 +142,7 @@ class SmiFiles:
                 self._flaw("the timestamp is not a time, so the row raises no alert", place)
             self._times.append(at if at > 0 else 0)
         if zoneless.any():
-            advice = "if that machine was in another zone, set `timezone:` in the configuration"
+            advice = "if that machine was in another zone, name it with --timezone or `timezone:`"
             self._notices[f"nvidia-smi's times carry no zone and are read as UTC; {advice}"] = None
         self._unparsed = []
 
