@@ -25,7 +25,8 @@ from tests.support.traffic import line, lines
 CONFIG = """
 access: {token: {env: TOKEN}, read_token: {file: read-token}}
 sources: [requests.log]
-alerting: {alertmanager: "http://u:canary_am@HOST/am"}
+alerting:
+  alertmanager: [{env: MANAGER}, "http://u:canary_am@HOST/am"]
 notifiers:
   - {type: slack, url: {env: SLACK}}
   - {type: pagerduty, url: "http://u:canary_pd@HOST/pd?key=canary_pd", routing_key: {env: PD}}
@@ -43,6 +44,7 @@ probes:
 """
 ENVIRONMENT = {
     "TOKEN": "canary_token",
+    "MANAGER": "http://u:canary_manager@HOST/manager/canary_manager",
     "SLACK": "http://HOST/slack/canary_slack",
     "PD": "canary_pd",
     "HOOK": "http://u:canary_hook@HOST/hook?key=canary_hook",
@@ -54,7 +56,7 @@ ENVIRONMENT = {
     "SERVER": "canary_server",
     "PROBE": "canary_probe",
 }
-PEERS = {"am", "slack", "pd", "hook", "sentry", "otlp", "dcgm", "server", "probe", "plain"}
+PEERS = {"am", "manager", "slack", "pd", "hook", "sentry", "otlp", "dcgm", "server", "probe", "plain"}
 PROMPT = "canary_prompt"
 
 
@@ -112,7 +114,7 @@ def test_every_secret_of_the_configuration_has_a_canary():
         for argument in get_args(annotation):
             yield from secret_keys(argument, key)
 
-    planted = re.findall(r"(\w+): \{(?:[\w-]+: \{)?(?:env|file):", CONFIG.replace("access: {", ""))
+    planted = re.findall(r"(\w+): \[?\{(?:[\w-]+: \{)?(?:env|file):", CONFIG.replace("access: {", ""))
     assert set(secret_keys(Config)) == set(planted)
 
 

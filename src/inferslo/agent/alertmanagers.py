@@ -29,8 +29,10 @@ class Alertmanagers(Feature):
         def alerts_within(seconds: float) -> Sequence[Alert]:
             return engine.alerts_since(engine.clock() - seconds)
 
-        urls = dict.fromkeys(engine.config.alerting.alertmanager)
-        self.instances = [Alertmanager(url, engine.announcer, alerts_within, now) for url in urls]
+        self.instances = [
+            Alertmanager(url, engine.announcer, alerts_within, now, name)
+            for url, name in engine.config.alerting.alertmanagers().items()
+        ]
 
     def start(self) -> None:
         for instance in self.instances:

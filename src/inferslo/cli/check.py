@@ -20,22 +20,28 @@ Notify = Annotated[
 ]
 
 
-def check(config_file: options.ConfigFile = None, notify: Notify = False) -> None:
+def check(
+    config_file: options.ConfigFile = None, notify: Notify = False, alertmanager: options.Alertmanagers = None
+) -> None:
     """Validate the configuration, show what it means, and warn of alerts that cannot fire."""
     from inferslo.agent.warnings import warnings
     from inferslo.cli.logs import check_sources
-    from inferslo.config.load import load
+    from inferslo.config.load import load, with_flags
     from inferslo.exporters.announcement import Announcer
     from inferslo.exporters.traces.destination import find_destination
     from inferslo.reports.policies import render_policies
 
-    config = load(config_file)
+    config = with_flags(load(config_file), alertmanager=alertmanager or ())
     check_sources(config)
     find_destination(config.traces, os.environ)
     if notify and not (config.notifiers or config.alerting.alertmanager):
-        raise UsageError("--notify: there is no one to notify; configure notifiers or alerting.alertmanager")
+        raise UsageError(
+            "--notify: there is no one to notify; give --alertmanager URL, or configure notifiers or "
+            "alerting.alertmanager"
+        )
     announcer = Announcer(config, config.default_instance)
-    found = [*warnings(config), *_unusable_secrets(announcer)]
+    found = list(warnings(config))
+    found += [f"{problem} (the agent will not start without it)" for problem in _unusable_secrets(announcer)]
     show(render_policies(config.objectives, config.spend_budgets))
     for warning in found:
         tell("warning", warning)
@@ -53,7 +59,8 @@ def _unusable_secrets(announcer: "Announcer") -> Iterator[str]:
         try:
             receiver.addressee()
         except UsageError as error:
-            yield f"notifier {receiver.name}: {error} (the agent will not start without it)"
+            yield f"notifier {receiver.name}: {error}"
+    yield from announcer.config.alerting.unusable_secrets()
 
 
 def _tests_arrive(announcer: "Announcer") -> bool:

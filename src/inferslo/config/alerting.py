@@ -1,12 +1,16 @@
 """The `alerting:` section: where alerts go, what they carry, and the alerts that need no objective."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from inferslo.config.base import HttpUrl, Section, Share, WholeMinutes, as_list
 from inferslo.config.choices import SeverityOrOff, unless_off
+from inferslo.config.secrets import Secret, UrlOrSecret, reveal_url
+from inferslo.errors import UsageError
 from inferslo.slo.health import HealthPolicy
 
 _DEFAULT = HealthPolicy()
@@ -19,6 +23,11 @@ def _label_name(name: str) -> str:
     if name in _OWN_LABELS:
         raise ValueError(f"the agent sets {name} itself; choose another name")
     return name
+
+
+def _named(url: str) -> str:
+    parts = urlsplit(url)
+    return f"alertmanager {parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
 
 class NoData(Section):
@@ -37,7 +46,7 @@ class AdviceAlerts(Section):
 
 
 class Alerting(Section):
-    alertmanager: Annotated[tuple[HttpUrl, ...], BeforeValidator(as_list)] = ()
+    alertmanager: Annotated[tuple[UrlOrSecret, ...], BeforeValidator(as_list)] = ()
     """Every instance of the cluster, not a load balancer in front of them."""
     labels: dict[Annotated[str, AfterValidator(_label_name)], str] = Field(default_factory=dict)
     external_url: HttpUrl | None = None
@@ -48,6 +57,24 @@ class Alerting(Section):
     rejected_lines: RejectedLines = Field(default_factory=RejectedLines)
     advice: AdviceAlerts = Field(default_factory=AdviceAlerts)
     """How a recommended degraded mode is announced."""
+
+    def alertmanagers(self) -> dict[str | Secret, str]:
+        """Return each instance once, with a name that shows no credential and no part of a secret."""
+        names: dict[str | Secret, str] = {}
+        for index, url in enumerate(self.alertmanager):
+            names.setdefault(url, f"alertmanager[{index}]" if isinstance(url, Secret) else _named(url))
+        return names
+
+    def unusable_secrets(self) -> Iterator[str]:
+        for url, name in self.alertmanagers().items():
+            try:
+                reveal_url(url)
+            except UsageError as error:
+                yield f"{name}: {error}"
+
+    def require_secrets(self) -> None:
+        if problems := list(self.unusable_secrets()):
+            raise UsageError("\n".join(problems))
 
     def health(self) -> HealthPolicy:
         silent, rejected = self.no_data, self.rejected_lines

@@ -105,7 +105,7 @@ def _outcome(value: object) -> Outcome:
     return Outcome[word.upper()]
 
 
-def _http_url(url: str) -> str:
+def http_url(url: str) -> str:
     # The value is not echoed: a URL may hold a credential.
     advice = "write a URL that starts with http:// or https://, such as http://localhost:9093"
     try:
@@ -152,6 +152,6 @@ Bytes = Annotated[int, BeforeValidator(lambda value: parse_size(str(value)))]
 Share = Annotated[float, BeforeValidator(_share)]
 TimeZone = Annotated[str, AfterValidator(_timezone)]
 OutcomeWord = Annotated[Outcome, BeforeValidator(_outcome)]
-HttpUrl = Annotated[str, AfterValidator(_http_url)]
+HttpUrl = Annotated[str, AfterValidator(http_url)]
 Address = Annotated[str, AfterValidator(_address)]
 FilePath = Annotated[str, AfterValidator(resolve_path)]

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from inferslo.config.base import HttpUrl, Section, WholeMinutes, as_list
-from inferslo.config.secrets import Secret
+from inferslo.config.base import Section, WholeMinutes, as_list
+from inferslo.config.secrets import Secret, UrlOrSecret
 from inferslo.slo.alerts import Severity
 from inferslo.units import MINUTE
 
@@ -20,19 +20,13 @@ _NEEDED = {
 _OPTIONAL = {"sentry": ("environment", "failed_requests", "interval")}
 
 
-def _url_or_secret(value: object, info: ValidationInfo) -> str | Secret:
-    if isinstance(value, str):
-        return TypeAdapter[str](HttpUrl).validate_python(value)
-    return Secret.model_validate(value, context=info.context)
-
-
 class Notifier(Section):
     type: Literal["slack", "pagerduty", "webhook", "sentry"]
     name: str | None = Field(default=None, min_length=1, max_length=100)
     """Names it in logs and metrics. By default its type: `slack`, then `slack-2`."""
     severities: Annotated[tuple[Severity, ...], BeforeValidator(as_list)] | None = None
     """Which alerts it gets. By default PagerDuty gets pages, and the others get both."""
-    url: Annotated[str | Secret, PlainValidator(_url_or_secret)] | None = None
+    url: UrlOrSecret | None = None
     """Where to post. For PagerDuty and Sentry it replaces the usual address."""
     routing_key: Secret | None = None
     signing_secret: Secret | None = None

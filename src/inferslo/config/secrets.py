@@ -3,10 +3,11 @@
 import os
 import re
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import model_validator
+from pydantic import PlainValidator, ValidationInfo, model_validator
 
-from inferslo.config.base import FilePath, Section
+from inferslo.config.base import FilePath, Section, http_url
 from inferslo.errors import UsageError
 
 # A template may have put the secret itself where its variable's name belongs.
@@ -43,3 +44,17 @@ class Secret(Section):
         if not (value.isascii() and value.isprintable()):
             raise UsageError(f"{place} is not one line of plain ASCII; put only the secret there")
         return value
+
+
+def _url_or_secret(value: object, info: ValidationInfo) -> str | Secret:
+    return http_url(value) if isinstance(value, str) else Secret.model_validate(value, context=info.context)
+
+
+UrlOrSecret = Annotated[str | Secret, PlainValidator(_url_or_secret)]
+
+
+def reveal_url(url: str | Secret) -> str:
+    try:
+        return http_url(url.reveal()) if isinstance(url, Secret) else url
+    except ValueError as error:
+        raise UsageError(f"{error}, and percent-encode any password in it") from None

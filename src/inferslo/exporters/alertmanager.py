@@ -10,6 +10,8 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from inferslo.config.secrets import Secret, reveal_url
+from inferslo.errors import UsageError
 from inferslo.exporters.announcement import Announcer
 from inferslo.slo.alerts import Alert
 from inferslo.units import MINUTE, rfc3339
@@ -20,6 +22,7 @@ VALID_SECONDS = 15 * MINUTE
 """Alertmanager resolves an alert that is not renewed in this time, so a restart may take this long."""
 RESOLUTION_SECONDS = 5 * MINUTE
 """How long a resolution is repeated, in case Alertmanager restarted with the alert still firing."""
+_PATH = "/api/v2/alerts"
 _SKEW_SECONDS = 5
 """Clocks that differ by less are taken to agree, since the Date header shows only whole seconds."""
 
@@ -54,18 +57,15 @@ class Alertmanager:
 
     def __init__(
         self,
-        url: str,
+        url: str | Secret,
         announcer: Announcer,
         alerts_within: Callable[[float], Sequence[Alert]],
         clock: Callable[[], float],
+        name: str = "alertmanager",
     ) -> None:
         """`alerts_within` gives the open alerts and the lately ended."""
-        base = httpx.URL(url)
-        self._url = base.copy_with(
-            path=base.path.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts"
-        )
-        self.name = f"alertmanager {base.netloc.decode()}{base.path.rstrip('/')}"
-        """Without the credentials that the URL may hold."""
+        self._url = url
+        self.name = name
         self.results = Counter(sent=0, failed=0)
         self._announcer = announcer
         self._alerts_within = alerts_within
@@ -98,10 +98,12 @@ class Alertmanager:
         if not alerts:
             return True
         try:
-            response = client.post(self._url, json=payload(alerts, self._announcer, now))
+            response = client.post(self._endpoint(), json=payload(alerts, self._announcer, now))
             problem = None if response.is_success else f"it answered {response.status_code}"
             self._learn_time(response)
-        except httpx.HTTPError as error:
+        except UsageError as error:
+            problem = str(error)
+        except (httpx.HTTPError, UnicodeError) as error:  # The latter is a host name that DNS cannot spell.
             problem = type(error).__name__
         self.results["failed" if problem else "sent"] += 1
         if problem and problem != self._problem:
@@ -111,6 +113,14 @@ class Alertmanager:
         self._problem = problem
         self._ended_seconds = VALID_SECONDS if problem else RESOLUTION_SECONDS
         return problem is None
+
+    def _endpoint(self) -> httpx.URL:
+        """A secret is read for each request, so that a replaced file takes effect at once."""
+        try:
+            base = httpx.URL(reveal_url(self._url))
+            return base.copy_with(path=base.path.rstrip("/").removesuffix(_PATH) + _PATH)
+        except httpx.InvalidURL:
+            raise UsageError("this is not a URL; check its host and path") from None
 
     def _its_time(self) -> float:
         ours, its = self._clock(), time.monotonic() + self._offset

@@ -26,9 +26,9 @@ def send_tests(announcer: Announcer) -> Iterator[tuple[str, Result]]:
         alert = _alert("page" if "page" in receiver.settings.routed else "ticket")
         unique = uuid.uuid4().hex
         trials.append((receiver.name, receiver, receiver.trial(Notice(unique, alert, unique))))
-    for url in dict.fromkeys(announcer.config.alerting.alertmanager):
-        instance = _TriedAlertmanager(url, announcer, lambda _: (), time.time)
-        trials.append((instance.name, Endpoint(), instance.trial()))
+    for url, name in announcer.config.alerting.alertmanagers().items():
+        instance = _TriedAlertmanager(url, announcer, lambda _: (), time.time, name)
+        trials.append((name, Endpoint(), instance.trial()))
     with new_client() as client, ThreadPoolExecutor(len(trials) or 1) as pool:
         results = [
             (name, pool.submit(endpoint.post, client, requests)) for name, endpoint, requests in trials
@@ -42,7 +42,7 @@ class _TriedAlertmanager(Alertmanager):
         # Resolved at once, it would not outlast the usual 30 s of `group_wait`, and no route would be tested.
         alert = _alert("ticket", lasting=MINUTE)
         (body,) = payload([alert], self._announcer, alert.started_at + MINUTE)
-        yield httpx.Request("POST", self._url, json=[{**body, "annotations": {"summary": _SUMMARY}}])
+        yield httpx.Request("POST", self._endpoint(), json=[{**body, "annotations": {"summary": _SUMMARY}}])
 
 
 def _alert(severity: Severity, lasting: float | None = None) -> Alert:
