@@ -259,3 +259,19 @@ def test_an_unknown_format_is_refused():
     check_reading(Reading(format="JSONL"))
     with pytest.raises(UsageError, match="did you mean logfmt"):
         check_reading(Reading(format="logfnt"))
+
+
+@pytest.mark.parametrize(
+    ("key", "settings"),
+    [("success", {}), ("response.Success", {}), ("is_ok", {"fields": {"status": "is_ok"}})],
+)
+def test_a_key_that_says_whether_it_succeeded_takes_any_spelling_of_true_and_false(key, settings):
+    values = [1, 0, "1", "0", 1.0, 0.0, True, False, "yes", "no", "t", "f", 200, 500]
+    result = decode(jsonl(*({key: value} for value in values)), **settings)
+    assert (result.column("outcome"), result.notices) == ([Outcome.OK, Outcome.ERROR] * 7, {})
+
+
+def test_one_and_zero_are_unknown_as_a_status_and_can_be_remapped_as_a_success():
+    assert decode(jsonl({"status": 1}, {"status": 0})).notices == {"unknown_status": 2}
+    assert read_one({"success": 0}, statuses={"0": "timeout"}).outcome == Outcome.TIMEOUT
+    assert read_one({"success": 0}, statuses={"false": "timeout"}).outcome == Outcome.TIMEOUT

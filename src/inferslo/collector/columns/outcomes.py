@@ -6,7 +6,7 @@ from typing import Any
 
 from inferslo.collector.columns.names import squash
 from inferslo.collector.columns.numbers import BLANKS
-from inferslo.collector.columns.texts import to_text
+from inferslo.collector.columns.texts import to_flag, to_text
 from inferslo.records import Outcome
 
 _CODES = {
@@ -46,6 +46,7 @@ _PHRASES = {
         "|context (?:length|window) exceeded|(?:invalid|bad) request|invalid argument|validation error",
     }.items()
 }
+_BOOLEAN_KEY = re.compile("(?:is|was)?(?:success(?:ful)?|succeeded|ok)")
 _NO_ERROR = frozenset((*map(str.lower, BLANKS), "0", "false", "no", "ok", "success", "{}", "[]"))
 _SHOWABLE = re.compile(r"-?\d{1,5}|[A-Za-z]{1,16}(?:[ _-][A-Za-z]{1,12}){0,2}", re.ASCII)
 _ENDS = 2000
@@ -72,6 +73,12 @@ class Outcomes:
                     return self._remapped[name]
             return _CODES.get(int(code[1] + code[2]) if code[2].isdigit() else 0, _CLASSES[code[1]])
         return phrase
+
+    def of_value(self, key: str, text: str) -> Outcome | None:
+        """Like `of_status`, but under a key such as `success`, 1 and 0 are true and false."""
+        flag = to_flag(text)
+        is_flag = flag and _BOOLEAN_KEY.fullmatch(squash(key.rpartition(".")[2]))
+        return self.of_status(flag if is_flag and _fold(text) not in self._remapped else text)
 
     def of_error(self, text: str) -> Outcome | None:
         """Return what an error's text or code means, or None if it says that there was no error."""

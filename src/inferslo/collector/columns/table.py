@@ -77,9 +77,9 @@ class Table:
 
     def outcome(self, outcomes: Outcomes) -> NDArray[np.uint8]:
         merged = np.full(len(self._unknown), _NONE, dtype=np.uint8)
-        for values in self.raw("status"):
-            column, wanted = encode(values), merged == _NONE
-            meanings = [_NONE if text in BLANKS else outcomes.of_status(text) for text in column.values]
+        for key in (origin.key for origin in self._origins.get("status", ())):
+            column, wanted = encode(self._columns[key]), merged == _NONE
+            meanings = [_NONE if text in BLANKS else outcomes.of_value(key, text) for text in column.values]
             self._report_unknown(
                 column, [code for code, meaning in enumerate(meanings) if meaning is None], wanted
             )
