@@ -134,3 +134,13 @@ def test_check_warns_of_what_is_probably_not_meant(cli, path, text, words):
     path.write_text(text)
     result = cli("check", "--config", path)
     assert (result.code, words in result.err) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("burn", "expected"),
+    [("6", ("page", 6)), ("2.5", ("page", 2.5)), ("ticket", ("ticket", 4)), ("{rate: 6}", ("page", 6))],
+)
+def test_a_bare_number_under_burn_is_a_rate_in_a_spend_budget_as_in_a_tier(path, burn, expected):
+    path.write_text(f"spend: [{{name: a, limit: $5, period: day, burn: {burn}}}]")
+    (budget,) = load(path).spend_budgets
+    assert (budget.burn_severity, budget.burn_rate) == expected

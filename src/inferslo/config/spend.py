@@ -62,8 +62,11 @@ class BurnEntry(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _plain_severity(cls, value: object) -> object:
-        return value if isinstance(value, dict) else {"severity": value}
+    def _plain_rate_or_severity(cls, value: object) -> object:
+        """A bare number is the rate, as under `burn` in an objective's tier."""
+        if isinstance(value, dict):
+            return value
+        return {"rate" if str(value)[:1].isdigit() else "severity": value}
 
 
 class SpendEntry(Section):
