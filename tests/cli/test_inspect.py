@@ -108,3 +108,10 @@ def test_its_configuration_offers_the_setting_that_an_ambiguous_value_needs(insp
     assert "fields:" not in offered
     (tmp_path / "c.yaml").write_text(offered.replace(f"# {setting}:", f"{setting}:"))
     assert inspect(content, "--config", "c.yaml", "--format", "json").json()["logs"][0]["requests"] == 1
+
+
+def test_its_times_are_named_as_in_a_report(inspect, cli):
+    text = lines(*({"ts": f"2026-03-01T1{hour}:00:00Z", "status": "ok"} for hour in (2, 3)))
+    (log,) = inspect(text, "--format", "json").json()["logs"]
+    report = cli("report", "some.log", "--format", "json").json()
+    assert (log["first_request_at"], log["last_request_at"]) == (report["first_request_at"], report["at"])

@@ -58,8 +58,8 @@ def _overview(log: Inspection) -> Iterator[tuple[str, str]]:
     yield "format", log.format or ("unknown, since the log is empty" if is_empty else "not recognised")
     yield "wrapper", log.wrapper or "none"
     yield "encoding", log.encoding or "unknown"
-    if log.first_at:
-        yield "period", f"{log.first_at} to {log.last_at}"
+    if log.first_request_at:
+        yield "period", f"{log.first_request_at} to {log.last_request_at}"
     if log.outcomes:
         yield "outcomes", ", ".join(f"{count:,} {word}" for word, count in log.outcomes.items())
     if keys := log.unused_keys:

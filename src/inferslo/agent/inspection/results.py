@@ -52,8 +52,8 @@ class Inspection(msgspec.Struct):
     requests: int
     ignored_lines: int
     rejected_lines: int
-    first_at: str | None
-    last_at: str | None
+    first_request_at: str | None
+    last_request_at: str | None
     outcomes: dict[str, int]
     fields: dict[str, Found]
     missing: dict[str, str]
@@ -76,8 +76,8 @@ def summarise(survey: Survey) -> Inspection:
         requests=survey.requests,
         ignored_lines=survey.ignored,
         rejected_lines=survey.rejected.total(),
-        first_at=first_at,
-        last_at=last_at,
+        first_request_at=first_at,
+        last_request_at=last_at,
         outcomes=dict(survey.outcomes.most_common()),
         fields={name: Found(survey.known[name], list(survey.origins(name))) for name in survey.found},
         missing={name: cost for name, cost in _WITHOUT.items() if survey.requests and not survey.known[name]},
