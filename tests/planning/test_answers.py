@@ -61,7 +61,7 @@ def test_prompts_take_machine_time_too(cli):
     [
         ("--purchase spot", [730, 0.9, 0.4]),
         ("--purchase committed --discount 25%", [730, 0.9, 0.75]),
-        ("--no-always-on --hourly-price l4=$1.05", [243.3333, 1.05]),
+        ("--no-always-on --usd-per-hour l4=$1.05", [243.3333, 1.05]),
     ],
 )
 def test_how_machines_are_bought_is_in_the_bill(cli, flags, factors):
@@ -108,7 +108,7 @@ def test_each_flip_changes_the_answer_there_and_not_just_before(cli):
     flips = {flip["assumption"]: flip for flip in plan["flips"]}
 
     assert plan["recommendation"] == "gpu"
-    for name in ("api_price_factor", "rate", "burst", "engineering_hours", "hourly_price:l4", "capacity:l4"):
+    for name in ("api_price_factor", "rate", "burst", "engineering_hours", "usd_per_hour:l4", "capacity:l4"):
         now, then = flips[name]["now"], flips[name]["flips_at"]
         assert planned(cli, *base, stating(name, then))["recommendation"] == flips[name]["recommendation"]
         before = then * (0.98 if then > now else 1.02)
@@ -135,7 +135,7 @@ def test_a_ban_rules_out_the_api_even_when_nothing_else_is_fast_enough(cli):
 
 def test_a_large_model_needs_a_price_from_the_user(cli):
     unpriced = planned(cli, BUSY, FRONTIER, "--model-size 70B")
-    priced = planned(cli, BUSY, FRONTIER, "--model-size 70B --hourly-price H100=2.10")
+    priced = planned(cli, BUSY, FRONTIER, "--model-size 70B --usd-per-hour H100=2.10")
 
     assert unpriced["option"]["gpu"]["usd_per_month"] is None
     assert "GPUs were not compared: there is no price for a100 or h100" in unpriced["says"]
@@ -143,7 +143,7 @@ def test_a_large_model_needs_a_price_from_the_user(cli):
     assert (pool["machine"], pool["price_origin"], pool["capacity_origin"]) == ("h100", "stated", "assumed")
     banned = planned(cli, BUSY, "--model-size 70B --third-parties banned")
     assert banned["recommendation"] is None
-    assert "--hourly-price a100=USD" in banned["says"]
+    assert "--usd-per-hour a100=USD" in banned["says"]
 
 
 def test_a_classifier_is_planned_by_the_request(cli):
@@ -248,7 +248,7 @@ def test_the_catalogue_can_be_printed_edited_and_passed_back(cli, tmp_path):
         ("--rate 1 --discount 100%", "--discount: must be under 100%"),
         ("--rate 1 --workload bach", "did you mean batch?"),
         ("--rate 1 --gpu a10", "did you mean a10g?"),
-        ("--rate 1 --hourly-price 3", "name the machine too"),
+        ("--rate 1 --usd-per-hour 3", "name the machine too"),
         ("--rate 1 --api-model nonesuch", "no price is known for nonesuch"),
         ("--rate 1 --api-input-per-million 1", "half a price"),
         ("--rate 1 --private-route /x", "no traffic has the route /x"),
@@ -266,7 +266,7 @@ def test_unusable_figures_are_refused_with_the_fix(cli, flags, message):
 
 
 def test_a_month_of_hardware_costs_the_same_in_a_plan_and_under_cost(cli):
-    machines = planned(cli, COPILOT, SMALL, "--gpu l4 --hourly-price l4=1")["option"]["gpu"]["items"][0]
+    machines = planned(cli, COPILOT, SMALL, "--gpu l4 --usd-per-hour l4=1")["option"]["gpu"]["items"][0]
     hardware = HardwareEntry(name="l4", usd_per_hour=0, operations_usd_per_month=machines["usd"]).build()
     assert hardware.usd_per_hour == machines["factors"][0]["value"]
 
@@ -281,7 +281,7 @@ def test_gpus_that_are_too_slow_point_to_the_faster_ones_without_a_price(cli):
 
     assert plan["recommendation"] == "api"
     assert "a100 and h100 may be fast enough, but had no price to compare" in plan["says"]
-    assert planned(cli, BUSY, FRONTIER, "--p95 1s --hourly-price h100=3")["recommendation"] == "gpu"
+    assert planned(cli, BUSY, FRONTIER, "--p95 1s --usd-per-hour h100=3")["recommendation"] == "gpu"
 
 
 def test_an_answer_that_rests_on_the_catalogue_says_that_batching_is_left_out(cli):

@@ -24,7 +24,7 @@ _NOTHING = (
     "there is no traffic to plan for; name a log, give --state an agent's state folder, or state it, as in "
     "--rate 0.2 --hours-per-day 8 --input-tokens 1500 --output-tokens 300"
 )
-_BY_MACHINE = {"hourly_price": "a100=3.20", "capacity": "l4=2.5", "loadtest": "l4=result.json"}
+_BY_MACHINE = {"usd_per_hour": "a100=3.20", "capacity": "l4=2.5", "loadtest": "l4=result.json"}
 
 
 class Format(StrEnum):
@@ -68,7 +68,7 @@ def plan(
     model_size: Annotated[Text, flag("8B", "Of the model that you would host.")] = None,
     gpu: Annotated[Text, flag("MACHINE", "Consider only this GPU, such as l4.")] = None,
     cpu: Annotated[Text, flag("MACHINE", "Consider only this CPU, such as cpu-16.")] = None,
-    hourly_price: Annotated[Texts, flag("MACHINE=USD", "As in a100=3.20. May be repeated.")] = None,
+    usd_per_hour: Annotated[Texts, flag("MACHINE=USD", "As in a100=3.20. May be repeated.")] = None,
     capacity: Annotated[Texts, flag("MACHINE=N", "Requests a second that one can serve.")] = None,
     loadtest: Annotated[Texts, flag("MACHINE=FILE", "A load test's JSON, of a machine or api.")] = None,
     served_by: Annotated[Text, flag("MACHINE", "What served the traffic seen, or api.")] = None,

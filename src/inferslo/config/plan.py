@@ -106,7 +106,7 @@ class PlanSection(Section):
     model_size: Billions | None = None
     gpu: MachineName | None = None
     cpu: MachineName | None = None
-    hourly_price: dict[MachineName, Dollars] = Field(default_factory=dict)
+    usd_per_hour: dict[MachineName, Dollars] = Field(default_factory=dict)
     capacity: dict[MachineName, Rate] = Field(default_factory=dict)
     loadtest: dict[MachineName, FilePath] = Field(default_factory=dict)
     served_by: MachineName | None = None
@@ -146,6 +146,6 @@ class PlanSection(Section):
         if "api_model" in changes:
             prices = ("api_provider", "api_input_per_million", "api_output_per_million", "api_per_request")
             changes = dict.fromkeys(prices) | changes
-        for name in ("hourly_price", "capacity", "loadtest"):
+        for name in ("usd_per_hour", "capacity", "loadtest"):
             changes[name] = getattr(self, name) | getattr(flags, name)
         return self.model_copy(update=changes | {"routes": (*self.routes, *flags.routes)})

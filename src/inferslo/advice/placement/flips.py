@@ -95,7 +95,7 @@ def _dials(scenario: Scenario, options: Sequence[Option]) -> Iterator[_Dial]:
     yield _Dial("p95_seconds", target, lambda by: replace(scenario, p95_seconds=target * by))
     for pool in (pool for option in options if option.name != "hybrid" for pool in option.pools):
         name = pool.machine
-        yield _Dial(f"hourly_price:{name}", pool.usd_per_hour, partial(machine, name, _dearer_machine))
+        yield _Dial(f"usd_per_hour:{name}", pool.usd_per_hour, partial(machine, name, _dearer_machine))
         yield _Dial(
             f"capacity:{name}", pool.capacity_requests_per_second, partial(machine, name, Machine.faster)
         )

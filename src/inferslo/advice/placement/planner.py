@@ -100,7 +100,7 @@ def _caveats(
     if chosen.p95 and chosen.p95.verdict == "unlikely":
         yield (
             "No option is likely to hold the p95 target, and this one comes closest. "
-            "Try a smaller model, shorter replies, or a faster GPU with --hourly-price."
+            "Try a smaller model, shorter replies, or a faster GPU with --usd-per-hour."
         )
     elif scenario.p95_seconds is not None and chosen.p95 and chosen.p95.verdict != "likely":
         yield f"Whether the p95 target holds is {chosen.p95.verdict}; load-test it before you commit."
@@ -108,7 +108,7 @@ def _caveats(
     if unpriced and gpus.ruled_out and 0 < (gpus.usd_per_month or 0) < (chosen.usd_per_month or 0):
         yield (
             f"{' and '.join(unpriced)} may be fast enough, but had no price to compare; "
-            f"state --hourly-price {unpriced[0]}=USD."
+            f"state --usd-per-hour {unpriced[0]}=USD."
         )
     decisive = {flip.assumption for flip in changes}
     pools = chosen.pools or [pool for pool in gpus.pools if f"capacity:{pool.machine}" in decisive]

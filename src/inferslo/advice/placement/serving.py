@@ -44,7 +44,7 @@ def serve(scenario: Scenario, routes: Sequence[Route], place: Place) -> Serving:
     pools = list(_pools(scenario, routes, fitting))
     if not any(machine.usd_per_hour is not None for machine in fitting):
         names = " or ".join(machine.name for machine in fitting)
-        return Serving(None, f"there is no price for {names}; state --hourly-price {fitting[0].name}=USD")
+        return Serving(None, f"there is no price for {names}; state --usd-per-hour {fitting[0].name}=USD")
     if fast_enough := [one for one in pools if one.ruled_out is None]:
         return min(fast_enough, key=lambda one: one.usd)
     unknown = Serving(None, "the size of a request is unknown")

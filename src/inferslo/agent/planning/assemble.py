@@ -29,7 +29,7 @@ def plan_for(
     catalogue, notes = read_catalogue(stated.catalogue), Notes()
     machines.check_names(stated, catalogue)
     owned = {entry.name.lower(): entry.usd_per_hour for entry in config.cost.hardware}
-    stated = stated.model_copy(update={"hourly_price": owned | stated.hourly_price})
+    stated = stated.model_copy(update={"usd_per_hour": owned | stated.usd_per_hour})
     sizes = sizes_of(stated, seen, catalogue)
     shared, apart = routes_of(stated, seen, sizes, Prices(stated, config, catalogue, now))
     load = load_of(stated, seen, shared, apart, catalogue, notes)

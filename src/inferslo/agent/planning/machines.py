@@ -90,7 +90,7 @@ def machines_of(
         if (capacity := stated.capacity.get(entry.name)) is not None:
             machine = replace(machine, requests_per_second=capacity, speed_origin="stated", fits=True)
         if machine.usd_per_hour is None and (machine.evidence or machine.speed_origin != "assumed"):
-            notes.caveats.append(f"{entry.name} was not compared; state --hourly-price {entry.name}=USD.")
+            notes.caveats.append(f"{entry.name} was not compared; state --usd-per-hour {entry.name}=USD.")
         machines.append(machine)
     return tuple(machines)
 
@@ -109,7 +109,7 @@ def check_names(stated: PlanSection, catalogue: Catalogue) -> None:
     for flag, given, known in (
         ("--gpu", [stated.gpu], [entry.name for entry in catalogue.machines if entry.kind == "gpu"]),
         ("--cpu", [stated.cpu], [entry.name for entry in catalogue.machines if entry.kind == "cpu"]),
-        ("--hourly-price", stated.hourly_price, names),
+        ("--usd-per-hour", stated.usd_per_hour, names),
         ("--capacity", stated.capacity, names),
         ("--loadtest", stated.loadtest, [*names, API]),
         ("--served-by", [stated.served_by], [*names, API]),
@@ -126,8 +126,8 @@ def _listed(entry: MachineEntry, stated: PlanSection, speedup: float, fits: bool
     return Machine(
         name=entry.name,
         kind=entry.kind,
-        usd_per_hour=stated.hourly_price.get(entry.name, assumed),
-        price_origin="stated" if entry.name in stated.hourly_price else "assumed",
+        usd_per_hour=stated.usd_per_hour.get(entry.name, assumed),
+        price_origin="stated" if entry.name in stated.usd_per_hour else "assumed",
         input_tokens_per_second=middle(speeds[0]),
         output_tokens_per_second=middle(speeds[1]),
         fastest=max(max(speed) / middle(speed) for speed in speeds),

@@ -39,7 +39,7 @@ _FIGURES = {
     "discount": ("Machine discount", "%"),
     "engineering_hours": ("Engineering", "{} h a month"),
     "engineering_usd_per_hour": ("Engineering rate", "${} an hour"),
-    "hourly_price": ("Price of", "${} an hour"),
+    "usd_per_hour": ("Price of", "${} an hour"),
     "capacity": ("Capacity of", "{} requests/s"),
 }
 
