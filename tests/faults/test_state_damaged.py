@@ -57,6 +57,11 @@ def scramble_note(name):
         pytest.param(scramble("series", "labels", "id = 1"), 1100, id="labels"),
         pytest.param(scramble("alerts", "summary", value="CAST(x'ff' AS TEXT)"), 1107, id="text"),
         pytest.param(scramble_note("positions"), 1100, id="positions"),
+        pytest.param(
+            scramble("notes", "value", "name = 'positions'", "CAST(x'ff' || substr(value, 2) AS BLOB)"),
+            1100,
+            id="first byte of the positions",
+        ),
         pytest.param(scramble_note("profile"), 1100, id="profile"),
     ],
 )

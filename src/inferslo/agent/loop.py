@@ -17,9 +17,8 @@ from inferslo.agent.timekeeping import BelievedTime
 from inferslo.catalogue import self_health as names
 from inferslo.collector.contract import Delivery, Input, SourceHealth
 from inferslo.collector.stdin import Stdin
-from inferslo.collector.tail import Follower
+from inferslo.collector.tail import DamagedCheckpointError, Follower
 from inferslo.config.sources import STDIN
-from inferslo.errors import UsageError
 from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.database import DamageError
 from inferslo.ledger.recorder import Entry
@@ -154,10 +153,8 @@ class Loop(Feature):
             positions = self._engine.ledger.note(_POSITIONS)
         try:
             return Follower(self._files, self._engine.make_decoder, positions)
-        except UsageError as error:
-            if "damaged" in str(error):
-                raise DamageError("its read positions cannot be decoded") from None
-            raise
+        except DamagedCheckpointError as error:
+            raise DamageError(str(error)) from None
 
     def _read(self, now: float) -> bool:
         """Store a bounded part of each input, and return whether more is waiting."""

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from inferslo.collector.decoder import decoders
-from inferslo.collector.tail import Follower, files, follower
+from inferslo.collector.tail import DamagedCheckpointError, Follower, files, follower
 from inferslo.config.limits import Limits
 from inferslo.config.sources import Source
 from inferslo.errors import UsageError
@@ -183,7 +183,7 @@ def test_the_checkpoint_stays_small_and_holds_no_text(reader, log):
         reader.read(after=86400)
         reader.read(after=10)
     assert len(reader.stored) < 5000
-    assert b"secret" not in zlib.decompress(reader.stored[1:])
+    assert b"secret" not in zlib.decompress(reader.stored)
 
 
 def test_an_idle_poll_has_nothing_to_store(reader, log):
@@ -193,10 +193,21 @@ def test_an_idle_poll_has_nothing_to_store(reader, log):
     assert reader.follower.checkpoint() is None
 
 
-@pytest.mark.parametrize(("stored", "cause"), [(b"\x01junk", "damaged"), (b"\x02", "newer release")])
-def test_an_unusable_checkpoint_is_refused(stored, cause):
-    with pytest.raises(UsageError, match=cause):
-        Follower([], decoders(Limits()), stored)
+def test_a_newer_releases_checkpoint_is_refused():
+    with pytest.raises(UsageError, match="newer release"):
+        Follower([], decoders(Limits()), zlib.compress(b"\x02 of any layout"))
+
+
+def test_damage_to_a_checkpoint_never_passes_for_a_newer_release(follow, log):
+    reader = follow(log)
+    append(log, A)
+    reader.read()
+    stored = reader.stored
+    cut = [stored[:length] for length in range(len(stored))]
+    flipped = [start + bytes([stored[len(start)] ^ 0x83]) + stored[len(start) + 1 :] for start in cut]
+    for damaged in (*cut, *flipped, zlib.compress(b"\x01junk")):
+        with pytest.raises(DamagedCheckpointError):
+            Follower([], decoders(Limits()), damaged)
 
 
 def test_the_real_decoder_resumes_at_any_byte(log):

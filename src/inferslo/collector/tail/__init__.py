@@ -1,5 +1,6 @@
 """Follows log files through rotation, so that each line counts once. docs/rotation.md has the rules."""
 
+from inferslo.collector.tail.checkpoint import DamagedCheckpointError
 from inferslo.collector.tail.follower import Follower
 
-__all__ = ["Follower"]
+__all__ = ["DamagedCheckpointError", "Follower"]

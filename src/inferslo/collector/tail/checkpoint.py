@@ -1,6 +1,7 @@
 """What is stored so that following can resume: places and digests, and none of the logs' text."""
 
 import zlib
+from contextlib import suppress
 
 import msgspec
 
@@ -8,6 +9,10 @@ from inferslo.collector.tail.fingerprint import Fingerprint
 from inferslo.errors import UsageError
 
 _VERSION = b"\x01"
+
+
+class DamagedCheckpointError(Exception):
+    """Starting afresh beside the stored counts would count everything again."""
 
 
 class Position(msgspec.Struct, array_like=True):
@@ -50,20 +55,19 @@ class Checkpoint(msgspec.Struct, array_like=True):
 
 
 def encode(checkpoint: Checkpoint) -> bytes:
-    return _VERSION + zlib.compress(msgspec.msgpack.encode(checkpoint), 1)
+    """The version is under zlib's checksum, so that damage cannot pass for a newer release."""
+    return zlib.compress(_VERSION + msgspec.msgpack.encode(checkpoint), 1)
 
 
 def decode(stored: bytes | None) -> Checkpoint:
-    """Raises UsageError for one that cannot be read, since starting afresh would count everything again."""
-    if not stored:
+    """Raises DamagedCheckpointError, or UsageError for a newer release's."""
+    if stored is None:
         return Checkpoint()
-    if stored[:1] > _VERSION:
-        raise UsageError(
-            "the state's read positions are from a newer release; upgrade, or use another --state"
-        )
-    try:
-        return msgspec.msgpack.decode(zlib.decompress(stored[1:]), type=Checkpoint)
-    except (zlib.error, msgspec.DecodeError):
-        raise UsageError(
-            "the state's read positions are damaged; restore the state from a backup, or use another --state"
-        ) from None
+    with suppress(zlib.error, msgspec.DecodeError):
+        content = zlib.decompress(stored)
+        if content[:1] > _VERSION:
+            raise UsageError(
+                "the state's read positions are from a newer release; upgrade, or use another --state"
+            )
+        return msgspec.msgpack.decode(content[1:], type=Checkpoint)
+    raise DamagedCheckpointError("its read positions cannot be decoded")

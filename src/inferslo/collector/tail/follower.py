@@ -21,7 +21,7 @@ _ORDER_SECONDS = 15.0
 class Follower:
     """Follows files and globs. A file that several sources match belongs to the first of them.
 
-    Raises UsageError if the checkpoint is damaged or from a newer release.
+    Raises DamagedCheckpointError, or UsageError if the checkpoint is from a newer release.
     """
 
     def __init__(
