@@ -10,6 +10,7 @@ import subprocess
 import threading
 import time
 import weakref
+from pathlib import Path
 
 import psutil
 import pytest
@@ -81,6 +82,35 @@ def test_a_page_outlasts_a_reload_after_a_step_of_the_clock(stepped, seconds):
     agent.append(lines(3, agent.now - 1))
     agent.step()
     assert [one for one in episodes(agent) if one[0] == "burn"] == [page]
+
+
+@pytest.mark.parametrize("read_before", [0, 3])
+@pytest.mark.parametrize("noticed", [False, True])
+def test_a_deleted_log_that_is_still_written_is_read_on_after_reloads(stepped, read_before, noticed):
+    agent, whole = stepped(ONE), line(NOON).encode()
+    with agent.log.open("ab", buffering=0) as writer:
+        writer.write(whole * read_before + whole[:30] * bool(read_before))
+        agent.step()
+        agent.log.unlink()
+        agent.append(line(NOON, route="/new"))
+        if noticed:
+            agent.step()
+        writer.write(whole[30 * bool(read_before) :])
+        agent.reload(TWO)
+        agent.reload(ONE)
+        writer.write(whole)
+        agent.step(), agent.step(10)
+    assert agent.metrics().sum("inferslo_requests_total") == read_before + 3
+    assert not agent.metrics().sum("inferslo_source_gaps_total")
+
+
+def test_a_deleted_log_is_closed_with_its_source(stepped):
+    agent = stepped(ONE)
+    agent.append(line(NOON))
+    agent.step()
+    agent.log.unlink()
+    agent.reload(ONE + "sources: [{path: other.log}]\n")
+    assert not [one for one in Path("/proc/self/fd").iterdir() if str(agent.log) in os.path.realpath(one)]
 
 
 def test_an_override_that_arrives_during_a_reload_is_in_force(stepped):

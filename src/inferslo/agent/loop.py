@@ -66,7 +66,7 @@ class Loop(Feature):
 
     def stop(self) -> None:
         self._halt()
-        self._follower.close()
+        self._follower.suspend()
 
     def drain(self, seconds: float) -> None:
         """Stop polling, read what is waiting for so long at most, and evaluate the alerts a last time."""
@@ -82,6 +82,7 @@ class Loop(Feature):
         self.stepped_at, self._piped = previous.stepped_at, previous._piped
         self._starting = previous._starting or self._files != previous._files
         self.health = previous.health
+        self._follower.inherit(previous._follower)
         piped = [source for source in self._engine.config.sources if source.path == STDIN]
         if piped and previous._stdin:
             self._stdin = previous._stdin

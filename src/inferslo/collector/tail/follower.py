@@ -129,6 +129,18 @@ class Follower:
             return f"{source} has gone, with its rotated files; check that its volume is mounted"
         return None
 
+    def suspend(self) -> None:
+        """Close the files that can be opened again, and keep the rest for a successor."""
+        orphans = {stream.file for stream in self._tracker.streams if stream.file and stream.file.is_orphan}
+        self._tracker.close(but=orphans)
+
+    def inherit(self, previous: "Follower") -> None:
+        """Take over the files that a suspended follower has kept. Call it before the first poll."""
+        for stream in previous._tracker.streams:
+            if stream.file and stream.file.is_open and stream.source in self._paths:
+                self._tracker.adopt(stream, stream.file)
+        previous.close()
+
     def close(self) -> None:
         self._tracker.close()
 

@@ -104,6 +104,11 @@ class Stream:
         """While a file is closed, its inode can pass to another one."""
         return file.entry.path == self.path and file.generation == self.position.generation
 
+    def was_in(self, file: LogFile) -> bool:
+        position = self.position
+        same = (position.inode, position.generation) == (file.status.st_ino, file.generation)
+        return same and position.lost_at is None and not (position.truncated or position.drained)
+
     def detach(self, now: float) -> None:
         self.file, self.problem, self.changed_at = None, None, now
 

@@ -3,7 +3,7 @@
 import errno
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from inferslo.collector.tail.checkpoint import Checkpoint
@@ -183,8 +183,18 @@ class Tracker:
                 self.started.add(source.path)
                 self.changed = True
 
-    def close(self) -> None:
-        for file in list(self.descriptors.open):
+    def adopt(self, other: Stream, file: LogFile) -> None:
+        """Read on in another tracker's open file, from our own position in it if we have one."""
+        source = next(source for source in self._sources if source.path == other.source)
+        file = self._files[file.status.st_dev, file.status.st_ino] = file.moved_to(self.descriptors, source)
+        stream = next((s for s in self.streams if not s.file and s.was_in(file)), None)
+        if not stream:
+            self.streams.append(stream := Stream(other.position, 0.0))
+            stream.remnant = other.remnant
+        stream.attach(file, 0.0)
+
+    def close(self, but: Container[LogFile | None] = ()) -> None:
+        for file in [file for file in self.descriptors.open if file not in but]:
             file.close()
 
 
