@@ -28,10 +28,10 @@ sources: [requests.log]
 alerting:
   alertmanager: [{env: MANAGER}, "http://u:canary_am@HOST/am"]
 notifiers:
-  - {type: slack, url: {env: SLACK}}
-  - {type: pagerduty, url: "http://u:canary_pd@HOST/pd?key=canary_pd", routing_key: {env: PD}}
-  - {type: webhook, url: {env: HOOK}, signing_secret: {env: SIGNING}}
-  - {type: sentry, dsn: {env: DSN}}
+  - {kind: slack, url: {env: SLACK}}
+  - {kind: pagerduty, url: "http://u:canary_pd@HOST/pd?key=canary_pd", routing_key: {env: PD}}
+  - {kind: webhook, url: {env: HOOK}, signing_secret: {env: SIGNING}}
+  - {kind: sentry, dsn: {env: DSN}}
 traces: {endpoint: "http://u:canary_otlp@HOST/otlp?key=canary_otlp", headers: {x-key: {env: OTLP}}}
 telemetry:
   interval: 1s

@@ -71,7 +71,7 @@ def test_it_warns_when_the_agents_would_page_too(generate):
 
 
 def test_a_sentry_that_is_sent_no_alerts_pages_no_one_twice(generate):
-    sentry = "notifiers: [{type: sentry, dsn: {env: DSN}, severities: %s}]"
+    sentry = "notifiers: [{kind: sentry, dsn: {env: DSN}, severities: %s}]"
     assert "would page twice" in generate(sentry % "page").err
     assert "warning" not in generate(sentry % "[]").err
 

@@ -187,7 +187,7 @@ def test_a_file_that_is_being_written_changes_nothing(stepped, tmp_path, part):
         (ONE.replace("target", "targte"), "inferslo.yaml:2: objectives[0]"),
         ("objectives: [", "not valid YAML"),
         ("# nothing yet\n", "the file is empty"),
-        (ONE + "notifiers: [{type: slack, url: {env: NOT_SET}}]\n", "NOT_SET is empty or unset"),
+        (ONE + "notifiers: [{kind: slack, url: {env: NOT_SET}}]\n", "NOT_SET is empty or unset"),
     ],
 )
 def test_a_bad_file_leaves_the_old_one_in_force(stepped, caplog, bad, words):
@@ -210,7 +210,7 @@ def test_a_bad_file_leaves_the_old_one_in_force(stepped, caplog, bad, words):
 
 def test_a_secret_that_arrives_after_its_configuration_is_waited_for(stepped, tmp_path):
     agent = stepped(ONE)
-    agent.reload(TWO + "notifiers: [{type: slack, url: {file: hook}}]\n")
+    agent.reload(TWO + "notifiers: [{kind: slack, url: {file: hook}}]\n")
     assert objectives(agent) == ["up"]
     (tmp_path / "hook").write_text("http://127.0.0.1:1/never-called")
     watch(agent, 31)
@@ -219,7 +219,7 @@ def test_a_secret_that_arrives_after_its_configuration_is_waited_for(stepped, tm
 
 SECRETS = """
 access: {token: {file: secret}}
-notifiers: [{type: slack, url: {file: secret}}]
+notifiers: [{kind: slack, url: {file: secret}}]
 traces: {endpoint: "http://127.0.0.1:1", headers: {api-key: {file: secret}}}
 """
 

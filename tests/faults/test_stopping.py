@@ -46,7 +46,7 @@ def test_the_agent_exits_in_time_when_everything_hangs_and_the_pipe_never_ends(t
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         (tmp_path / "inferslo.yaml").write_text(
             f"alerting: {{alertmanager: [{url}/a, {url}/b, {url}/c]}}\ntraces: {{endpoint: {url}}}\n"
-            "notifiers: [{type: slack, url: {env: HOOK}}]\n"
+            "notifiers: [{kind: slack, url: {env: HOOK}}]\n"
         )
         options = {"stdin": endless.stdout, "env": os.environ | {"HOOK": url}}
         with (

@@ -53,7 +53,7 @@ def bugsink(tmp_path, monkeypatch):
 
 
 def test_events_are_grouped_as_promised_and_hold_no_prompt_or_credential(bugsink, stepped, cli):
-    agent = stepped("notifiers: [{type: sentry, dsn: {env: DSN}, interval: 1m}]", now=time.time() - 120)
+    agent = stepped("notifiers: [{kind: sentry, dsn: {env: DSN}, interval: 1m}]", now=time.time() - 120)
     planted = {"prompt": PROMPT, "headers": {"authorization": CREDENTIAL}, "error": f"{PROMPT} {CREDENTIAL}"}
     for count in (20, 30):
         agent.append(

@@ -221,7 +221,7 @@ def test_a_configuration_pasted_into_the_values_means_the_same(tmp_path):
     ("values", "words"),
     [
         ({**EVERYTHING, "config": {"alerting": {"alertmanager": "http://am:9093"}}}, "would page twice"),
-        ({**EVERYTHING, "config": {"notifiers": [{"type": "pagerduty"}]}}, "would page twice"),
+        ({**EVERYTHING, "config": {"notifiers": [{"kind": "pagerduty"}]}}, "would page twice"),
         ({"alertsFrom": "rules"}, "nobody would be paged"),
         ({**EVERYTHING, "config": {"objectives": [{**CHAT, "window": 30}]}}, "30 is not a duration"),
         ({"nodeLogs": {"enabled": True}}, "set mode: sidecar"),

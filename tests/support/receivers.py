@@ -163,7 +163,7 @@ class Receivers:
 
     def config(self, *entries):
         """Each entry is a type, which further keys may follow: `slack, name: chat`."""
-        lines = [f"  - {{type: {entry}, {self._keys[entry.partition(',')[0]]}}}\n" for entry in entries]
+        lines = [f"  - {{kind: {entry}, {self._keys[entry.partition(',')[0]]}}}\n" for entry in entries]
         start = (
             "service: copilot\nalerting: {no_data: {severity: off}, external_url: 'https://slo.example'}\n"
         )

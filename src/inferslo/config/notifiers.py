@@ -10,7 +10,7 @@ from inferslo.config.secrets import Secret, UrlOrSecret
 from inferslo.slo.alerts import Severity
 from inferslo.units import MINUTE
 
-_COMMON = ("type", "name", "severities", "url")
+_COMMON = ("kind", "name", "severities", "url")
 _NEEDED = {
     "slack": ("url",),
     "pagerduty": ("routing_key",),
@@ -21,9 +21,9 @@ _OPTIONAL = {"sentry": ("environment", "failed_requests", "interval")}
 
 
 class Notifier(Section):
-    type: Literal["slack", "pagerduty", "webhook", "sentry"]
+    kind: Literal["slack", "pagerduty", "webhook", "sentry"]
     name: str | None = Field(default=None, min_length=1, max_length=100)
-    """Names it in logs and metrics. By default its type: `slack`, then `slack-2`."""
+    """Names it in logs and metrics. By default its kind: `slack`, then `slack-2`."""
     severities: Annotated[tuple[Severity, ...], BeforeValidator(as_list)] | None = None
     """Which alerts it gets. By default PagerDuty gets pages, and the others get both."""
     url: UrlOrSecret | None = None
@@ -37,16 +37,16 @@ class Notifier(Section):
     """The least time between two events in one Sentry issue."""
 
     @model_validator(mode="after")
-    def _fits_its_type(self) -> Self:
-        keys = dict.fromkeys((*_COMMON, *_NEEDED[self.type], *_OPTIONAL.get(self.type, ())))
+    def _fits_its_kind(self) -> Self:
+        keys = dict.fromkeys((*_COMMON, *_NEEDED[self.kind], *_OPTIONAL.get(self.kind, ())))
         if foreign := sorted(self.model_fields_set - keys.keys()):
-            raise ValueError(f"a {self.type} notifier has no {foreign[0]}; its keys are {', '.join(keys)}")
-        for key in _NEEDED[self.type]:
+            raise ValueError(f"a {self.kind} notifier has no {foreign[0]}; its keys are {', '.join(keys)}")
+        for key in _NEEDED[self.kind]:
             if getattr(self, key) is None:
                 raise ValueError(f"{key} is missing; add `{key}: {{env: NAME}}` or `{key}: {{file: PATH}}`")
-        if self.type == "slack" and isinstance(self.url, str):
+        if self.kind == "slack" and isinstance(self.url, str):
             raise ValueError("a Slack URL is a secret; write `url: {env: NAME}` or `url: {file: PATH}`")
-        if self.severities == () and self.type != "sentry":
+        if self.severities == () and self.kind != "sentry":
             raise ValueError("with no severities it would get nothing; list page, ticket or both")
         return self
 
@@ -54,7 +54,7 @@ class Notifier(Section):
     def routed(self) -> tuple[Severity, ...]:
         if self.severities is not None:
             return self.severities
-        return ("page",) if self.type == "pagerduty" else ("page", "ticket")
+        return ("page",) if self.kind == "pagerduty" else ("page", "ticket")
 
 
 def named(notifiers: Sequence[Notifier]) -> dict[str, Notifier]:
@@ -62,6 +62,6 @@ def named(notifiers: Sequence[Notifier]) -> dict[str, Notifier]:
     given = [notifier.name for notifier in notifiers]
     found: dict[str, Notifier] = {}
     for notifier in notifiers:
-        usual = (notifier.type, *(f"{notifier.type}-{n + 2}" for n in range(len(notifiers))))
+        usual = (notifier.kind, *(f"{notifier.kind}-{n + 2}" for n in range(len(notifiers))))
         found[notifier.name or next(n for n in usual if n not in found and n not in given)] = notifier
     return found

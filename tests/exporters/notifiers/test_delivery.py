@@ -212,7 +212,7 @@ def test_renaming_the_service_orphans_no_incident(scene):
 
 def test_unnamed_notifiers_keep_their_queues_when_reordered(scene):
     def run(*paths):
-        entry = "  - {type: webhook, signing_secret: {env: SIGNING_SECRET}, url: '%s'}\n"
+        entry = "  - {kind: webhook, signing_secret: {env: SIGNING_SECRET}, url: '%s'}\n"
         scene.run(config="notifiers:\n" + "".join(entry % (scene.to.webhook.url + path) for path in paths))
 
     run("/up", "/down")
@@ -254,7 +254,7 @@ def test_a_removed_notifier_is_reported_and_its_queue_waits_a_week(scene, caplog
 def test_a_replaced_secret_file_takes_effect_without_a_restart(scene, tmp_path, caplog):
     file = tmp_path / "slack-url"
     file.write_text(f"{scene.to.slack.url}/services/revoked\n")
-    scene.run(config="notifiers: [{type: slack, url: {file: slack-url}}]")
+    scene.run(config="notifiers: [{kind: slack, url: {file: slack-url}}]")
     scene.fire()
     scene.deliver()
     assert "403 (invalid_token); the webhook is no longer valid" in caplog.text

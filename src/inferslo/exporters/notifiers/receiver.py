@@ -126,7 +126,7 @@ class Receiver(Endpoint, ABC):
 
     def addressee(self) -> Addressee:
         """Raises UsageError if a secret is missing or malformed."""
-        return Addressee(self.settings.type, self.name, digest(*self.destination()))
+        return Addressee(self.settings.kind, self.name, digest(*self.destination()))
 
     def secret(self, key: str) -> str:
         value: str | Secret | None = getattr(self.settings, key)

@@ -1,4 +1,4 @@
-"""Which module serves which type of notifier. A new receiver is one line here."""
+"""Which module serves which kind of notifier. A new receiver is one line here."""
 
 from importlib import import_module
 
@@ -14,6 +14,6 @@ def receivers(announcer: Announcer) -> list[Receiver]:
     """Return the configured receivers. No secret has been read yet."""
     found = []
     for name, settings in named(announcer.config.notifiers).items():
-        module = import_module(f"{__package__}.{settings.type}")
-        found.append(getattr(module, _CLASSES[settings.type])(name, settings, announcer))
+        module = import_module(f"{__package__}.{settings.kind}")
+        found.append(getattr(module, _CLASSES[settings.kind])(name, settings, announcer))
     return found
