@@ -51,7 +51,7 @@ class Engine:
         self.behind = False
         """Whether a backlog is being read."""
         self.refused_at = -math.inf
-        """When a push was last refused for want of a ledger."""
+        """When a push was last refused for want of a ledger, by the unstepped clock."""
         self._state = state
         self._uncommitted: list[tuple[Delivery, list[Entry]]] = []
         self._unsaved: list[Alert] = []
@@ -102,7 +102,7 @@ class Engine:
                     yield
             except sqlite3.Error as error:
                 if durable:
-                    self.refused_at = self.clock()
+                    self.refused_at = self.clock.unstepped()
                 if state and is_ledger_fault(error):
                     state.fail(error)
                 raise

@@ -3,14 +3,17 @@
 import logging
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from inferslo.ledger import families
 from inferslo.ledger.budgets import line_counts, minute_counts
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
+from inferslo.ledger.sums import ALL_TIME
 from inferslo.records import Ints
 from inferslo.slo.alerts import Alert, Condition, Episodes
 from inferslo.slo.grouping import sum_by
@@ -23,8 +26,10 @@ from inferslo.units import DAY, MINUTE, printable
 
 KEPT_SECONDS = DAY
 """How long an ended alert stays on /v1/alerts."""
+STEPS_NOTE = "clock_steps"
 
 _PAGES_WAIT_SECONDS = 2 * MINUTE
+_FRESH_SECONDS = 5 * MINUTE
 _MOST_ENDED = 2_000
 _LOAD_MINUTES = 240  # At a time, so that start-up needs little memory however many groups there are.
 
@@ -38,16 +43,17 @@ class Monitor:
         self, ledger: Ledger, objectives: Sequence[Objective], health: HealthPolicy, now: float
     ) -> None:
         self.watch = Watch(objectives, health, now)
-        self._steps = Steps()
+        self.steps = Steps()
+        with suppress(msgspec.DecodeError):
+            stored = msgspec.json.decode(ledger.note(STEPS_NOTE) or b"{}", type=Steps)
+            self.steps = stored.resumed(now, self.watch.history_seconds)
         self._caught_up_at = now
         last_minute = ledger.sums.last_minute(families.OUTCOMES, Span(0, minute_of(now) + 1))
         self.last_request_at = None if last_minute is None else float(last_minute * MINUTE)
-        history = trailing(self.watch.history_seconds, now)
-        for start in range(history.start, history.stop, _LOAD_MINUTES):
-            span = Span(start, min(start + _LOAD_MINUTES, history.stop))
-            self.watch.add_lines(*line_counts(ledger, span), now)
-            for objective in objectives:
-                self.watch.add(objective.name, minute_counts(ledger, objective, span), now)
+        ahead = ledger.sums.last_minute(families.OUTCOMES, Span(minute_of(now) + 2, ALL_TIME.stop))
+        self.out_of_touch = ahead is not None or now - (self.last_request_at or 0) > _FRESH_SECONDS
+        """Whether the ledger's requests stop well before or after now, as after a step that went unseen."""
+        self._load(ledger, objectives, now)
         alerts = ledger.alerts.since(now - KEPT_SECONDS)
         self._episodes = Episodes(alert for alert in alerts if alert.ended_at is None)
         ended = ((min(alert.ended_at, now), alert) for alert in alerts if alert.ended_at is not None)
@@ -55,40 +61,50 @@ class Monitor:
         """Each with its end by the clock as it runs now."""
         self.open = self._episodes.open
 
+    def _load(self, ledger: Ledger, objectives: Sequence[Objective], now: float) -> None:
+        oldest = trailing(self.watch.history_seconds, now).start
+        for era, shift in self.steps.eras(now):
+            for start in range(max(era.start, oldest - shift), era.stop, _LOAD_MINUTES):
+                span = Span(start, min(start + _LOAD_MINUTES, era.stop))
+                minutes, requests, rejected = line_counts(ledger, span)
+                self.watch.add_lines(minutes + shift, requests, rejected, now)
+                for objective in objectives:
+                    counts = minute_counts(ledger, objective, span)
+                    self.watch.add(objective.name, replace(counts, minute=counts.minute + shift), now)
+
     def add(self, entry: Entry, now: float) -> None:
         for name, counts in entry.counts.items():
-            self.watch.add(name, replace(counts, minute=self._steps.aligned(counts.minute, now)), now)
+            self.watch.add(name, replace(counts, minute=self.steps.aligned(counts.minute, now)), now)
         if not entry.batch.synthetic:
             minutes, requests, _ = sum_by(entry.minute)
-            self.watch.add_lines(self._steps.aligned(minutes, now), requests, np.zeros_like(requests), now)
+            self.watch.add_lines(self.steps.aligned(minutes, now), requests, np.zeros_like(requests), now)
             self.last_request_at = max(min(self.last_request_at or 0, now), float(entry.batch.ts.max()))
 
     def add_rejected(self, minute: Ints, now: float) -> None:
         minutes, lines, _ = sum_by(minute)
-        self.watch.add_lines(self._steps.aligned(minutes, now), np.zeros_like(lines), lines, now)
+        self.watch.add_lines(self.steps.aligned(minutes, now), np.zeros_like(lines), lines, now)
 
     def shift(self, seconds: float, now: float) -> None:
         """Follow a step of the clock, after which it is `now`."""
-        self._steps.add(seconds, now)
+        self.steps.add(seconds, now)
         self.watch.shift(minute_of(now) - minute_of(now - seconds))
         self._caught_up_at += seconds
         self._ended = deque(((at + seconds, alert) for at, alert in self._ended), maxlen=_MOST_ENDED)
 
     def inherit(self, previous: "Monitor", *, recounting: bool) -> None:
-        self._steps = previous._steps
-        # The ledger has what came before a step under the old time, where it would seem too old or too new.
-        if self._steps and not recounting:
+        # The ledger mixes the requests of a minute that the clock has shown twice.
+        if self.steps and not recounting:
             self.watch.inherit(previous.watch)
 
     def doubts_clock(self, now: float) -> bool:
-        return self._steps.in_doubt(now)
+        return self.steps.in_doubt(now)
 
     def aligned(self, timestamp: float, now: float) -> float:
         """Return a request's time by this clock, in case its writer's did not step too."""
-        if not self._steps:
+        if not self.steps:
             return timestamp
         minute = minute_of(timestamp)
-        return min(timestamp + (int(self._steps.aligned(np.array([minute]), now)[0]) - minute) * MINUTE, now)
+        return min(timestamp + (int(self.steps.aligned(np.array([minute]), now)[0]) - minute) * MINUTE, now)
 
     def conditions(self, now: float, *, behind: bool) -> list[Condition]:
         if not behind:

@@ -30,3 +30,7 @@ class Note(Generic[Value]):
                 with self._engine.transaction():
                     self._engine.ledger.set_note(self._name, encoded)
                 self._stored = encoded
+
+    def hand_over(self, value: Value) -> None:
+        """Store it in a ledger that may have been replaced. Call it inside a transaction."""
+        self._engine.ledger.set_note(self._name, msgspec.json.encode(value))

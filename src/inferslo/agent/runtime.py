@@ -60,7 +60,8 @@ class Runtime:
         self.troubles = Troubles(self.engine, state)
         self._persistently(self._assemble_first)
         self._proven = self.engine.features
-        if self._recounting:
+        monitor = self.engine.monitor
+        if self._recounting or (monitor.out_of_touch and any(key.kind == "burn" for key in monitor.open)):
             self._recounting = False
             self.troubles.doubt_counts()
         self.tend()

@@ -12,13 +12,17 @@ from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.monitor import STEPS_NOTE
+from inferslo.agent.notes import Note
 from inferslo.catalogue.clock import STEPS
 from inferslo.exporters.metrics.exposition import family
 from inferslo.slo.alerts import AlertKey, Condition
+from inferslo.slo.steps import Steps
 from inferslo.units import DAY, MINUTE, format_duration, rfc3339
 
 KIND = "clock_stepped"
 
+_TICKET = AlertKey(KIND, "ticket")
 _PROBATION_SECONDS = 7 * DAY
 _NOTE = "believed_time"
 
@@ -30,10 +34,18 @@ class Timekeeper(Feature):
         self._engine = engine
         self._steps = Counter(forward=0, back=0)
         self._logged_at = -math.inf
-        self._summary = ""
+        self._note = Note(engine, self, STEPS_NOTE, Steps)
+        ticket = engine.monitor.open.get(_TICKET)
+        self._summary = ticket.summary if ticket else ""
+
+    def hand_over(self) -> None:
+        self._note.hand_over(self._engine.monitor.steps)
 
     def inherit(self, previous: Self) -> None:
         self._steps, self._summary = previous._steps, previous._summary
+
+    def on_tick(self, now: float) -> None:
+        self._note.save(self._engine.monitor.steps)
 
     def on_clock_step(self, seconds: float, now: float) -> None:
         direction = "forward" if seconds > 0 else "back"
@@ -45,12 +57,13 @@ class Timekeeper(Feature):
         if abs(seconds) >= MINUTE or self._engine.clock.unstepped() - self._logged_at >= 10 * MINUTE:
             self._logged_at = self._engine.clock.unstepped()
             log.warning("%s; check the machine's time service", text)
+        self.on_tick(now)
         with self._engine.transaction():
             self._engine.ledger.receipts.shift(seconds)
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
         if self._summary and self._engine.monitor.doubts_clock(now):
-            yield Condition(AlertKey(KIND, "ticket"), self._summary)
+            yield Condition(_TICKET, self._summary)
 
     def metrics(self, now: float) -> Iterator[Metric]:
         yield family(STEPS, (({"direction": direction}, n) for direction, n in self._steps.items()))

@@ -35,14 +35,14 @@ class Troubles(Feature):
 
     def doubt_counts(self) -> None:
         """Hear that requests may be missing, which must not pass for a recovery."""
-        self._recounted_at = self._engine.clock()
+        self._recounted_at = self._engine.clock.unstepped()
 
     def on_tick(self, now: float) -> None:
         self._damaged = self._state.folder.damaged()
 
     def undecided(self) -> Collection[str]:
-        now = self._engine.clock()
-        doubted = any(abs(now - at) < _DOUBT_SECONDS for at in (self._recounted_at, self._engine.refused_at))
+        now = self._engine.clock.unstepped()
+        doubted = any(now - at < _DOUBT_SECONDS for at in (self._recounted_at, self._engine.refused_at))
         return ["burn"] * doubted + [_UNWRITABLE.kind] * self._state.blocked
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
