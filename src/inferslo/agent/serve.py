@@ -13,6 +13,7 @@ import uvicorn
 from inferslo.agent import process
 from inferslo.agent.access import tls_options
 from inferslo.agent.clock import Clock
+from inferslo.agent.connections import Connection
 from inferslo.agent.reloading import Reloader
 from inferslo.agent.runtime import Runtime
 from inferslo.agent.wiring import Agent
@@ -43,6 +44,7 @@ class Server:
             log_level="warning",
             access_log=False,
             lifespan="off",
+            http=Connection,
             ws="none",
             timeout_graceful_shutdown=_REQUEST_SECONDS,
             **tls_options(runtime.engine.config),

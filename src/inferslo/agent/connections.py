@@ -1,0 +1,43 @@
+"""Closes HTTP connections that bring no request, or take no reply. uvicorn would keep them for ever."""
+
+import asyncio
+
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+STALL_SECONDS = 30
+
+
+class Connection(H11Protocol):
+    """Bytes buy no time for headers. A body that is wanted has its own limit, in `bodies`."""
+
+    _timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._wait()
+
+    def on_response_complete(self) -> None:
+        self._wait()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting()
+        super().connection_lost(exc)
+
+    def _wait(self, unsent_bytes: int = 0) -> None:
+        self._stop_waiting()
+        self._timer = self.loop.call_later(STALL_SECONDS, self._review, unsent_bytes)
+
+    def _stop_waiting(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _review(self, unsent_before: int) -> None:
+        if self.scheme == "https" and self.transport.is_closing():
+            return  # asyncio limits how long that takes.
+        unsent = self.transport.get_write_buffer_size()
+        answering = self.cycle is not None and not self.cycle.response_complete
+        if unsent != unsent_before if unsent else answering:
+            self._wait(unsent)
+        else:
+            self.transport.abort()  # `close` would wait for the reply to be read.
