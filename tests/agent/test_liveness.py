@@ -11,6 +11,7 @@ from inferslo.collector.probes.client import Measurement
 from inferslo.records import Outcome, Request
 from inferslo.slo.hung.probes import Result
 from tests.support.agent import running_agent
+from tests.support.disks import unreadable_ledger
 from tests.support.model_endpoint import STALL, chat_stream, model_endpoint
 from tests.support.processes import eventually
 from tests.support.traffic import line, lines
@@ -244,3 +245,19 @@ def test_a_warning_about_probes_is_logged_once(server, tmp_path):
     with running_agent(tmp_path, "--config", tmp_path / "c.yaml"):
         eventually(lambda: server.received, "the first probe")
     assert (tmp_path / "agent.log").read_text().count("cap may last only") == 1
+
+
+@pytest.mark.parametrize("recovers", [False, True])
+def test_a_verdict_outlasts_a_start_without_the_ledger_unless_the_probe_passes(server, stepped, recovers):
+    agent = stepped(probes(server, "restart_time: 2m"))
+    run(agent)
+    working, server.answers[CHAT] = chat_stream(), (503, "")
+    run(agent, 8)
+    assert episodes(agent) == [True]
+    with unreadable_ledger():
+        agent.restart()
+        if recovers:
+            server.answers[CHAT] = working
+        run(agent, 24)
+    agent.step()
+    assert len(agent.alerts(kind="hung")) == (not recovers)

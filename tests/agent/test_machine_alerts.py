@@ -4,6 +4,7 @@ import pytest
 
 from inferslo.slo.gpu_faults import FORGET_SECONDS, QUIET_SECONDS
 from inferslo.units import DAY, MINUTE
+from tests.support.disks import unreadable_ledger
 from tests.support.machine import FakeDriver, write_tree
 
 
@@ -187,3 +188,21 @@ def test_a_bad_setting_names_its_line_and_the_fix(cli, tmp_path, telemetry, word
     assert result.code == 2
     assert "c.yaml:2" in result.err
     assert words in result.err
+
+
+def test_faults_from_before_and_during_a_start_without_the_ledger_are_both_kept(machine):
+    gpus = machine()
+    gpus.driver.raise_xids(62, gpu=1)
+    (earlier,) = gpus.run()
+    with unreadable_ledger():
+        gpus.restart()
+        gpus.run()
+        gpus.driver.raise_xids(48, gpu=0)
+        (later,) = [summary for summary in gpus.run() if "XID" in summary]
+        gpus.agent.parts.sampler.stop()
+    gpus.agent.step()
+    assert sorted(gpus.run()) == [later, earlier]
+    gpus.run(QUIET_SECONDS, every=10 * MINUTE)
+    gpus.agent.parts.sampler.stop()
+    gpus.agent.reload()
+    assert gpus.run() == []

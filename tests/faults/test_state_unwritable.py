@@ -1,6 +1,5 @@
 """A state folder that is full, read-only or gone."""
 
-import errno
 import math
 import os
 import random
@@ -15,9 +14,9 @@ from contextlib import closing
 import pytest
 
 from inferslo.agent.spending.feature import Spending
-from inferslo.ledger import database, standin
+from inferslo.ledger import standin
 from tests.support.agent import running_agent
-from tests.support.disks import small_disk
+from tests.support.disks import small_disk, unreadable_ledger
 from tests.support.processes import eventually
 from tests.support.traffic import NOON, line, lines
 
@@ -112,19 +111,28 @@ def test_a_folder_that_the_agent_may_not_write_or_even_read(stepped, tmp_path, m
     assert len([one for one in agent.engine.ledger.alerts.since(math.inf) if one.key.kind == "burn"]) == 1
 
 
-def test_an_override_outlasts_a_start_at_which_the_ledger_could_not_be_read(stepped, monkeypatch):
-    def refuse(*_, **__):
-        raise PermissionError(errno.EACCES, "Permission denied")
-
+def test_an_override_outlasts_a_start_at_which_the_ledger_could_not_be_read(stepped):
     agent = stepped()
     (veto,) = agent.http.post("/v1/advice/veto", json={"duration": "2h"}).json()["overrides"]
-    with monkeypatch.context() as patch:
-        patch.setattr(database, "untouched", refuse)
+    with unreadable_ledger():
         agent.restart()
         agent.step()
         assert kinds(agent) == ["ledger_unwritable"]
     agent.step()
     assert (kinds(agent), agent.get("/v1/advice").json()["overrides"]) == ([], [veto])
+
+
+def test_an_empty_stand_in_does_not_vouch_for_a_wrong_clock(stepped):
+    agent = stepped()
+    agent.append(lines(100, NOON))
+    agent.step()
+    kept_from = agent.engine.ledger.minutes_kept_from
+    agent.set_clock(730 * 86_400)
+    with unreadable_ledger():
+        agent.restart()
+        agent.step()
+    agent.step(), agent.step(3600)
+    assert (kinds(agent), agent.engine.ledger.minutes_kept_from) == ([], kept_from)
 
 
 def test_a_part_that_cannot_read_the_ledger_does_not_end_its_alerts(stepped, monkeypatch):

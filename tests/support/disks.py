@@ -1,11 +1,14 @@
 """Real faults of a disk and of the files on it."""
 
+import errno
 import os
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager, suppress
 
 import pytest
+
+from inferslo.ledger import database
 
 
 class Disk:
@@ -35,6 +38,18 @@ def small_disk(folder, size="24m"):
         yield Disk(folder)
     finally:
         subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextmanager
+def unreadable_ledger():
+    """An agent that starts meanwhile gets an empty stand-in, even as root."""
+
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(database, "untouched", refuse)
+        yield
 
 
 def overwrite_table(path, table):

@@ -107,6 +107,9 @@ class Liveness(Feature):
             if probe.kind != "http" and not probe.answered_by(config.servers)
         }
 
+    def hand_over(self) -> None:
+        self._note.hand_over(verdicts.merged(self._memories, self._note.read() or {}))
+
     def on_entry(self, entry: Entry, now: float) -> None:
         batch = entry.batch
         if not batch.synthetic:

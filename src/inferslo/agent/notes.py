@@ -18,9 +18,9 @@ class Note(Generic[Value]):
         self._stored = engine.ledger.note(name) or msgspec.json.encode(kind())
 
     def read(self) -> Value | None:
-        """Return None for what another release stored, which has to be learned anew."""
+        """Return None if there is none, or for what another release stored, which has to be learned anew."""
         with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(self._stored, type=self._kind)
+            return msgspec.json.decode(self._engine.ledger.note(self._name) or b"", type=self._kind)
         return None
 
     def save(self, value: Value) -> None:

@@ -56,6 +56,11 @@ class MachineAlerts(Feature):
         if failed and reading.source in (Nvml.name, Dcgm.name):
             self.rules.state.faults.hold(reading.at)
 
+    def hand_over(self) -> None:
+        if stored := self._note.read():
+            self.rules.state.faults.recall(stored.faults)
+        self._note.hand_over(self.rules.state)
+
     def on_clock_step(self, seconds: float, now: float) -> None:
         self.rules.shift(seconds)
 

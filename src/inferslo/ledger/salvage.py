@@ -20,6 +20,8 @@ _INTACT = {
     "request_samples": "intact(requests)",
 }
 _NOT_OF_THE_COUNTS = "name NOT IN ('positions', 'minutes_kept_from', 'spend.state_id', 'unwatched')"
+_NOT_LEARNED = "name NOT IN ('profile', 'believed_time', 'machine', 'liveness')"
+"""A stand-in that began empty knows less of these than the disk. Their owners merge the two, if need be."""
 
 _RECENT_DAYS = 4  # The longest window of a usual alert is three days.
 _QUARTER_DAYS = 96
@@ -57,8 +59,8 @@ def salvage(source: sqlite3.Connection | None, most: Kept, now: float) -> tuple[
 
 
 def carry_over(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
-    """Copy what reading the logs again would not bring back, such as a GPU's faults."""
-    _copy(source, target, "notes", f"{_NOT_OF_THE_COUNTS} AND name != 'profile'")
+    """Copy from a stand-in what reading the logs again would not bring back, such as an override."""
+    _copy(source, target, "notes", f"{_NOT_OF_THE_COUNTS} AND {_NOT_LEARNED}")
     for table in ("alerts", "advice"):
         _copy(source, target, table)
 

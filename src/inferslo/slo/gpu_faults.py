@@ -45,6 +45,8 @@ class GpuState:
     error_at: float = 0
     xids: list[str] = field(default_factory=list)
     new_uncorrected: int = 0
+    first_heard_at: float = 0
+    """Tells two memories of one GPU from two versions of one memory."""
 
     def clear(self) -> None:
         self.xids, self.new_uncorrected = [], 0
@@ -61,7 +63,7 @@ class GpuFaults:
             if sample.name in _USED:
                 by_gpu.setdefault(sample.labels[0][1], []).append(sample)
         for uuid, own in by_gpu.items():
-            _update(gpu := self.gpus.setdefault(uuid, GpuState()), own, now)
+            _update(gpu := self.gpus.setdefault(uuid, GpuState(first_heard_at=now)), own, now)
             if uuid != (stand_in := stand_in_uuid(gpu.index)) and not gpu.lost:
                 self.gpus.pop(stand_in, None)  # It was first seen lost, and has now given its UUID.
 
@@ -69,6 +71,16 @@ class GpuFaults:
         """Note that the GPUs could not be seen, which is no sign that they have recovered."""
         for gpu in self.gpus.values():
             gpu.heard_at = now
+
+    def recall(self, earlier: "GpuFaults") -> None:
+        """Add the GPUs and the errors that were known before this memory began."""
+        for uuid, was in earlier.gpus.items():
+            gpu = self.gpus.setdefault(uuid, was)
+            reset = _fell(was.energy_joules, gpu.energy_joules) or _fell(was.uncorrected, gpu.uncorrected)
+            if was.first_heard_at != gpu.first_heard_at and not reset:
+                gpu.xids = sorted({*gpu.xids, *was.xids}, key=int)
+                gpu.new_uncorrected += was.new_uncorrected
+                gpu.first_heard_at, gpu.error_at = was.first_heard_at, max(gpu.error_at, was.error_at)
 
     def conditions(self, now: float, severity: Severity | None) -> Iterator[Condition]:
         for uuid, gpu in list(self.gpus.items()):

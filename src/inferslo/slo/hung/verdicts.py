@@ -1,6 +1,6 @@
 """The verdicts of the watches, and the alerts that they add up to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from inferslo.slo.alerts import AlertKey, Condition
 
@@ -24,6 +24,18 @@ class Memory:
     hung: str | None = None
     failing: str | None = None
     stalled: dict[str, Standstill] = field(default_factory=dict)
+
+
+def merged(memories: dict[str, Memory], earlier: dict[str, Memory]) -> dict[str, Memory]:
+    """Take the earlier verdict on whatever has worked before, and has not been seen to work since."""
+    lost = {name: was for name, was in earlier.items() if was.worked and name in memories}
+    return memories | {
+        name: replace(
+            was, hung=memories[name].hung or was.hung, failing=memories[name].failing or was.failing
+        )
+        for name, was in lost.items()
+        if not memories[name].worked
+    }
 
 
 def conditions(servers: dict[str, Memory], probes: dict[str, Memory]) -> list[Condition]:
