@@ -207,9 +207,9 @@ def test_decompression_bombs(tmp_path):
 def test_decompression_bombs_under_an_agent(tmp_path):
     with capped_agent(tmp_path, "sources: [{path: 'logs/*'}]") as agent:
         (tmp_path / "logs").mkdir()
-        for name, content in [*bombs(64), ("wide.zst", wide_bomb("wide"))]:
+        for name, content in [*bombs(64), *((f"{name}.zst", wide_bomb(name)) for name in "xyz")]:
             (tmp_path / "logs" / name).write_bytes(content)
-        assert settled(agent, {"good": 6}) == {"too_long": 3}
+        assert settled(agent, {"good": 10}) == {"too_long": 5}
 
 
 @pytest.mark.parametrize("repeats", [r"(\w+ ?)+", *([r"(a|aa)+", r".*a.*a.*a.*a.*b"] if SOAK else [])])

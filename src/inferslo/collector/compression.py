@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 MAGIC_BYTES = 4
+WIDE_BYTES = 8 << 20
+"""zstd keeps to this window unless it is told `--long` or `--ultra`."""
 
 
 class DamagedArchiveError(OSError):
@@ -29,6 +31,8 @@ class Codec:
     """Returns a decompressor for one gzip member or zstd frame, with the error that it raises."""
     step: int
     """How much input to decompress at once: at the format's best ratio it becomes 16 MiB."""
+    is_wide: Callable[[bytes], bool] = lambda start: False
+    """Whether a member that starts so may need a window of over WIDE_BYTES."""
 
 
 def _zstd() -> Any:
@@ -37,10 +41,19 @@ def _zstd() -> Any:
     return zstandard.ZstdDecompressor().decompressobj(), zstandard.ZstdError
 
 
+def _is_wide_frame(start: bytes) -> bool:
+    import zstandard
+
+    try:
+        return zstandard.get_frame_parameters(start).window_size > WIDE_BYTES
+    except zstandard.ZstdError:  # Its header may go on in the next step.
+        return True
+
+
 _CODECS = (
     Codec("gzip", re.compile(rb"\x1f\x8b"), lambda: (zlib.decompressobj(wbits=31), zlib.error), 16384),
     # The second form is a skippable frame, which pzstd writes first.
-    Codec("zstd", re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), _zstd, 512),
+    Codec("zstd", re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), _zstd, 512, _is_wide_frame),
 )
 
 
@@ -56,8 +69,12 @@ class Decompressed(io.RawIOBase):
     and gzip's cannot carry on when the rest arrives.
     """
 
-    def __init__(self, codec: Codec, source: BinaryIO) -> None:
+    def __init__(
+        self, codec: Codec, source: BinaryIO, before_wide: Callable[[], None] = lambda: None
+    ) -> None:
+        """`before_wide` is called before the memory for a wide window is taken."""
         self._codec = codec
+        self._before_wide = before_wide
         self._source = source
         self._member: Any = None
         self._input = b""
@@ -83,6 +100,8 @@ class Decompressed(io.RawIOBase):
         if not self._member:
             if not (data := data.lstrip(b"\0")):  # Archives may be padded.
                 return
+            if self._codec.is_wide(data):
+                self._before_wide()
             self._member = self._codec.start()
         decompressor, fault = self._member
         try:

@@ -1,12 +1,15 @@
 import errno
 import os
+import weakref
 import zlib
+from types import SimpleNamespace
 
 import psutil
 import pytest
+import zstandard
 
 from inferslo.collector.decoder import decoders
-from inferslo.collector.tail import DamagedCheckpointError, Follower, files, follower
+from inferslo.collector.tail import DamagedCheckpointError, Follower, content, files, follower
 from inferslo.config.limits import Limits
 from inferslo.config.sources import Source
 from inferslo.errors import UsageError
@@ -208,6 +211,34 @@ def test_damage_to_a_checkpoint_never_passes_for_a_newer_release(follow, log):
     for damaged in (*cut, *flipped, zlib.compress(b"\x01junk")):
         with pytest.raises(DamagedCheckpointError):
             Follower([], decoders(Limits()), damaged)
+
+
+def test_archives_with_wide_windows_are_unpacked_one_at_a_time(follow, tmp_path, monkeypatch):
+    frames, at_once = weakref.WeakSet(), []
+
+    class Frame:
+        def __init__(self, real):
+            self._real = real
+            frames.add(self)
+
+        def __getattr__(self, name):
+            at_once.append(len(frames))
+            return getattr(self._real, name)
+
+    usual = zstandard.ZstdDecompressor
+    unpacker = SimpleNamespace(decompressobj=lambda: Frame(usual().decompressobj()))
+    monkeypatch.setattr(zstandard, "ZstdDecompressor", lambda: unpacker)
+    monkeypatch.setattr(content, "ALLOWANCE", 1 << 18)
+    reader, logs = follow(tmp_path / "*"), {name: numbered(name, 60_000) for name in "xyz"}
+    reader.read()
+    for name, lines in logs.items():
+        wide = zstandard.ZstdCompressionParameters(window_log=24, hash_log=10, chain_log=10, strategy=1)
+        packer = zstandard.ZstdCompressor(compression_params=wide).compressobj()
+        (tmp_path / f"{name}.zst").write_bytes(packer.compress(text(lines)) + packer.flush())
+        reader.poll(), reader.poll()
+    reader.settle()
+    assert sorted(reader.lines) == [line for lines in logs.values() for line in lines]
+    assert max(at_once) == 1
 
 
 def test_the_real_decoder_resumes_at_any_byte(log):

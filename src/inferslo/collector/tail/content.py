@@ -6,6 +6,7 @@ leaves when its file is truncated, and no part of the log.
 
 import io
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 from inferslo.collector.compression import Codec, DamagedArchiveError, Decompressed
@@ -61,8 +62,9 @@ class Hole:
 class Archive:
     """Cheap going forwards. Going back more than a little decompresses from the start again."""
 
-    def __init__(self, fd: int, codec: Codec, allowance: Allowance) -> None:
+    def __init__(self, fd: int, codec: Codec, allowance: Allowance, before_wide: Callable[[], None]) -> None:
         self._fd = fd
+        self._before_wide = before_wide
         self._codec = codec
         self._allowance = allowance
         self.length: int | None = None
@@ -73,7 +75,7 @@ class Archive:
 
     def _rewind(self) -> None:
         os.lseek(self._fd, 0, os.SEEK_SET)
-        self._stream = Decompressed(self._codec, io.FileIO(self._fd, closefd=False))
+        self._stream = Decompressed(self._codec, io.FileIO(self._fd, closefd=False), self._before_wide)
         self._buffer = bytearray()
         self._start = 0
 

@@ -26,6 +26,8 @@ class Descriptors:
     def __init__(self) -> None:
         self.open: dict[LogFile, None] = {}
         self.allowance = Allowance()
+        self.wide: LogFile | None = None
+        """The one archive that may hold a wide window, which takes up to 128 MiB."""
 
     def used(self, file: "LogFile") -> None:
         self.open.pop(file, None)
@@ -122,7 +124,7 @@ class LogFile:
         if not isinstance(self._reader, Archive):
             if not (codec := codec_of(os.pread(fd, MAGIC_BYTES, 0))):
                 raise FileNotFoundError
-            self._reader = Archive(fd, codec, self._descriptors.allowance)
+            self._reader = Archive(fd, codec, self._descriptors.allowance, self._take_wide_window)
         data = self._reader.read(offset, count)
         if self._reader.length is not None:
             self.length, self.fault = self._reader.length, self._reader.fault
@@ -151,6 +153,12 @@ class LogFile:
                 self.digest(window)
             return SAMPLE if self.length is None else min(self.length, SAMPLE)
         return self.length or 0
+
+    def _take_wide_window(self) -> None:
+        """The other archive keeps its digests, and starts again if more of it is wanted."""
+        other, self._descriptors.wide = self._descriptors.wide, self
+        if other and other is not self:
+            other._reader = None
 
     def _open(self) -> int:
         if self._fd is None:
