@@ -2,7 +2,7 @@
 
 import random
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks.harness import cpu_seconds, peak_bytes
@@ -76,7 +76,8 @@ def _month_of_samples(folder: Path) -> None:
         }
         for _ in range(60)
     ]
-    with database.writable(folder) as db:
+    folder.mkdir(parents=True, exist_ok=True)
+    with closing(database.for_writing(folder)) as db:
         ledger, first = Ledger(db), 20_000 * DAYS
         for start in range(first, first + 30 * DAYS, 60):
             chance.shuffle(hour)

@@ -1,5 +1,6 @@
 """Fills a state folder with weeks of traffic, through the agent's own recorder."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def fill_ledger(
     (path := state / "inferslo.yaml").write_text(config)
     settings, chance, requests = load(path), np.random.default_rng(1), 0
     start = end - days * DAY
-    with database.writable(state) as db:
+    with closing(database.for_writing(state)) as db:
         ledger = Ledger(db)
         with ledger.transaction():
             update_profile(ledger, settings, start)

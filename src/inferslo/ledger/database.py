@@ -31,16 +31,6 @@ def cause_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-@contextmanager
-def writable(folder: Path) -> Iterator[sqlite3.Connection]:
-    """Open the ledger, or refuse. The agent, which has to run whatever happens, uses `State`."""
-    with ExitStack() as stack:
-        with _explained(folder / FILE_NAME):
-            stack.callback(os.close, lock(folder))
-            db = stack.enter_context(closing(for_writing(folder)))
-        yield db
-
-
 def lock(folder: Path) -> int:
     """Keep other agents out until the descriptor is closed, which even kill -9 does.
 
