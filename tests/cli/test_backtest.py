@@ -20,6 +20,7 @@ def test_an_outage_is_one_page_whatever_the_order_of_the_lines(cli):
     (page,) = [alert for alert in result["alerts"] if alert["severity"] == "page"]
     assert (page["kind"], page["objective"], page["group"]) == ("burn", "up", {"model": "m"})
     assert (page["started_at"], page["ended_at"]) == ("2026-03-01T12:01:00Z", "2026-03-01T12:40:00Z")
+    assert page["trigger"] is None
     assert (
         "2026-03-01 12:01  page  up (model=m) burn, for 39 min"
         in cli("backtest", "app.log", "-c", "slo.yaml").out

@@ -65,7 +65,7 @@ class Alert:
             "kind": self.key.kind,
             "objective": self.key.objective,
             "group": dict(self.key.group) or None,
-            **({"trigger": self.key.trigger} if self.key.trigger else {}),
+            "trigger": self.key.trigger or None,
             "severity": self.key.severity,
             "started_at": rfc3339(self.started_at),
             "ended_at": None if self.ended_at is None else rfc3339(self.ended_at),

@@ -22,11 +22,11 @@ class Pushed(Struct):
     errors: list[Rejection]
 
 
-class Alert(Struct, kw_only=True, omit_defaults=True):
+class Alert(Struct):
     kind: str
     objective: str | None
     group: dict[str, str] | None
-    trigger: str = ""
+    trigger: str | None
     severity: Severity
     started_at: str
     ended_at: str | None
