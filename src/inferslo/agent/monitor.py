@@ -51,7 +51,7 @@ class Monitor:
         last_minute = ledger.sums.last_minute(families.OUTCOMES, Span(0, minute_of(now) + 1))
         self.last_request_at = None if last_minute is None else float(last_minute * MINUTE)
         ahead = ledger.sums.last_minute(families.OUTCOMES, Span(minute_of(now) + 2, ALL_TIME.stop))
-        self.out_of_touch = ahead is not None or now - (self.last_request_at or 0) > _FRESH_SECONDS
+        self.out_of_touch = ahead is not None or now - (self.last_request_at or now) > _FRESH_SECONDS
         """Whether the ledger's requests stop well before or after now, as after a step that went unseen."""
         self._load(ledger, objectives, now)
         alerts = ledger.alerts.since(now - KEPT_SECONDS)
