@@ -11,6 +11,7 @@ import pytest
 
 from inferslo.collector.columns import texts
 from inferslo.collector.columns.decimals import short_decimals
+from inferslo.collector.formats.json_lines import JsonLines
 from inferslo.collector.framing import scanner
 from inferslo.collector.framing.lines import Lines
 from tests.collector.test_decoder_properties import CHOICES, LIMITS, SECRET, as_text, damaged
@@ -186,3 +187,24 @@ def test_a_scan_leaves_nothing_for_the_garbage_collector():
         assert not any(isinstance(thing, scanner.Scanner | Lines) for thing in gc.get_objects())
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("wrap", [str.encode, cri])
+def test_a_large_block_that_turns_out_not_to_fit_is_parsed_in_parts(both_ways, monkeypatch, wrap):
+    def parse(self, lines, out):
+        sizes.append(len(lines.data))
+        return usual(self, lines, out)
+
+    sizes, usual = [], JsonLines.parse
+    monkeypatch.setattr(JsonLines, "parse", parse)
+    first = wrap(jsonl(*[{"latency_ms": 5, "msg": "x" * 100}] * 200))
+    rest = wrap(jsonl(*({"latency_ms": number, "msg": ["x" * 1000]} for number in range(2100))))
+    assert both_ways(first + rest, cuts=[len(first)]) > 100
+    assert max(sizes) < 1.25 * 2**20
+
+
+@pytest.mark.parametrize("longest", [1, 9, 300])
+def test_every_line_feed_is_found(longest):
+    lengths = np.random.default_rng(1).integers(8 * (longest > 9), longest, 500)
+    lines = Lines.numbered(b"".join(b"x" * length + b"\n" for length in lengths), 7)
+    assert (lines.numbers, lines.ends.tolist()) == (range(7, 507), (np.cumsum(lengths + 1) - 1).tolist())

@@ -95,7 +95,7 @@ class Delivery:
     @classmethod
     def joined(cls, steps: Sequence["Delivery"]) -> "Delivery":
         """Return consecutive steps of one stream as one, with one batch."""
-        if len(steps) == 1:
+        if len(steps) == 1 and len(steps[0].decoded.batches) < 2:
             return steps[0]
         parts = [step.decoded for step in steps]
         decoded = Decoded(

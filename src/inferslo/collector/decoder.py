@@ -21,6 +21,8 @@ from inferslo.config.limits import Limits
 from inferslo.config.sources import Reading
 
 _BLOCK_BYTES = 2**20
+_LARGE_BLOCK_BYTES = 2**21
+"""A quarter of the time to scan a block is the same for any size. Larger ones fall out of the cache."""
 
 
 def decoders(limits: Limits) -> Callable[[Reading, bytes | None], "StreamDecoder"]:
@@ -85,9 +87,11 @@ class StreamDecoder:
             self._format = kind(self._builder, saved.format_state if kind.name == saved.format else None)
 
     def feed(self, data: bytes) -> Decoded:
-        out = Decoded()
-        for start in range(0, len(data), _BLOCK_BYTES):
-            self._take(data[start : start + _BLOCK_BYTES], out, final=False)
+        out, start = Decoded(), 0
+        while start < len(data):
+            size = _LARGE_BLOCK_BYTES if self._format and self._format.is_frugal else _BLOCK_BYTES
+            self._take(data[start : start + size], out, final=False)
+            start += size
         out.rejections.sort(key=lambda rejection: rejection.line)
         return out
 

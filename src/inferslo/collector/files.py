@@ -14,7 +14,7 @@ from inferslo.collector.tail.names import lineage
 from inferslo.config.sources import STDIN, Source
 from inferslo.errors import UsageError
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**21
 
 
 @dataclass(frozen=True, slots=True)

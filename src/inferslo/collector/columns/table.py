@@ -70,8 +70,9 @@ class Table:
     def time(self, latency: Floats, stand_ins: Sequence[Any] | None) -> Floats:
         """Read when each request ended."""
         ts = self._unknown
-        for field, wait in (("ts", 0.0), ("start_ts", np.nan_to_num(latency))):
+        for field in ("ts", "start_ts"):
             for origin in self._origins.get(field, ()):
+                wait = np.nan_to_num(latency) if field == "start_ts" else 0.0
                 ts = self._fill_times(ts, self._columns[origin.key], origin.key, wait)
         return ts if stand_ins is None else self._fill_times(ts, stand_ins, "the wrapper's time", 0.0)
 

@@ -10,7 +10,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from inferslo.collector.framing.cells import Scalars, Spliced, Texts, pick
+from inferslo.collector.framing.cells import Scalars, Spliced, Texts, Words, pick
 from inferslo.records import Ints, LabelColumn
 
 _NO_LABEL = frozenset(("-", "null", "NULL", "None", "<nil>", "N/A", "undefined"))
@@ -85,22 +85,25 @@ def _encode_array(values: Scalars | Texts, spell: Callable[[Any], str]) -> Label
     for word in words[1:]:
         keys = (keys ^ (keys >> 29) ^ word) * _MIXER
     # The top bits tell a few values apart, which saves sorting.
-    first = _first_rows((keys >> (64 - _HASH_BITS)).view(np.int64))
-    if (keys.take(first) != keys).any():
-        first = _first_rows(np.unique(keys, return_inverse=True)[1])
-    if len(words) > 1 and (words.take(first, axis=1) != words).any():
-        return None
-    distinct = np.flatnonzero(first == np.arange(len(first)))
-    codes = np.empty(len(first), dtype=np.int64)
-    codes[distinct] = np.arange(len(distinct))
-    return LabelColumn(codes.take(first), list(map(spell, pick(values, distinct))))
+    distinct, codes = _numbered((keys >> (64 - _HASH_BITS)).view(np.int64))
+    if not _are_copies(words, distinct, codes):
+        distinct, codes = _numbered(np.unique(keys, return_inverse=True)[1])
+        if not _are_copies(words, distinct, codes):
+            return None
+    return LabelColumn(codes, list(map(spell, pick(values, distinct))))
 
 
-def _first_rows(slots: Ints) -> Ints:
-    """Return for each row the first that has the same slot."""
-    first = np.full(max(2**_HASH_BITS, len(slots)), len(slots))
-    np.minimum.at(first, slots, np.arange(len(slots)))
-    return first.take(slots)
+def _numbered(slots: Ints) -> tuple[Ints, Ints]:
+    """Return the first row of each slot that is used, and each row's index among those."""
+    table = np.full(max(2**_HASH_BITS, len(slots)), len(slots))
+    np.minimum.at(table, slots, np.arange(len(slots)))
+    distinct = np.sort(table[table < len(slots)])
+    table[slots[distinct]] = np.arange(len(distinct))
+    return distinct, table[slots]
+
+
+def _are_copies(words: Words, distinct: Ints, codes: Ints) -> bool:
+    return not any(np.count_nonzero(word[distinct][codes] != word) for word in words)
 
 
 def to_label(text: str) -> str:

@@ -24,6 +24,8 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,](\d{1,9}))?(Z|[+-]\d
 _FEW = 24
 _MOST_SHAPES = 16
 _QUARTER_HOUR = 900
+_DATE_LENGTH = 10
+_CLOCK_LIMITS = np.array([[24], [60], [60]], dtype=np.uint8)
 _MONTH_STARTS = (
     np.arange("1970-01", "2200-02", dtype="datetime64[M]").astype("datetime64[D]").astype(np.int64)
 )
@@ -111,31 +113,36 @@ def _read_shape(cells: NDArray[np.uint8], shape: re.Match[str], zone: tzinfo) ->
     is_digit = model - np.uint8(48) < 10
     digits = cells - np.where(is_digit, np.uint8(48), model)
     fits = (digits <= np.where(is_digit, np.uint8(9), np.uint8(0))).all(axis=0)
-
-    def number(start: int, length: int) -> NDArray[np.int32]:
-        total: NDArray[np.int32] = digits[start].astype(np.int32)
-        for position in range(start + 1, start + length):
-            total *= 10
-            total += digits[position]
-        return total
-
-    year, month, day = number(0, 4), number(5, 2), number(8, 2)
-    hour, minute, second = number(11, 2), number(14, 2), number(17, 2)
-    fits &= (year >= 1970) & (year < 2200) & (month >= 1) & (month <= 12)
-    months = np.where(fits, (year - 1970) * 12 + month - 1, 0).astype(np.int64)
+    # A block seldom spans two days, and then one text's date does for all.
+    dates = digits[:_DATE_LENGTH]
+    if not np.count_nonzero(dates != dates[:, :1]):
+        dates = dates[:, :1]
+    year, month, day = _number(dates[:4]), _number(dates[5:7]), _number(dates[8:])
+    dated = (year >= 1970) & (year < 2200) & (month >= 1) & (month <= 12)
+    months = np.where(dated, (year - 1970) * 12 + month - 1, 0)
     days = _MONTH_STARTS.take(months) + (day - 1)
-    fits &= (day >= 1) & (days < _MONTH_STARTS[1:].take(months)) & (hour < 24) & (minute < 60) & (second < 60)
-    whole = days * 86_400 + (hour * 3_600 + minute * 60 + second)
+    fits &= dated & (day >= 1) & (days < _MONTH_STARTS[1:].take(months))
+    hour, minute, second = clock = digits[11:18:3] * np.uint8(10) + digits[12:19:3]
+    fits &= (clock < _CLOCK_LIMITS).all(axis=0)
+    whole = days * 86_400 + ((hour * np.int32(60) + minute) * 60 + second)
     if shape[2] and shape[2] != "Z":
-        zone_hours, zone_minutes = number(shape.start(2) + 1, 2), number(shape.end(2) - 2, 2)
+        zone_hours, zone_minutes = _number(digits[shape.start(2) + 1 :][:2]), _number(digits[-2:])
         fits &= (zone_hours < 24) & (zone_minutes < 60)
         whole -= (zone_hours * 3_600 + zone_minutes * 60) * (1 if shape[2][0] == "+" else -1)
     elif not shape[2] and zone is not UTC:
         whole[fits] -= _offsets(whole[fits], zone)
     microseconds = whole * 10**6
     if places := min(len(shape[1] or ""), 6):
-        microseconds += number(20, places) * 10 ** (6 - places)
+        microseconds += _number(digits[20 : 20 + places]) * 10 ** (6 - places)
     return fits, microseconds[fits] / 1e6
+
+
+def _number(digits: NDArray[np.uint8]) -> NDArray[np.int32]:
+    total: NDArray[np.int32] = digits[0].astype(np.int32)
+    for digit in digits[1:]:
+        total *= 10
+        total += digit
+    return total
 
 
 def _offsets(local: Ints, zone: tzinfo) -> Ints:

@@ -44,6 +44,11 @@ class Format(ABC):
         """The input has ended: deliver whatever was waiting for more lines."""
 
     @property
+    def is_frugal(self) -> bool:
+        """Whether it reads this stream in so little memory that it can be given larger blocks."""
+        return False
+
+    @property
     def waiting(self) -> Collection[int]:
         """The number of the first line of an unfinished record whose text is needed.
 

@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -67,7 +66,7 @@ class JsonLines(ScannedFormat):
         lines = without_long_lines(lines)
         if not lines.data.startswith(b"{"):
             prefixes, rows = zip(*_PREFIXED.findall(lines.data), strict=True)
-            lines = replace(lines, data=b"".join(rows))
+            lines = Lines(b"".join(rows), lines.numbers, lines.times)
         shape = self._shape = self._shape or self._first_shape(lines)
         structs, failed = _decode_each(lines, shape.decode, self.builder.limits.json_depth, out)
         strays = {}

@@ -19,6 +19,8 @@ from inferslo.records import Mask
 
 _SAMPLES = 64
 _BLOCKS_BETWEEN_LESSONS = 16
+_MOST_PARSED_BYTES = 5 * 2**18
+"""Parsing can take thirty times the room of the text, so a block that was sized for scanning is cut."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,21 +57,34 @@ class ScannedFormat(Format):
     def keys_in(self, line: str) -> Iterable[str]:
         """Return the keys of a line that fits the layout."""
 
+    @property
+    def is_frugal(self) -> bool:
+        return self._layout is not None and not self._doubted
+
     def read(self, lines: Lines, out: Decoded) -> None:
         layout = self._layout_for(lines) if worth_scanning(lines) else None
         # Many short lines would each take the room of a long one.
-        if layout is None or layout.room * len(lines) > 4 * len(lines.data):
-            parsed = self.parse(lines, out)
-            self.builder.add(parsed.columns, lines.places.without(parsed.failed), out, parsed.keys_of)
+        if layout is None or layout.room * len(lines) > 4 * len(lines.located.block):
             self._doubted = True
-            return
+            return self._parse_all(lines, out)
         scanner = Scanner(lines)
         found, fits = layout.scan(scanner), scanner.finish()
         del scanner  # It holds a copy of the block.
         share = int(np.count_nonzero(fits)) / len(lines)
         # A line that does not fit is read twice, so with many of them parsing alone is quicker.
         self._layout, self._doubted = layout if share > 0.75 else None, share < 0.95
-        self._add(lines, found, fits, out)
+        _, starts, ends = lines.located
+        if share < 1 and (ends - starts)[~fits].sum() > _MOST_PARSED_BYTES:
+            return self._parse_all(lines, out)
+        return self._add(lines, found, fits, out)
+
+    def _parse_all(self, lines: Lines, out: Decoded) -> None:
+        if len(lines) > 1 and len(lines.data) > _MOST_PARSED_BYTES:
+            for half in (range(len(lines) // 2), range(len(lines) // 2, len(lines))):
+                self._parse_all(lines.take(half), out)
+            return
+        parsed = self.parse(lines, out)
+        self.builder.add(parsed.columns, lines.places.without(parsed.failed), out, parsed.keys_of)
 
     def _layout_for(self, lines: Lines) -> Layout | None:
         self._next_lesson -= 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
-from inferslo.collector.framing.lines import Lines
+from inferslo.collector.framing.lines import Inset, Lines
 
 LONG_BYTES = 2**20
 """A JSON line beyond this loses its long arrays, and the middle of its long strings. No field is in them."""
@@ -53,6 +53,8 @@ def in_pieces(lines: Lines) -> Iterator[Lines]:
 
 def abridged(lines: Lines, json_depth: int, out: Decoded) -> Lines:
     """Return the block with its long JSON objects made short, or else rejected and left blank."""
+    if isinstance(lines, Inset) and not any(_long_lines(lines.located.block)):
+        return lines
     data, parts, done = lines.data, list[bytes](), 0
     for start, end in _long_lines(data):
         line = _abridge(data, start, end, json_depth)

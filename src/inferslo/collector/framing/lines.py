@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,13 +61,21 @@ class Lines:
         """Make a block from lines that have no line feed."""
         return cls(b"\n".join([*rows, b""]), numbers, times)
 
+    @classmethod
+    def numbered(cls, data: bytes, first: int) -> Lines:
+        """Make a block of consecutive lines."""
+        ends = _line_feeds(data)
+        lines = cls(data, range(first, first + len(ends)))
+        vars(lines)["ends"] = ends
+        return lines
+
     def __len__(self) -> int:
         return len(self.numbers)
 
     @cached_property
     def ends(self) -> Ints:
         """Where in `data` each line's line feed is."""
-        return np.flatnonzero(np.frombuffer(self.data, dtype=np.uint8) == ord("\n"))
+        return _line_feeds(self.data)
 
     @cached_property
     def starts(self) -> Ints:
@@ -83,19 +91,42 @@ class Lines:
         """Each line, without its line feed. Invalid UTF-8 becomes U+FFFD."""
         return self.data.decode(errors="replace").split("\n")[:-1]
 
-    def join(self, starts: Ints, ends: Ints) -> bytes:
-        """Return these stretches of `data` end to end. Each takes in the line feed at its end."""
-        data, spans = self.data, zip(starts.tolist(), (ends + 1).tolist(), strict=True)
-        return b"".join([data[start:end] for start, end in spans])
+    @cached_property
+    def located(self) -> Located:
+        """Where the lines are, which unlike `data` never takes a copy."""
+        return Located(self.data, self.starts, self.ends)
 
     def take(self, indexes: Sequence[int]) -> Lines:
         """Return these lines as a new block."""
-        numbers, times = self.numbers, self.times
+        numbers, times, (block, starts, ends) = self.numbers, self.times, self.located
         return Lines(
-            self.join(self.starts.take(indexes), self.ends.take(indexes)),
+            Located(block, starts.take(indexes), ends.take(indexes)).joined(),
             [numbers[index] for index in indexes],
             None if times is None else [times[index] for index in indexes],
         )
+
+
+class Located(NamedTuple):
+    """Lines within a block, each from its start to its line feed. Between them is only plain ASCII."""
+
+    block: bytes
+    starts: Ints
+    ends: Ints
+
+    def joined(self) -> bytes:
+        block, spans = self.block, zip(self.starts.tolist(), (self.ends + 1).tolist(), strict=True)
+        return b"".join([block[start:end] for start, end in spans])
+
+
+class Inset(Lines):
+    """Lines that are left where they are, after their wrapper's prefixes, until `data` is asked for."""
+
+    def __init__(self, located: Located, numbers: Sequence[int], times: Sequence[Any]) -> None:
+        vars(self).update(located=located, numbers=numbers, times=times)
+
+    @cached_property
+    def data(self) -> bytes:
+        return self.located.joined()
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,9 +172,20 @@ class LineSplitter:
             return
         block = b"".join((self.pending, memoryview(text)[:end]))
         self.pending = bytearray(text[end:].lstrip(b"\0"))
-        first = self.line
-        self.line += int(np.count_nonzero(np.frombuffer(block, dtype=np.uint8) == ord("\n")))
-        yield Lines(_tidy(block), range(first, self.line))
+        lines = Lines.numbered(_tidy(block), self.line)
+        self.line += len(lines)
+        yield lines
+
+
+def _line_feeds(data: bytes) -> Ints:
+    marks = np.frombuffer(data, dtype=np.uint8) == ord("\n")
+    # Looking through eight marks at a time is quicker, and works unless two of them are line feeds.
+    bits = np.packbits(marks, bitorder="little")
+    cells = np.flatnonzero(bits != 0)
+    found = bits.take(cells)
+    if np.count_nonzero(found & (lower := found - np.uint8(1))):
+        return np.flatnonzero(marks)
+    return np.asarray(cells * 8 + np.bitwise_count(lower))
 
 
 def _tidy(block: bytes) -> bytes:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from inferslo.collector.framing.cells import Texts
-from inferslo.collector.framing.lines import Lines
+from inferslo.collector.framing.lines import Inset, Lines
 from inferslo.collector.framing.scanner import Scanner, worth_scanning
 from inferslo.collector.wrappers.base import Piece, Wrapper, as_texts
 
@@ -43,7 +43,7 @@ def _scan(lines: Lines) -> Lines | None:
         whole |= scanner.skip(b" stderr F ", timed & ~whole)
     if not (whole.all() and _are_times(times)):
         return None
-    return Lines(lines.join(scanner.at, lines.ends), lines.numbers, times)
+    return Inset(lines.located._replace(starts=scanner.at), lines.numbers, times)
 
 
 def _are_times(texts: Texts) -> bool:
