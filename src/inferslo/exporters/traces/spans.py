@@ -24,6 +24,7 @@ _OPERATIONS = (
     ("generate", "text_completion"),
 )
 """A word in the route, and the operation that it means. The first to fit wins."""
+_WITH_WAIT = {"inferslo.includes_queue_wait": True}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,25 +34,32 @@ class Traced:
     span_id: str
 
 
+class _Resource(Resource):
+    def __hash__(self) -> int:
+        return 0  # There is only one. The SDK would write it out as JSON for every span, to hash that.
+
+
 class SpanMaker:
     def __init__(self, service: str, instance: str) -> None:
         self._service = service
         ours = Resource({"service.name": service, "service.instance.id": instance})
         resource = Resource.create().merge(ours).merge(OTELResourceDetector().detect())
+        resource = _Resource(resource.attributes, resource.schema_url)
         # It has no processor: the SDK's would not say which spans arrived. Sampling is already done.
         provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False)
         self._tracer = provider.get_tracer(SCOPE, __version__)
+        self._new_span_id = provider.id_generator.generate_span_id
         self._propagator = TraceContextTextMapPropagator()
 
     def make(self, kept: Kept) -> tuple[Traced, list[ReadableSpan]]:
-        request = kept.request
+        request, parent = kept.request, kept.request.traceparent
         # Rounded to microseconds, which is all that a float of epoch seconds holds.
         end_ns = round(kept.ended_at * 1e6) * 1000
         start_ns = max(0, end_ns - _ns(request.latency_seconds or 0))
         operation = _operation(request.route or "")
         span = self._tracer.start_span(
             f"{operation} {request.model}" if request.model else operation,
-            self._propagator.extract({"traceparent": request.traceparent or ""}, Context()),
+            self._propagator.extract({"traceparent": parent}, Context()) if parent else Context(),
             trace.SpanKind.CLIENT,
             self._attributes(kept, operation),
             start_time=start_ns,
@@ -59,16 +67,23 @@ class SpanMaker:
         if _is_error(request):
             span.set_status(trace.StatusCode.ERROR)
         span.end(end_ns)
-        spans, within = [span], trace.set_span_in_context(span, Context())
-        for name, start, end in _phases(request):
-            child = self._tracer.start_span(name, within, start_time=start_ns + _ns(start))
-            if name == "prefill" and request.queue_wait_seconds is None:
-                child.set_attribute("inferslo.includes_queue_wait", True)
-            child.end(start_ns + _ns(end))
-            spans.append(child)
-        ids = span.get_span_context()
+        ids, whole = span.get_span_context(), cast(ReadableSpan, span)
+        # The tracer would take four times as long over these, which have nothing for it to check or limit.
+        phases = [
+            ReadableSpan(
+                name,
+                trace.SpanContext(ids.trace_id, self._new_span_id(), False, ids.trace_flags),
+                ids,
+                whole.resource,
+                _WITH_WAIT if name == "prefill" and request.queue_wait_seconds is None else None,
+                start_time=start_ns + _ns(start),
+                end_time=start_ns + _ns(end),
+                instrumentation_scope=whole.instrumentation_scope,
+            )
+            for name, start, end in _phases(request)
+        ]
         traced = Traced(kept, trace.format_trace_id(ids.trace_id), trace.format_span_id(ids.span_id))
-        return traced, cast(list[ReadableSpan], spans)
+        return traced, [whole, *phases]
 
     def _attributes(self, kept: Kept, operation: str) -> dict[str, Any]:
         request = kept.request
