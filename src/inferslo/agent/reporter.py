@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from inferslo.agent.engine import Engine
 from inferslo.catalogue.self_health import SOURCE_GAPS
@@ -12,10 +13,11 @@ from inferslo.ledger import database
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.reports.asked import Asked
-from inferslo.reports.build import asked_report
 from inferslo.reports.history.unwatched import Replays, Unwatched, merged
-from inferslo.reports.model import Report
 from inferslo.slo.windows import Span, minute_of
+
+if TYPE_CHECKING:
+    from inferslo.reports.model import Report
 
 
 class Reporter:
@@ -25,8 +27,10 @@ class Reporter:
         self._replays = Replays()
         self._backlogs: list[Span] = []
 
-    def report(self, asked: Asked) -> Report:
+    def report(self, asked: Asked) -> "Report":
         """Read through a connection of its own, since scrapes and alerts wait for the engine's lock."""
+        from inferslo.reports.build import asked_report
+
         engine = self._engine
         with self._one_at_a_time:
             # While the ledger has a problem the file is behind. Any error recurs below, if it is real.

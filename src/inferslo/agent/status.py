@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
@@ -17,8 +17,10 @@ from inferslo.agent.reporter import Reporter
 from inferslo.errors import UsageError
 from inferslo.ledger.recorder import Entry
 from inferslo.reports.asked import Asked
-from inferslo.reports.model import Report, to_json
 from inferslo.units import MINUTE
+
+if TYPE_CHECKING:
+    from inferslo.reports.model import Report
 
 _STUCK_SECONDS = 2 * MINUTE
 _TIME_KEYS = ("period", "from", "to", "at")
@@ -100,6 +102,8 @@ class Status(Feature):
 
     def report(self, query: _Query) -> Response:
         """What `inferslo report --format json` prints, by default over the longest window."""
+        from inferslo.reports.model import to_json
+
         try:
             return Response(to_json(self._report(query)), media_type="application/json")
         except UsageError as error:
@@ -130,6 +134,6 @@ class Status(Feature):
         elsewhere = self._engine.config.alerting.runbook_url
         return self._engine.announcer.runbook_url(kind) if elsewhere else f"runbooks/{kind}"
 
-    def _report(self, query: Mapping[str, str]) -> Report:
+    def _report(self, query: Mapping[str, str]) -> "Report":
         period, start, end, at = map(query.get, _TIME_KEYS)
         return self._reporter.report(Asked(period, start, end, at))

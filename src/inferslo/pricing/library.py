@@ -8,6 +8,7 @@ Should a release lay the file out otherwise, the library is imported after all.
 import datetime
 import importlib.util
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -20,6 +21,15 @@ _T = TypeVar("_T")
 
 _PROVIDER, _MODEL = b"\n    Provider(", b"\n            ModelInfo("
 _MODELS_START, _MODELS_END = b"\n        models=[", b"\n        ],\n    ),"
+_ARGUMENT = rb"\n%b(?:%b)=.*+(?:\n%b[ \])].*+)*+"
+_OF_PROVIDERS, _OF_MODELS = (
+    re.compile(_ARGUMENT % (b" " * indent, names, b" " * indent))
+    for indent, names in (
+        (8, b"id|provider_match|model_match|fallback_model_providers"),
+        (16, b"id|match|prices"),
+    )
+)
+"""The arguments that are needed, each with the lines that it runs on to."""
 
 
 class _Names(dict[str, Any]):
@@ -28,19 +38,19 @@ class _Names(dict[str, Any]):
 
 
 def providers(convert: Callable[[Any], _T]) -> list[_T]:
-    """Convert each of the library's `Provider`s, or its likeness without the models."""
+    """Convert each of the library's `Provider`s, or a likeness with its id and its rules for names."""
     try:
-        return [convert(_evaluate(head + b")")) for head, _ in _sections()]
+        return [convert(_evaluate(head, _OF_PROVIDERS)) for head, _ in _sections()]
     except Exception as error:  # Whatever is wrong with the file, the library knows how to read it.
         return [convert(provider) for provider in _imported(error)]
 
 
 def models(provider_id: str, convert: Callable[[Any], _T]) -> list[_T]:
-    """Convert each of a provider's `ModelInfo`s, or its likeness, in the order they are tried."""
+    """Convert each of a provider's `ModelInfo`s, or a likeness with id, match and prices, in order."""
     try:
         start = b"Provider(\n        id=%b," % repr(provider_id).encode()
         (listed,) = (listed for head, listed in _sections() if head.startswith(start))
-        return [convert(_evaluate(model.removesuffix(b","))) for model in _every(_MODEL, listed)]
+        return [convert(_evaluate(model, _OF_MODELS)) for model in _every(_MODEL, listed)]
     except Exception as error:
         return [
             convert(m) for provider in _imported(error) if provider.id == provider_id for m in provider.models
@@ -63,7 +73,8 @@ def _every(start: bytes, source: bytes) -> list[bytes]:
     return [start.strip() + entry for entry in found]
 
 
-def _evaluate(source: bytes) -> Any:
+def _evaluate(entry: bytes, wanted: re.Pattern[bytes]) -> Any:
+    source = b"Entry(%b)" % b"".join(wanted.findall(entry))
     # This is the installed library's own code, which importing it would run too.
     return eval(source, {"__builtins__": {}}, _Names(datetime=datetime, Decimal=Decimal))
 

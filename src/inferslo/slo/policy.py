@@ -108,14 +108,12 @@ def _chance_alerts(min_bad: int, ratio: float, healthy: float, long_seconds: int
     trial, which succeeds when the window already holds the others.
     """
     others = math.ceil(min_bad / ratio) - 1
-    tail = sum(
-        math.exp(
-            math.lgamma(others + 1)
-            - math.lgamma(bad + 1)
-            - math.lgamma(others - bad + 1)
-            + bad * math.log(healthy)
-            + (others - bad) * math.log1p(-healthy)
-        )
-        for bad in range(min_bad - 1, min(others, min_bad + 50) + 1)
-    )
+    least, odds = min_bad - 1, healthy / (1 - healthy)
+    if least > others:
+        return 0.0
+    ways = math.lgamma(others + 1) - math.lgamma(least + 1) - math.lgamma(others - least + 1)
+    tail = chance = math.exp(ways + least * math.log(odds) + others * math.log1p(-healthy))
+    for bad in range(least, min(others, min_bad + 50)):
+        chance *= odds * (others - bad) / (bad + 1)
+        tail += chance
     return 30 * DAY / long_seconds * (others + 1) * healthy * tail
