@@ -266,3 +266,18 @@ def test_piped_lines_page_and_survive_while_files_may_not_grow(tmp_path):
         )
         assert db.execute(query).fetchone() == (100,)
     assert "Traceback" not in (tmp_path / "agent.log").read_text()
+
+
+def test_a_deleted_log_is_read_on_when_the_disk_fills(disk, stepped):
+    agent = stepped()
+    with agent.log.open("a", buffering=1) as writer:
+        writer.write(line())
+        agent.step()
+        agent.log.unlink()
+        agent.step()
+        disk.fill()
+        for _ in range(2):
+            writer.write(lines(500, NOON))
+            agent.step()
+    assert kinds(agent) == ["ledger_unwritable"]
+    assert counted(agent) == 1001

@@ -1,3 +1,6 @@
+from contextlib import contextmanager
+from itertools import count
+
 import numpy as np
 import pytest
 
@@ -52,3 +55,28 @@ def test_a_change_of_time_zone_counts_nothing_twice_and_says_what_is_covered():
             detail = ledger.breakdowns.detail(Span(*span), by_minute=False)
             least, most = (((minutes >= a) & (minutes < b)).sum() for a, b in (span, detail.covers))
             assert least <= requests(detail.by_scope) <= most
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a row", "a fold", "expiry"])
+@pytest.mark.parametrize("turn", [2, 10, "write"])
+def test_a_fold_loses_and_doubles_nothing_whatever_comes_between_its_steps(meanwhile, turn):
+    def add(rows):
+        for minute in np.full((rows, 1), FIRST):
+            ledger.breakdowns.record(Batch.of([Request(ts=FIRST * 60.0)]), minute, minute * 0 + 1, "UTC")
+
+    @contextmanager
+    def step(name):
+        if name == turn:
+            if meanwhile == "expiry":
+                ledger.breakdowns.expire(FIRST + 1440)
+            add(added)
+        yield
+
+    added, turns = {"nothing": 0, "a row": 1, "a fold": 200, "expiry": 5}[meanwhile], count()
+    with database.temporary() as db:
+        ledger = Ledger(db)
+        add(70)
+        ledger.breakdowns.fold(lambda: step(next(turns)), lambda: step("write"))
+        assert requests(ledger.breakdowns.over(ALL_TIME)) == added + 70 * (meanwhile != "expiry")
+        if meanwhile in ("nothing", "a row"):
+            assert db.execute("SELECT count(*) FROM breakdowns WHERE NOT packed").fetchone() == (added,)

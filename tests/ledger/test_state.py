@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from inferslo.ledger import database
 from inferslo.ledger.schema import VERSION
 from tests.support.traffic import NOON, lines
 
@@ -113,3 +114,15 @@ def test_a_long_window_reads_few_rows(stepped):
     agent.engine.ledger._db.set_progress_handler(lambda: steps.append(1), 100)
     assert agent.metrics().sum("inferslo_budget_requests", objective="availability") == 30 * 1440
     assert len(steps) * 100 < 30 * 1440
+
+
+def test_a_long_write_ahead_log_is_moved_into_the_ledger_between_transactions(stepped, tmp_path):
+    agent, ledger = stepped(), tmp_path / "state" / database.FILE_NAME
+    with agent.engine.transaction():
+        agent.engine.ledger.set_note("large", bytes(2 * database.LOG_BYTES))
+    assert ledger.stat().st_size < database.LOG_BYTES
+    agent.step()
+    assert ledger.stat().st_size > 2 * database.LOG_BYTES
+    assert ledger.with_name(f"{ledger.name}-wal").stat().st_size <= database.LOG_BYTES
+    agent.restart()
+    assert agent.engine.ledger.note("large") == bytes(2 * database.LOG_BYTES)

@@ -114,6 +114,12 @@ class Engine:
         """Count a delivery. Call it inside `transaction`."""
         self._uncommitted.append((delivery, self._intake.take(delivery, self.clock())))
 
+    def tidy(self) -> None:
+        """Do the slow parts of storing, for which nothing else should have to wait. Hold no lock."""
+        self.ledger.breakdowns.fold(lambda: self.lock, self.transaction)
+        if self._state:
+            self._state.settle()
+
     def check_clock(self) -> None:
         """Let `clock` follow the machine's, and tell every part if that has stepped."""
         with self.lock:

@@ -31,7 +31,7 @@ EVALUATE_SECONDS = 1.0
 
 _FRESH_AT_START = 100
 """So many of a log's last lines are taken to be as recent as the file, if they carry no time."""
-_ENOUGH_REQUESTS, _MOST_BLOCKS = 28_000, 8
+_ENOUGH_REQUESTS, _MOST_BLOCKS = 28_000, 4
 _MANY_SCOPES, _ENOUGH_WITH_MANY = 100, 8_000
 """With many series a scrape is slow by itself, and has less time to wait for a batch."""
 _POSITIONS = "positions"
@@ -49,7 +49,7 @@ class Loop(Feature):
         self._piped: list[Delivery] = []
         self._starting = True
         self._most_scopes = 0
-        self._hurrying, self._hurrying_since = False, 0.0
+        self._hurrying_since: float | None = None
         self._astray = False
         """Whether the follower has read past what is stored."""
         self._gaps_stored: Counter[str] = Counter()
@@ -82,7 +82,7 @@ class Loop(Feature):
         self.stepped_at, self._piped = previous.stepped_at, previous._piped
         self._starting = previous._starting or self._files != previous._files
         self.health = previous.health
-        self._follower.inherit(previous._follower)
+        self._follower.inherit(previous._follower, astray=previous._astray)
         piped = [source for source in self._engine.config.sources if source.path == STDIN]
         if piped and previous._stdin:
             self._stdin = previous._stdin
@@ -105,11 +105,12 @@ class Loop(Feature):
         wait = self._try_reading()
         if wait == RETRY_SECONDS and engine.ledger_problem:
             wait = self._try_reading()  # A stand-in may just have taken over.
-        if not self._hurrying:
-            self._hurrying_since = now
-        self._hurrying = wait == 0
+        with engine.surviving("upkeep"):
+            engine.tidy()
+        since = now if self._hurrying_since is None else self._hurrying_since
+        self._hurrying_since = since if wait == 0 else None
         # Under heavy traffic each pause leaves more than one round takes. That is no backlog: let it be read.
-        finishing = self._hurrying and abs(now - self._hurrying_since) < EVALUATE_SECONDS
+        finishing = wait == 0 and abs(now - since) < EVALUATE_SECONDS
         if abs(now - self._evaluated_at) >= EVALUATE_SECONDS and not finishing:
             self._evaluated_at = now
             with engine.surviving("alerts"):
@@ -164,7 +165,8 @@ class Loop(Feature):
             self._piped = [delivery for stdin in self._stdin for delivery in stdin.poll(now)]
         try:
             if self._astray:
-                self._follower, self._gaps_stored, self._astray = self._resume(), Counter(), False
+                (follower := self._resume()).inherit(self._follower, astray=True)
+                self._follower, self._gaps_stored, self._astray = follower, Counter(), False
             deliveries = [*self._poll_files(now), *self._piped]
             behind = any(one.behind for one in self._inputs)
             if self._starting:
@@ -183,7 +185,7 @@ class Loop(Feature):
         except Exception as error:
             if not isinstance(error, sqlite3.Error):
                 self._piped = []
-            self._follower.close()
+            self._follower.suspend()
             self._astray = True
             raise
         self._piped = []

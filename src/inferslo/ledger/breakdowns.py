@@ -8,7 +8,8 @@ day's by the hour.
 import math
 import sqlite3
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import datetime
 from functools import cache
 from itertools import groupby
@@ -31,8 +32,16 @@ _LOOSE, _PACKED, _DAY, _DAY_WITHOUT_HOURS = range(4)
 """What the column `packed` says of a row."""
 
 _LOOSE_ROWS, _LOOSE_CELLS = 64, 400_000
-"""A fold comes after so many of either. It holds the agent's lock, so it must stay short."""
+"""A fold is due after so many of either."""
+_OVERDUE = 1.5
+_INSERT = "INSERT INTO breakdowns VALUES (?, ?, ?, ?)"
 _LONGEST_DAY = 2 * DAYS
+
+Hold = Callable[[], AbstractContextManager[object]]
+
+
+class _OvertakenError(Exception):
+    pass
 
 
 class Detail(NamedTuple):
@@ -54,7 +63,8 @@ class _Row(NamedTuple):
 class Breakdowns:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        self._loose = self._loose_cells = 0
+        self._loose = self._loose_cells = self._numbering = 0
+        self._timezone = "UTC"
         self.cuts: Iterable[int] = ()
         """Minutes at which to end a row early, so that a period known in advance is exact."""
 
@@ -69,12 +79,33 @@ class Breakdowns:
         for index, scoped in Breakdown.by_period(binned, scope, periods.codes()):
             start = int(periods.keys[index])
             span = Span(start, min([(start // width + 1) * width, *(c for c in self.cuts if c > start)]))
-            self._insert(span, _LOOSE, scoped.followed_by(timed.timed(span)))
+            self._db.execute(_INSERT, _stored(span, _LOOSE, scoped.followed_by(timed.timed(span))))
             self._loose += 1
             self._loose_cells += len(scoped.keys)
-        if self._loose >= _LOOSE_ROWS or self._loose_cells >= _LOOSE_CELLS:
+        self._timezone = timezone
+        if self._looseness >= _OVERDUE:
+            self.fold(nullcontext, nullcontext)
+
+    def fold(self, reading: Hold, writing: Hold) -> None:
+        """Fold if that is due. It takes long, so the ledger is used only inside the two contexts.
+
+        Another thread may use it in between. If nobody calls this, `record` does so a little later.
+        """
+        with reading():
+            if self._looseness < 1:
+                return
             self._loose = self._loose_cells = 0
-            self._fold(timezone)
+        with suppress(_OvertakenError):
+            while self._fold_a_day(reading, writing):
+                pass
+
+    def forget(self) -> None:
+        """Hear that the rows may have been numbered anew, so that a fold under way must be given up."""
+        self._numbering += 1
+
+    @property
+    def _looseness(self) -> float:
+        return max(self._loose / _LOOSE_ROWS, self._loose_cells / _LOOSE_CELLS)
 
     def over(self, span: Span) -> Breakdown:
         """Add up every hour or day that the span touches, by scope."""
@@ -92,6 +123,7 @@ class Breakdowns:
 
     def coarsen(self, before_minute: int) -> None:
         """Drop the hours of the days that start before then."""
+        self.forget()
         self._db.execute(
             "UPDATE breakdowns SET packed = ? WHERE packed = ? AND start < ?",
             (_DAY_WITHOUT_HOURS, _DAY, before_minute),
@@ -101,6 +133,7 @@ class Breakdowns:
         self._db.execute("DELETE FROM breakdowns WHERE packed = ? AND start < ?", (_PACKED, stop))
 
     def expire(self, before_minute: int) -> None:
+        self.forget()
         self._db.execute("DELETE FROM breakdowns WHERE start < ?", (before_minute,))
 
     def _covering(self, span: Span, *, hourly: bool) -> list[_Row]:
@@ -120,39 +153,54 @@ class Breakdowns:
             if row.kind == _LOOSE or (row.kind == _PACKED and bisect_right(edges, row.start) % 2 == 0)
         ]
 
-    def _fold(self, timezone: str) -> None:
+    def _fold_a_day(self, reading: Hold, writing: Hold) -> bool:
+        """Fold the oldest day that has loose rows, and return whether later ones have some too."""
         query = "SELECT start, start + width, packed, rowid FROM breakdowns WHERE NOT packed ORDER BY 1, 2"
-        loose = [_Row(*row) for row in self._db.execute(query)]
-        while loose:
+        with reading():
+            if not (loose := [_Row(*row) for row in self._db.execute(query)]):
+                return False
             near = self._rows(Span(loose[0].start - _LONGEST_DAY, loose[0].start + _LONGEST_DAY))
-            day = _day_for(loose[0].start, [row for row in near if row.kind >= _DAY], timezone)
-            packed = {(row.start, row.stop): row for row in near if row.kind == _PACKED}
-            parts = [self._take(day)] if day.id else []
-            for edges, rows in groupby((row for row in loose if row.start < day.stop), lambda row: row[:2]):
-                added = total(map(self._take, rows))
-                parts.append(added.scoped().followed_by(added.timed(ALL_TIME).moved_to(edges[0])))
-                hour = Breakdown.total([added, self._take(packed[edges])]) if edges in packed else added
-                self._insert(Span(*edges), _PACKED, hour)
-            self._insert(Span(day.start, day.stop), day.kind, total(parts))
-            loose = [row for row in loose if row.start >= day.stop]
+            numbering, taken = self._numbering, []
+
+        def take(row: _Row) -> Breakdown:
+            with reading():
+                if self._numbering != numbering:
+                    raise _OvertakenError
+                cells = self._cells(row)
+            taken.append((row.id,))
+            return unpack(cells, compressed=row.kind != _LOOSE)
+
+        day = _day_for(loose[0].start, [row for row in near if row.kind >= _DAY], self._timezone)
+        packed = {(row.start, row.stop): row for row in near if row.kind == _PACKED}
+        parts, made = [take(day)] if day.id else [], []
+        for edges, rows in groupby((row for row in loose if row.start < day.stop), lambda row: row[:2]):
+            added = total(map(take, rows))
+            parts.append(added.scoped().followed_by(added.timed(ALL_TIME).moved_to(edges[0])))
+            hour = Breakdown.total([added, take(packed[edges])]) if edges in packed else added
+            made.append(_stored(Span(*edges), _PACKED, hour))
+        made.append(_stored(Span(day.start, day.stop), day.kind, total(parts)))
+        with writing():
+            if self._numbering == numbering:
+                self.forget()
+                self._db.executemany("DELETE FROM breakdowns WHERE rowid = ?", taken)
+                self._db.executemany(_INSERT, made)
+        return loose[-1].start >= day.stop
 
     def _rows(self, starts: Span) -> list[_Row]:
         query = """SELECT start, start + width, packed, rowid FROM breakdowns
             WHERE start >= ? AND start < ? ORDER BY start"""
         return [_Row(*row) for row in self._db.execute(query, starts)]
 
-    def _load(self, row: _Row) -> Breakdown:
+    def _cells(self, row: _Row) -> bytes:
         (cells,) = self._db.execute("SELECT cells FROM breakdowns WHERE rowid = ?", (row.id,)).fetchone()
-        return unpack(cells, compressed=row.kind != _LOOSE)
+        return bytes(cells)
 
-    def _take(self, row: _Row) -> Breakdown:
-        breakdown = self._load(row)
-        self._db.execute("DELETE FROM breakdowns WHERE rowid = ?", (row.id,))
-        return breakdown
+    def _load(self, row: _Row) -> Breakdown:
+        return unpack(self._cells(row), compressed=row.kind != _LOOSE)
 
-    def _insert(self, span: Span, kind: int, breakdown: Breakdown) -> None:
-        row = (span.start, span.stop - span.start, kind, pack(breakdown, compressed=kind != _LOOSE))
-        self._db.execute("INSERT INTO breakdowns VALUES (?, ?, ?, ?)", row)
+
+def _stored(span: Span, kind: int, breakdown: Breakdown) -> tuple[int, int, int, bytes]:
+    return span.start, span.stop - span.start, kind, pack(breakdown, compressed=kind != _LOOSE)
 
 
 @cache

@@ -12,6 +12,10 @@ from inferslo.ledger.schema import APPLICATION_ID, MIGRATIONS, VERSION
 
 FILE_NAME = "ledger.sqlite3"
 
+LOG_BYTES = 4 * 2**20
+"""A write-ahead log is moved into the ledger once it is larger, and then cut back to this."""
+
+_PAGE_BYTES = 4096
 _PID_FILE = "pid"
 
 
@@ -70,7 +74,8 @@ def for_writing(folder: Path) -> sqlite3.Connection:
         # may undo the last commits, counts and read positions together.
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("PRAGMA journal_size_limit = 8388608")
+        db.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+        db.execute(f"PRAGMA wal_autocheckpoint = {4 * LOG_BYTES // _PAGE_BYTES}")
         migrate(db)
         on_failure.pop_all()
     with suppress(OSError):

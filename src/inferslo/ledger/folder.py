@@ -11,7 +11,7 @@ from pathlib import Path
 from inferslo.ledger import database
 from inferslo.ledger.store import size_bytes
 
-ROOM_BYTES = 4 * 2**20
+ROOM_BYTES = database.LOG_BYTES
 """With less to spare than one write-ahead log takes, writing would fail again at once."""
 
 _DAMAGED = "damaged-{}.sqlite3"

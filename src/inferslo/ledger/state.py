@@ -16,6 +16,7 @@ from inferslo.ledger import database, standin
 from inferslo.ledger.database import cause_of, is_damage
 from inferslo.ledger.folder import Folder
 from inferslo.ledger.salvage import Kept, carry_over, salvage
+from inferslo.ledger.settling import Settler
 from inferslo.ledger.store import Ledger
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class State:
             self.ledger = Ledger(none_yet)
         self._clock = clock
         self._disk: sqlite3.Connection | None = None
+        self._settler = Settler()
         self._identity: object = None
         self._copy: sqlite3.Connection | None = None
         self._changes: standin.Changes | None = None
@@ -65,6 +67,11 @@ class State:
                 self._drop_disk()  # Its descriptors may be of a volume that has gone.
         else:
             self.blocked = True  # The stand-in has filled up too.
+
+    def settle(self) -> None:
+        """Wait for the disk to take what has been written. This alone needs no lock."""
+        if self.problem is None:
+            self._settler.settle()
 
     def check_files(self) -> None:
         """Stop writing to files that are no longer in the folder."""
@@ -136,6 +143,7 @@ class State:
     def _connect(self) -> sqlite3.Connection:
         if self._disk is None:
             self._disk = database.for_writing(self.folder.path)
+            self._settler.open(self.folder.ledger)
             self._identity = self.folder.identity()
         return self._disk
 
@@ -205,6 +213,7 @@ class State:
         self._copy = self._changes = None
 
     def _drop_disk(self) -> None:
+        self._settler.close()
         if self._disk is not None:
             self._disk.close()
         self._disk = None

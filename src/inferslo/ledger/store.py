@@ -64,6 +64,7 @@ class Ledger:
         """Use another database from now on. Call it outside any transaction."""
         self._db = db
         self._link.lead_to(db)
+        self.breakdowns.forget()
         self.series.forget()
 
     @contextmanager
@@ -76,6 +77,7 @@ class Ledger:
             yield
             self._db.execute("COMMIT")
         except BaseException:
+            self.breakdowns.forget()
             self.series.forget()
             self._db.rollback()
             raise

@@ -14,7 +14,7 @@ from inferslo.collector.tail.stream import RewrittenError, Stream
 from inferslo.collector.tail.tracker import Tracker
 from inferslo.config.sources import Source
 
-BLOCK = 1 << 20
+BLOCK = 1 << 21
 _ORDER_SECONDS = 15.0
 
 
@@ -134,11 +134,14 @@ class Follower:
         orphans = {stream.file for stream in self._tracker.streams if stream.file and stream.file.is_orphan}
         self._tracker.close(but=orphans)
 
-    def inherit(self, previous: "Follower") -> None:
-        """Take over the files that a suspended follower has kept. Call it before the first poll."""
+    def inherit(self, previous: "Follower", *, astray: bool) -> None:
+        """Take over the files that a suspended follower has kept. Call it before the first poll.
+
+        One that is `astray` has read past the checkpoint, so its own positions are of no use.
+        """
         for stream in previous._tracker.streams:
             if stream.file and stream.file.is_open and stream.source in self._paths:
-                self._tracker.adopt(stream, stream.file)
+                self._tracker.adopt(stream, stream.file, only_known=astray)
         previous.close()
 
     def close(self) -> None:

@@ -183,11 +183,13 @@ class Tracker:
                 self.started.add(source.path)
                 self.changed = True
 
-    def adopt(self, other: Stream, file: LogFile) -> None:
+    def adopt(self, other: Stream, file: LogFile, *, only_known: bool) -> None:
         """Read on in another tracker's open file, from our own position in it if we have one."""
+        stream = next((s for s in self.streams if not s.file and s.was_in(file)), None)
+        if only_known and not stream:
+            return
         source = next(source for source in self._sources if source.path == other.source)
         file = self._files[file.status.st_dev, file.status.st_ino] = file.moved_to(self.descriptors, source)
-        stream = next((s for s in self.streams if not s.file and s.was_in(file)), None)
         if not stream:
             self.streams.append(stream := Stream(other.position, 0.0))
             stream.remnant = other.remnant
