@@ -11,5 +11,5 @@ spend:
   - {name: dollars, limit: $20, period: month}
   - {name: tokens, limit: 5M tokens, period: week, group_by: [tenant]}
 notifiers:
-  - {type: webhook, name: bot, url: "http://127.0.0.1:9/never-started", signing_secret: {file: secret}}
+  - {kind: webhook, name: bot, url: "http://127.0.0.1:9/never-started", signing_secret: {file: secret}}
 telemetry: {gpu: {enabled: false}, host: {enabled: false}}
