@@ -170,6 +170,8 @@ class Batch:
             for name in ("outcome", *NUMBERS)
         }
         for name in ("request_ids", "traceparents"):
+            if all(getattr(batch, name) is None for batch in batches):
+                continue
             parts = [getattr(batch, name) or [None] * len(batch) for batch in batches]
             plain = all(isinstance(part, list) for part in parts)
             columns[name] = list(chain.from_iterable(parts)) if plain else _EndToEnd(parts)
@@ -203,7 +205,8 @@ class Batch:
 
     def flag(self, name: str) -> Mask:
         """Return the rows where one of FLAGS is known to be true."""
-        column = self.label(name)
+        if (column := self.labels.get(name)) is None:
+            return np.zeros(len(self), dtype=np.bool_)
         return np.array([value == "true" for value in column.values], dtype=np.bool_)[column.codes]
 
     def combinations(self, names: Sequence[str]) -> tuple[Ints, list[Labels]]:
@@ -213,7 +216,8 @@ class Batch:
         for name in names:
             column = self.label(name)
             width = len(column.values)
-            pairs, codes = _rank_by_first_sight(codes * width + column.codes, len(found) * width)
+            keys = codes * width + column.codes if len(found) > 1 else column.codes
+            pairs, codes = _rank_by_first_sight(keys, len(found) * width)
             found = [(*found[pair // width], (name, column.values[pair % width])) for pair in pairs.tolist()]
         return codes, found
 
@@ -280,7 +284,10 @@ def _rank_by_first_sight(keys: Ints, bound: int) -> tuple[Ints, Ints]:
     else:
         distinct = np.arange(bound)
     first = np.full(len(distinct), len(keys))
-    np.minimum.at(first, keys, np.arange(len(keys)))
+    for head in (keys[: 16 * len(distinct)], keys):
+        np.minimum.at(first, head, np.arange(len(head)))
+        if len(head) == len(keys) or first.max() < len(keys):  # As a rule, every key comes early.
+            break
     order = np.argsort(first)[: np.count_nonzero(first < len(keys))]
     rank = np.empty(len(distinct), dtype=np.int64)
     rank[order] = np.arange(len(order))

@@ -133,8 +133,8 @@ class CostRecorder:
         batch, busy = bill.batch, {}
         self._ledger.tenure.saw(batch.ts, self._hardware)
         for index, (hardware, number) in enumerate(zip(self._hardware, machines, strict=True)):
-            timed = (bill.machine == index) & ~np.isnan(batch.latency_seconds)
-            if timed.any():
+            timed = np.flatnonzero((bill.machine == index) & ~np.isnan(batch.latency_seconds))
+            if len(timed):
                 busy[hardware.name] = self._ledger.busy.add(
                     number, batch.ts[timed], batch.latency_seconds[timed]
                 )

@@ -58,6 +58,8 @@ class Series:
         """
         family = self.family(name)
         admitted = list(keys)
+        if all(key in family.ids for key in keys):
+            return admitted
         for code in np.flatnonzero(np.bincount(codes, minlength=1)).tolist():
             key = keys[code]
             if key not in family.ids:
@@ -72,10 +74,10 @@ class Series:
         self._families.clear()
 
     def _add(self, family: Family, key: Labels) -> int:
-        insert = "INSERT INTO series (family, labels) VALUES (?, ?) RETURNING id"
-        (number,) = self._db.execute(insert, (family.id, json.dumps(key))).fetchone()
+        insert = "INSERT INTO series (family, labels) VALUES (?, ?)"
+        number = self._db.execute(insert, (family.id, json.dumps(key))).lastrowid or 0
         _remember(family, number, key)
-        return int(number)
+        return number
 
 
 def _labels(text: str) -> Labels:

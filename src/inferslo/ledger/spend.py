@@ -41,8 +41,9 @@ def record_spend(
         group, wanted = batch.combinations(budget.group_by)
         groups = ledger.series.admit(counted, wanted, group[mine], most_groups)
         cells = minute * len(groups) + group
+        columns = (cells, amount, whole, ~whole & batch.ok)
         keys, requests, (spent, known, missed_ok) = sum_by(
-            cells[mine], amount[mine], whole[mine], (~whole & batch.ok)[mine]
+            *(columns if mine.all() else (c[mine] for c in columns))
         )
         minutes, group = np.divmod(keys, len(groups))
         rows = written[budget.definition] = Rows(groups, group, minutes, spent, known.astype(np.int64))

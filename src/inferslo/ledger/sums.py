@@ -105,14 +105,25 @@ class Sums:
 
     def bump(self, family: str, amounts: Sequence[tuple[Labels, float, int]]) -> None:
         """Add to running totals, which have no time: the counters on /metrics."""
-        if amounts:
-            numbers = self._series.numbers(family, [key for key, _, _ in amounts]).tolist()
-            head = (self._series.family(family).id, _RUNNING, 0)
-            rows = [(*head, number, *amount[1:]) for number, amount in zip(numbers, amounts, strict=True)]
-            self._db.executemany(_UPSERT, rows)
+        if not amounts:
+            return
+        found = self._series.family(family)
+        # Adding nothing serves only to start a total.
+        if amounts := [amount for amount in amounts if amount[1] or amount[2] or amount[0] not in found.ids]:
+            keys, values, counts = zip(*amounts, strict=True)
+            numbers = self._series.numbers(family, keys).tolist()
+            self._db.executemany(
+                _UPSERT, zip(repeat(found.id), repeat(_RUNNING), repeat(0), numbers, values, counts)
+            )
 
     def running(self, family: str) -> dict[Labels, Sum]:
-        return self._collect(family, [(_RUNNING, Span(0, 1))])
+        if (found := self._series.find(family)) is None:
+            return {}
+        query = (
+            "SELECT series, value, count FROM sums WHERE family = ? AND width = ? AND start = 0 ORDER BY 1"
+        )
+        rows = self._db.execute(query, (found.id, _RUNNING))
+        return {found.labels[series]: Sum(value, count) for series, value, count in rows}
 
     def expire(self, width: int, before_minute: int) -> None:
         self._db.execute(

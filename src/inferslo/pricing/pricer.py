@@ -64,7 +64,7 @@ class Pricer:
             return Bill(batch, machine, why)
         for index, hardware in reversed(list(enumerate(self._machines))):
             if hardware.match:
-                machine[matching(hardware.match, batch)] = index
+                machine += (index - machine) * matching(hardware.match, batch)
         spare = next((index for index, each in enumerate(self._machines) if not each.match), None)
         # Gateways state a cost of 0 for the models that they have no price for, self-hosted ones above all.
         wanted = (np.isnan(batch.cost_usd) if spare is None else ~(batch.cost_usd > 0)) & (machine == METERED)
@@ -90,9 +90,10 @@ class Pricer:
 
     def _choose(self, batch: Batch, ts: Floats, wanted: Mask) -> tuple[Ints, list["_Choice"]]:
         """Return each row's index into a list of tariffs and of reasons for having none."""
-        entry = np.where(wanted, len(self._prices), -1)
+        # Arithmetic in place of masks, whose branches cannot be foreseen where models take turns.
+        entry = wanted * (len(self._prices) + 1) - 1
         for index, (_, patterns, (start, end), _) in reversed(list(enumerate(self._prices))):
-            entry[wanted & matching(patterns, batch) & (ts >= start) & (ts < end)] = index
+            entry += (index - entry) * (wanted & matching(patterns, batch) & (ts >= start) & (ts < end))
         providers, models = batch.label("provider"), batch.label("model")
         shape = (len(self._prices) + 2, len(providers.values), len(models.values))
         key, distinct = dense(((entry + 1) * shape[1] + providers.codes) * shape[2] + models.codes)

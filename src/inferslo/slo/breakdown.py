@@ -169,7 +169,7 @@ class Cells:
     def percentiles(self, measure: str) -> list[float] | None:
         """Return sketch.PERCENTILES of the successful requests, in seconds."""
         first = MEASURES.index(measure) * sketch.BINS
-        start, stop = np.searchsorted(self.cells, (first, first + sketch.BINS))
+        start, stop = self.cells.searchsorted((first, first + sketch.BINS))
         return sketch.percentiles(self.cells[start:stop] - first, self.values[start:stop])
 
     def _value(self, cell: int) -> float | None:

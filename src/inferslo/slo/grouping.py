@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from inferslo.records import Floats, Ints
+from inferslo.records import Floats, Ints, Mask
 
 _SHORTEST_RUN = 32
 """Rows with one key that lie side by side, as minutes do, are added up as a run if there are so many."""
@@ -44,20 +44,20 @@ class Grouping:
         return ranks[self._slots]
 
     def sums(self, column: NDArray[np.generic]) -> Floats:
-        if column.dtype == np.bool_ and not np.count_nonzero(column):
-            return np.zeros(len(self.keys))
+        if column.dtype == np.bool_ and (count := np.count_nonzero(column)) in (0, len(column)):
+            return np.asarray(self.rows * float(count > 0))
         column = column.astype(np.float64, copy=False)
         if self._slots is None:
             return np.asarray(column.sum(keepdims=True)[: len(self.keys)])
         sums = np.bincount(self._slots, column if self._runs is None else np.add.reduceat(column, self._runs))
         return np.asarray(sums if self._used is None else sums[self._used], dtype=np.float64)
 
-    def known(self, column: Floats) -> tuple[Ints, Ints, Floats]:
+    def known(self, column: Floats | Mask) -> tuple[Ints, Ints, Floats]:
         """Return the keys that have a known value, how many each has, and their sums. None is negative."""
         unknown = np.isnan(column)
         count = np.count_nonzero(unknown)
         if count == len(column):
-            return self.keys[:0], self.rows[:0], column[:0]
+            return self.keys[:0], self.rows[:0], np.zeros(0)
         if not count:
             return self.keys, self.rows, self.sums(column)
         rows = self.rows - self.sums(unknown).astype(np.int64)

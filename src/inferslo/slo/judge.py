@@ -30,8 +30,13 @@ class Verdicts:
         """Add up the judged rows, or `only` some of them, by group and minute."""
         rows = self.judged if only is None else self.judged & only
         width = max(len(self.groups), 1)
-        keys, total, (bad,) = sum_by(minute[rows] * width + self.group[rows], self.bad[rows])
-        return Counts(self.groups, keys % width, keys // width, bad.astype(np.int64), total)
+        # Counting the rows that are left out as well costs less than picking the others.
+        keys, _, (bad, total) = sum_by(
+            minute * width + self.group if width > 1 else minute, self.bad & rows, rows
+        )
+        some = total > 0
+        minutes, groups = np.divmod(keys[some], width)
+        return Counts(self.groups, groups, minutes, bad[some].astype(np.int64), total[some].astype(np.int64))
 
 
 def judge(objective: Objective, batch: Batch) -> Verdicts:

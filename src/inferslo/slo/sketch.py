@@ -15,6 +15,7 @@ PERCENTILES = (50, 95, 99)
 
 _GROWTH = 1.018  # A bin's middle is within 0.9% of everything in it.
 _SMALLEST_SECONDS = 1e-7  # Anything up to this is bin 0 and reads as zero.
+_MIDDLES = np.append(0.0, _SMALLEST_SECONDS * _GROWTH ** (np.arange(1, BINS) - 0.5))
 
 
 def bins_of(seconds: Floats) -> Ints:
@@ -27,9 +28,8 @@ def percentiles(bins: Ints, counts: Floats, wanted: Sequence[float] = PERCENTILE
     """Interpolate between ranks as an exact percentile does. `bins` must be in order."""
     if not len(bins):
         return None
-    ends = np.cumsum(counts)
-    ranks = np.array(wanted) / 100 * (ends[-1] - 1)
-    middles = np.where(bins > 0, _SMALLEST_SECONDS * _GROWTH ** (bins - 0.5), 0.0)
-    below = middles[np.searchsorted(ends, np.floor(ranks), side="right")]
-    above = middles[np.searchsorted(ends, np.ceil(ranks), side="right")]
-    return [float(value) for value in below + (above - below) * (ranks % 1)]
+    ends = counts.cumsum()
+    ranks = [percent / 100 * (float(ends[-1]) - 1) for percent in wanted]
+    around = ends.searchsorted([whole(rank) for rank in ranks for whole in (math.floor, math.ceil)], "right")
+    pairs = _MIDDLES[bins[around]].reshape(-1, 2).tolist()
+    return [below + (above - below) * (rank % 1) for (below, above), rank in zip(pairs, ranks, strict=True)]

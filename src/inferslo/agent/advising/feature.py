@@ -45,6 +45,8 @@ class Advising(Feature):
         batch = entry.batch
         if batch.synthetic or (age := now - batch.ts.max()) >= USEFUL_SECONDS:
             return
+        if age >= RECENT_SECONDS:
+            batch = replace(batch, request_ids=None)  # They are slow to read, and these will be no examples.
         sampled = Sampled.of(batch, entry.verdicts.values()).thinned().between(now - USEFUL_SECONDS, now)
         if age < RECENT_SECONDS:
             self._memory.add(sampled)

@@ -18,6 +18,7 @@ from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Sum
 from inferslo.records import Labels, Mask, Outcome
+from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import Grouping, count_by, sum_by
 from inferslo.slo.objective import Objective
 from inferslo.slo.windows import in_maintenance
@@ -68,12 +69,12 @@ class Counters:
         if not entry.batch.synthetic:
             self._observe_traffic(entry)
         late = entry.batch.ts < now - LATE_SECONDS
+        parts = [(label, rows) for label, rows in zip(_LATE_LABELS, (~late, late), strict=True) if rows.any()]
         for objective in self._objectives:
             verdicts = entry.verdicts[objective.name]
-            rows = verdicts.judged & ~in_maintenance(objective.maintenance, entry.minute)
-            cells, total, (bad,) = sum_by(verdicts.group[rows] * 2 + late[rows], verdicts.bad[rows])
-            keys = [(*verdicts.groups[cell // 2], _LATE_LABELS[cell % 2]) for cell in cells.tolist()]
-            self._sums.bump(_verdicts(objective), list(zip(keys, bad.tolist(), total.tolist(), strict=True)))
+            for label, rows in parts:
+                counts = verdicts.counts(entry.minute, rows) if parts[1:] else entry.counts[objective.name]
+                self._observe_verdicts(objective, counts, label)
             skipped = verdicts.unmeasured.items()
             self.add(UNMEASURED, {(self._service, objective.name, name): _count(m) for name, m in skipped})
 
@@ -108,6 +109,12 @@ class Counters:
             yield family(JUDGED, ((labels, sums.requests) for labels, sums in series))
             yield family(BAD, ((labels, sums.value) for labels, sums in series))
 
+    def _observe_verdicts(self, objective: Objective, counts: Counts, late: tuple[str, str]) -> None:
+        rows = ~in_maintenance(objective.maintenance, counts.minute)
+        groups, _, (bad, total) = sum_by(counts.group[rows], counts.bad[rows], counts.total[rows])
+        keys = [(*counts.groups[group], late) for group in groups.tolist()]
+        self._sums.bump(_verdicts(objective), list(zip(keys, bad.tolist(), map(int, total), strict=True)))
+
     def _observe_traffic(self, entry: Entry) -> None:
         kinds = len(Outcome)
         cells, counts = count_by(entry.scope * kinds + entry.batch.outcome)
@@ -119,10 +126,10 @@ class Counters:
         usd = entry.batch.cost_usd
         # Zeros too, so that Prometheus sees the first degraded, failed or unpriced request as a step.
         columns |= {
-            DEGRADED: entry.batch.flag("degraded") * 1.0,
+            DEGRADED: entry.batch.flag("degraded"),
             cost.METERED: usd,
             cost.FAILED: usd * ~(entry.batch.ok | (entry.batch.outcome == Outcome.CANCELLED.value)),
-            cost.UNPRICED: entry.unpriced * 1.0,
+            cost.UNPRICED: entry.unpriced,
         }
         self.add(cost.HARDWARE_BUSY, {(name,): seconds for name, seconds in entry.busy_seconds.items()})
         grouping = Grouping(entry.scope)

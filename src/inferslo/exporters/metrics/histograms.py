@@ -1,11 +1,13 @@
 """Prometheus histograms, filled a batch at a time."""
 
 import math
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from prometheus_client.metrics_core import Metric
-from prometheus_client.samples import Exemplar
+from prometheus_client.samples import Exemplar, Sample
 from prometheus_client.utils import floatToGoString
 
 from inferslo.catalogue.requests import HISTOGRAMS
@@ -60,37 +62,39 @@ class Histogram:
     def __init__(self, measure: str, objectives: Iterable[Objective], slots: int) -> None:
         self._measure = measure
         self.bounds = bounds_for(measure, objectives)
-        self._edges = np.array(self.bounds) + ROUNDING_SECONDS
+        self._edges = [bound + ROUNDING_SECONDS for bound in self.bounds]
         self._counts = np.zeros((slots, len(self.bounds) + 1), dtype=np.int64)
         self._sums = np.zeros(slots)
-        self._exemplars: dict[tuple[int, int], tuple[float, Exemplar]] = {}
+        self._exemplars: defaultdict[int, dict[int, tuple[float, Exemplar]]] = defaultdict(dict)
 
     def observe(self, batch: Batch, slot: Ints) -> None:
         seconds = batch.measure(self._measure)
         rows = batch.ok & ~np.isnan(seconds)
         seconds, slot = seconds[rows], slot[rows]
         # Comparing with every edge is several times as quick as a search, whose branches cannot be foreseen.
-        buckets = (seconds > self._edges[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        buckets = (seconds > np.array(self._edges)[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
         cells = slot * self._counts.shape[1] + buckets
         self._counts += np.bincount(cells, minlength=self._counts.size).reshape(self._counts.shape)
         self._sums += np.bincount(slot, weights=seconds, minlength=len(self._sums))
 
     def exemplify(self, slot: int, seconds: float, ended_at: float, labels: dict[str, str]) -> None:
         """Each bucket shows its newest request, since Prometheus refuses an exemplar older than the last."""
-        cell = slot, int(np.searchsorted(self._edges, seconds))
-        if cell not in self._exemplars or ended_at >= self._exemplars[cell][0]:
-            self._exemplars[cell] = ended_at, Exemplar(labels, seconds, round(ended_at, 3))
+        newest, bucket = self._exemplars[slot], bisect_left(self._edges, seconds)
+        if bucket not in newest or ended_at >= newest[bucket][0]:
+            newest[bucket] = ended_at, Exemplar(labels, seconds, round(ended_at, 3))
 
     def collect(self, slots: Sequence[Labels]) -> Metric:
         metric = family(HISTOGRAMS[self._measure])
-        bounds = [*map(floatToGoString, self.bounds), "+Inf"]
+        name, bounds = f"{metric.name}_bucket", [*map(floatToGoString, self.bounds), "+Inf"]
         for slot, scope in enumerate(slots):
             running = self._counts[slot].cumsum().tolist()
             if running[-1]:
                 labels = dict(scope)
-                for bucket, (bound, count) in enumerate(zip(bounds, running, strict=True)):
-                    _, exemplar = self._exemplars.get((slot, bucket), (None, None))
-                    metric.add_sample(f"{metric.name}_bucket", {**labels, "le": bound}, count, None, exemplar)
+                linked = {bucket: exemplar for bucket, (_, exemplar) in self._exemplars[slot].items()}
+                metric.samples += [
+                    Sample(name, {**labels, "le": bound}, running[bucket], None, linked.get(bucket))
+                    for bucket, bound in enumerate(bounds)
+                ]
                 metric.add_sample(f"{metric.name}_count", labels, running[-1])
                 metric.add_sample(f"{metric.name}_sum", labels, float(self._sums[slot]))
         return metric
