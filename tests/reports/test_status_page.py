@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from inferslo.agent import reporter
+from inferslo.reports import build
 from inferslo.reports import html as pages
 from tests.support.traffic import NOON, lines
 
@@ -81,7 +81,7 @@ def test_a_bad_period_is_a_400_that_names_the_fix_and_still_shows_the_alerts(ste
     assert "Page: availability burn" in page.text
 
 
-@pytest.mark.parametrize(("module", "name"), [(reporter, "asked_report"), (pages, "render_html")])
+@pytest.mark.parametrize(("module", "name"), [(build, "asked_report"), (pages, "render_html")])
 def test_the_page_is_built_and_drawn_without_the_engines_lock(stepped, monkeypatch, module, name):
     agent, draw = stepped(), getattr(module, name)
 

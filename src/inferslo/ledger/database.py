@@ -70,17 +70,23 @@ def for_writing(folder: Path) -> sqlite3.Connection:
         os.close(os.open(path, os.O_RDWR))
     with ExitStack() as on_failure:
         db = on_failure.enter_context(closing(connect(str(path))))
-        # With WAL and NORMAL a commit survives a killed process without an fsync. A power cut
-        # may undo the last commits, counts and read positions together.
-        db.execute("PRAGMA journal_mode = WAL")
-        db.execute("PRAGMA synchronous = NORMAL")
-        db.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
-        db.execute(f"PRAGMA wal_autocheckpoint = {4 * LOG_BYTES // _PAGE_BYTES}")
+        use_log(db)
         migrate(db)
         on_failure.pop_all()
     with suppress(OSError):
         (folder / _PID_FILE).write_text(f"{os.getpid()}\n")
     return db
+
+
+def use_log(db: sqlite3.Connection) -> None:
+    """Open the write-ahead log, with which a commit survives a killed process without an fsync.
+
+    A power cut may undo the last commits, counts and read positions together.
+    """
+    db.execute("PRAGMA journal_mode = WAL")
+    db.execute("PRAGMA synchronous = NORMAL")
+    db.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+    db.execute(f"PRAGMA wal_autocheckpoint = {4 * LOG_BYTES // _PAGE_BYTES}")
 
 
 def untouched(path: Path, *, damaged: bool = False) -> sqlite3.Connection:

@@ -26,7 +26,7 @@ class Settler:
         self._log = Path(f"{ledger}-wal")
         try:
             self._db = database.connect(f"{ledger.absolute().as_uri()}?mode=rw", uri=True)
-            self._db.execute("PRAGMA user_version").fetchall()  # This opens the log.
+            database.use_log(self._db)
         except sqlite3.Error:
             self.close()
 
