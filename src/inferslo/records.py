@@ -11,6 +11,7 @@ from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -80,8 +81,7 @@ class Request:
     traceparent: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class LabelColumn:
+class LabelColumn(Struct, frozen=True):
     """A dictionary-encoded text column: row i holds `values[codes[i]]`, and "" is unknown.
 
     `values` may hold the same text twice, or text that no row uses.

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from inferslo.advice.sample import Sampled
 from inferslo.records import Labels, Sample
 from inferslo.slo.alerts import AlertKey
@@ -34,8 +36,7 @@ STEP_SECONDS = 10
 """How often the agent and a backtest look."""
 
 
-@dataclass(frozen=True, slots=True)
-class Observation:
+class Observation(Struct, frozen=True):
     """Everything that is known at one moment."""
 
     now: float
@@ -47,7 +48,7 @@ class Observation:
     """Requests from the service's latest calm spells, not served degraded. It may be empty."""
     baseline_seconds: float
     """How much time the baseline covers, gaps left out, for its rates."""
-    telemetry: Mapping[str, Sequence[Sample]] = field(default_factory=dict)
+    telemetry: Mapping[str, Sequence[Sample]] = {}
     """By metric name, the samples of the last RECENT_SECONDS, in order of time. Any may be absent."""
     alerts: Collection[AlertKey] = ()
     """The alerts that are open."""

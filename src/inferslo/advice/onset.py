@@ -4,9 +4,10 @@ A healthy queue makes slow requests in clusters, so a count alone proves nothing
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.advice.evidence import RECENT_SECONDS
 from inferslo.advice.sample import Sampled
@@ -28,8 +29,7 @@ _LEAD_IN_EDGES = np.arange(-RECENT_SECONDS, -5 * MINUTE + 1, 30)
 """It ends early, so that a burn is not taken for clustering before a longer test can see it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Stream:
+class Stream(Struct, frozen=True):
     """The rows that one objective, or one of its groups, judged, in order of time."""
 
     objective: Objective
@@ -38,8 +38,7 @@ class Stream:
     bad: Mask
 
 
-@dataclass(frozen=True, slots=True)
-class _Test:
+class _Test(Struct, frozen=True):
     """Of the latest `slices`, `burning` must burn, and the burn must be clear without the `spared` worst."""
 
     slice_seconds: float

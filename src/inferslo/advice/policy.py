@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
+from msgspec import Struct
+
 from inferslo.advice.advice import Action
 from inferslo.advice.evidence import Cause
 from inferslo.records import Labels
@@ -40,8 +42,7 @@ class Rule:
     """Whether an operator asked for it, which suggests that the application acts on it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Policy:
+class Policy(Struct, frozen=True):
     enabled: bool = True
     rules: tuple[Rule, ...] = tuple(Rule(action=action) for action in ACTIONS)
 

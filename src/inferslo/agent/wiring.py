@@ -1,7 +1,8 @@
 """Puts the agent together. A new part is one line in `assemble`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from inferslo.agent import (
     advising,
@@ -27,8 +28,7 @@ from inferslo.agent.timekeeping import Timekeeper
 from inferslo.agent.unreadable import Unreadable
 
 
-@dataclass(frozen=True, slots=True)
-class Agent:
+class Agent(Struct, frozen=True):
     engine: Engine
     loop: Loop
     scrape: Scrape

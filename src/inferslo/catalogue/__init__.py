@@ -5,12 +5,12 @@
 
 import importlib
 import pkgutil
-from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class Spec:
+
+class Spec(Struct, frozen=True):
     name: str
     """As it is scraped: a counter's ends in `_total`."""
     type: Literal["counter", "gauge", "histogram"]

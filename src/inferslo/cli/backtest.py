@@ -19,7 +19,8 @@ def backtest(
     output: options.OutputFormat = options.Format.TEXT,
 ) -> None:
     """Show the alerts and advice that these objectives and spend budgets would have raised on past logs."""
-    from inferslo.cli.logs import logs_or_pipe, read_gpu_csv, read_logs
+    from inferslo.cli.logs import read_gpu_csv, read_logs
+    from inferslo.cli.sources import logs_or_pipe
     from inferslo.config.load import load, with_flags
     from inferslo.reports.backtest import render_backtest
     from inferslo.reports.model import to_json

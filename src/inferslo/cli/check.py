@@ -25,7 +25,7 @@ def check(
 ) -> None:
     """Validate the configuration, show what it means, and warn of alerts that cannot fire."""
     from inferslo.agent.warnings import warnings
-    from inferslo.cli.logs import check_sources
+    from inferslo.cli.sources import check_sources
     from inferslo.config.load import load, with_flags
     from inferslo.exporters.announcement import Announcer
     from inferslo.exporters.traces.destination import find_destination

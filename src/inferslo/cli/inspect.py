@@ -33,7 +33,7 @@ def inspect(
     from inferslo.agent.inspection.starter import starter
     from inferslo.agent.inspection.survey import Survey
     from inferslo.cli.inspect_text import render_inspection
-    from inferslo.cli.logs import check_sources, logs_or_pipe
+    from inferslo.cli.sources import check_sources, logs_or_pipe
     from inferslo.collector.files import find_logs
     from inferslo.config.load import load, with_flags
     from inferslo.reports.model import to_json

@@ -50,7 +50,7 @@ def loadtest(
     output: options.OutputFormat = options.Format.TEXT,
 ) -> None:
     """Measure an endpoint under load, and find the highest rate that meets the objectives."""
-    from inferslo.cli.logs import check_sources
+    from inferslo.cli.sources import check_sources
     from inferslo.config.load import load, with_flags
     from inferslo.loadtest import arguments, steps, terminal
     from inferslo.loadtest.results import results

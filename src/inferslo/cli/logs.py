@@ -1,7 +1,5 @@
 """Reads the logs that a command was given."""
 
-import os
-import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,36 +8,15 @@ from pathlib import Path
 from inferslo.agent.offline import Offline
 from inferslo.agent.offline.gpu_history import GpuHistory
 from inferslo.cli.output import progress, tell
-from inferslo.collector.decoder import check_reading, decoders
+from inferslo.cli.sources import check_sources
+from inferslo.collector.decoder import decoders
 from inferslo.collector.files import BLOCK_BYTES, find_logs
-from inferslo.config.document import Location
 from inferslo.config.schema import Config
-from inferslo.config.sources import STDIN
 from inferslo.errors import UsageError
 from inferslo.ledger import database
 from inferslo.ledger.store import Ledger
 from inferslo.reports.asked import Asked
 from inferslo.units import format_count
-
-
-def logs_or_pipe(logs: Sequence[str] | None, config: Config) -> Sequence[str]:
-    """With no log named anywhere, read standard input if something was piped or redirected into it."""
-    if logs or config.sources:
-        return logs or ()
-    try:
-        mode = os.fstat(0).st_mode
-    except OSError:
-        return ()
-    return [STDIN] if stat.S_ISFIFO(mode) or stat.S_ISREG(mode) else ()
-
-
-def check_sources(config: Config) -> None:
-    places: list[Location] = [("sources", index) for index in range(len(config.sources))]
-    for place, reading in zip([*places, ("push",)], [*config.sources, config.push], strict=True):
-        try:
-            check_reading(reading)
-        except UsageError as error:
-            raise config.fault((*place, "format"), str(error)) from None
 
 
 def read_gpu_csv(paths: Sequence[Path] | None, config: Config) -> GpuHistory | None:

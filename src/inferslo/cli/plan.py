@@ -93,7 +93,7 @@ def plan(
     from inferslo.agent.planning.assemble import plan_for
     from inferslo.agent.planning.catalogue import BUILT_IN
     from inferslo.agent.planning.recordings import recorded_gpus
-    from inferslo.cli.logs import logs_or_pipe
+    from inferslo.cli.sources import logs_or_pipe
     from inferslo.config.load import load, with_flags
 
     if print_catalogue:

@@ -71,7 +71,8 @@ def report(
     ] = False,
 ) -> None:
     """Say whether the objectives were met, from logs, an agent's state or a fleet's Prometheus."""
-    from inferslo.cli.logs import logs_or_pipe, read_gpu_csv
+    from inferslo.cli.logs import read_gpu_csv
+    from inferslo.cli.sources import logs_or_pipe
     from inferslo.config.load import load, with_flags
     from inferslo.reports.asked import Asked
 

@@ -36,7 +36,7 @@ def run(
         from inferslo.agent.reloading import Reloader
         from inferslo.agent.serve import opened
         from inferslo.agent.warnings import warnings
-        from inferslo.cli.logs import check_sources, logs_or_pipe
+        from inferslo.cli.sources import check_sources, logs_or_pipe
         from inferslo.config.load import load, with_flags
         from inferslo.config.schema import Config
 

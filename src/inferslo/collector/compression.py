@@ -6,9 +6,10 @@ import os
 import re
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from msgspec import Struct
 
 MAGIC_BYTES = 4
 WIDE_BYTES = 8 << 20
@@ -23,8 +24,7 @@ class UnfinishedArchiveError(DamagedArchiveError):
     """Compressed data stops short. If it is still being written, reading again carries on."""
 
 
-@dataclass(frozen=True, slots=True)
-class Codec:
+class Codec(Struct, frozen=True):
     name: str
     magic: re.Pattern[bytes]
     start: Callable[[], Any]

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from msgspec import Struct
+
 from inferslo.config.sources import Reading
 from inferslo.records import Batch
 
@@ -50,8 +52,7 @@ class Decoded:
         return sum(map(len, self.batches))
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """Lets a decoder carry on after a restart. It is stored, so it holds none of the input's text.
 
     A new decoder, given `state` and fed the last `held` bytes again and then the rest of the input,
@@ -108,8 +109,7 @@ class Delivery:
         return replace(steps[-1], decoded=decoded)
 
 
-@dataclass(frozen=True, slots=True)
-class SourceHealth:
+class SourceHealth(Struct, frozen=True):
     source: str
     files: int
     """How many streams are open."""

@@ -1,10 +1,10 @@
 """Bytes to batches: encoding, then whole lines, then the container's wrapper, then the format."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded, Snapshot
@@ -35,8 +35,7 @@ def check_reading(reading: Reading) -> None:
     named_format(reading)
 
 
-@dataclass(frozen=True, slots=True)
-class Detected:
+class Detected(Struct, frozen=True):
     """What a decoder has learned of its stream so far."""
 
     format: str | None

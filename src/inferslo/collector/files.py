@@ -5,8 +5,9 @@ import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from inferslo.collector.compression import DamagedArchiveError, decompressed, open_log
 from inferslo.collector.contract import Decoded, Decoder, Notice
@@ -17,8 +18,7 @@ from inferslo.errors import UsageError
 BLOCK_BYTES = 2**21
 
 
-@dataclass(frozen=True, slots=True)
-class LogFile:
+class LogFile(Struct, frozen=True):
     source: Source
     path: Path | None
     """None for standard input."""

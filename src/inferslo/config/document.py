@@ -3,11 +3,11 @@
 import codecs
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
+from msgspec import Struct
 
 from inferslo.errors import UsageError
 
@@ -56,8 +56,7 @@ _TextLoader.add_implicit_resolver(_TAG + "null", re.compile("^(?:~|null|)$"), ["
 _TextLoader.add_implicit_resolver(_TAG + "merge", re.compile("^<<$"), ["<"])
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
+class Document(Struct, frozen=True):
     path: Path
     data: object
     root: yaml.Node | None

@@ -1,13 +1,12 @@
 """How an alert presents itself to any receiver: its labels and its links."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from inferslo.config.schema import Config
 from inferslo.slo.alerts import AlertKey, group_text
 
 
-@dataclass(frozen=True, slots=True)
-class Announcer:
+class Announcer(Struct, frozen=True):
     config: Config
     instance: str
 

@@ -2,10 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.ledger.sums import DAYS
 from inferslo.records import Floats, Ints, Mask
@@ -25,8 +25,7 @@ REQUESTS, TOKENS, USD, SECONDS = COLUMNS = range(4)
 _TRAIT_ROOM, _MACHINE_ROOM = 2**12, 2**24
 
 
-@dataclass(frozen=True, slots=True)
-class Groups:
+class Groups(Struct, frozen=True):
     keys: Ints
     """Distinct and in order. Each is a series, such as a tenant, a machine's series or 0, and traits."""
     values: Floats

@@ -1,8 +1,7 @@
 """The energy that GPUs used, out of the telemetry."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from inferslo.catalogue import gpu
 from inferslo.ledger.samples import Samples
@@ -12,8 +11,7 @@ from inferslo.slo.windows import Span
 from inferslo.units import MINUTE
 
 
-@dataclass(frozen=True, slots=True)
-class Energy:
+class Energy(Struct, frozen=True):
     joules: float
     spans: list[Span]
     """When it was measured."""

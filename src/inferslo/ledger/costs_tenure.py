@@ -9,11 +9,10 @@ which is the only one that files have, was not watched at all.
 import math
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from msgspec import json
+from msgspec import Struct, json
 
 from inferslo.records import Floats
 from inferslo.slo.hardware import Hardware
@@ -28,8 +27,7 @@ _CURRENT = "since = (SELECT max(since) FROM eras WHERE since <= ?1)"
 _END = "max(watched_until, coalesce(last_request_at, 0))"
 
 
-@dataclass(frozen=True, slots=True)
-class Charge:
+class Charge(Struct, frozen=True):
     hardware: Hardware
     start: float
     stop: float

@@ -1,8 +1,7 @@
 """What probes have cost, and how much of the logged traffic they may be."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from inferslo.ledger import families
 from inferslo.ledger.store import Ledger
@@ -14,8 +13,7 @@ _TOKENS = "probes:tokens"
 _IN_LOGS = "probes:in_logs"
 
 
-@dataclass(frozen=True, slots=True)
-class ProbeShare:
+class ProbeShare(Struct, frozen=True):
     probes: int
     """Those sent to a server whose log cannot tell them from real requests."""
     requests: int

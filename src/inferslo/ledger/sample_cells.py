@@ -2,9 +2,9 @@
 
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from inferslo.ledger.blobs import inflated
@@ -22,8 +22,7 @@ Cells = NDArray[np.void]
 _MOST_COUNTERS = 20_000
 
 
-@dataclass(slots=True)
-class Summary:
+class Summary(Struct):
     """Some readings of one series. A counter's readings are its increases, so `sum` is how much it grew."""
 
     count: int

@@ -3,20 +3,19 @@
 import json
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.ledger.database import DamageError
 from inferslo.records import OTHER, Ints, Labels
 
 
-@dataclass(slots=True)
-class Family:
+class Family(Struct):
     id: int
-    ids: dict[Labels, int] = field(default_factory=dict)
+    ids: dict[Labels, int] = {}
     """In the order first seen."""
-    labels: dict[int, Labels] = field(default_factory=dict)
+    labels: dict[int, Labels] = {}
 
 
 class Series:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Any
+
+from msgspec import Struct
 
 from inferslo.pricing.price import Price, Tariff, Tier, When
 from inferslo.units import DAY
@@ -13,8 +14,7 @@ _SHAPES = {"equals": r"{}\Z", "starts_with": "{}", "ends_with": r".*{}\Z", "cont
 _COMPACT_DATE = re.compile(r"-(20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?=[-:]|$)")
 
 
-@dataclass(frozen=True, slots=True)
-class Names:
+class Names(Struct, frozen=True):
     """The lower-case names that one entry answers to."""
 
     exact: tuple[str, ...]

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike
 
 from inferslo.records import Floats, Mask
 from inferslo.units import DAY
 
 
-@dataclass(frozen=True, slots=True)
-class Tier:
+class Tier(Struct, frozen=True):
     """Rates for the whole of a request whose prompt is longer than `above_input_tokens`."""
 
     above_input_tokens: int
@@ -61,8 +61,7 @@ class Price:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class When:
+class When(Struct, frozen=True):
     since: float = -np.inf
     daily: tuple[float, float] = (0, DAY)
     """From and until which second of the UTC day. It may pass midnight."""
@@ -76,8 +75,7 @@ class When:
         return holds
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Tariff:
+class Tariff(Struct, frozen=True, eq=False):
     """One model's prices over time. The last whose time it is applies, and failing that the first."""
 
     prices: tuple[tuple[When, Price], ...]

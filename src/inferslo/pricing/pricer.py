@@ -1,10 +1,11 @@
 """Decides how each request is paid for, and gives it its metered cost."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.config.cost import CostSection, PriceEntry
 from inferslo.pricing.codes import dense
@@ -30,8 +31,7 @@ class Why(IntEnum):
     UNFINISHED = 6
 
 
-@dataclass(frozen=True, slots=True)
-class Bill:
+class Bill(Struct, frozen=True):
     batch: Batch
     """With `cost_usd` filled in."""
     machine: Ints

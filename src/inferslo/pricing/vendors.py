@@ -1,9 +1,10 @@
 """Vendors' list prices, from genai-prices. Nothing is read until a request names a provider."""
 
 import re
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
+
+from msgspec import Struct
 
 from inferslo.pricing import library
 from inferslo.pricing.listings import Index, Names, tariff_of, with_dashed_date
@@ -30,8 +31,7 @@ _PREFIX = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Vendor:
+class _Vendor(Struct, frozen=True):
     id: str
     names: Names
     model_names: Names

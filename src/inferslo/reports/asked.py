@@ -1,9 +1,10 @@
 """Reads which time a report is asked about, from the command's flags or a URL's query."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
+
+from msgspec import Struct
 
 from inferslo.errors import UsageError
 from inferslo.slo.periods import YEARS, Period, named_period
@@ -15,8 +16,7 @@ _A_TIME = "2026-03-01T12:00:00Z"
 _PERIODS = "2026-11, 2026-Q4, 2026-W48, 2026-11-03, last-month, yesterday or 7d"
 
 
-@dataclass(frozen=True, slots=True)
-class Asked:
+class Asked(Struct, frozen=True):
     """Each is text as the user gave it. The methods raise UsageError."""
 
     period: str | None = None

@@ -1,7 +1,8 @@
 """Reads a report out of a ledger, whether the agent's or one filled from files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from inferslo.advice.advice import Advice
 from inferslo.ledger import families
@@ -30,8 +31,7 @@ from inferslo.units import MINUTE, rfc3339
 Exact = Mapping[str, list[float]]
 
 
-@dataclass(frozen=True, slots=True)
-class Past:
+class Past(Struct, frozen=True):
     """What is known beside the ledger's sums."""
 
     alerts: Sequence[Alert]
@@ -40,8 +40,8 @@ class Past:
     source_gaps: int | None = None
     last_minute: int | None = None
     """Where a log ends. An agent's silence up to now is worth showing."""
-    exact: Exact = field(default_factory=dict)
-    exact_before: Exact = field(default_factory=dict)
+    exact: Exact = {}
+    exact_before: Exact = {}
 
 
 def ledger_report(ledger: Ledger, profile: Profile, at: float) -> model.Report:

@@ -1,9 +1,9 @@
 """Shares a span's money out among the groups of requests that used it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.ledger import costs, families
 from inferslo.ledger.costs import REQUESTS, SECONDS, TOKENS, USD, Groups
@@ -14,16 +14,14 @@ from inferslo.slo.windows import Span
 _LEAST_TIMED = 0.9
 
 
-@dataclass(frozen=True, slots=True)
-class Rent:
+class Rent(Struct, frozen=True):
     """What one machine cost in a span."""
 
     usd: float
     idle_usd: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class Totals:
+class Totals(Struct, frozen=True):
     """Some requests added up. All but `requests` and `tokens` leave out those without a price."""
 
     requests: float = 0

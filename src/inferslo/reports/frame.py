@@ -1,7 +1,9 @@
 """The times that one report is about, whatever its source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from inferslo.ledger.sums import ALL_TIME
 from inferslo.reports import model
@@ -14,8 +16,7 @@ from inferslo.units import MINUTE, rfc3339
 _INSTANT_SECONDS = 0.001
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Frame:
+class Frame(Struct, frozen=True, kw_only=True):
     now: float
     """Nothing later is known, or wanted."""
     at: float | None = None

@@ -6,10 +6,10 @@ The ledger stores keys, so cells may be added and never moved.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from inferslo.records import MEASURES, Batch, Floats, Ints, Mask, Outcome
@@ -46,8 +46,7 @@ class Binned:
             self.measures[measure] = rows, sketch.bins_of(seconds[rows])
 
 
-@dataclass(frozen=True, slots=True)
-class Breakdown:
+class Breakdown(Struct, frozen=True):
     keys: Ints
     """Distinct and in order."""
     values: Floats
@@ -152,8 +151,7 @@ class Breakdown:
             yield int(numbers[start]), keys[start:stop], self.values[start:stop]
 
 
-@dataclass(frozen=True, slots=True)
-class Cells:
+class Cells(Struct, frozen=True):
     """One scope's part of a breakdown, or all scopes together."""
 
     cells: Ints

@@ -1,7 +1,8 @@
 """Error budgets: how much is left, and how long it will last."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective
@@ -15,8 +16,7 @@ def burn_rate(objective: Objective, tally: Tally) -> float | None:
     return float(tally.bad / (objective.allowance * tally.total)) if tally.total else None
 
 
-@dataclass(frozen=True, slots=True)
-class Budget:
+class Budget(Struct, frozen=True):
     """One objective, or one of its groups, over its window."""
 
     objective: Objective

@@ -1,7 +1,8 @@
 """When a GPU has failed: it is lost, or it has just had an error that calls for a reset."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from inferslo.catalogue import gpu as names
 from inferslo.records import Sample
@@ -31,8 +32,7 @@ def stand_in_uuid(index: str) -> str:
     return f"index-{index}"
 
 
-@dataclass(slots=True)
-class GpuState:
+class GpuState(Struct):
     heard_at: float = 0
     index: str = ""
     name: str = ""
@@ -40,10 +40,10 @@ class GpuState:
     energy_joules: float | None = None
     uncorrected: float | None = None
     xid_at: float = 0
-    xid_times: dict[str, float] = field(default_factory=dict)
+    xid_times: dict[str, float] = {}
     """Tells a new XID from one that is reported again, once the clock has been set back."""
     error_at: float = 0
-    xids: list[str] = field(default_factory=list)
+    xids: list[str] = []
     new_uncorrected: int = 0
     first_heard_at: float = 0
     """Tells two memories of one GPU from two versions of one memory."""
@@ -52,9 +52,8 @@ class GpuState:
         self.xids, self.new_uncorrected = [], 0
 
 
-@dataclass(slots=True)
-class GpuFaults:
-    gpus: dict[str, GpuState] = field(default_factory=dict)
+class GpuFaults(Struct):
+    gpus: dict[str, GpuState] = {}
     """By UUID."""
 
     def observe(self, samples: Iterable[Sample], now: float) -> None:

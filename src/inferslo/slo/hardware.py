@@ -1,6 +1,6 @@
 """Machines that are paid for by the hour, whatever they serve."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from inferslo.slo.matching import Match
 
@@ -8,8 +8,7 @@ HOURS_A_MONTH = 730
 """A twelfth of a year, as clouds reckon it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Hardware:
+class Hardware(Struct, frozen=True):
     name: str
     usd_per_hour: float
     """All told: every machine, with storage, network and operating overhead."""

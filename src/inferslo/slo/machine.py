@@ -1,7 +1,10 @@
 """The alerts that telemetry raises, GPU faults and memory pressure, for the agent and for backtests."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+
+import msgspec
+from msgspec import Struct
 
 from inferslo.catalogue import gpu, host
 from inferslo.records import Labels, Sample
@@ -18,8 +21,7 @@ _STALLED = (("resource", "memory"), ("kind", "full"))
 _OWNERS = {"server": "the server's container", "agent": "the agent's own container"}
 
 
-@dataclass(frozen=True, slots=True)
-class MachinePolicy:
+class MachinePolicy(Struct, frozen=True):
     """A severity of None turns that alert off."""
 
     fault_severity: Severity | None = "page"
@@ -43,12 +45,11 @@ class Strain:
     sustained: bool = False
 
 
-@dataclass(slots=True)
-class MachineState:
+class MachineState(Struct):
     """All that the rules remember, in a form that can be stored across a restart."""
 
-    faults: GpuFaults = field(default_factory=GpuFaults)
-    strains: dict[str, Strain] = field(default_factory=dict)
+    faults: GpuFaults = msgspec.field(default_factory=GpuFaults)
+    strains: dict[str, Strain] = {}
 
 
 class MachineRules:

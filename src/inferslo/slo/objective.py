@@ -6,6 +6,8 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Literal
 
+from msgspec import Struct
+
 from inferslo.records import Outcome
 from inferslo.slo.alerts import Severity
 from inferslo.slo.matching import Match
@@ -39,8 +41,7 @@ class Limit:
         return f"{self.measure} within {' + '.join(parts)}"
 
 
-@dataclass(frozen=True, slots=True)
-class Tier:
+class Tier(Struct, frozen=True):
     """Alert when both windows burn faster than `burn`, and the long one holds `min_bad` bad requests."""
 
     severity: Severity

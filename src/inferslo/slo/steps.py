@@ -1,10 +1,10 @@
 """What the clock said before its recent steps. The ledger, or a remote writer, may still say so."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.records import Ints
 from inferslo.slo.timeline import AHEAD_MINUTES
@@ -17,8 +17,7 @@ _MOST_CLOCKS = 8
 _USE_SECONDS = 10 * MINUTE  # Any finer, and the steps would have to be stored again at every request.
 
 
-@dataclass(slots=True)
-class FormerClock:
+class FormerClock(Struct):
     behind: float
     """How far it is behind the present clock."""
     since: float
@@ -27,11 +26,10 @@ class FormerClock:
     """When a request last went by it, by the present clock."""
 
 
-@dataclass(slots=True)
-class Steps:
+class Steps(Struct):
     """In a form that can be stored across a restart."""
 
-    former: list[FormerClock] = field(default_factory=list)
+    former: list[FormerClock] = []
     """Oldest first."""
     stepped_at: float = 0
 

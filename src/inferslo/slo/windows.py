@@ -1,12 +1,12 @@
 """Budget windows and maintenance exclusions, as spans of whole epoch minutes."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.records import Ints, Mask
 from inferslo.units import DAY, MINUTE, format_window
@@ -34,8 +34,7 @@ def trailing(seconds: float, now: float) -> Span:
     return Span(minute_of(now - seconds), minute_of(now) + 1)
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(Struct, frozen=True):
     """A rolling window of `seconds`, or the current calendar period in a time zone."""
 
     seconds: int = 30 * DAY
@@ -64,8 +63,7 @@ class Window:
         return Span(_local_minute(first, 0, zone), _local_minute(following, 0, zone))
 
 
-@dataclass(frozen=True, slots=True)
-class Maintenance:
+class Maintenance(Struct, frozen=True):
     """Time that counts for nothing: one span, or a local time of day on some weekdays."""
 
     once: Span | None = None

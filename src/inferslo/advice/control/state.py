@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.control.overrides import Override
@@ -24,8 +25,7 @@ def family_of(cause: Cause) -> Family:
     return "spend" if cause == "spend" else "capacity"
 
 
-@dataclass(slots=True, kw_only=True)
-class Remedy:
+class Remedy(Struct, kw_only=True):
     choice: Choice
     advice: list[Advice]
     """One for each of the choice's scopes."""
@@ -67,17 +67,16 @@ class Departure:
     strikes: int
 
 
-@dataclass(slots=True, kw_only=True)
-class State:
+class State(Struct, kw_only=True):
     version: int = VERSION
     looked_at: float = 0.0
     """Zero after a restart, which loses the recent requests however short it was."""
     watching_since: float = 0.0
     """When the agent last came back from a gap. What it missed must not pass for calm."""
-    incidents: list[Incident] = field(default_factory=list)
-    departures: list[Departure] = field(default_factory=list)
-    overrides: list[Override] = field(default_factory=list)
-    published: list[Advice] = field(default_factory=list)
+    incidents: list[Incident] = []
+    departures: list[Departure] = []
+    overrides: list[Override] = []
+    published: list[Advice] = []
 
     def encoded(self) -> bytes:
         return msgspec.json.encode(self, enc_hook=lambda number: number.item())

@@ -1,8 +1,7 @@
 """Which objectives are burning now, and since when."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from inferslo.advice.evidence import Observation
 from inferslo.advice.onset import LEAST_BAD, Stream, streams, surprise
@@ -19,8 +18,7 @@ _RECOVERY_SURPRISE = 8
 _SILENCE_SECONDS = 2 * MINUTE
 
 
-@dataclass(frozen=True, slots=True)
-class Burn:
+class Burn(Struct, frozen=True):
     objective: Objective
     since: float
     bad_rows: Ints

@@ -1,9 +1,9 @@
 """Whether more is being asked of the service than usual, and by whom."""
 
-from dataclasses import dataclass
 from math import isnan, nan, sqrt
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.rows import logged, mean, quantile, ratio, share, totals
@@ -19,8 +19,7 @@ _LEAST_SIGMAS = 4.0
 _SENDERS = ("tenant", "route", "model")
 
 
-@dataclass(frozen=True, slots=True)
-class Surge:
+class Surge(Struct, frozen=True):
     factor: float
     """Arrivals over the usual, in the span that showed the surge. It may take in some calm at either end."""
     per_second: float
@@ -31,8 +30,7 @@ class Surge:
     sender: Labels
 
 
-@dataclass(frozen=True, slots=True)
-class LongPrompts:
+class LongPrompts(Struct, frozen=True):
     factor: float
     """The mean prompt's length over the usual."""
     from_tokens: int

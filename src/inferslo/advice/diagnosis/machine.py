@@ -1,10 +1,11 @@
 """What the GPU, the container and the server's own gauges did, during the burn and before it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 from math import isnan, nan
 from statistics import fmean
+
+from msgspec import Struct
 
 from inferslo.advice.evidence import Cause
 from inferslo.catalogue import Spec, gpu, host, servers
@@ -29,11 +30,10 @@ _NEVER_HEALTHY = ("hardware_thermal", "software_thermal", "hardware_slowdown", "
 _SLOWER_CLOCK = 0.85
 
 
-@dataclass(frozen=True, slots=True)
-class Sign:
+class Sign(Struct, frozen=True):
     cause: Cause
     summary: str
-    evidence: Mapping[str, float] = field(default_factory=dict)
+    evidence: Mapping[str, float] = {}
 
 
 class Machine:

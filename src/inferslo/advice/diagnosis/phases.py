@@ -1,9 +1,9 @@
 """Where the extra time went: waiting, prefill or decode, allowing for each request's token counts."""
 
-from dataclasses import dataclass
 from math import nan
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.advice.diagnosis.case import LEAST_HEALTHY, Case
 from inferslo.advice.diagnosis.rows import logged, mean, ratio
@@ -14,8 +14,7 @@ from inferslo.records import Batch, Floats, Mask
 _MOST_BACKENDS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Phase:
+class Phase(Struct, frozen=True):
     """Mean seconds in the bad requests, and what requests of their size usually take. NaN if unknown."""
 
     seconds: float = nan
@@ -35,8 +34,7 @@ class Phase:
         return bool(np.isfinite(self.seconds + self.usual_seconds))
 
 
-@dataclass(frozen=True, slots=True)
-class Phases:
+class Phases(Struct, frozen=True):
     total: Phase
     wait: Phase
     """Queue wait, or without it the time to first token."""

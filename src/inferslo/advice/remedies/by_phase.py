@@ -1,8 +1,9 @@
 """Fits the server's model to a log that tells prefill from decode."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.advice.remedies.fitting import LEAST_ROWS, not_negative, token_counts
 from inferslo.advice.remedies.occupancy import Occupancy
@@ -18,8 +19,7 @@ _USUAL_STALL_SHARE = 0.6
 _GUESS_FIRMNESS = 10
 
 
-@dataclass(frozen=True, slots=True)
-class _Decoding:
+class _Decoding(Struct, frozen=True):
     """The replies whose neighbours in the batch have all been logged by now."""
 
     ended: Floats

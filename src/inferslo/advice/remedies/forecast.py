@@ -1,11 +1,12 @@
 """Replays the demand through the server's model, under a set of actions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.advice.advice import Action
 from inferslo.advice.remedies.demand import Demand
@@ -45,8 +46,7 @@ class Step:
         return rows
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Forecast:
+class Forecast(Struct, frozen=True, kw_only=True):
     load: float
     """The share of its capacity that the server is left with."""
     bad_share: float
@@ -54,7 +54,7 @@ class Forecast:
     excess: float
     """The shares by which the objectives would be missed, added up."""
     refused_share: float = 0.0
-    p95_seconds: Mapping[str, float] = field(default_factory=dict)
+    p95_seconds: Mapping[str, float] = {}
     """By measure. Empty when the queue grows without end."""
 
     @property

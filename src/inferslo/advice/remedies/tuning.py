@@ -1,11 +1,11 @@
 """For each action: the parameters with which it would help, or None if it would not."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.advice.advice import Action
 from inferslo.advice.evidence import Finding
@@ -33,8 +33,7 @@ _SPARED_SHARE = 0.25
 """With fewer of the short prompts bad, to cut or refuse them all would hurt more than it helps."""
 
 
-@dataclass(frozen=True, slots=True)
-class Option:
+class Option(Struct, frozen=True):
     """An allowed action, to be weighed on top of the `others` that are in force."""
 
     situation: Situation

@@ -4,9 +4,9 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
+from msgspec import Struct
 from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.access.hosts import Hosts, is_loopback
@@ -26,8 +26,7 @@ OPEN_PATHS = ("/healthz", "/readyz")
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Refusal:
+class Refusal(Struct, frozen=True):
     reason: str
     status: int
     message: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from inferslo.config.sources import DURATIONS, PER_SECOND, split_field
 from inferslo.records import LABELS
@@ -75,8 +76,7 @@ _ALIASES = {squash(name): (rank, field, unit) for rank, (name, field, unit) in e
 _PARENTS = _CONTAINERS | {squash(name.rpartition(".")[0]) for name, _, _ in _spellings() if "." in name}
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(Struct, frozen=True):
     """Where a field's values are."""
 
     key: str

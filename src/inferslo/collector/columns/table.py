@@ -1,10 +1,10 @@
 """One block's raw columns, read field by field."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from inferslo.collector.columns.names import Origin
@@ -22,8 +22,7 @@ _NONE = 255
 _MOST_WORDS = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Fault:
+class Fault(Struct, frozen=True):
     """What is wrong with some rows: the kind of a notice, or the reason for a rejection."""
 
     rows: Mask

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec import Struct
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.decimals import short_decimals
@@ -29,8 +29,7 @@ _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _decode_scalars = msgspec.json.Decoder(list[int | float | str | bool | None]).decode
 
 
-@dataclass(slots=True)
-class _Member:
+class _Member(Struct):
     """A key, and each kind of value that it has been seen with."""
 
     key: str
@@ -39,7 +38,7 @@ class _Member:
     text_room: int = 0
     bare_room: int = 0
     """For a number, a boolean or null."""
-    members: list[_Member] = field(default_factory=list)
+    members: list[_Member] = []
 
 
 class JsonLayout:

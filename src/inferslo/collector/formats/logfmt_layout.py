@@ -4,16 +4,15 @@ A line fits only if it is printable ASCII with no escape, and has one space betw
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.collector.framing.cells import Part, part_of
 from inferslo.collector.framing.scanner import Scanner
 
 
-@dataclass(frozen=True, slots=True)
-class Pair:
+class Pair(Struct, frozen=True):
     key: str
     needed: bool
     room: int

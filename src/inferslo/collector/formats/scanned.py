@@ -5,10 +5,10 @@ Scanning makes no Python object for a value. A line that does not fit is parsed,
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.base import Format
@@ -23,8 +23,7 @@ _MOST_PARSED_BYTES = 5 * 2**18
 """Parsing can take thirty times the room of the text, so a block that was sized for scanning is cut."""
 
 
-@dataclass(frozen=True, slots=True)
-class Parsed:
+class Parsed(Struct, frozen=True):
     columns: Mapping[str, Sequence[Any]]
     failed: Collection[int]
     """The indexes of the lines that hold no record, and so have no row."""

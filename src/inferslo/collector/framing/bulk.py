@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
@@ -31,8 +31,7 @@ _NOTHING_MORE = re.compile(rb"\s*+,?\s*+")
 _OUTSIDE_ESCAPE = re.compile(rb"(?<!\\)(?=\\)|(?<=[^\\]{6})")
 
 
-@dataclass(frozen=True, slots=True)
-class _Outline:
+class _Outline(Struct, frozen=True):
     bulk: list[tuple[int, int]]
     """The long strings and arrays: where each opens, and where it closes."""
     depth: int

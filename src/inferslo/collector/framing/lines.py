@@ -9,6 +9,7 @@ from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.collector.framing.cells import pick
 from inferslo.records import Ints
@@ -129,8 +130,7 @@ class Inset(Lines):
         return self.located.joined()
 
 
-@dataclass(frozen=True, slots=True)
-class TooLong:
+class TooLong(Struct, frozen=True):
     """Stands for a line that was dropped."""
 
     line: int

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec import Struct
 
 from inferslo.collector.columns.names import Origin
 from inferslo.collector.columns.table import Table
@@ -29,14 +31,13 @@ class SpanBatch(Batch):
     """Requests that arrived as spans, so that the agent need not make spans for them."""
 
 
-@dataclass(slots=True)
-class Export:
-    requests: list[Span] = field(default_factory=list)
-    hops: dict[bytes, bytes] = field(default_factory=dict)
+class Export(Struct):
+    requests: list[Span] = []
+    hops: dict[bytes, bytes] = {}
     """The parent of each HTTP and RPC span."""
-    others: Counter[str] = field(default_factory=Counter)
+    others: Counter[str] = msgspec.field(default_factory=Counter)
     """How many spans are `unrelated`, `from_inferslo` and `rejected`."""
-    decoded: Decoded = field(default_factory=Decoded)
+    decoded: Decoded = msgspec.field(default_factory=Decoded)
     """What has been ignored and rejected."""
 
     @classmethod

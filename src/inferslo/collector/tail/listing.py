@@ -11,6 +11,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
+from msgspec import Struct
+
 from inferslo.collector.tail.names import lineage
 from inferslo.config.sources import Source
 
@@ -43,8 +45,7 @@ class Entry:
         return Path(self.folder, self.name)
 
 
-@dataclass(frozen=True, slots=True)
-class Trail:
+class Trail(Struct, frozen=True):
     """Where a log was last seen."""
 
     source: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Container
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 _STAMP = r"[\d._:T-]*Z?"
 _COMPRESSED = re.compile(r"(.+)\.(?:gz|zstd?)")
@@ -13,8 +14,7 @@ _NUMBERED = re.compile(r"(.+)[._-]\d+(\.[A-Za-z]\w*)")
 _EXTENDED = re.compile(r"(.+?)(?:~|\.[A-Za-z]+)")
 
 
-@dataclass(frozen=True, slots=True)
-class Lineage:
+class Lineage(Struct, frozen=True):
     rotated_from: tuple[str, ...]
     """Names that rotation turns into this one: app.log.1, app.log.gz and app-20260301.log give app.log."""
     resembles: tuple[str, ...]

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from inferslo.collector.telemetry.stalls import text_of
 
@@ -11,8 +12,7 @@ _V1 = ("memory", "cpu", "cpuacct")
 _UNIFIED = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Folders:
+class Folders(Struct, frozen=True):
     path: str
     """The group's name, for people."""
     v1: dict[str, Path]

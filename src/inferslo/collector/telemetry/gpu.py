@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from inferslo.catalogue import Spec
 from inferslo.catalogue import gpu as names
@@ -49,20 +50,18 @@ _PLAIN: dict[str, tuple[Spec, Labels]] = {
 }
 
 
-@dataclass(slots=True)
-class Mig:
+class Mig(Struct):
     profile: str
-    figures: Figures = field(default_factory=dict)
+    figures: Figures = {}
 
 
-@dataclass(slots=True)
-class Gpu:
+class Gpu(Struct):
     uuid: str
     index: str = ""
     name: str = ""
     driver: str = ""
-    figures: Figures = field(default_factory=dict)
-    migs: dict[str, Mig] = field(default_factory=dict)
+    figures: Figures = {}
+    migs: dict[str, Mig] = {}
     """By GPU instance id."""
 
     def among(self, only: Collection[str]) -> bool:

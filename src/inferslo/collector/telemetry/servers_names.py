@@ -1,22 +1,22 @@
 """What each model server calls its figures."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from inferslo.catalogue import Spec
 from inferslo.catalogue import servers as ours
 from inferslo.config.servers import ServerKind
 
 
-@dataclass(frozen=True, slots=True)
-class Dialect:
+class Dialect(Struct, frozen=True):
     names: Mapping[Spec, tuple[str, ...]]
     """The server's names for each of ours, newest first. The first that is on the page counts."""
     moving: tuple[str, ...]
     """What changes during a request. A server that shows none of these is judged by completions alone."""
     model_label: str = "model_name"
     engine_label: str = ""
-    skipped: Mapping[str, str] = field(default_factory=dict)
+    skipped: Mapping[str, str] = {}
     """Series that would count twice or count failures, as a pattern for the value of a label."""
 
     def all_names(self) -> Iterator[str]:

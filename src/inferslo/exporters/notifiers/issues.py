@@ -3,10 +3,10 @@
 import traceback
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.exporters.notifiers.wording import clip, digest
@@ -28,8 +28,7 @@ _MOST_FRAMES = 50
 _MOST_CAUSES = 5
 
 
-@dataclass(slots=True)
-class _Tally:
+class _Tally(Struct):
     event: Event
     since: float
     count: int = 0

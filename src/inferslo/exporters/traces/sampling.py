@@ -2,10 +2,10 @@
 
 import random
 from collections import Counter
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.config.traces import Traces
 from inferslo.ledger.recorder import Entry
@@ -22,8 +22,7 @@ _SPARE_CANDIDATES = 100
 """How many more healthy requests are looked at than are wanted, since their parents may be unsampled."""
 
 
-@dataclass(frozen=True, slots=True)
-class Kept:
+class Kept(Struct, frozen=True):
     """A request that gets a span. It holds on to nothing of its batch."""
 
     kind: str

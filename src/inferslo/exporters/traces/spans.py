@@ -1,9 +1,9 @@
 """A request as a GenAI-convention span, with its phases as children."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, cast
 
+from msgspec import Struct
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
@@ -27,8 +27,7 @@ _OPERATIONS = (
 _WITH_WAIT = {"inferslo.includes_queue_wait": True}
 
 
-@dataclass(frozen=True, slots=True)
-class Traced:
+class Traced(Struct, frozen=True):
     kept: Kept
     trace_id: str
     span_id: str

@@ -1,8 +1,9 @@
 """What a run of failed probes says about whether the server is hung."""
 
 import math
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from inferslo.slo.hung.verdicts import Memory
 from inferslo.units import MINUTE, format_duration
@@ -35,8 +36,7 @@ _RESTARTING = (Result.UNREACHABLE, Result.UNAVAILABLE)
 _MAYBE_QUEUED = (Result.TIMEOUT, Result.CONNECT_TIMEOUT, Result.UNAVAILABLE, Result.RATE_LIMITED)
 
 
-@dataclass(slots=True)
-class _Streak:
+class _Streak(Struct):
     probes: int = 0
     seconds: float = 0.0
 

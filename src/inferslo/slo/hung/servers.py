@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from inferslo.slo.hung.verdicts import Memory, Standstill
 from inferslo.units import format_count, format_duration
 
 
-@dataclass(frozen=True, slots=True)
-class Activity:
+class Activity(Struct, frozen=True):
     """What one engine of a server is doing."""
 
     engine: str

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 
+from msgspec import Struct
+
 from inferslo.slo.alerts import AlertKey, Condition
 
 HUNG = AlertKey("hung", "page")
 """One alert, whoever saw the hang: an agent watches one replica."""
 
 
-@dataclass(slots=True)
-class Standstill:
+class Standstill(Struct):
     signs: tuple[float, ...]
     seconds: float | None
     """For how long it has shown these signs with work to do. None while it is idle."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from msgspec import Struct
+
 from inferslo.records import Labels
 from inferslo.slo.alerts import AlertKey, Severity
 from inferslo.slo.hardware import Hardware
@@ -21,8 +23,7 @@ BURN, FORECAST, UNCOUNTED = "burn", "forecast", "uncounted"
 """An alert's triggers, beside those of thresholds."""
 
 
-@dataclass(frozen=True, slots=True)
-class Threshold:
+class Threshold(Struct, frozen=True):
     share: float
     severity: Severity
 

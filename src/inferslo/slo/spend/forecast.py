@@ -1,8 +1,7 @@
 """What a period has cost, and what the rest of it will."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from inferslo.records import Floats
 from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, Moments, Usage, spent_between
@@ -15,8 +14,7 @@ _SURE_OF_A_WEEK = 0.9
 _SURE_OF_LESS = 5 / 7  # The days seen may all be working days.
 
 
-@dataclass(frozen=True, slots=True)
-class Outlook:
+class Outlook(Struct, frozen=True):
     """Arrays by group and moment. Hardware is included."""
 
     spent: Floats

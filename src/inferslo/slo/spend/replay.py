@@ -1,10 +1,10 @@
 """The alerts that past spending would have raised, by the signals and the watch that the agent uses."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.records import Floats, Ints, Labels
 from inferslo.slo.alerts import Alert, AlertKey, Condition, Transcript
@@ -19,8 +19,7 @@ Amounts = Mapping[Quantity, tuple[Ints, Floats]]
 """Minutes, in any order, and what each adds."""
 
 
-@dataclass(frozen=True, slots=True)
-class Past:
+class Past(Struct, frozen=True):
     """One group's usage, as running totals by the minute."""
 
     groups: list[Labels]

@@ -1,8 +1,7 @@
 """Tells a runaway from a busy hour, and from a few dear requests."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from inferslo.records import Floats, Mask
 from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER, Moments, Usage
@@ -21,8 +20,7 @@ YOUNG_DAYS, WHILE_YOUNG = 3, 2
 HOLDS_AT = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class Burn:
+class Burn(Struct, frozen=True):
     """Arrays by group and moment."""
 
     starts: Mask

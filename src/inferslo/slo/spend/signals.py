@@ -1,8 +1,7 @@
 """Everything that a spend budget's alerts turn on, for any groups and moments."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from inferslo.records import Floats, Ints, Labels, Mask
 from inferslo.slo.spend.forecast import Outlook, outlook
@@ -18,8 +17,7 @@ FORECAST_HOLDS_AT = 0.95
 _LEAST_UNCOUNTED = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Signals:
+class Signals(Struct, frozen=True):
     """Arrays by group and moment, except those about the whole budget, which are by moment."""
 
     groups: list[Labels]
