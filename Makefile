@@ -27,6 +27,7 @@ lint: .venv/dev.stamp
 	$(BIN)/lint-imports
 
 bench: .venv/dev.stamp ## Measure speed and memory beside mtail
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/python -m benchmarks
 
 bench-degrade: .venv/dev.stamp ## Overload a real llama-server, without advice and with it

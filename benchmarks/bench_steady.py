@@ -90,7 +90,7 @@ def _delay(agent: RunningAgent, log: Path) -> float:
     before = _counted(agent)
     time.sleep(random.random())  # Or each line would come at the same point between two polls.
     with log.open("a") as writer:
-        writer.writelines(plain_lines(1))
+        writer.writelines(plain_lines(2))  # After more than one, the agent lets lines gather.
     written = time.monotonic()
     while _counted(agent) == before and time.monotonic() - written < 10 * MOST_DELAY_SECONDS:
         time.sleep(0.01)

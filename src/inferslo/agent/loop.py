@@ -13,6 +13,7 @@ from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.pauses import Pauses
 from inferslo.agent.timekeeping import BelievedTime
 from inferslo.catalogue import self_health as names
 from inferslo.collector.contract import Delivery, Input, SourceHealth
@@ -25,10 +26,13 @@ from inferslo.ledger.recorder import Entry
 from inferslo.units import HOUR, MINUTE
 
 POLL_SECONDS = 0.7
-"""Recording costs much the same for one line as for hundreds, and a line has to show within a second."""
+"""A line has to show within a second."""
+GATHER_SECONDS = 2.0
+"""Recording costs much the same for one line as for hundreds, so they gather unless a scrape comes."""
 RETRY_SECONDS = 2.0
 EVALUATE_SECONDS = 1.0
 
+_SCRAPE_WAITS_SECONDS = 0.1
 _FRESH_AT_START = 100
 """So many of a log's last lines are taken to be as recent as the file, if they carry no time."""
 _ENOUGH_REQUESTS, _MOST_BLOCKS = 28_000, 4
@@ -56,7 +60,7 @@ class Loop(Feature):
         self.health: list[SourceHealth] = []
         self._evaluated_at = self._swept_at = self._expired_at = -float("inf")
         self._believed = BelievedTime(engine)
-        self._stopping = threading.Event()
+        self._pauses, self._gathering = Pauses(), False
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self.stepped_at: float | None = None
         """By the monotonic clock."""
@@ -121,6 +125,10 @@ class Loop(Feature):
         self.stepped_at = time.monotonic()
         return wait
 
+    def freshen(self) -> None:
+        """Have the lines that are gathering counted. Hold no lock."""
+        self._pauses.cut_short(POLL_SECONDS, _SCRAPE_WAITS_SECONDS)
+
     def on_entry(self, entry: Entry, now: float) -> None:
         self._most_scopes = max(self._most_scopes, len(entry.scopes))
 
@@ -137,8 +145,9 @@ class Loop(Feature):
         return [self._follower, *self._stdin]
 
     def _run(self) -> None:
-        while not self._stopping.wait(self.step()):
-            pass
+        wait = self.step()
+        while self._pauses.take(GATHER_SECONDS if self._gathering and wait == POLL_SECONDS else wait):
+            wait = self.step()
 
     def _try_reading(self) -> float:
         with self._engine.surviving("reading"):
@@ -146,7 +155,7 @@ class Loop(Feature):
         return RETRY_SECONDS
 
     def _halt(self) -> None:
-        self._stopping.set()
+        self._pauses.end()
         if self._thread.is_alive():
             self._thread.join()
 
@@ -190,6 +199,8 @@ class Loop(Feature):
             raise
         self._piped = []
         self._starting &= behind
+        # A pipe would fill up, and hold up its writer.
+        self._gathering = any(one.decoded.requests > 1 for one in deliveries) and not self._stdin
         return behind
 
     def _poll_files(self, now: float) -> list[Delivery]:

@@ -1,7 +1,7 @@
 """GET /metrics."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import psutil
@@ -22,8 +22,8 @@ from inferslo.ledger.recorder import Entry
 class Scrape(Feature):
     """Gathers every feature's metrics, and adds those of requests, budgets and the process."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, freshen: Callable[[], None]) -> None:
+        self._engine, self._freshen = engine, freshen
         most = engine.config.limits.histogram_combinations
         self.distributions = Distributions(engine.objectives, most, engine.counters.successful_scopes())
 
@@ -33,6 +33,7 @@ class Scrape(Feature):
         @router.get("/metrics", response_class=Response)
         def metrics(request: Request) -> Response:
             """Prometheus metrics, as OpenMetrics if the scraper asks for it."""
+            self._freshen()
             # Holding the lock to the end makes a backlog wait, which would else take half the interpreter.
             with self._engine.lock:
                 body, content_type = render(self.gather(), request.headers.get("accept", ""))

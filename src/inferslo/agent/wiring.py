@@ -41,7 +41,8 @@ def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
     Each `features` function imports its heavy libraries only if its part is switched on.
     `earlier` are those with which this very configuration has run: a secret that has gone since is no error.
     """
-    scrape, loop, sampler = Scrape(engine), Loop(engine), Sampler(engine)
+    loop, sampler = Loop(engine), Sampler(engine)
+    scrape = Scrape(engine, loop.freshen)
     engine.features += [
         next((one for one in earlier if isinstance(one, Gate)), None) or Gate(engine.config),
         scrape,
