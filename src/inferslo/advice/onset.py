@@ -131,6 +131,9 @@ def _passes(test: _Test, tally: _Tally, allowance: float, moments: Floats) -> Ma
     shares = bad / np.maximum(total, 1e-9)
     least = min(max(3 * allowance, test.least_share), max((1 + allowance) / 2, test.least_share))
     burning = shares >= least * 0.75
+    suspect = (burning.sum(axis=1) >= test.burning) & burning[:, -2:].any(axis=1)
+    if not suspect.any():
+        return np.asarray(suspect)
     kept = np.argsort(shares, axis=1)[:, : test.slices - test.spared]
     kept_total, kept_bad = (np.take_along_axis(part, kept, axis=1).sum(axis=1) for part in (total, bad))
     share = kept_bad / np.maximum(kept_total, 1e-9)
@@ -143,8 +146,7 @@ def _passes(test: _Test, tally: _Tally, allowance: float, moments: Floats) -> Ma
     expected = share[:, None] * latest_total
     over = ((expected >= 4) & (latest_bad < expected / 4)).any(axis=1)
     return np.asarray(
-        (burning.sum(axis=1) >= test.burning)
-        & burning[:, -2:].any(axis=1)
+        suspect
         & (bad_rows.sum(axis=1) >= LEAST_BAD)
         & (share >= least)
         & (surprise(share, independent, allowance) >= _LEAST_SURPRISE)

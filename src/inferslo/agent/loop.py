@@ -27,12 +27,13 @@ from inferslo.units import HOUR, MINUTE
 
 POLL_SECONDS = 0.7
 """A line has to show within a second."""
-GATHER_SECONDS = 2.0
+GATHER_SECONDS = 3.0
 """Recording costs much the same for one line as for hundreds, so they gather unless a scrape comes."""
 RETRY_SECONDS = 2.0
-EVALUATE_SECONDS = 1.0
+EVALUATE_SECONDS = 2.0
 
 _SCRAPE_WAITS_SECONDS = 0.1
+_FINISHING_SECONDS = 1.0
 _FRESH_AT_START = 100
 """So many of a log's last lines are taken to be as recent as the file, if they carry no time."""
 _ENOUGH_REQUESTS, _MOST_BLOCKS = 28_000, 4
@@ -114,7 +115,7 @@ class Loop(Feature):
         since = now if self._hurrying_since is None else self._hurrying_since
         self._hurrying_since = since if wait == 0 else None
         # Under heavy traffic each pause leaves more than one round takes. That is no backlog: let it be read.
-        finishing = wait == 0 and abs(now - since) < EVALUATE_SECONDS
+        finishing = wait == 0 and abs(now - since) < _FINISHING_SECONDS
         if abs(now - self._evaluated_at) >= EVALUATE_SECONDS and not finishing:
             self._evaluated_at = now
             with engine.surviving("alerts"):

@@ -30,7 +30,7 @@ class _Uvicorn(uvicorn.Server):
     async def main_loop(self) -> None:
         """Look for a stop less often than ten times a second, which is a third of an idle agent's work."""
         while not await self.on_tick(0):
-            await asyncio.sleep(0.3)
+            await asyncio.sleep(0.5)
 
 
 class Server:

@@ -14,8 +14,11 @@ from inferslo.collector.tail.matching import Matching
 from inferslo.collector.tail.stream import RewrittenError, Stream
 from inferslo.config.sources import Source
 
-_ACTIVE_SECONDS = 2.0
-"""A file written this recently is verified at every poll: timestamps are too coarse to trust."""
+_ACTIVE_SECONDS = 4.0
+"""A file written this recently is verified at every poll: timestamps are too coarse to trust.
+
+It is longer than the loop's pause, or a busy log among thousands would wait for the next listing.
+"""
 _CALLS_PER_SECOND = 200
 """The effort that listing may take, which keeps thousands of idle files cheap."""
 _LONGEST_WAIT_SECONDS = 10.0

@@ -7,8 +7,9 @@ import re
 import socket
 import ssl
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
+from itertools import groupby
 from typing import Any, NamedTuple, cast
 from urllib.parse import quote, unquote, urlsplit
 
@@ -43,9 +44,10 @@ class Endpoint:
         self.address = self._url.netloc.rpartition("@")[2] + self._path
         """Fit for logs and labels: without the credentials and the query that the URL may hold."""
         self._names = frozenset(names)
-        choice = b"|".join(re.escape(name.encode()) for name in sorted(self._names))
         # A literal first byte lets the search skip from line to line.
-        self._wanted = re.compile(rb"\n((?:%b)[{ \t].*)" % choice)
+        self._wanted = re.compile(
+            rb"\n((?:%b)[{ \t].*)" % _any_of(sorted(name.encode() for name in self._names))
+        )
         self._timeout_seconds = timeout_seconds
         self._token = token
         self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
@@ -137,6 +139,16 @@ class _Hurried(io.RawIOBase):
             raise TimeoutError
         self._sock.settimeout(left)
         return self._sock.recv_into(buffer)
+
+
+def _any_of(names: Sequence[bytes]) -> bytes:
+    """Spell sorted names as a tree, in which the search reads a shared start such as `vllm:` only once."""
+    if len(names) < 2:
+        return b"".join(map(re.escape, names))
+    branches = groupby(names, lambda name: name[:1])
+    return b"|".join(
+        re.escape(first) + b"(?:%b)" % _any_of([name[1:] for name in group]) for first, group in branches
+    )
 
 
 def _advice(status: int) -> str:
