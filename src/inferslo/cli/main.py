@@ -67,6 +67,7 @@ def _options(
 def main() -> None:
     # Nothing here multiplies matrices, and OpenBLAS would start a spinning thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Finding them reads every package.
     gc.set_threshold(20_000)  # At the default of 700, imports spend a tenth of their time in collections.
     try:
         app(prog_name="inferslo")

@@ -4,11 +4,14 @@ The library checks and escapes each label's name again for every series, which i
 of 20,000 series. Our names come from the catalogue and need neither.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from prometheus_client.metrics_core import Metric
 from prometheus_client.samples import Exemplar
 from prometheus_client.utils import floatToGoString
+
+from inferslo.records import Labels
 
 _PLAIN_BELOW = 1e6  # Python and Go write a number alike from zero up to this.
 
@@ -20,15 +23,34 @@ class _Pairs(dict[tuple[str, str], str]):
         text = self[pair] = f'{pair[0]}="{_escaped(pair[1], quotes=True)}"'
         return text
 
+    def joined(self, labels: Mapping[str, str]) -> str:
+        return ",".join(map(self.__getitem__, sorted(labels.items())))
+
+
+class Written(dict[str, str]):
+    """A series' labels, with their text. Scrapes share it, so it must not be changed."""
+
+    __slots__ = ("text",)
+    text: str
+
+
+@lru_cache(maxsize=8192)
+def written(labels: Labels) -> Written:
+    """The cache has room for the default limit's routes and models, by outcome and by bucket."""
+    result = Written(labels)
+    result.text = _Pairs().joined(result)
+    return result
+
 
 def encode(metrics: Iterable[Metric], *, open_metrics: bool) -> bytes:
-    written, parts = _Pairs().__getitem__, []
+    joined, parts = _Pairs().joined, []
     for metric in metrics:
         family = f"{metric.name}_total" if metric.type == "counter" and not open_metrics else metric.name
         described = _escaped(metric.documentation, quotes=open_metrics)
         lines = [f"# HELP {family} {described}\n# TYPE {family} {metric.type}\n"]
         for sample in metric.samples:
-            labels, value = ",".join(map(written, sorted(sample.labels.items()))), float(sample.value)
+            labels = sample.labels.text if type(sample.labels) is Written else joined(sample.labels)
+            value = float(sample.value)
             number = repr(value) if 0 <= value < _PLAIN_BELOW else _number(value)
             if sample.exemplar and open_metrics:
                 number += _exemplar(sample.exemplar)
@@ -38,7 +60,7 @@ def encode(metrics: Iterable[Metric], *, open_metrics: bool) -> bytes:
 
 
 def _exemplar(exemplar: Exemplar) -> str:
-    labels = ",".join(map(_Pairs().__getitem__, sorted(exemplar.labels.items())))
+    labels = _Pairs().joined(exemplar.labels)
     return f" # {{{labels}}} {_number(exemplar.value)} {exemplar.timestamp}"
 
 

@@ -7,7 +7,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.samples import Sample
 
 from inferslo.catalogue import Spec
-from inferslo.exporters.metrics.encoding import encode
+from inferslo.exporters.metrics.encoding import encode, written
 from inferslo.records import Labels
 
 Series = tuple[Labels | Mapping[str, str], float | None]
@@ -16,7 +16,11 @@ Series = tuple[Labels | Mapping[str, str], float | None]
 def family(spec: Spec, series: Iterable[Series] = ()) -> Metric:
     """Return a metric with these series. An unknown value is left out, never shown as zero."""
     metric = Metric(spec.name.removesuffix("_total"), spec.help, spec.type)
-    metric.samples = [Sample(spec.name, dict(labels), value) for labels, value in series if value is not None]
+    metric.samples = [
+        Sample(spec.name, written(labels) if isinstance(labels, tuple) else dict(labels), value)
+        for labels, value in series
+        if value is not None
+    ]
     return metric
 
 
