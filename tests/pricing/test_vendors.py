@@ -134,7 +134,7 @@ def test_pricing_does_not_import_the_library():
 def test_the_installed_list_can_be_read_in_parts(monkeypatch):
     monkeypatch.setattr(library, "_imported", lambda error: pytest.fail(f"{error!r}"))
     assert library.providers(lambda each: each.id) == [provider.id for provider in PROVIDERS]
-    for provider in (PROVIDERS[0], PROVIDERS[-1]):
+    for provider in PROVIDERS:
         assert library.models(provider.id, lambda each: each.id) == [each.id for each in provider.models]
 
 

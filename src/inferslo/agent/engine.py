@@ -118,7 +118,7 @@ class Engine:
         """Do the slow parts of storing, for which nothing else should have to wait. Hold no lock."""
         self.ledger.breakdowns.fold(lambda: self.lock, self.transaction)
         if self._state:
-            self._state.settle()
+            self._state.settle(self.lock)
 
     def check_clock(self) -> None:
         """Let `clock` follow the machine's, and tell every part if that has stepped."""

@@ -15,7 +15,6 @@ FILE_NAME = "ledger.sqlite3"
 LOG_BYTES = 4 * 2**20
 """A write-ahead log is moved into the ledger once it is larger, and then cut back to this."""
 
-_PAGE_BYTES = 4096
 _PID_FILE = "pid"
 
 
@@ -86,7 +85,6 @@ def use_log(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = NORMAL")
     db.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
-    db.execute(f"PRAGMA wal_autocheckpoint = {4 * LOG_BYTES // _PAGE_BYTES}")
 
 
 def untouched(path: Path, *, damaged: bool = False) -> sqlite3.Connection:

@@ -8,7 +8,7 @@ of room, `mend` asks for `replace`, and whatever was loaded from the ledger has 
 import logging
 import sqlite3
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from pathlib import Path
 
 from inferslo.errors import UsageError
@@ -68,10 +68,10 @@ class State:
         else:
             self.blocked = True  # The stand-in has filled up too.
 
-    def settle(self) -> None:
-        """Wait for the disk to take what has been written. This alone needs no lock."""
+    def settle(self, lock: AbstractContextManager[object]) -> None:
+        """Wait for the disk to take what has been written. Call it without the owner's `lock`."""
         if self.problem is None:
-            self._settler.settle()
+            self._settler.settle(lock)
 
     def check_files(self) -> None:
         """Stop writing to files that are no longer in the folder."""
@@ -143,7 +143,7 @@ class State:
     def _connect(self) -> sqlite3.Connection:
         if self._disk is None:
             self._disk = database.for_writing(self.folder.path)
-            self._settler.open(self.folder.ledger)
+            self._settler.open(self.folder.ledger, self._disk)
             self._identity = self.folder.identity()
         return self._disk
 

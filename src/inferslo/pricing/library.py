@@ -74,7 +74,10 @@ def _every(start: bytes, source: bytes) -> list[bytes]:
 
 
 def _evaluate(entry: bytes, wanted: re.Pattern[bytes]) -> Any:
-    source = b"Entry(%b)" % b"".join(wanted.findall(entry))
+    arguments = b"".join(wanted.findall(entry))
+    source = (
+        b"Entry(%b)" % arguments if arguments else entry.removesuffix(b",")
+    )  # A short one is on one line.
     # This is the installed library's own code, which importing it would run too.
     return eval(source, {"__builtins__": {}}, _Names(datetime=datetime, Decimal=Decimal))
 
