@@ -57,7 +57,7 @@ class Tracing(Feature):
         self._sampler = Sampler(self._settings, engine.clock())
         backend = Backend(destination, self._settings.headers, patient=proven)
         maker = SpanMaker(engine.config.service, engine.profile.instance)
-        self._sender = Sender(maker, backend, self._link, lambda: engine.surviving(self))
+        self._sender = Sender(maker, backend, self._link, lambda: engine.surviving(self), engine.lock)
         self._earlier_results: Counter[tuple[str, str]] = Counter()
         self._newest_bad: dict[tuple[str | None, Labels], Traced] = {}
         """By objective and group, of which the ledger admits a bounded number."""

@@ -48,7 +48,10 @@ class Series:
     def numbers(self, name: str, keys: Sequence[Labels]) -> Ints:
         """Return each key's number, giving new keys one."""
         family = self.family(name)
-        return np.array([family.ids.get(key) or self._add(family, key) for key in keys], dtype=np.int64)
+        if None in (numbers := list(map(family.ids.get, keys))):
+            self._add(family, [key for key in dict.fromkeys(keys) if key not in family.ids])
+            numbers = list(map(family.ids.get, keys))
+        return np.array(numbers, dtype=np.int64)
 
     def admit(self, name: str, keys: Sequence[Labels], codes: Ints, most: int) -> list[Labels]:
         """Return `keys`, with `other` in place of those that the family has no room for.
@@ -59,24 +62,28 @@ class Series:
         admitted = list(keys)
         if all(key in family.ids for key in keys):
             return admitted
+        new: dict[Labels, None] = {}
         for code in np.flatnonzero(np.bincount(codes, minlength=1)).tolist():
             key = keys[code]
-            if key not in family.ids:
-                if len(family.ids) < most:
-                    self._add(family, key)
+            if key not in family.ids and key not in new:
+                if len(family.ids) + len(new) < most:
+                    new[key] = None
                 else:
                     admitted[code] = tuple((label, OTHER) for label, _ in key)
+        if new:
+            self._add(family, list(new))
         return admitted
 
     def forget(self) -> None:
         """Drop what is cached, because a rollback may have taken it back."""
         self._families.clear()
 
-    def _add(self, family: Family, key: Labels) -> int:
-        insert = "INSERT INTO series (family, labels) VALUES (?, ?)"
-        number = self._db.execute(insert, (family.id, json.dumps(key))).lastrowid or 0
-        _remember(family, number, key)
-        return number
+    def _add(self, family: Family, keys: Sequence[Labels]) -> None:
+        (last,) = self._db.execute("SELECT coalesce(max(id), 0) FROM series").fetchone()
+        rows = [(number, family.id, json.dumps(key)) for number, key in enumerate(keys, last + 1)]
+        self._db.executemany("INSERT INTO series VALUES (?, ?, ?)", rows)
+        for number, key in enumerate(keys, last + 1):
+            _remember(family, number, key)
 
 
 def _labels(text: str) -> Labels:

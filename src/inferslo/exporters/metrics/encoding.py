@@ -16,17 +16,6 @@ from inferslo.records import Labels
 _PLAIN_BELOW = 1e6  # Python and Go write a number alike from zero up to this.
 
 
-class _Pairs(dict[tuple[str, str], str]):
-    """Each label with its value, written once."""
-
-    def __missing__(self, pair: tuple[str, str]) -> str:
-        text = self[pair] = f'{pair[0]}="{_escaped(pair[1], quotes=True)}"'
-        return text
-
-    def joined(self, labels: Mapping[str, str]) -> str:
-        return ",".join(map(self.__getitem__, sorted(labels.items())))
-
-
 class Written(dict[str, str]):
     """A series' labels, with their text. Scrapes share it, so it must not be changed."""
 
@@ -38,18 +27,18 @@ class Written(dict[str, str]):
 def written(labels: Labels) -> Written:
     """The cache has room for the default limit's routes and models, by outcome and by bucket."""
     result = Written(labels)
-    result.text = _Pairs().joined(result)
+    result.text = _joined(result)
     return result
 
 
 def encode(metrics: Iterable[Metric], *, open_metrics: bool) -> bytes:
-    joined, parts = _Pairs().joined, []
+    parts = []
     for metric in metrics:
         family = f"{metric.name}_total" if metric.type == "counter" and not open_metrics else metric.name
         described = _escaped(metric.documentation, quotes=open_metrics)
         lines = [f"# HELP {family} {described}\n# TYPE {family} {metric.type}\n"]
         for sample in metric.samples:
-            labels = sample.labels.text if type(sample.labels) is Written else joined(sample.labels)
+            labels = sample.labels.text if type(sample.labels) is Written else _joined(sample.labels)
             value = float(sample.value)
             number = repr(value) if 0 <= value < _PLAIN_BELOW else _number(value)
             if sample.exemplar and open_metrics:
@@ -59,8 +48,17 @@ def encode(metrics: Iterable[Metric], *, open_metrics: bool) -> bytes:
     return b"".join([*parts, b"# EOF\n" if open_metrics else b""])
 
 
+def _joined(labels: Mapping[str, str]) -> str:
+    return ",".join(map(_pair, sorted(labels.items())))
+
+
+@lru_cache(maxsize=2048)
+def _pair(pair: tuple[str, str]) -> str:
+    return f'{pair[0]}="{_escaped(pair[1], quotes=True)}"'
+
+
 def _exemplar(exemplar: Exemplar) -> str:
-    labels = _Pairs().joined(exemplar.labels)
+    labels = _joined(exemplar.labels)
     return f" # {{{labels}}} {_number(exemplar.value)} {exemplar.timestamp}"
 
 

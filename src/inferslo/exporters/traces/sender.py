@@ -32,8 +32,10 @@ class Sender:
         backend: Backend,
         on_exported: Callable[[Sequence[Traced]], None],
         surviving: Callable[[], AbstractContextManager[None]],
+        urgent: AbstractContextManager[object],
     ) -> None:
-        self._maker, self._backend = maker, backend
+        """`urgent` is the lock of work that spans should not take the interpreter from, such as a scrape."""
+        self._maker, self._backend, self._urgent = maker, backend, urgent
         self._on_exported, self._surviving = on_exported, surviving
         self._waiting: dict[str, deque[Kept]] = {kind: deque() for kind in CLASSES}
         self._results: Counter[tuple[str, str]] = Counter()
@@ -106,7 +108,10 @@ class Sender:
             return [next(filter(None, self._waiting.values())).popleft() for _ in range(size)]
 
     def _send(self, requests: Sequence[Kept]) -> bool:
-        made = [self._maker.make(kept) for kept in requests]
+        made = []
+        for kept in requests:
+            with self._urgent:
+                made.append(self._maker.make(kept))
         problem = self._backend.send([span for _, spans in made for span in spans])
         if problem is None:
             self._on_exported([traced for traced, _ in made])
