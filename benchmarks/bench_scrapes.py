@@ -1,5 +1,6 @@
 """How long a scrape takes while the whole agent reads a backlog, with few series and with the most."""
 
+import os
 import time
 from pathlib import Path
 from statistics import median
@@ -37,6 +38,7 @@ def _scrapes(home: Path, routes: int) -> tuple[list[float], int]:
     home.mkdir()
     data, log, config = home / "backlog", home / "requests.log", home / "inferslo.yaml"
     write_plain_log(data, REQUESTS, routes)
+    os.sync()  # Or the ledger's writes would queue behind our own 200 MB.
     with backend() as traces:
         config.write_text(whole_config(traces))
         with running_agent(home, log, "--config", config) as agent:

@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 from typing import Self
 
 from prometheus_client.metrics_core import Metric
@@ -14,6 +13,7 @@ from prometheus_client.metrics_core import Metric
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.agent.pauses import Pauses
+from inferslo.agent.portions import Portions
 from inferslo.agent.timekeeping import BelievedTime
 from inferslo.catalogue import self_health as names
 from inferslo.collector.contract import Delivery, Input, SourceHealth
@@ -36,9 +36,6 @@ _SCRAPE_WAITS_SECONDS = 0.1
 _FINISHING_SECONDS = 1.0
 _FRESH_AT_START = 100
 """So many of a log's last lines are taken to be as recent as the file, if they carry no time."""
-_ENOUGH_REQUESTS, _MOST_BLOCKS = 28_000, 4
-_MANY_SCOPES, _ENOUGH_WITH_MANY = 100, 8_000
-"""With many series a scrape is slow by itself, and has less time to wait for a batch."""
 _POSITIONS = "positions"
 
 
@@ -53,7 +50,7 @@ class Loop(Feature):
         self._stdin = [Stdin(source, engine.make_decoder) for source in sources if source.path == STDIN][:1]
         self._piped: list[Delivery] = []
         self._starting = True
-        self._most_scopes = 0
+        self._portions = Portions()
         self._hurrying_since: float | None = None
         self._astray = False
         """Whether the follower has read past what is stored."""
@@ -131,7 +128,7 @@ class Loop(Feature):
         self._pauses.cut_short(POLL_SECONDS, _SCRAPE_WAITS_SECONDS)
 
     def on_entry(self, entry: Entry, now: float) -> None:
-        self._most_scopes = max(self._most_scopes, len(entry.scopes))
+        self._portions.saw(entry.scopes)
 
     def metrics(self, now: float) -> Iterator[Metric]:
         sources = [({"source": health.source}, health) for health in self.health]
@@ -177,7 +174,7 @@ class Loop(Feature):
             if self._astray:
                 (follower := self._resume()).inherit(self._follower, astray=True)
                 self._follower, self._gaps_stored, self._astray = follower, Counter(), False
-            deliveries = [*self._poll_files(now), *self._piped]
+            deliveries = [*self._portions.poll(self._follower, now), *self._piped]
             behind = any(one.behind for one in self._inputs)
             if self._starting:
                 fresh = 0 if behind else _FRESH_AT_START
@@ -203,16 +200,6 @@ class Loop(Feature):
         # A pipe would fill up, and hold up its writer.
         self._gathering = any(one.decoded.requests > 1 for one in deliveries) and not self._stdin
         return behind
-
-    def _poll_files(self, now: float) -> list[Delivery]:
-        """Join a few blocks of a backlog, since much of the cost of recording is the same for any batch."""
-        deliveries = list(self._follower.poll(now))
-        enough = _ENOUGH_REQUESTS if 0 < self._most_scopes <= _MANY_SCOPES else _ENOUGH_WITH_MANY
-        for _ in range(_MOST_BLOCKS - 1):
-            if not self._follower.behind or sum(one.decoded.requests for one in deliveries) >= enough:
-                break
-            deliveries += self._follower.poll(now)
-        return [Delivery.joined(list(run)) for _, run in groupby(deliveries, lambda one: one.origin)]
 
     def _upkeep(self, now: float) -> None:
         if abs(now - self._swept_at) < MINUTE:

@@ -37,7 +37,7 @@ class Follower:
         self.gaps: Counter[str] = self._endings.gaps
         """By source, how many times lines are known to have been lost since this was created."""
 
-    def poll(self, now: float) -> Sequence[Delivery]:
+    def poll(self, now: float, most_bytes: int | None = None) -> Sequence[Delivery]:
         tracker = self._tracker
         if not self.behind and tracker.is_idle(now):
             return []
@@ -46,15 +46,14 @@ class Follower:
             self._settled_at = now
         # Waiting until every file is placed keeps lines in order, but a huge archive must not stop the rest.
         waiting = tracker.unsettled and abs(now - self._settled_at) < _ORDER_SECONDS
-        deliveries = [] if waiting else self._read(now)
+        deliveries = [] if waiting else self._read(now, min(most_bytes or BLOCK, BLOCK))
         if not tracker.unsettled:
             deliveries += self._endings.review(now)
         self.behind = tracker.unsettled or any(map(_is_ready, tracker.streams))
         return deliveries
 
-    def _read(self, now: float) -> list[Delivery]:
+    def _read(self, now: float, room: int) -> list[Delivery]:
         deliveries = []
-        room = BLOCK
         for stream, file in self._queue():
             self._turn += 1
             stream.turn, before = self._turn, stream.offset
