@@ -71,7 +71,9 @@ def _hour(chance: np.random.Generator, start: float, routes: int, per_second: fl
         input_tokens=np.ceil(chance.lognormal(6.5, 0.8, count)),
         output_tokens=tokens,
         cached_input_tokens=unknown,
+        cache_write_tokens=unknown,
         cost_usd=unknown,
+        attempts=unknown,
         labels={
             "route": LabelColumn(route, [f"/v1/task{number}" for number in range(routes)]),
             "model": LabelColumn(route % len(_MODELS), _MODELS),

@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
-from inferslo.records import FLAGS, LABELS, NUMBERS, Outcome
+from inferslo.records import ERROR_KIND, FLAGS, LABELS, NUMBERS, Outcome
 from inferslo.units import DAY
 
-_LARGEST = {"ts": 1e10, "seconds": 7 * DAY, "tokens": 1e9, "usd": 1e6}
+_LARGEST = {"ts": 1e10, "seconds": 7 * DAY, "tokens": 1e9, "usd": 1e6, "attempts": 1e6}
 _WORD = re.compile(r"[a-z_]+")
 _POISON = re.compile(r"(?<![\w/-])(?:nan|inf|infinity)(?![\w-])|\de\+\d\d\d|\d{25}|(?:,\d\d\d){7}", re.I)
 
@@ -30,11 +30,11 @@ def _check_batch(batch, label_length):
         assert column.shape == (len(batch),) and column.dtype == np.float64
         assert not ((column < 0) | (column > _LARGEST[name.rpartition("_")[2]])).any(), name
     for name, column in batch.labels.items():
-        assert name in LABELS + FLAGS and len(column.codes) == len(batch)
+        assert name in (*LABELS, *FLAGS, ERROR_KIND) and len(column.codes) == len(batch)
         for text in (column.values[code] for code in set(column.codes.tolist())):
             assert len(text.encode().decode()) <= label_length
-            assert name in LABELS or text in ("", "true", "false")
-    for texts in filter(None, (batch.request_ids, batch.traceparents)):
+            assert name not in FLAGS or text in ("", "true", "false")
+    for texts in filter(None, (batch.request_ids, batch.call_ids, batch.traceparents)):
         assert len(texts) == len(batch)
         assert all(len(text.encode()) <= 1024 for text in texts if text)
 

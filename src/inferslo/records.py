@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
@@ -31,8 +31,12 @@ NUMBERS = (
     "input_tokens",
     "output_tokens",
     "cached_input_tokens",
+    "cache_write_tokens",
     "cost_usd",
+    "attempts",
 )
+ERROR_KIND = "error_kind"
+"""A text column like the labels, which objectives cannot match or group by."""
 MEASURES = ("latency", "ttft", "tpot", "queue_wait")
 
 OTHER = "other"
@@ -68,7 +72,11 @@ class Request:
     input_tokens: float | None = None
     output_tokens: float | None = None
     cached_input_tokens: float | None = None
+    cache_write_tokens: float | None = None
+    """Part of `input_tokens`, as `cached_input_tokens` is."""
     cost_usd: float | None = None
+    attempts: float | None = None
+    error_kind: str | None = None
     route: str | None = None
     model: str | None = None
     provider: str | None = None
@@ -78,7 +86,18 @@ class Request:
     cold_start: bool | None = None
     degraded: bool | None = None
     request_id: str | None = None
+    call_id: str | None = None
+    """Rows that share one are attempts of one request."""
     traceparent: str | None = None
+
+
+class BlindSpot(Struct, frozen=True):
+    """Something that a source cannot see."""
+
+    hides: Literal["failures", "some_failures", "latency", "ttft", "queue_wait", "tokens"]
+    """With `failures`, every request reads as ok, whatever its caller got."""
+    reason: str
+    fix: str
 
 
 class LabelColumn(Struct, frozen=True):
@@ -129,14 +148,19 @@ class Batch:
     input_tokens: Floats
     output_tokens: Floats
     cached_input_tokens: Floats
+    cache_write_tokens: Floats
     cost_usd: Floats
+    attempts: Floats
     labels: Mapping[str, LabelColumn] = field(default_factory=dict)
-    """Any of LABELS and FLAGS, the flags as "true" and "false". A column that no row has is left out."""
+    """Any of LABELS, FLAGS ("true" or "false") and ERROR_KIND. A column that no row has is left out."""
     request_ids: Sequence[str | None] | None = None
-    """Read for a few rows only, so a reader may pass a lazy view. So may `traceparents`."""
+    """Read for a few rows only, so a reader may pass a lazy view. So may the next two."""
+    call_ids: Sequence[str | None] | None = None
     traceparents: Sequence[str | None] | None = None
     outcomes_logged: bool = True
     """False while the source has shown no status or error, so that `ok` is only assumed."""
+    blind_spots: tuple[BlindSpot, ...] = ()
+    """What the source of these rows cannot see."""
     synthetic: bool = False
     """Whether these are the agent's own probes, which only probe objectives judge."""
 
@@ -148,14 +172,16 @@ class Batch:
             for name in NUMBERS
         }
         labels = {}
-        for name in LABELS + FLAGS:
+        for name in (*LABELS, *FLAGS, ERROR_KIND):
             values = [getattr(request, name) for request in requests]
             if values.count(None) < len(values):
                 labels[name] = LabelColumn.of(map(_FLAG_TEXT.get, values) if name in FLAGS else values)
+        call_ids = [request.call_id for request in requests]
         return cls(
             outcome=np.array([request.outcome for request in requests], dtype=np.uint8),
             labels=labels,
             request_ids=[request.request_id for request in requests],
+            call_ids=call_ids if any(call_ids) else None,
             traceparents=[request.traceparent for request in requests],
             synthetic=synthetic,
             **numbers,
@@ -169,7 +195,7 @@ class Batch:
             name: np.concatenate([getattr(batch, name) for batch in batches])
             for name in ("outcome", *NUMBERS)
         }
-        for name in ("request_ids", "traceparents"):
+        for name in _IDS:
             if all(getattr(batch, name) is None for batch in batches):
                 continue
             parts = [getattr(batch, name) or [None] * len(batch) for batch in batches]
@@ -177,7 +203,10 @@ class Batch:
             columns[name] = list(chain.from_iterable(parts)) if plain else _EndToEnd(parts)
         names = dict.fromkeys(name for batch in batches for name in batch.labels)
         labels = {name: LabelColumn.joined(batch.label(name) for batch in batches) for name in names}
-        return cls(labels=labels, outcomes_logged=batches[-1].outcomes_logged, **columns)
+        last = batches[-1]
+        return cls(
+            labels=labels, outcomes_logged=last.outcomes_logged, blind_spots=last.blind_spots, **columns
+        )
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -225,7 +254,7 @@ class Batch:
         """Return these rows as a new batch."""
         picked = rows.tolist()
         columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in ("outcome", *NUMBERS)}
-        for name in ("request_ids", "traceparents"):
+        for name in _IDS:
             texts = getattr(self, name)
             columns[name] = None if texts is None else [texts[row] for row in picked]
         labels = {name: LabelColumn(old.codes[rows], old.values) for name, old in self.labels.items()}
@@ -243,6 +272,7 @@ class Batch:
         return Request(
             outcome=Outcome(self.outcome[row]),
             request_id=None if self.request_ids is None else self.request_ids[row],
+            call_id=None if self.call_ids is None else self.call_ids[row],
             traceparent=None if self.traceparents is None else self.traceparents[row],
             **values,
         )
@@ -274,6 +304,7 @@ class _EndToEnd(Sequence[str | None]):
         return self._parts[part][row - self._starts[part]]
 
 
+_IDS = ("request_ids", "call_ids", "traceparents")
 _FLAG_TEXT = {True: "true", False: "false"}
 
 

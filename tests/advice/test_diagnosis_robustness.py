@@ -40,7 +40,9 @@ def odd_requests(chance, end, scale, failing):
         input_tokens=column(100).round(),
         output_tokens=column(3).round(),
         cached_input_tokens=column(1),
+        cache_write_tokens=np.full(count, np.nan),
         cost_usd=column(1),
+        attempts=np.full(count, np.nan),
         labels=labels,
     )
 

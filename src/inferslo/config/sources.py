@@ -11,9 +11,9 @@ from inferslo.records import FLAGS, LABELS
 STDIN = "-"
 
 DURATIONS = ("latency", "ttft", "queue_wait")
-TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens")
+TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
 FIELDS = (
-    *("ts", "start_ts", "status", "error", "cost_usd", "request_id", "traceparent"),
+    *("ts", "start_ts", "status", "error", "cost_usd", "attempts", "request_id", "call_id", "traceparent"),
     *DURATIONS,
     *TOKENS,
     *LABELS,

@@ -125,7 +125,9 @@ class Simulation:
             input_tokens=input_tokens,
             output_tokens=output_tokens,
             cached_input_tokens=unknown,
+            cache_write_tokens=unknown,
             cost_usd=unknown,
+            attempts=unknown,
             labels=labels,
             request_ids=[f"req-{number}" for number in numbers.tolist()],
         )

@@ -80,7 +80,7 @@ class Builder:
         origins = self.names.resolve(columns)
         table = Table(columns, origins, len(places.numbers), self.reading)
         numbers: dict[str, Any] = {f"{field}_seconds": table.number(field) for field in DURATIONS}
-        numbers |= {field: table.number(field) for field in (*TOKENS, "cost_usd")}
+        numbers |= {field: table.number(field) for field in (*TOKENS, "cost_usd", "attempts")}
         numbers["ts"] = table.time(numbers["latency_seconds"], places.times)
         numbers["outcome"] = table.outcome(self.outcomes)
         labels = {
@@ -103,7 +103,9 @@ class Builder:
         if len(rows) < len(keep):
             numbers = {name: column[rows] for name, column in numbers.items()}
             labels = {name: LabelColumn(column.codes[rows], column.values) for name, column in labels.items()}
-        ids, parents = (list(map(scalars_only, table.raw(name))) for name in ("request_id", "traceparent"))
+        ids, calls, parents = (
+            list(map(scalars_only, table.raw(name))) for name in ("request_id", "call_id", "traceparent")
+        )
         if self._requests < _ENOUGH_REQUESTS <= self._requests + len(rows):
             self._report_missing_keys(out)
         self._requests += len(rows)
@@ -111,6 +113,7 @@ class Builder:
             Batch(
                 labels=labels,
                 request_ids=LazyTexts(ids, rows, to_request_id) if ids else None,
+                call_ids=LazyTexts(calls, rows, to_request_id) if calls else None,
                 traceparents=LazyTexts(parents, rows, to_traceparent) if parents else None,
                 outcomes_logged="status" in self.used or "error" in self.used,
                 **numbers,

@@ -30,6 +30,8 @@ _NAMES = {
     "num_generated_tokens number_output_tokens",
     "cached_input_tokens": "cached_input_tokens cached_tokens cached_prompt_tokens tokens.cached "
     "prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens",
+    "cache_write_tokens": "cache_write_tokens",
+    "attempts": "attempts",
     "cost_usd": "cost.usd response_cost",
     "status": "status outcome status.code http_status http_status_code response_code response_status success",
     "error": "error.code error error.type error.message error_msg err exception",
@@ -42,6 +44,7 @@ _NAMES = {
     "cold_start": "cold_start",
     "degraded": "degraded",
     "request_id": "request.id req_id x_request_id",
+    "call_id": "call_id",
     "traceparent": "traceparent",
 }
 # Any other object may describe something else: `cache.status` is not the request's.

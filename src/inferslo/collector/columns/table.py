@@ -16,7 +16,12 @@ from inferslo.config.sources import DURATIONS, TOKENS, Reading
 from inferslo.records import FLAGS, Floats, LabelColumn, Mask, Outcome
 from inferslo.units import DAY
 
-_LARGEST = {**dict.fromkeys(DURATIONS, 7.0 * DAY), **dict.fromkeys(TOKENS, 1e9), "cost_usd": 1e6}
+_LARGEST = {
+    **dict.fromkeys(DURATIONS, 7.0 * DAY),
+    **dict.fromkeys(TOKENS, 1e9),
+    "cost_usd": 1e6,
+    "attempts": 1e6,
+}
 """Anything more is a wrong unit or a sentinel, and one such value would swamp a sum."""
 _NONE = 255
 _MOST_WORDS = 20
@@ -56,7 +61,7 @@ class Table:
         largest = np.fmin(2 * self._latency + 1, _LARGEST[field]) if field == "ttft" else _LARGEST[field]
         for origin in self._origins.get(field, ()):
             numbers, wanted = self._convert(field, origin), np.isnan(merged)
-            if field != "cost_usd":
+            if field not in ("cost_usd", "attempts"):
                 self.is_request |= ~np.isnan(numbers)
             if (bad := (numbers < 0) | (numbers > largest)).any():
                 self._explain(field, origin, numbers, bad & wanted)

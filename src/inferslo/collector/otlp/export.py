@@ -68,7 +68,7 @@ class Columns:
         table = _table(spans, Reading(labels=settings.labels))
         endings = Endings(settings.statuses)
         numbers: dict[str, Any] = {f"{name}_seconds": table.number(name) for name in DURATIONS}
-        numbers |= {name: table.number(name) for name in (*TOKENS, "cost_usd")}
+        numbers |= {name: table.number(name) for name in (*TOKENS, "cost_usd", "attempts")}
         self._batch = SpanBatch(
             ts=table.time(numbers["latency_seconds"], None),
             outcome=np.array([endings.outcome_of(span) for span in spans], dtype=np.uint8),
