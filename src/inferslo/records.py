@@ -94,10 +94,18 @@ class Request:
 class BlindSpot(Struct, frozen=True):
     """Something that a source cannot see."""
 
-    hides: Literal["failures", "some_failures", "latency", "ttft", "queue_wait", "tokens"]
-    """With `failures`, every request reads as ok, whatever its caller got."""
+    hides: Literal["failures", "some_failures", "latency", "ttft", "queue_wait", "tokens", "requests"]
+    """With `failures`, every request reads as ok, whatever its caller got. With `requests`, it is in doubt
+    which lines are requests at all."""
     reason: str
     fix: str
+
+
+NO_STATUS = BlindSpot(
+    "failures",
+    "these requests have no status or error, so each one reads as ok",
+    "log a status on every line, or map the log's own with --field status=NAME",
+)
 
 
 class LabelColumn(Struct, frozen=True):
@@ -158,9 +166,12 @@ class Batch:
     call_ids: Sequence[str | None] | None = None
     traceparents: Sequence[str | None] | None = None
     outcomes_logged: bool = True
-    """False while the source has shown no status or error, so that `ok` is only assumed."""
     blind_spots: tuple[BlindSpot, ...] = ()
     """What the source of these rows cannot see."""
+    blind_rows: Mapping[BlindSpot, Mask] = field(default_factory=dict)
+    """Further blind spots, which only some rows have."""
+    names_only_failures: bool = False
+    """Whether the source has shown that it leaves the status off good requests, which lifts NO_STATUS."""
     synthetic: bool = False
     """Whether these are the agent's own probes, which only probe objectives judge."""
 
@@ -203,9 +214,13 @@ class Batch:
             columns[name] = list(chain.from_iterable(parts)) if plain else _EndToEnd(parts)
         names = dict.fromkeys(name for batch in batches for name in batch.labels)
         labels = {name: LabelColumn.joined(batch.label(name) for batch in batches) for name in names}
-        last = batches[-1]
+        blind = [(batch.blind(), np.zeros(len(batch), dtype=np.bool_)) for batch in batches]
+        spots = dict.fromkeys(spot for own, _ in blind for spot in own)
         return cls(
-            labels=labels, outcomes_logged=last.outcomes_logged, blind_spots=last.blind_spots, **columns
+            labels=labels,
+            blind_rows={spot: np.concatenate([own.get(spot, none) for own, none in blind]) for spot in spots},
+            names_only_failures=any(batch.names_only_failures for batch in batches),
+            **columns,
         )
 
     def __len__(self) -> int:
@@ -222,6 +237,10 @@ class Batch:
         known = (self.output_tokens > 1) & (decoding >= 0)
         unknown = np.full(len(self), np.nan)
         return np.asarray(np.divide(decoding, self.output_tokens - 1, out=unknown, where=known))
+
+    def blind(self) -> dict[BlindSpot, Mask]:
+        """Return every blind spot with its rows."""
+        return {**self.blind_rows, **{spot: np.ones(len(self), dtype=np.bool_) for spot in self.blind_spots}}
 
     def measure(self, name: str) -> Floats:
         """Return one of MEASURES, in seconds."""
@@ -258,7 +277,8 @@ class Batch:
             texts = getattr(self, name)
             columns[name] = None if texts is None else [texts[row] for row in picked]
         labels = {name: LabelColumn(old.codes[rows], old.values) for name, old in self.labels.items()}
-        return replace(self, labels=labels, **columns)
+        blind = {spot: mask[rows] for spot, mask in self.blind_rows.items()}
+        return replace(self, labels=labels, blind_rows=blind, **columns)
 
     def request(self, row: int) -> Request:
         """Return one row. Too slow to call for every request."""

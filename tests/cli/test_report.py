@@ -116,7 +116,8 @@ def test_a_limit_that_the_log_cannot_measure_is_reported(cli):
     Path("app.log").write_text(line(latency_ms=None) * 4)
     result = cli("report", "app.log", "--format", "json")
     assert (
-        result.json()["objectives"][1].items() >= {"state": "no_data", "unmeasured": {"latency": 4}}.items()
+        result.json()["objectives"][1].items()
+        >= {"state": "unmeasurable", "unmeasured": {"latency": 4}}.items()
     )
     assert "skipped its latency limit" in result.err
 
@@ -143,7 +144,7 @@ def test_unusable_input_exits_2_with_the_cause(cli, command, text, arguments, wo
 
 def test_a_log_without_statuses_does_not_pass_for_available_in_silence(cli):
     Path("app.log").write_text(line(status=None) * 4)
-    assert "every request counts as ok" in cli("report", "app.log").err
+    assert "availability cannot be measured" in cli("report", "app.log").err
 
 
 def test_an_applications_health_checks_are_not_requests(cli):

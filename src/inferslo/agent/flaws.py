@@ -28,9 +28,10 @@ def future_notice(requests: int, limits: Limits) -> Notice:
 
 
 def entry_notices(entry: Entry, limits: Limits) -> Iterator[Notice]:
-    if not entry.batch.outcomes_logged:
-        cause = "the log has shown no status or error, so every request counts as ok for availability"
-        yield Notice("no_status", f"{cause}; log one, or map it with --field status=NAME", len(entry.batch))
+    for spot, rows in entry.blind_spots.items():
+        if spot.hides == "failures" and (requests := int(rows.sum())):
+            message = f"availability cannot be measured: {spot.reason}; {spot.fix}"
+            yield Notice("no_status", message, requests)
     for name, verdicts in entry.verdicts.items():
         for measure, rows in verdicts.unmeasured.items():
             if requests := int(rows.sum()):

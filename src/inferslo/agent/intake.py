@@ -44,7 +44,7 @@ class Intake:
                 old[np.isnan(old)] = min(written_at, now - _UNDATED_BACKLOG_SECONDS)
             ts[np.isnan(ts)] = written_at
             unread -= len(batch)
-            entry = self._recorder.record(replace(batch, ts=ts))
+            entry = self._recorder.record(replace(batch, ts=ts), source=source)
             self._counters.observe(entry, now)
             notices += entry_notices(entry, self._limits)
             entries.append(entry)

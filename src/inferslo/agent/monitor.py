@@ -73,7 +73,7 @@ class Monitor:
                     self.watch.add(objective.name, replace(counts, minute=counts.minute + shift), now)
 
     def add(self, entry: Entry, now: float) -> None:
-        for name, counts in entry.counts.items():
+        for name, counts in (*entry.released.items(), *entry.counts.items()):
             self.watch.add(name, replace(counts, minute=self.steps.aligned(counts.minute, now)), now)
         if not entry.batch.synthetic:
             minutes, requests, _ = sum_by(entry.minute)

@@ -63,7 +63,7 @@ STATE = Spec(
     "inferslo_objective_state",
     "gauge",
     (*_GROUP, "state"),
-    "1 for whichever holds of met, missed and no_data.",
+    "1 for whichever holds of met, missed, no_data and unmeasurable.",
 )
 WINDOW_JUDGED = Spec("inferslo_budget_requests", "gauge", _GROUP, "Requests judged in the window.")
 WINDOW_BAD = Spec("inferslo_budget_bad_requests", "gauge", _GROUP, "Bad requests in the window.")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from inferslo.reports.model import Report
 
 _MISSED, _NO_DATA = 1, 3
+_MOST_GROUPS = 5
 
 
 class Format(StrEnum):
@@ -72,6 +73,8 @@ def _document(result: "Report", shape: Format) -> bytes:
 
 def checked(result: "Report", *, allow_no_data: bool) -> int:
     """Say what fails a gate, and return its exit code. No traffic is not success."""
+    from inferslo.reports.wording import group_name
+
     failed = [f"{one.name} is missed" for one in result.objectives if one.missed]
     failed += [
         f"{budget.name} is over its limit"
@@ -80,6 +83,11 @@ def checked(result: "Report", *, allow_no_data: bool) -> int:
     ]
     unknown = [f"{one.name} judged no request" for one in result.objectives if one.state == "no_data"]
     unknown += [f"{one.name} counted no request" for one in result.spend if one.state == "no_data"]
+    for one in result.objectives:
+        parts = [(one.name, one)] if one.state == "unmeasurable" else []
+        groups = ((f"{one.name} ({group_name(group.group)})", group) for group in one.groups)
+        blind = [(name, part) for name, part in parts or groups if part.state == "unmeasurable"]
+        unknown += [f"{name} is unmeasurable ({part.reason})" for name, part in blind[:_MOST_GROUPS]]
     if not (result.objectives or result.spend):
         unknown.append("there is no objective to judge")
     for fault in failed:

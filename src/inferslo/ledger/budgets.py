@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from inferslo.ledger import families
+from inferslo.ledger.blind_spots import unseen_by_group
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME, QUARTER_HOURS
 from inferslo.records import Ints, Labels
@@ -92,16 +93,20 @@ def _standing(
         pace = Span(max(trailing(_PACE_SECONDS, at).start, first or 0), span.stop)
         recent = _less(tallies([pace]), maintained(pace))
         pace_seconds = max(at - pace.start * MINUTE, MINUTE)
-    counted = _less(tallies(filter(None, (UNDATED if with_undated else None, span))), excluded)
+    spans = list(filter(None, (UNDATED if with_undated else None, span)))
+    counted = _less(tallies(spans), excluded)
+    unseen = unseen_by_group(ledger, objective, spans)
 
     def budget(keys: list[Labels]) -> Budget:
         tally, left_out, lately = (
             sum((part.get(key, Tally()) for key in keys), Tally()) for part in (counted, excluded, recent)
         )
-        return Budget(objective, tally, left_out, lately, pace_seconds, full)
+        blind = [one for key in keys for one in unseen.get(key, ())]
+        return Budget(objective, tally, left_out, lately, pace_seconds, full, blind)
 
-    groups = {key: budget([key]) for key in sorted(counted)} if objective.group_by else {}
-    return Standing(objective, span, first, budget(list(counted)), groups, with_undated)
+    keys = sorted({*counted, *unseen})
+    groups = {key: budget([key]) for key in keys} if objective.group_by else {}
+    return Standing(objective, span, first, budget(keys), groups, with_undated)
 
 
 def minute_counts(ledger: Ledger, objective: Objective, span: Span) -> Counts:

@@ -9,6 +9,8 @@ OUTCOMES = "outcomes"
 AMOUNTS = "amounts"
 """Tokens and cost, with how many requests stated them, and requests served degraded."""
 LINES = "lines"
+BLIND_SPOTS = "blind_spots"
+"""Requests by their source and what it could not see."""
 TENANTS = "tenants"
 HARDWARE = "hardware"
 UNPRICED = "unpriced"
@@ -24,6 +26,11 @@ REJECTED: Labels = (("line", "rejected"),)
 
 def verdicts(objective: Objective) -> str:
     return f"verdicts:{objective.definition}"
+
+
+def blind(objective: Objective) -> str:
+    """The requests that it could not judge, by their blind spot and group."""
+    return f"blind:{objective.definition}"
 
 
 def unmeasured(objective: Objective) -> str:

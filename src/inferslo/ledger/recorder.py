@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from inferslo.config.schema import Config
 from inferslo.ledger import families
+from inferslo.ledger.blind_spots import BlindSpotRecorder
 from inferslo.ledger.costs_record import CostRecorder
 from inferslo.ledger.spend import record_spend
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows
 from inferslo.pricing.pricer import Bill, Pricer
-from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
+from inferslo.records import Batch, BlindSpot, Floats, Ints, Labels, Mask, Outcome
 from inferslo.slo.breakdown import SUMS
 from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import Grouping, sum_by
@@ -42,6 +44,9 @@ class Entry:
     unpriced: Mask
     busy_seconds: Mapping[str, int]
     """What it added to the time when hardware had a request in flight, by name."""
+    blind_spots: Mapping[BlindSpot, Mask]
+    released: Mapping[str, Counts]
+    """By objective name, earlier requests without a status that this batch has shown to be good."""
 
 
 class Recorder:
@@ -52,12 +57,14 @@ class Recorder:
         self._pricer = Pricer(config.cost, self._timezone)
         self._costs = CostRecorder(ledger, config.cost.machines, self._most, self._timezone)
         self._spend = config.spend_budgets
+        self._blind_spots = BlindSpotRecorder(ledger, objectives)
         self._sharing: dict[str, list[Objective]] = {}
         for objective in objectives:
             self._sharing.setdefault(families.verdicts(objective), []).append(objective)
 
-    def record(self, batch: Batch, in_budgets: Mask | None = None) -> Entry:
+    def record(self, batch: Batch, in_budgets: Mask | None = None, source: str = "") -> Entry:
         """Write a batch whose every row has a time. Rows outside `in_budgets` count in totals only."""
+        batch, released = self._blind_spots.settle(batch, source)
         bill = self._pricer.bill(batch)
         batch = bill.batch
         minute = (batch.ts / MINUTE).astype(np.int64)
@@ -75,7 +82,7 @@ class Recorder:
         verdicts, counts = {}, {}
         for family, objectives in self._sharing.items():
             raw = judge(objectives[0], batch)
-            group = raw.group[raw.judged]
+            group = raw.group[reduce(np.logical_or, raw.blind.values(), raw.judged)]
             judged = replace(raw, groups=self._ledger.series.admit(family, raw.groups, group, self._most))
             folded["groups"] += _moved(raw.groups, judged.groups, group)
             rows = judged.counts(minute, in_budgets)
@@ -87,7 +94,21 @@ class Recorder:
         spent = record_spend(self._ledger, self._spend, batch, minute, in_budgets, self._most, bill.hosted)
         real = len(batch) > 0 and not batch.synthetic
         busy = self._costs.record(bill, minute, scope, scopes, verdicts.values()) if real else {}
-        return Entry(batch, minute, scope, scopes, verdicts, counts, folded, spent, bill.unpriced, busy)
+        blind = self._blind_spots.record(batch, source, minute, verdicts, in_budgets) if real else {}
+        return Entry(
+            batch,
+            minute,
+            scope,
+            scopes,
+            verdicts,
+            counts,
+            folded,
+            spent,
+            bill.unpriced,
+            busy,
+            blind,
+            released,
+        )
 
     def record_rejected(self, minute: Ints) -> None:
         """Count one rejected line for each of these minutes."""

@@ -125,6 +125,18 @@ class Sums:
         rows = self._db.execute(query, (found.id, _RUNNING))
         return {found.labels[series]: Sum(value, count) for series, value, count in rows}
 
+    def move(self, family: str, key: Labels, to: tuple[str, Labels] | None) -> Rows:
+        """Add a series to one of another family, or drop it. Return the minutes that it had."""
+        source = (self._series.family(family).id, int(self._series.numbers(family, [key])[0]))
+        held = "FROM sums WHERE family = ? AND series = ?"
+        rows = self._db.execute(f"SELECT width, start, value, count {held}", source).fetchall()
+        self._db.execute(f"DELETE {held}", source)
+        if to is not None:
+            target, series = self._series.family(to[0]).id, int(self._series.numbers(to[0], [to[1]])[0])
+            self._db.executemany(_UPSERT, ((target, *row[:2], series, *row[2:]) for row in rows))
+        minutes = np.array([row[1:] for row in rows if row[0] == MINUTES], dtype=np.int64).reshape(-1, 3)
+        return Rows([key], minutes[:, 0] * 0, *minutes.T)
+
     def expire(self, width: int, before_minute: int) -> None:
         self._db.execute(
             "DELETE FROM sums WHERE family IN (SELECT id FROM families) AND width = ? AND start < ?",

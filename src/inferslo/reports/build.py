@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from inferslo.advice.advice import Advice
 from inferslo.ledger import families
+from inferslo.ledger.blind_spots import unseen
 from inferslo.ledger.breakdowns import Detail
 from inferslo.ledger.budgets import DATED, UNDATED, readable_span, standing, standing_over
 from inferslo.ledger.probes import probe_share
@@ -14,7 +15,14 @@ from inferslo.ledger.store import Ledger
 from inferslo.reports import model
 from inferslo.reports.asked import Asked
 from inferslo.reports.cost import cost_of, usd_over
-from inferslo.reports.figures import by_name, objective_of, result_fields, routes_of, traffic_of
+from inferslo.reports.figures import (
+    blind_spot_of,
+    by_name,
+    objective_of,
+    result_fields,
+    routes_of,
+    traffic_of,
+)
 from inferslo.reports.frame import Frame
 from inferslo.reports.history.charts import burn_down, detail_of, steps_of
 from inferslo.reports.history.completeness import coverage, folded_requests, lines_read, stretch
@@ -136,6 +144,7 @@ def _completeness(
         undated_requests=sum(sums.requests for sums in undated.values()),
         folded_requests=folded_requests(report.routes),
         breakdown=stretch(detail.covers) if more else None,
+        blind_spots=list(map(blind_spot_of, unseen(ledger, [span]))),
     )
 
 

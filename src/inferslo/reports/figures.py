@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec.structs import asdict
+
 from inferslo.ledger import families
 from inferslo.ledger.breakdowns import Detail
 from inferslo.ledger.budgets import UNDATED, Standing
@@ -12,6 +14,7 @@ from inferslo.ledger.sums import Sum
 from inferslo.records import MEASURES, Outcome
 from inferslo.reports import model
 from inferslo.reports.frame import Frame
+from inferslo.slo.blind_spots import Unseen, reason_of
 from inferslo.slo.breakdown import CHARTED, Breakdown, Cells
 from inferslo.slo.budget import Budget
 from inferslo.slo.objective import Objective
@@ -101,11 +104,17 @@ def result_fields(budget: Budget, at: float | None) -> dict[str, Any]:
         "state": budget.state,
         "good": tally.good,
         "total": tally.total,
-        "attainment": tally.good / tally.total if tally.total else None,
+        "attainment": tally.good / tally.total if budget.remaining is not None else None,
         "budget_remaining": budget.remaining,
         "exhausted_in_seconds": None if at is None else budget.seconds_left(at),
         "excluded": model.Excluded(budget.excluded.good, budget.excluded.total),
+        "blind_requests": sum(one.requests for one in budget.unseen if not one.judged),
+        "reason": reason_of(budget.unseen),
     }
+
+
+def blind_spot_of(unseen: Unseen) -> model.BlindSpot:
+    return model.BlindSpot(source=unseen.source, requests=unseen.requests, **asdict(unseen.spot))
 
 
 def by_name(ledger: Ledger, family: str, spans: list[Span]) -> dict[str, Sum]:

@@ -60,6 +60,10 @@ class Result(Struct, kw_only=True):
     budget_remaining: float | None
     exhausted_in_seconds: float | None
     excluded: Excluded
+    blind_requests: int = 0
+    """Left out of `total`, since their source could not have shown them bad."""
+    reason: str | None = None
+    """Why those could not be judged, and the fix."""
 
 
 class GroupResult(Result, kw_only=True):
@@ -165,6 +169,17 @@ class Gap(Struct, kw_only=True):
     end: str
 
 
+class BlindSpot(Struct, kw_only=True):
+    """Something that one source cannot see."""
+
+    source: str
+    hides: str
+    reason: str
+    fix: str
+    requests: int | None
+    """How many it applies to. A fleet's counters do not tell."""
+
+
 class Completeness(Struct, kw_only=True):
     """How far the figures can be trusted. Each objective has its own `excluded` and `unmeasured`."""
 
@@ -181,6 +196,7 @@ class Completeness(Struct, kw_only=True):
     """How often an agent found that lines were gone before it had read them. None from logs."""
     breakdown: Gap | None = None
     """What routes and percentiles cover, if whole hours or days make that more than the period."""
+    blind_spots: list[BlindSpot] = []
 
 
 class EarlierObjective(Result, kw_only=True):

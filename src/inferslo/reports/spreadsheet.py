@@ -27,6 +27,7 @@ COLUMNS = (
     *("cost_usd", "failed_usd", "idle_usd", "unpriced_requests", *_COSTS),
     *("unit", "limit", "spent", "forecast"),
     *("severity", "cause", "bad_requests", "budget_spent", "value", "note"),
+    *("blind_requests", "reason"),
 )
 """Part of the public interface: add at the end."""
 
@@ -170,6 +171,14 @@ def _quality(report: model.Report) -> Iterator[_Row]:
         }
     for gap in known.gaps if known else ():
         yield {"section": "gap", **_named(gap, "start", "end")}
+    for spot in known.blind_spots if known else ():
+        yield {
+            "section": "blind_spot",
+            "name": spot.source,
+            "cause": spot.hides,
+            "requests": spot.requests,
+            "reason": f"{spot.reason}; {spot.fix}",
+        }
 
 
 def _traffic(traffic: model.Traffic) -> _Row:
@@ -186,7 +195,8 @@ def _percentiles(measure: str, found: model.Percentiles) -> _Row:
 
 def _result(result: model.Result) -> _Row:
     excluded: _Row = {"excluded_good": result.excluded.good, "excluded_total": result.excluded.total}
-    return _named(result, "state", "attainment", "budget_remaining", "good", "total") | excluded
+    names = ("state", "attainment", "budget_remaining", "good", "total", "blind_requests", "reason")
+    return _named(result, *names) | excluded
 
 
 def _costs(costs: Costs) -> _Row:

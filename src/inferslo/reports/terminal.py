@@ -18,6 +18,7 @@ def render_report(report: Report) -> RenderableType:
         *objectives.verdicts(report),
         *spending.budgets(report),
         Figures(list(_totals(report))),
+        *completeness.blind_spots(report, leave_out=[one.reason for one in report.objectives]),
         *traffic.percentiles(report),
         *traffic.routes(report, explained=False),
     ]

@@ -28,6 +28,15 @@ CAUSE_NAMES = {
     "spend": "spend",
     "unknown": "unknown",
 }
+HIDDEN_NAMES = {
+    "failures": "failures",
+    "some_failures": "some failures",
+    "latency": "latency",
+    "ttft": "time to first token",
+    "queue_wait": "queue wait",
+    "tokens": "token counts",
+    "requests": "which lines are requests",
+}
 UNNAMED = "(none)"
 
 
@@ -69,7 +78,7 @@ def attainment(share: float, target: float) -> str:
 def attained(result: Result, target: float) -> str:
     """Return `met: 99.94%`."""
     if result.attainment is None:
-        return "no data"
+        return result.state.replace("_", " ")
     return f"{result.state}: {attainment(result.attainment, target)}"
 
 
@@ -79,6 +88,8 @@ def budget_left(share: float | None) -> str | None:
 
 def verdict(result: Result, target: float) -> str:
     """Return `met: 99.94% against 99.9%; 41% of the budget left`."""
+    if result.state == "unmeasurable":
+        return "unmeasurable: no source can show it failing"
     if result.attainment is None or result.budget_remaining is None:
         return "no data: no request was judged"
     if result.budget_remaining >= 0:
@@ -105,5 +116,12 @@ def caveats(objective: ObjectiveResult, zone: tzinfo) -> Iterator[str]:
     if total := objective.excluded.total:
         bad = total - objective.excluded.good
         yield f"Maintenance left out {format_count(total, 'request')}, {bad:,} of them bad."
-    for measure, requests in objective.unmeasured.items():
-        yield f"The {measure} limit was skipped on {format_count(requests, 'request')} without the measure."
+    if objective.reason:
+        requests = (
+            format_count(objective.blind_requests, "request") if objective.blind_requests else "every request"
+        )
+        yield f"It could not judge {requests}: {objective.reason}."
+    # Where a lone limit is skipped, the sentence above is about the same requests.
+    if objective.kind == "goodput" or len(objective.unmeasured) > 1 or not objective.reason:
+        for measure, rows in objective.unmeasured.items():
+            yield f"The {measure} limit was skipped on {format_count(rows, 'request')} without the measure."

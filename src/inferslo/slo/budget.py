@@ -1,14 +1,16 @@
 """Error budgets: how much is left, and how long it will last."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
+from inferslo.slo.blind_spots import Unseen
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective
 from inferslo.units import MINUTE
 
-State = Literal["met", "missed", "no_data"]
+State = Literal["met", "missed", "no_data", "unmeasurable"]
 
 
 def burn_rate(objective: Objective, tally: Tally) -> float | None:
@@ -28,17 +30,22 @@ class Budget(Struct, frozen=True):
     recent_seconds: float
     window_is_full: bool
     """Whether counting began before the window did, so that old requests are leaving a rolling one."""
+    unseen: Sequence[Unseen] = ()
+    """The requests that a blind spot kept out of `tally`, or puts in doubt."""
 
     @property
     def remaining(self) -> float | None:
-        """The share of the budget that is left; negative once it is overspent."""
+        """The share of the budget that is left; negative once overspent. Doubtful lines prove none left."""
         allowed = self.objective.allowance * self.tally.total
-        return float(1 - self.tally.bad / allowed) if allowed else None
+        doubtful = sum(one.requests for one in self.unseen if one.judged)
+        if not allowed or (self.tally.bad <= allowed and 2 * doubtful > self.tally.total):
+            return None
+        return float(1 - self.tally.bad / allowed)
 
     @property
     def state(self) -> State:
         if self.remaining is None:
-            return "no_data"
+            return "unmeasurable" if self.unseen else "no_data"
         return "met" if self.remaining >= 0 else "missed"
 
     def seconds_left(self, now: float) -> float | None:

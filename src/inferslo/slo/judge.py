@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
+from inferslo.records import Batch, BlindSpot, Floats, Ints, Labels, Mask, Outcome
+from inferslo.slo.blind_spots import in_doubt, unjudgeable
 from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.matching import matching
@@ -25,6 +26,8 @@ class Verdicts:
     """By measure, the successful requests on which a limit had to be skipped."""
     group: Ints
     groups: Sequence[Labels]
+    blind: Mapping[BlindSpot, Mask]
+    """By cause, the requests that are not judged because they could only have been good, or are in doubt."""
 
     def counts(self, minute: Ints, only: Mask | None = None) -> Counts:
         """Add up the judged rows, or `only` some of them, by group and minute."""
@@ -57,8 +60,12 @@ def judge(objective: Objective, batch: Batch) -> Verdicts:
     else:
         bad = np.array([each in objective.bad_outcomes for each in Outcome]).take(batch.outcome) | slow
         judged = batch.ok | bad
+    blind = unjudgeable(objective, batch, matched & ~measured)
+    for rows in blind.values():
+        matched = matched & ~rows
+    blind |= in_doubt(batch, judged & matched)
     group, groups = batch.combinations(objective.group_by)
-    return Verdicts(judged & matched, bad & matched, unmeasured, group, groups)
+    return Verdicts(judged & matched, bad & matched, unmeasured, group, groups, blind)
 
 
 def _matching(objective: Objective, batch: Batch) -> Mask:

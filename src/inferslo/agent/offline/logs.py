@@ -15,10 +15,12 @@ from inferslo.agent.spending.replay import spend_alerts
 from inferslo.collector.contract import Decoded, Notice, Rejection
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
+from inferslo.ledger.blind_spots import unseen
 from inferslo.ledger.budgets import DATED, UNDATED, line_counts, minute_counts
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.recorder import Recorder
 from inferslo.ledger.store import Ledger
+from inferslo.ledger.sums import ALL_TIME
 from inferslo.records import Batch, Ints, Sample
 from inferslo.reports.asked import Asked
 from inferslo.reports.build import Past, build
@@ -75,16 +77,15 @@ class Offline:
         self.first_at: float | None = None
         self.last_at: float | None = None
 
-    def add(self, origin: str, decoded: Decoded) -> None:
+    def add(self, origin: str, decoded: Decoded, source: str | None = None) -> None:
         notices = list(decoded.notices)
         for batch in filter(len, decoded.batches):
-            notices += self._add_batch(batch)
+            notices += self._add_batch(batch, source or origin)
         self._recorder.record_rejected(spread(decoded.rejected.total(), self._minutes))
         self._minutes = self._minutes[-1:]
         self.ignored += decoded.ignored
         for notice in notices:
-            # Without an objective, nothing is judged by a status.
-            if self._objectives or notice.kind != "no_status":
+            if notice.kind != "no_status":  # A later line may lift it, so `findings` asks the ledger.
                 self._notices[notice.message] += notice.count
         self._rejected.update({(origin, reason): lines for reason, lines in decoded.rejected.items()})
         for rejection in decoded.rejections:
@@ -100,6 +101,9 @@ class Offline:
                 if first
                 else f"{origin}: {reason}"
             )
+        for one in unseen(self.ledger, [ALL_TIME])[:_MOST_NOTICES] if self._objectives else ():
+            if one.spot.hides == "failures":
+                yield f"{one.source}: availability cannot be measured: {one.spot.reason}; {one.spot.fix}"
         for message, count in self._notices.most_common(_MOST_NOTICES):
             yield f"{message} ({format_count(count, 'time')})"
         if 0 < self.undated < self.requests:
@@ -173,12 +177,14 @@ class Offline:
         alerts = replay(self._objectives, counts, health, *lines, end)
         return [*alerts, *spend_alerts(self.ledger, self._profile, start, end)]
 
-    def _add_batch(self, batch: Batch) -> Iterator[Notice]:
+    def _add_batch(self, batch: Batch, source: str) -> Iterator[Notice]:
         if future := int(np.count_nonzero(batch.ts > self._latest_believable)):
             yield future_notice(future, self._config.limits)
         dated = (batch.ts >= UNDATED.stop * MINUTE) & (batch.ts <= self._latest_believable)
         ts = np.where(dated, batch.ts, UNDATED.start * MINUTE)
-        entry = self._recorder.record(replace(batch, ts=ts), None if self._at is None else ts <= self._at)
+        entry = self._recorder.record(
+            replace(batch, ts=ts), None if self._at is None else ts <= self._at, source
+        )
         for exact in filter(None, (self._exact, self._exact_before)):
             exact.add(batch, entry.minute)
         self.requests += len(batch)

@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from prometheus_client.metrics_core import Metric
@@ -21,7 +22,7 @@ from inferslo.records import Labels, Mask, Outcome
 from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import Grouping, count_by, sum_by
 from inferslo.slo.objective import Objective
-from inferslo.slo.windows import in_maintenance
+from inferslo.slo.windows import in_maintenance, minute_of
 from inferslo.units import MINUTE
 
 LATE_SECONDS = 5 * MINUTE
@@ -75,6 +76,8 @@ class Counters:
             for label, rows in parts:
                 counts = verdicts.counts(entry.minute, rows) if parts[1:] else entry.counts[objective.name]
                 self._observe_verdicts(objective, counts, label)
+            if released := entry.released.get(objective.name):
+                self._observe_released(objective, released, now)
             skipped = verdicts.unmeasured.items()
             self.add(UNMEASURED, {(self._service, objective.name, name): _count(m) for name, m in skipped})
 
@@ -114,6 +117,12 @@ class Counters:
         groups, _, (bad, total) = sum_by(counts.group[rows], counts.bad[rows], counts.total[rows])
         keys = [(*counts.groups[group], late) for group in groups.tolist()]
         self._sums.bump(_verdicts(objective), list(zip(keys, bad.tolist(), map(int, total), strict=True)))
+
+    def _observe_released(self, objective: Objective, counts: Counts, now: float) -> None:
+        """Weeks of good requests at once would hide the present burn rate, unless they count as late."""
+        late = counts.minute < minute_of(now - LATE_SECONDS)
+        for label, rows in zip(_LATE_LABELS, (~late, late), strict=True):
+            self._observe_verdicts(objective, replace(counts, total=counts.total * rows), label)
 
     def _observe_traffic(self, entry: Entry) -> None:
         kinds = len(Outcome)

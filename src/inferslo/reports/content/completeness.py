@@ -1,13 +1,14 @@
 """How far a report's figures can be trusted."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from inferslo.reports import wording
 from inferslo.reports.content.blocks import Block, Cell, Figure, Figures, Note, Table
 from inferslo.reports.content.times import Times, epoch
-from inferslo.reports.model import ObjectiveResult, Report
+from inferslo.reports.model import BlindSpot, ObjectiveResult, Report
 from inferslo.units import format_count, format_share
 
 _FLEET = (
@@ -24,6 +25,7 @@ def completeness(report: Report) -> Iterator[Block]:
     elif any(objective.total or objective.excluded.total for objective in report.objectives):
         numbers = ["Before exclusions", "Excluded", "After exclusions", "Limit skipped"]
         yield Table("", ["Objective"], numbers, list(map(_exclusions, report.objectives)), "objective")
+    yield from blind_spots(report)
     times = Times(report)
     if report.completeness and (wider := report.completeness.breakdown):
         covered = times.between(wider.start, wider.end)
@@ -34,6 +36,20 @@ def completeness(report: Report) -> Iterator[Block]:
             [times.brief(g.start), times.brief(g.end), times.lasted(g.start, g.end)] for g in longest_first
         ]
         yield Table("", ["No requests from"], ["Until", "Lasted"], rows, "gap")
+
+
+def blind_spots(report: Report, *, leave_out: Collection[str | None] = ()) -> Iterator[Note]:
+    """Yield one note for each cause, however many sources share it. `leave_out` are reasons already shown."""
+    by_cause: dict[tuple[str, str, str], list[BlindSpot]] = defaultdict(list)
+    for spot in report.completeness.blind_spots if report.completeness else ():
+        by_cause[spot.hides, spot.reason, spot.fix].append(spot)
+    for (hides, reason, fix), spots in by_cause.items():
+        more = f" and {format_count(len(spots) - 1, 'more source')}" if spots[1:] else ""
+        requests = sum(spot.requests or 0 for spot in spots)
+        amount = f" ({format_count(requests, 'request')})" if requests else ""
+        why = "" if f"{reason}; {fix}" in leave_out else f": {reason}; {fix}"
+        hidden = wording.HIDDEN_NAMES.get(hides, hides)
+        yield Note(f"Blind spot: {spots[0].source}{more} cannot show {hidden}{amount}{why}.", "warn")
 
 
 def flaws(report: Report) -> Iterator[Figure]:

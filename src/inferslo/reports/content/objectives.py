@@ -6,7 +6,7 @@ from inferslo.reports.content.times import Times
 from inferslo.reports.model import ObjectiveResult, Report
 from inferslo.units import format_count
 
-TONES: dict[str, Tone] = {"met": "good", "missed": "bad", "no_data": "quiet"}
+TONES: dict[str, Tone] = {"met": "good", "missed": "bad", "no_data": "quiet", "unmeasurable": "warn"}
 
 
 def headline(report: Report) -> Note:
@@ -14,36 +14,48 @@ def headline(report: Report) -> Note:
     total = len(report.objectives)
     missed = sum(objective.missed for objective in report.objectives)
     met = sum(objective.state == "met" and not objective.missed for objective in report.objectives)
-    if not met and not missed:
+    blind = sum(objective.state == "unmeasurable" for objective in report.objectives)
+    if not (met or missed or blind):
         return Note("No request has been judged" if total else "No objective is set", "quiet")
-    count, word = (missed, "missed") if missed else (met, "met")
+    count, word = (missed, "missed") if missed else (met, "met") if met else (blind, "unmeasurable")
     every = {1: "Objective", 2: "Both objectives"}.get(total, f"All {total} objectives")
     subject = every if count == total else f"{count} of {total} objectives"
-    unjudged = total - met - missed
-    rest = f"; {unjudged} without data" if unjudged else ""
-    return Note(f"{subject} {word}{rest}", TONES[word])
+    others = {"unmeasurable": blind if met or missed else 0, "without data": total - met - missed - blind}
+    rest = "".join(f"; {number} {words}" for words, number in others.items() if number)
+    return Note(f"{subject} {word}{rest}", "warn" if blind and not missed else TONES[word])
 
 
 def verdicts(report: Report) -> list[Card]:
-    return [_verdict(objective, Times(report)) for objective in report.objectives]
+    return [_verdict(objective, report) for objective in report.objectives]
 
 
-def _verdict(objective: ObjectiveResult, times: Times) -> Card:
+def _verdict(objective: ObjectiveResult, report: Report) -> Card:
     counts = f": {wording.counts(objective)}" if objective.total else ""
     promise = wording.promise(objective.target, objective.match, objective.promise, objective.window)
     notes = [Note(promise + counts, "quiet")]
-    notes += [Note(caveat, "warn") for caveat in wording.caveats(objective, times.zone)]
+    notes += [Note(caveat, "warn") for caveat in wording.caveats(objective, Times(report).zone)]
+    spots = report.completeness.blind_spots if report.completeness else []
+    if objective.kind == "goodput" and objective.total and any(one.hides == "failures" for one in spots):
+        notes.append(
+            Note("A source cannot see failures, so its requests were judged by speed alone.", "warn")
+        )
     if missed := sum(group.state == "missed" for group in objective.groups):
         notes.append(Note(f"Missed for {missed:,} of {format_count(len(objective.groups), 'group')}.", "bad"))
     return Card(
         objective.name,
         wording.verdict(objective, objective.target),
         "warn"
-        if objective.state == "met" and (missed or objective.exhausted_in_seconds)
+        if objective.state == "met" and (missed or objective.exhausted_in_seconds or _mostly_blind(objective))
         else TONES[objective.state],
         notes,
         left=objective.budget_remaining,
         table=_groups(objective) if objective.groups else None,
+    )
+
+
+def _mostly_blind(objective: ObjectiveResult) -> bool:
+    return objective.blind_requests > objective.total or any(
+        group.state == "unmeasurable" for group in objective.groups
     )
 
 
@@ -53,7 +65,7 @@ def _groups(objective: ObjectiveResult) -> Table:
             wording.group_name(group.group),
             Cell(wording.attained(group, objective.target), tone=TONES[group.state]),
             wording.budget_left(group.budget_remaining),
-            wording.counts(group),
+            wording.counts(group) if group.total or not group.blind_requests else None,
         ]
         for group in sorted(
             objective.groups, key=lambda group: (not group.total, group.budget_remaining or 0)
