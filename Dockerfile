@@ -15,5 +15,5 @@ USER 65532:65532
 VOLUME /var/lib/inferslo
 EXPOSE 9821
 ENTRYPOINT ["inferslo"]
-# Beyond loopback, writes need a token: pass INFERSLO_TOKEN or INFERSLO_TOKEN_FILE. Logs and reads need none.
+# Beyond loopback, every call but the health checks needs a token: pass INFERSLO_TOKEN or INFERSLO_TOKEN_FILE.
 CMD ["run", "--listen", "0.0.0.0:9821"]

@@ -9,6 +9,7 @@ services:
       token: {condition: service_completed_successfully}
     environment:
       INFERSLO_TOKEN_FILE: /run/inferslo/token
+      INFERSLO_READ_TOKEN_FILE: /run/inferslo/read-token
     command: [demo, --config, /etc/inferslo.yaml, --listen, "0.0.0.0:9821", --speed, "1"]
     # command: [run, /logs/requests.log, --config, /etc/inferslo.yaml, --listen, "0.0.0.0:9821"]
     volumes:
@@ -18,11 +19,19 @@ services:
       # - /var/log/app:/logs:ro
     ports: ["127.0.0.1:9821:9821"]
 
-  # Makes the token once. To see it: docker compose exec inferslo cat /run/inferslo/token
+  # Makes the tokens once, and shows the one that only reads. To see the other:
+  # docker compose exec inferslo cat /run/inferslo/token
   token:
     build: ..
     working_dir: /var/lib/inferslo
-    entrypoint: [sh, -c, "test -s token || python -c 'import secrets; print(secrets.token_hex())' > token"]
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        test -s token || python -c 'import secrets; print(secrets.token_hex())' > token
+        test -s read-token || python -c 'import secrets; print(secrets.token_hex())' > read-token
+        echo 'The status page, http://localhost:9821, takes any user name and this password:'
+        cat read-token
     volumes:
       - token:/var/lib/inferslo
 
@@ -37,6 +46,7 @@ services:
     image: prom/prometheus:v3.5.0
     depends_on:
       rules: {condition: service_completed_successfully}
+      token: {condition: service_completed_successfully}
     command:
       - --config.file=/etc/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus
@@ -45,6 +55,7 @@ services:
     volumes:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - rules:/etc/prometheus/rules:ro
+      - token:/run/inferslo:ro
       - prometheus:/prometheus
     ports: ["127.0.0.1:9090:9090"]
 

@@ -12,6 +12,6 @@ alerting:
 
 scrape_configs:
   - job_name: inferslo
-    # authorization: {credentials_file: /run/inferslo/read-token}  # If the agents have a read token.
+    authorization: {credentials_file: /run/inferslo/read-token}  # Compose puts it here.
     static_configs:
       - targets: ["inferslo:9821"]

@@ -26,8 +26,9 @@ access:
   # Pushes, spans, webhooks and overrides need the `token` of this Secret. Without a name the chart makes
   # one, and keeps it through upgrades. Argo CD and `helm template` cannot keep it, so name your own there.
   existingSecret: ""
-  # Reads, the monitor's among them, need its `read-token`. Health probes never do.
-  protectReads: false
+  # Reads need its `token` or `read-token`, which the monitor sends. Health probes need none.
+  # With false, anyone in the cluster can read tenants, routes and spend.
+  protectReads: true
   tls:
     secretName: ""  # A kubernetes.io/tls Secret switches on TLS, for gRPC too.
     # For the monitor: a name that the certificate lists (by default NAME.NAMESPACE.svc), and the Secret's
@@ -92,6 +93,9 @@ extraVolumeMounts: []
 monitor:
   enabled: false
   interval: 15s
+  # The key of the access Secret that scrapes send. By default `read-token`, or `token` for an
+  # existingSecret in which the chart cannot see that.
+  tokenKey: ""
   labels: {}
 
 # Fleet budgets and alerts for config.objectives. Needs prometheus-operator.

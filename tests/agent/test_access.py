@@ -59,20 +59,44 @@ def test_loopback_needs_no_token(stepped, listen):
 
 
 @pytest.mark.parametrize("listen", ["0.0.0.0:9821", "[::]:9821", "192.0.2.7:9821", "localhost.example:9821"])
-def test_elsewhere_without_a_token_it_serves_reads_and_names_the_setting(stepped, listen):
+def test_elsewhere_without_a_token_it_serves_only_the_probes_and_names_the_setting(stepped, listen):
     agent = stepped(f"listen: '{listen}'")
-    replies = writes(agent) + writes(agent, bearer(""))
+    agent.step()
+    replies = writes(agent) + writes(agent, bearer("")) + [agent.http.get(path) for path in READS]
     assert statuses(replies) == {403}
     assert all("access.token" in reply.text and "INFERSLO_TOKEN" in reply.text for reply in replies)
+    assert "access.open_reads" in replies[-1].text
+    assert statuses([agent.get("/healthz"), agent.get("/readyz")]) == {200}
+    assert [listen in warning for warning in warnings(agent.engine.config)] == [True, True]
+
+    agent.reload(f"listen: '{listen}'\naccess: {{open_reads: true}}")
     assert reads(agent) == {200}
     assert (agent.report()["requests"], refusals(agent, "token_not_configured")) == (0, len(replies))
-    assert listen in next(warnings(agent.engine.config))
+
+
+@pytest.mark.parametrize("listen", ["", ELSEWHERE])
+def test_a_token_guards_every_read_until_reads_are_opened(stepped, monkeypatch, listen):
+    monkeypatch.setenv("INFERSLO_TOKEN", "sesame")
+    agent = stepped(listen)
+    agent.append(line(tenant="acme-bank", cost_usd=12.5))
+    agent.step()
+    paths = agent.http.get("/openapi.json", headers=bearer("sesame")).json()["paths"]
+    readable = [path for path, methods in paths.items() if "get" in methods]
+    for method in ("GET", "HEAD"):
+        unguarded = {path for path in readable if agent.http.request(method, path).status_code != 401}
+        assert unguarded == {"/healthz", "/readyz"}
+    assert reads(agent) == reads(agent, headers=bearer("wrong")) == {401}
+    assert reads(agent, headers=bearer("sesame")) == reads(agent, auth=("anyone", "sesame")) == {200}
+
+    agent.reload(listen + "access: {open_reads: true}")
+    assert "acme-bank" in agent.get("/v1/report").text
+    assert (reads(agent), statuses(writes(agent))) == ({200}, {401})
 
 
 @pytest.mark.parametrize("listen", ["", ELSEWHERE])
 def test_a_token_guards_every_write_wherever_it_listens(stepped, monkeypatch, listen):
     monkeypatch.setenv("INFERSLO_TOKEN", "sesame")
-    agent = stepped(listen)
+    agent = stepped(listen + "access: {open_reads: true}")
     paths = agent.get("/openapi.json").json()["paths"]
     assert {path for path, methods in paths.items() if set(methods) != {"get"}} == set(WRITES)
     refused = writes(agent) + writes(agent, auth=("me", "sesame"))
@@ -150,6 +174,7 @@ def test_tokens_are_replaced_without_a_restart_and_a_lost_one_lets_nobody_in(ste
     assert (takes("one"), takes("two")) == (401, 200)
     new.write_text("")
     assert (takes("two"), takes("two"), takes("")) == (503, 503, 401)
+    assert reads(agent, headers=bearer("two")) == {503}
     assert caplog.text.count("new is empty or unset") == 1
     new.write_text("three")
     assert takes("three") == 200
@@ -162,6 +187,7 @@ def test_tokens_are_replaced_without_a_restart_and_a_lost_one_lets_nobody_in(ste
         ("access: {read_token: {file: gone}}", "access.read_token: cannot read the secret in"),
         ("access: {token: hunter2}", "secrets stay out of this file"),
         ("access: {token: []}", "is empty"),
+        ("access: {read_token: {env: R}, open_reads: true}", "would guard nothing"),
         ("access: {hosts: 'https://slo.example'}", "without a scheme or port"),
         ("access: {tokn: {env: A}}", "did you mean token"),
         ("alerting: {external_url: 'https://me:hunter2@slo.example'}", "external_url: this link is shown"),
@@ -185,6 +211,7 @@ def test_grpc_needs_the_token_too(stepped, monkeypatch):
     address = f"127.0.0.1:{free_port()}"
     agent = stepped(f"otlp: {{grpc_listen: '{address}'}}")
     receiver, export = agent.feature(OtlpReceiver), body([vllm_span()], PROTOBUF)
+    agent.http.headers.update(bearer("sesame"))
     receiver.start()
     try:
         with grpc.insecure_channel(address) as channel:
@@ -232,8 +259,8 @@ def test_only_a_public_name_that_is_not_the_agents_is_refused(stepped, monkeypat
     assert statuses(writes(agent, {"Host": "page.example:9821"})) == {403}
     assert agent.http.get("/healthz", headers={"Host": "page.example"}).status_code == 200
 
-    agent.restart(ELSEWHERE)
+    agent.restart(ELSEWHERE + "access: {open_reads: true}")
     assert status("inferslo.prod.svc:9821") == 200
     monkeypatch.setenv("INFERSLO_TOKEN", "sesame")
-    agent.restart("")
+    agent.restart("access: {open_reads: true}")
     assert (status("page.example"), status("page.example", **bearer("sesame"))) == (403, 200)

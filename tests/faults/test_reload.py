@@ -218,7 +218,7 @@ def test_a_secret_that_arrives_after_its_configuration_is_waited_for(stepped, tm
 
 
 SECRETS = """
-access: {token: {file: secret}}
+access: {token: {file: secret}, open_reads: true}
 notifiers: [{kind: slack, url: {file: secret}}]
 traces: {endpoint: "http://127.0.0.1:1", headers: {api-key: {file: secret}}}
 """

@@ -17,6 +17,7 @@ def test_a_fleet_page_reaches_the_agent_through_the_shipped_receiver(tmp_path, c
     (tmp_path / "token").write_text("sesame\n")
     monkeypatch.setenv("INFERSLO_TOKEN_FILE", str(tmp_path / "token"))
     with running_agent(tmp_path) as agent:
+        agent.http.headers["Authorization"] = "Bearer sesame"
         shipped = (ROOT / "exporters/alertmanager.yml").read_text().replace("http://inferslo:9821", agent.url)
         shipped = shipped.replace("/run/inferslo", str(tmp_path))
         with alertmanager(

@@ -6,12 +6,20 @@
 {{- $_ := set $config "listen" (printf "0.0.0.0:%d" (int .Values.port)) -}}
 {{- $_ := set $config "state" "/var/lib/inferslo" -}}
 {{- /* The Secret may hold an earlier token as well, for as long as clients are moving to a new one. */ -}}
+{{- $keys := dict "token" (list "token" "token-previous") -}}
 {{- $access := dict -}}
-{{- range $setting, $key := dict "token" "token" "read_token" (.Values.access.protectReads | ternary "read-token" "") -}}
-  {{- if $key -}}
-    {{- $path := printf "/etc/inferslo/access/%s" $key -}}
-    {{- $_ := set $access $setting (list (dict "file" $path) (dict "file" (printf "%s-previous" $path))) -}}
+{{- if .Values.access.protectReads -}}
+  {{- /* The agent starts only if it can read one of a list, and an existingSecret need hold no read token. */ -}}
+  {{- $_ := set $keys "read_token" (list "read-token" "read-token-previous" "token") -}}
+{{- else -}}
+  {{- $_ := set $access "open_reads" true -}}
+{{- end -}}
+{{- range $setting, $names := $keys -}}
+  {{- $files := list -}}
+  {{- range $names -}}
+    {{- $files = append $files (dict "file" (printf "/etc/inferslo/access/%s" .)) -}}
   {{- end -}}
+  {{- $_ := set $access $setting $files -}}
 {{- end -}}
 {{- if .Values.access.tls.secretName -}}
   {{- $_ := set $access "tls" (dict "certificate" "/etc/inferslo/tls/tls.crt" "key" "/etc/inferslo/tls/tls.key") -}}
@@ -53,6 +61,10 @@ checksum/inferslo-config: {{ include "inferslo.config" . | sha256sum | quote }}
 {{- end -}}
 {{- if omit (default dict .Values.config.access) "hosts" -}}
   {{- fail "the probes and the monitor must know of tokens and TLS, so config.access takes only hosts; set access.existingSecret, access.protectReads or access.tls" -}}
+{{- end -}}
+{{- $annotated := eq (toString (get .Values.podAnnotations "prometheus.io/scrape")) "true" -}}
+{{- if and $annotated .Values.access.protectReads (not .Values.monitor.enabled) (not .Values.monitor.tokenKey) -}}
+  {{- fail "the prometheus.io/scrape annotation cannot carry a token, so scrapes would be refused; set monitor.enabled, or have your scrape job send the access Secret's read-token and set monitor.tokenKey: read-token, or open reads to the cluster with access.protectReads: false" -}}
 {{- end -}}
 {{- if and .Values.nodeLogs.enabled (or (ne .Values.mode "sidecar") (not .Values.nodeLogs.container)) -}}
   {{- fail "nodeLogs reads a container of the agent's own pod; set mode: sidecar and nodeLogs.container" -}}

@@ -13,6 +13,16 @@
 {{- default (printf "%s-access" (include "inferslo.fullname" .)) .Values.access.existingSecret -}}
 {{- end -}}
 
+{{/* The key of that Secret with which to read. Argo CD and `helm template` cannot look into a Secret. */}}
+{{- define "inferslo.readTokenKey" -}}
+{{- $key := .Values.monitor.tokenKey -}}
+{{- if and (not $key) .Values.access.existingSecret -}}
+  {{- $held := dig "data" dict (lookup "v1" "Secret" .Release.Namespace .Values.access.existingSecret) -}}
+  {{- $key = hasKey $held "read-token" | ternary "read-token" "token" -}}
+{{- end -}}
+{{- default "read-token" $key -}}
+{{- end -}}
+
 {{- define "inferslo.scheme" -}}
 {{- empty .Values.access.tls.secretName | ternary "http" "https" -}}
 {{- end -}}

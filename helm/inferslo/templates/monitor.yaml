@@ -15,7 +15,7 @@ spec:
       interval: {{ .Values.monitor.interval }}
       {{- if .Values.access.protectReads }}
       authorization:
-        credentials: {name: {{ include "inferslo.accessSecret" . | quote }}, key: read-token}
+        credentials: {name: {{ include "inferslo.accessSecret" . | quote }}, key: {{ include "inferslo.readTokenKey" . }}}
       {{- end }}
       {{- $tls := .Values.access.tls }}
       {{- if $tls.secretName }}

@@ -2,9 +2,9 @@
 
 import os
 import re
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from inferslo.config.base import FilePath, Section, as_list
 from inferslo.config.secrets import Secret
@@ -38,10 +38,18 @@ class Access(Section):
     token: _Tokens | None = Field(default=None, min_length=1)
     """Allows everything. Listing two lets clients move from one to the other."""
     read_token: _Tokens | None = Field(default=None, min_length=1)
-    """Allows reading only. Without one, anyone may read."""
+    """Allows reading only."""
+    open_reads: bool = False
+    """Lets anyone who can reach the agent read its tenants, routes and spend."""
     hosts: Annotated[tuple[Annotated[str, AfterValidator(_host_name)], ...], BeforeValidator(as_list)] = ()
     """Further names by which the agent is reached."""
     tls: Tls | None = None
+
+    @model_validator(mode="after")
+    def _reads_are_open_or_guarded(self) -> Self:
+        if self.open_reads and self.read_token:
+            raise ValueError("with open_reads, read_token would guard nothing; remove one of them")
+        return self
 
     @property
     def write_secrets(self) -> tuple[Secret, ...]:

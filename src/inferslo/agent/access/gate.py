@@ -35,8 +35,11 @@ class Refusal(Struct, frozen=True):
 
 _BEARER, _BASIC = 'Bearer realm="inferslo"', 'Basic realm="inferslo"'
 _SEND = "send access.token (or INFERSLO_TOKEN) as `Authorization: Bearer TOKEN`"
-_SEND_TO_READ = "send access.read_token as `Authorization: Bearer TOKEN`, or as the password of any user"
+_SEND_TO_READ = (
+    "send access.read_token or access.token as `Authorization: Bearer TOKEN`, or as the password of any user"
+)
 _SET = "set access.token in its configuration, or INFERSLO_TOKEN in its environment"
+_OR_OPEN = "or set access.open_reads to let anyone read"
 
 _NO_TOKEN = Refusal("no_token", 401, f"this needs a token; {_SEND}", _BEARER)
 _WRONG_TOKEN = Refusal("wrong_token", 401, f"this token does not allow writing; {_SEND}", _BEARER)
@@ -44,6 +47,9 @@ _NO_READ_TOKEN = Refusal("no_token", 401, f"this needs a token; {_SEND_TO_READ}"
 _WRONG_READ_TOKEN = Refusal("wrong_token", 401, f"this token is not known; {_SEND_TO_READ}", _BASIC)
 _NOT_CONFIGURED = Refusal(
     "token_not_configured", 403, f"this agent takes writes only with a token, and has none; {_SET}"
+)
+_NOT_CONFIGURED_TO_READ = Refusal(
+    "token_not_configured", 403, f"beyond loopback this agent needs a token, and has none; {_SET}, {_OR_OPEN}"
 )
 _UNREADABLE = Refusal(
     "token_unreadable", 503, "the agent cannot read its own token, and its log says why; try again later"
@@ -64,6 +70,7 @@ class Gate(Feature):
         self._writers, self._readers = _tokens(config)
         if problem := self._writers.problem() or self._readers.problem():
             raise UsageError(problem)
+        self._has_token = bool(self._writers or self._readers)
         self.key_pair = Certificate(config.access.tls).pair if config.access.tls else None
         self._hosts = Hosts(config)
         # From zero, so that `increase` sees the first one.
@@ -72,11 +79,11 @@ class Gate(Feature):
 
     @property
     def guards_reads(self) -> bool:
-        return bool(self._readers)
+        return self.guards_writes(self._config.listen) and not self._config.access.open_reads
 
     def guards_writes(self, address: str) -> bool:
-        # A write's reply shows the advice, so whoever may not read may not write.
-        return bool(self._writers or self._readers) or not is_loopback(address)
+        # A write's reply shows the advice, so a read token alone guards writes too.
+        return self._has_token or not is_loopback(address)
 
     def refusal(self, method: str, path: str, headers: Mapping[str, str]) -> Refusal | None:
         """Judge a call over HTTP."""
@@ -124,17 +131,19 @@ class Gate(Feature):
         return {True: None, False: _WRONG_TOKEN, None: _UNREADABLE}[self._writers.match(offered)]
 
     def _reading(self, headers: Mapping[str, str]) -> Refusal | None:
-        if not self._readers and self._hosts.known(headers):
+        if not self.guards_reads and self._hosts.known(headers):
             return None
         offered = offered_in(headers.get("authorization", ""), basic=True)
         verdicts = [] if offered is None else [self._readers.match(offered), self._writers.match(offered)]
         if any(verdicts):
             return None
-        if not self._readers:
+        if not self.guards_reads:
             return _UNKNOWN_HOST
+        if not self._has_token:
+            return _NOT_CONFIGURED_TO_READ
         if offered is None:
             return _NO_READ_TOKEN
-        return _UNREADABLE if verdicts[0] is None else _WRONG_READ_TOKEN
+        return _UNREADABLE if verdicts[0 if self._readers else 1] is None else _WRONG_READ_TOKEN
 
 
 def gate_of(engine: Engine) -> Gate:
@@ -163,6 +172,11 @@ def warnings(config: Config) -> Iterator[str]:
     if not writers and (exposed or readers):
         where = f"on {' and '.join(exposed)}" if exposed else "with a read token"
         yield f"{where} the agent refuses pushes, spans, webhooks and overrides until it has a token; {_SET}"
+    if not (writers or readers or config.access.open_reads or is_loopback(config.listen)):
+        yield (
+            f"on {config.listen} the agent refuses scrapes, its status page and every other read until it "
+            f"has a token; {_SET}, {_OR_OPEN}"
+        )
 
 
 def _tokens(config: Config) -> tuple[Tokens, Tokens]:
