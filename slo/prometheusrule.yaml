@@ -1817,10 +1817,21 @@ spec:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/source_unreadable'
         description: 'First action: Run `ls -ld` on the file that the alert names, and on its folder, as the agent''s user.'
+    - alert: InfersloUncountedRequests
+      expr: |-
+        inferslo_alert_firing{slo_service="support-copilot", kind="uncounted_requests"}
+        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="uncounted_requests"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+      labels:
+        kind: uncounted_requests
+        service: '{{ $labels.slo_service }}'
+      annotations:
+        summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+        runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/uncounted_requests'
+        description: 'First action: Send the server a request, and check that `inferslo_requests_total` rises within a minute.'
     - alert: InfersloAgentAlert
       expr: |-
-        inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|source_unreadable"}
-        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|source_unreadable"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+        inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|source_unreadable|uncounted_requests"}
+        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|source_unreadable|uncounted_requests"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
       labels:
         kind: agent_alert
         service: '{{ $labels.slo_service }}'

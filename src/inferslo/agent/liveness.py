@@ -13,6 +13,7 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.agent.notes import Note
 from inferslo.agent.sampler import Reading, Sampler
+from inferslo.agent.uncounted import Uncounted
 from inferslo.catalogue.servers import STALLED
 from inferslo.collector.telemetry.servers import BusyError, ServerGauges, SilenceError
 from inferslo.collector.telemetry.source import TelemetryError
@@ -41,11 +42,16 @@ def features(engine: Engine, sampler: Sampler) -> list[Feature]:
     for watched in liveness.servers.values():
         sampler.add(watched.gauges)
     sampler.listen(liveness.hear_reading)
+    found: list[Feature] = [liveness]
+    if liveness.servers and any(not objective.synthetic for objective in engine.objectives):
+        uncounted = Uncounted(engine, [watched.gauges for watched in liveness.servers.values()])
+        sampler.listen(uncounted.hear)
+        found.append(uncounted)
     if not engine.config.probes:
-        return [liveness]
+        return found
     from inferslo.agent.probing.prober import Prober
 
-    return [liveness, Prober(engine, liveness.hear_probe)]
+    return [*found, Prober(engine, liveness.hear_probe)]
 
 
 @dataclass(slots=True)

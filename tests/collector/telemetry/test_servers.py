@@ -174,3 +174,12 @@ def test_figures_reach_the_metrics_page_and_the_ledger(server, stepped):
     agent.step(60)
     key = ("inferslo_server_queue_depth", (("server", server.address), ("model", "llama")))
     assert agent.engine.ledger.samples.over(trailing(300, agent.now))[key].max == 9
+
+
+def test_each_of_sglangs_data_parallel_groups_counts_once_under_whichever_rank_it_reports(server):
+    text = "".join(
+        f'sglang:{name}{{dp_rank="{rank // 2}",model_name="m",pp_rank="0",tp_rank="{rank}"}} {value}\n'
+        for rank in range(16)
+        for name, value in {"num_queue_reqs": 10, "token_usage": 0.98 if rank > 1 else 0.3}.items()
+    )
+    assert read(server, text) == ("sglang", {"m": {"queue": 80, "kv": 0.98}})

@@ -1,16 +1,17 @@
 """Reads a model server's metrics page, and gives its figures one set of names."""
 
-import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import urlsplit
 
 from inferslo.catalogue import servers as ours
 from inferslo.collector.telemetry.endpoint import Endpoint, Scraped
+from inferslo.collector.telemetry.servers_counts import answered
 from inferslo.collector.telemetry.servers_names import DIALECTS, ON_ARRIVAL, Dialect
 from inferslo.collector.telemetry.source import TelemetryError
 from inferslo.config.servers import Server, ServerKind
 from inferslo.records import Sample
 from inferslo.slo.hung.servers import Activity
+from inferslo.slo.uncounted import Answered
 
 MOST_MODELS = 200
 
@@ -21,7 +22,11 @@ _HEALTH_SECONDS = 2
 _SPELLINGS = {
     spelling: name
     for dialect in DIALECTS.values()
-    for name in dialect.all_names()
+    for name in (
+        *dialect.all_names(),
+        *dialect.finished,
+        *([dialect.replies.name] if dialect.replies else []),
+    )
     for spelling in (name, name.replace(":", "_"))
 }
 
@@ -42,7 +47,8 @@ class ServerGauges:
         self.name = f"server {server.label}"
         self.interval_seconds = server.interval
         self.activities: Sequence[Activity] = ()
-        """From the last read that succeeded."""
+        """From the last read that succeeded, as is the next."""
+        self.answered: Answered | None = None
         self._server = server
         self._kind = server.kind
         url = urlsplit(server.url)
@@ -56,7 +62,7 @@ class ServerGauges:
         page = self._fetch()
         series = [one._replace(name=_SPELLINGS[one.name]) for one in self._page.parse(page)]
         if not page.strip():  # As TGI's is until its first request.
-            self.activities = ()
+            self.activities, self.answered = (), None
             return ()
         self._kind = kind = self._kind_of({one.name for one in series})
         dialect = DIALECTS[kind]
@@ -64,6 +70,7 @@ class ServerGauges:
         if len(models) > MOST_MODELS:
             raise TelemetryError(f"it lists over {MOST_MODELS} models", "read a page that lists fewer")
         self.activities = list(_activities(models, dialect))
+        self.answered = answered(series, kind)
         server = ("server", self._server.label)
         samples = [Sample(now, ours.INFO.name, (server, ("kind", kind)), 1)]
         for model, engines in models.items():
@@ -110,21 +117,36 @@ class ServerGauges:
 
 
 def _by_engine(series: Iterable[Scraped], dialect: Dialect) -> dict[str, dict[str, Figures]]:
-    known, series = set(dialect.all_names()), list(series)
+    known, series = set(dialect.all_names()), _one_rank_each(list(series))
     # SGLang shows its queue by priority beside the whole, whose priority is empty.
     wholes = {one.name for one in series if one.labels.get("priority") == ""}
     models: dict[str, dict[str, Figures]] = {}
     for name, labels, value in series:
-        skipped = any(
-            re.fullmatch(values, labels.get(label, "")) for label, values in dialect.skipped.items()
-        )
-        if skipped or name not in known or value < 0 or (name in wholes and labels.get("priority")):
+        if (
+            dialect.skips(labels)
+            or name not in known
+            or value < 0
+            or (name in wholes and labels.get("priority"))
+        ):
             continue
         engines = models.setdefault(labels.get(dialect.model_label, "")[:_LABEL_LENGTH], {})
         figures = engines.setdefault(labels.get(dialect.engine_label, "")[:_LABEL_LENGTH], {})
         before = figures.get(name, 0)
         figures[name] = max(before, value) if name in dialect.names.get(ours.KV_CACHE, ()) else before + value
     return models
+
+
+def _one_rank_each(series: list[Scraped]) -> list[Scraped]:
+    """The ranks of one data-parallel group repeat its figures, and its first need not be rank 0."""
+
+    def group(one: Scraped) -> tuple[str, str | None]:
+        return one.name, one.labels.get("dp_rank")
+
+    def rank(one: Scraped) -> tuple[str, ...]:
+        return tuple(one.labels.get(label, "").zfill(6) for label in ("pp_rank", "tp_rank"))
+
+    first = {group(one): rank(one) for one in sorted(series, key=rank, reverse=True)}
+    return [one for one in series if rank(one) == first[group(one)]]
 
 
 def _first(figures: Figures, names: Iterable[str]) -> float | None:

@@ -1,5 +1,6 @@
 """What each model server calls its figures."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
@@ -7,6 +8,14 @@ from msgspec import Struct
 from inferslo.catalogue import Spec
 from inferslo.catalogue import servers as ours
 from inferslo.config.servers import ServerKind
+
+
+class Replies(Struct, frozen=True):
+    """A counter of HTTP replies, and its labels."""
+
+    name: str
+    path_label: str
+    status_label: str
 
 
 class Dialect(Struct, frozen=True):
@@ -17,7 +26,13 @@ class Dialect(Struct, frozen=True):
     model_label: str = "model_name"
     engine_label: str = ""
     skipped: Mapping[str, str] = {}
-    """Series that would count twice or count failures, as a pattern for the value of a label."""
+    """Series that count failures, as a pattern for the value of a label."""
+    finished: tuple[str, ...] = ()
+    """What counts a call once whatever its `n`, where the completed requests do not."""
+    replies: Replies | None = None
+
+    def skips(self, labels: Mapping[str, str]) -> bool:
+        return any(re.fullmatch(values, labels.get(label, "")) for label, values in self.skipped.items())
 
     def all_names(self) -> Iterator[str]:
         yield from self.moving
@@ -51,6 +66,8 @@ DIALECTS: dict[ServerKind, Dialect] = {
         moving=("vllm:generation_tokens_total",),
         engine_label="engine",
         skipped={"finished_reason": "abort|error"},
+        finished=("vllm:request_params_n_count",),
+        replies=Replies("http_requests_total", "handler", "status"),
     ),
     "sglang": Dialect(
         {
@@ -64,7 +81,7 @@ DIALECTS: dict[ServerKind, Dialect] = {
         },
         # Its token counters wait for the request's end, but the scheduler reports every few dozen steps.
         moving=("sglang:realtime_tokens_total", "sglang:gen_throughput", "sglang:num_used_tokens"),
-        skipped={"tp_rank": "[1-9].*", "pp_rank": "[1-9].*"},
+        replies=Replies("sglang:http_responses_total", "endpoint", "status_code"),
     ),
     "tgi": Dialect(
         {
