@@ -37,6 +37,8 @@ NUMBERS = (
 )
 ERROR_KIND = "error_kind"
 """A text column like the labels, which objectives cannot match or group by."""
+ATTEMPT_COLUMNS = ("deployment", "will_retry")
+"""A text and a flag that describe one attempt of a call. Objectives cannot use them either."""
 MEASURES = ("latency", "ttft", "tpot", "queue_wait")
 
 OTHER = "other"
@@ -88,6 +90,10 @@ class Request:
     request_id: str | None = None
     call_id: str | None = None
     """Rows that share one are attempts of one request."""
+    will_retry: bool | None = None
+    """Whether another attempt follows this one."""
+    deployment: str | None = None
+    """Where a gateway sent this attempt."""
     traceparent: str | None = None
 
 
@@ -160,7 +166,7 @@ class Batch:
     cost_usd: Floats
     attempts: Floats
     labels: Mapping[str, LabelColumn] = field(default_factory=dict)
-    """Any of LABELS, FLAGS ("true" or "false") and ERROR_KIND. A column that no row has is left out."""
+    """Of LABELS, FLAGS ("true" or "false"), ERROR_KIND and ATTEMPT_COLUMNS, those that some row has."""
     request_ids: Sequence[str | None] | None = None
     """Read for a few rows only, so a reader may pass a lazy view. So may the next two."""
     call_ids: Sequence[str | None] | None = None
@@ -183,10 +189,10 @@ class Batch:
             for name in NUMBERS
         }
         labels = {}
-        for name in (*LABELS, *FLAGS, ERROR_KIND):
+        for name in (*LABELS, *FLAGS, ERROR_KIND, *ATTEMPT_COLUMNS):
             values = [getattr(request, name) for request in requests]
             if values.count(None) < len(values):
-                labels[name] = LabelColumn.of(map(_FLAG_TEXT.get, values) if name in FLAGS else values)
+                labels[name] = LabelColumn.of(map(_FLAG_TEXT.get, values) if name in _BOOLEANS else values)
         call_ids = [request.call_id for request in requests]
         return cls(
             outcome=np.array([request.outcome for request in requests], dtype=np.uint8),
@@ -288,7 +294,7 @@ class Batch:
             values[name] = None if number != number else number
         for name, column in self.labels.items():
             text = column.values[column.codes[row]]
-            values[name] = (text == "true" if name in FLAGS else text) if text else None
+            values[name] = (text == "true" if name in _BOOLEANS else text) if text else None
         return Request(
             outcome=Outcome(self.outcome[row]),
             request_id=None if self.request_ids is None else self.request_ids[row],
@@ -325,6 +331,7 @@ class _EndToEnd(Sequence[str | None]):
 
 
 _IDS = ("request_ids", "call_ids", "traceparents")
+_BOOLEANS = (*FLAGS, "will_retry")
 _FLAG_TEXT = {True: "true", False: "false"}
 
 

@@ -15,6 +15,18 @@ _MEANINGS = {
 }
 
 REQUESTS = Spec("inferslo_requests_total", "counter", (*_SCOPE, "outcome"), "Requests, each counted once.")
+ATTEMPTS = Spec(
+    "inferslo_attempts_total",
+    "counter",
+    ("provider", "model", "deployment", "outcome"),
+    "Attempts of the calls that have a call id, retried or not. A failed one spends no budget by itself.",
+)
+HELD = Spec(
+    "inferslo_held_requests",
+    "gauge",
+    ("source",),
+    "Calls that are stored and not yet counted, since more of their attempts or spans may come.",
+)
 TOKENS = {
     "input_tokens": Spec(
         "inferslo_input_tokens_total", "counter", _SCOPE, "Input tokens, cached ones included."

@@ -43,6 +43,7 @@ def read_logs(
             for file in files:
                 for decoded in file.decode(make_decoder(file.source, None), block_bytes, advance):
                     offline.add(file.name, decoded, file.source.path)
+            offline.finish()
         findings = list(offline.findings())
         if files and not offline.requests:
             names = files[0].name if len(files) == 1 else format_count(len(files), "file")

@@ -68,7 +68,14 @@ class CostRecorder:
         return amounts
 
     def record(
-        self, bill: Bill, minute: Ints, scope: Ints, scopes: Sequence[Labels], verdicts: Iterable[Verdicts]
+        self,
+        bill: Bill,
+        minute: Ints,
+        scope: Ints,
+        scopes: Sequence[Labels],
+        verdicts: Iterable[Verdicts],
+        *,
+        are_requests: bool = True,
     ) -> Mapping[str, int]:
         """Return how many more seconds each machine is now known to have been busy."""
         batch, series = bill.batch, self._ledger.series
@@ -91,6 +98,7 @@ class CostRecorder:
         if (rows := bill.unpriced).any():
             parts.append(_Part.of(block[rows], *self._reasons(bill, rows), kind[rows], []))
         whole = _Part(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
+        whole.values[costs.REQUESTS] *= are_requests
         machine, traits = np.divmod(kinds[whole.kind], costs.TRAITS)
         order = np.split(np.argsort(whole.block, kind="stable"), np.bincount(whole.block).cumsum()[:-1])
         for span, at in zip(blocks, order, strict=True):

@@ -54,7 +54,7 @@ class Recorder:
         self._ledger = ledger
         self._most = config.limits.combinations
         self._timezone = config.timezone or "UTC"
-        self._pricer = Pricer(config.cost, self._timezone)
+        self.pricer = Pricer(config.cost, self._timezone)
         self._costs = CostRecorder(ledger, config.cost.machines, self._most, self._timezone)
         self._spend = config.spend_budgets
         self._blind_spots = BlindSpotRecorder(ledger, objectives)
@@ -65,7 +65,7 @@ class Recorder:
     def record(self, batch: Batch, in_budgets: Mask | None = None, source: str = "") -> Entry:
         """Write a batch whose every row has a time. Rows outside `in_budgets` count in totals only."""
         batch, released = self._blind_spots.settle(batch, source)
-        bill = self._pricer.bill(batch)
+        bill = self.pricer.bill(batch)
         batch = bill.batch
         minute = (batch.ts / MINUTE).astype(np.int64)
         scope, wanted = batch.combinations(("route", "model"))
@@ -109,6 +109,24 @@ class Recorder:
             blind,
             released,
         )
+
+    def record_usage(self, batch: Batch) -> tuple[Batch, list[Labels]]:
+        """Add the tokens and cost of rows that belong to requests counted earlier.
+
+        Return them priced, and each row's route and model.
+        """
+        bill = self.pricer.bill(batch)
+        batch, minute = bill.batch, (batch.ts / MINUTE).astype(np.int64)
+        scope, scopes = batch.combinations(("route", "model"))
+        scopes = self._ledger.series.admit(families.SCOPES, scopes, scope, self._most)
+        for name in SUMS:
+            minutes, requests, sums = Grouping(minute).known(getattr(batch, name))
+            self._ledger.sums.add(
+                families.AMOUNTS, Rows([(("amount", name),)], minutes * 0, minutes, sums, requests * 0)
+            )
+        record_spend(self._ledger, self._spend, batch, minute, None, self._most, bill.hosted)
+        self._costs.record(bill, minute, scope, scopes, (), are_requests=False)
+        return batch, [scopes[code] for code in scope.tolist()]
 
     def record_rejected(self, minute: Ints) -> None:
         """Count one rejected line for each of these minutes."""

@@ -24,6 +24,7 @@ from inferslo.units import DAY, MINUTE
 
 _LEAST_DETAIL_SECONDS = 31 * DAY
 _SLACK_SECONDS = 4 * DAY  # A quarter may be two days longer than its usual length.
+_NOTES_UNDER = "FROM notes WHERE name > ?1 || '/' AND name < ?1 || '0'"  # A range can use the index.
 
 
 def size_bytes(db: sqlite3.Connection) -> int:
@@ -91,6 +92,14 @@ class Ledger:
 
     def set_note(self, name: str, value: bytes) -> None:
         self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, value))
+
+    def notes_under(self, name: str) -> list[bytes]:
+        """Return the notes that are named `NAME/…`, in the order of their names."""
+        rows = self._db.execute(f"SELECT value {_NOTES_UNDER} ORDER BY name", (name,))
+        return [bytes(value) for (value,) in rows]
+
+    def drop_notes_under(self, name: str) -> None:
+        self._db.execute(f"DELETE {_NOTES_UNDER}", (name,))
 
     def try_writing(self) -> None:
         """Write as much as a block of requests does, since a nearly full disk may still take one row."""

@@ -15,6 +15,7 @@ from inferslo.ledger.store import Ledger
 from inferslo.reports import model
 from inferslo.reports.asked import Asked
 from inferslo.reports.cost import cost_of, usd_over
+from inferslo.reports.deployments import deployments_of
 from inferslo.reports.figures import (
     blind_spot_of,
     by_name,
@@ -107,6 +108,7 @@ def build(ledger: Ledger, profile: Profile, frame: Frame, past: Past) -> model.R
         spend=spend_of(ledger, profile, frame.last_instant),
         objectives=[objective_of(ledger, profile, stands, frame) for stands in standings],
         routes=routes,
+        deployments=deployments_of(ledger, span),
         telemetry=telemetry_of(ledger.samples.over(span)),
         period=frame.shown(),
     )

@@ -168,13 +168,13 @@ def _shares(
 def _figures(total: Totals, unused: float | None) -> dict[str, Any]:
     """Return the fields of Costs. `unused` is the cost of hardware that none of these requests ran on."""
     unpriced, hardware = round(total.requests - total.priced_requests), total.hardware_usd + (unused or 0)
-    if not total.priced_requests and unused is None:
+    if not (total.priced_requests or total.metered_usd) and unused is None:
         return {"usd": None, "unpriced_requests": unpriced}
     usd = total.metered_usd + hardware
     return {
         "usd": _tidy(usd),
         "unpriced_requests": unpriced,
-        "metered_usd": _tidy(total.metered_usd) if total.metered_requests else None,
+        "metered_usd": _tidy(total.metered_usd) if total.metered_requests or total.metered_usd else None,
         "hardware_usd": _tidy(hardware) if total.hosted_requests or unused is not None else None,
         "failed_usd": _tidy(total.failed_usd),
         "cancelled_usd": _tidy(total.cancelled_usd),

@@ -47,6 +47,17 @@ class Route(Traffic, kw_only=True):
     model: str | None
 
 
+class Deployment(Struct, kw_only=True):
+    """Where attempts were sent. One that failed spends no budget if its call went on to succeed."""
+
+    provider: str | None
+    model: str | None
+    deployment: str | None
+    attempts: int
+    failed: int
+    outcomes: dict[str, int]
+
+
 class Excluded(Struct):
     good: int
     total: int
@@ -226,6 +237,8 @@ class Report(Traffic, kw_only=True):
     cost: Cost
     objectives: list[ObjectiveResult]
     routes: list[Route]
+    deployments: list[Deployment] = []
+    """From the lines that have a call id. Those with the most failures come first."""
     telemetry: Telemetry | None = None
     spend: list[SpendResult] = []
     period: Period | None = None

@@ -21,6 +21,7 @@ def render_report(report: Report) -> RenderableType:
         *completeness.blind_spots(report, leave_out=[one.reason for one in report.objectives]),
         *traffic.percentiles(report),
         *traffic.routes(report, explained=False),
+        *traffic.failed_attempts(report),
     ]
     minor: list[Block] = [
         *(incidents.incidents(report, explained=False) if report.incidents else ()),

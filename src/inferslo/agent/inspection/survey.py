@@ -1,15 +1,18 @@
 """Reads one log and counts what it holds."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from inferslo.collector.calls.files import FileJoiner
+from inferslo.collector.calls.output import Joined
 from inferslo.collector.contract import Decoded, Rejection
 from inferslo.collector.decoder import StreamDecoder
 from inferslo.collector.files import LogFile
 from inferslo.config.schema import Config
+from inferslo.pricing.pricer import Pricer
 from inferslo.records import FLAGS, LABELS, MEASURES, NUMBERS, Batch, Outcome
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Objective
@@ -44,8 +47,12 @@ class Survey:
         self.coverage = [Coverage(objective) for objective in config.objectives if not objective.synthetic]
         self._measured: dict[str, list[float]] = {measure: [] for measure in MEASURES}
         decoder = StreamDecoder(file.source, config.limits)
+        joiner = FileJoiner(Pricer(config.cost))
         for decoded in file.decode(decoder, advance=advance):
             self._add(decoded)
+            for batch in filter(len, decoded.batches):
+                self._add_calls(joiner.add(file.name, batch))
+        self._add_calls(joiner.finish())
         self.detected = decoder.detected
         # Every request has an outcome, which is `ok` for lack of a better one.
         if self.origins("status"):
@@ -76,7 +83,9 @@ class Survey:
         for notice in decoded.notices:
             if len(self.notices) < _MOST_NOTICES or (notice.kind, notice.message) in self.notices:
                 self.notices[notice.kind, notice.message] += notice.count
-        for batch in filter(len, decoded.batches):
+
+    def _add_calls(self, parts: Iterable[Joined]) -> None:
+        for batch in (batch for joined in parts for _, batch in joined.batches):
             self._count(batch)
             for coverage in self.coverage:
                 verdicts = judge(coverage.objective, batch)

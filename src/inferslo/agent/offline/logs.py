@@ -12,16 +12,19 @@ from inferslo.agent.flaws import entry_notices, future_notice, spread
 from inferslo.agent.offline.hindsight import Hindsight
 from inferslo.agent.offline.postmortem import Postmortem
 from inferslo.agent.spending.replay import spend_alerts
+from inferslo.collector.calls.files import FileJoiner
+from inferslo.collector.calls.output import Joined
 from inferslo.collector.contract import Decoded, Notice, Rejection
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
+from inferslo.ledger.attempts import record_attempts
 from inferslo.ledger.blind_spots import unseen
 from inferslo.ledger.budgets import DATED, UNDATED, line_counts, minute_counts
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.recorder import Recorder
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME
-from inferslo.records import Batch, Ints, Sample
+from inferslo.records import Batch, Floats, Ints, Mask, Sample
 from inferslo.reports.asked import Asked
 from inferslo.reports.build import Past, build
 from inferslo.reports.exact import ExactPercentiles
@@ -39,7 +42,7 @@ _RUN_UP_MINUTES = 7 * DAY // MINUTE
 
 
 class Offline:
-    """Fill it with `add`, inside one transaction of the ledger, and then ask for a report or alerts."""
+    """Fill it with `add` and `finish`, in one ledger transaction, then ask for a report or alerts."""
 
     def __init__(
         self,
@@ -69,6 +72,7 @@ class Offline:
             )
         self._latest_believable = max(now, self._at or now) + config.limits.clock_skew
         self._recorder = Recorder(ledger, self._objectives, config)
+        self._joiner = FileJoiner(self._recorder.pricer)
         self._minutes: Ints = np.array([UNDATED.start])
         self._notices: Counter[str] = Counter()
         self._rejected: Counter[tuple[str, str]] = Counter()
@@ -80,7 +84,10 @@ class Offline:
     def add(self, origin: str, decoded: Decoded, source: str | None = None) -> None:
         notices = list(decoded.notices)
         for batch in filter(len, decoded.batches):
-            notices += self._add_batch(batch, source or origin)
+            if batch.call_ids is not None:
+                batch = replace(batch, call_ids=list(batch.call_ids))
+                self._add_attempts(batch)
+            notices += self._add_calls(self._joiner.add(source or origin, batch))
         self._recorder.record_rejected(spread(decoded.rejected.total(), self._minutes))
         self._minutes = self._minutes[-1:]
         self.ignored += decoded.ignored
@@ -90,6 +97,12 @@ class Offline:
         self._rejected.update({(origin, reason): lines for reason, lines in decoded.rejected.items()})
         for rejection in decoded.rejections:
             self._examples.setdefault((origin, rejection.reason), rejection)
+
+    def finish(self) -> None:
+        """Every file has been read: count the calls that waited for further attempts."""
+        for notice in self._add_calls(self._joiner.finish()):
+            if notice.kind != "no_status":
+                self._notices[notice.message] += notice.count
 
     def findings(self) -> Iterator[str]:
         """Yield what the user should hear about the input."""
@@ -177,11 +190,29 @@ class Offline:
         alerts = replay(self._objectives, counts, health, *lines, end)
         return [*alerts, *spend_alerts(self.ledger, self._profile, start, end)]
 
+    def _placed(self, batch: Batch) -> tuple[Mask, Floats]:
+        """Return the rows with a believable time, and the time at which each row is recorded."""
+        dated = (batch.ts >= UNDATED.stop * MINUTE) & (batch.ts <= self._latest_believable)
+        return dated, np.where(dated, batch.ts, UNDATED.start * MINUTE)
+
+    def _add_attempts(self, batch: Batch) -> None:
+        dated, ts = self._placed(batch)
+        record_attempts(self.ledger, batch, ts, self._config.limits.combinations)
+        if dated.any():
+            self._minutes = (ts[dated] / MINUTE).astype(np.int64)
+
+    def _add_calls(self, parts: Iterable[Joined]) -> Iterator[Notice]:
+        for joined in parts:
+            for origin, batch in joined.batches:
+                yield from self._add_batch(batch, origin.source)
+            if joined.extra_costs:
+                extra = Batch.of(joined.extra_costs)
+                self._recorder.record_usage(replace(extra, ts=self._placed(extra)[1]))
+
     def _add_batch(self, batch: Batch, source: str) -> Iterator[Notice]:
         if future := int(np.count_nonzero(batch.ts > self._latest_believable)):
             yield future_notice(future, self._config.limits)
-        dated = (batch.ts >= UNDATED.stop * MINUTE) & (batch.ts <= self._latest_believable)
-        ts = np.where(dated, batch.ts, UNDATED.start * MINUTE)
+        dated, ts = self._placed(batch)
         entry = self._recorder.record(
             replace(batch, ts=ts), None if self._at is None else ts <= self._at, source
         )

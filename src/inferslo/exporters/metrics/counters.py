@@ -18,7 +18,7 @@ from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Sum
-from inferslo.records import Labels, Mask, Outcome
+from inferslo.records import Batch, Labels, Mask, Outcome
 from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import Grouping, count_by, sum_by
 from inferslo.slo.objective import Objective
@@ -80,6 +80,12 @@ class Counters:
                 self._observe_released(objective, released, now)
             skipped = verdicts.unmeasured.items()
             self.add(UNMEASURED, {(self._service, objective.name, name): _count(m) for name, m in skipped})
+
+    def observe_usage(self, batch: Batch, scopes: Sequence[Labels]) -> None:
+        """Add tokens and cost that come with no request. Row i has the route and model `scopes[i]`."""
+        for column, spec in (TOKENS | {"cost_usd": cost.METERED}).items():
+            pairs = zip(scopes, getattr(batch, column).tolist(), strict=True)
+            self._sums.bump(_family(spec), [(scope, amount, 0) for scope, amount in pairs if amount > 0])
 
     def collect(self) -> Iterator[Metric]:
         # Series are shown from zero, since Prometheus cannot see the step with which a series appears.

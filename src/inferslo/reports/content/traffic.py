@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from inferslo.reports import wording
 from inferslo.reports.content.blocks import Block, Cell, Figure, Figures, Table
 from inferslo.reports.content.trends import requests_chart
-from inferslo.reports.model import Report, Traffic
+from inferslo.reports.model import Deployment, Report, Traffic
 from inferslo.reports.telemetry_wording import telemetry_lines
 from inferslo.slo.objective import FAILURES
 from inferslo.units import format_amount, format_duration, format_share
@@ -17,6 +17,7 @@ def overview(report: Report) -> Iterator[Block]:
     if report.requests:
         yield Figures(list(_totals(report)))
     yield from routes(report)
+    yield from failed_attempts(report)
     yield from requests_chart(report)
     yield from percentiles(report)
 
@@ -68,6 +69,26 @@ def routes(report: Report, *, explained: bool = True) -> Iterator[Table]:
     yield Table("", ["Route", "Model"], ["Requests", "Failed", "p95 latency", "p95 TTFT"], rows, "route")
 
 
+def failed_attempts(report: Report) -> Iterator[Table]:
+    failing = [one for one in report.deployments if one.failed]
+    names = [(one.provider, one.model, one.deployment) for one in failing]
+    named = [any(column) for column in zip(*names, strict=True)]
+    if not any(named):
+        named = [False, True, False]
+    rows: list[list[Cell | str | None]] = [
+        [
+            *(name or wording.UNNAMED if shown else None for name, shown in zip(labels, named, strict=True)),
+            f"{one.attempts:,}",
+            _failures(one),
+        ]
+        for one, labels in zip(failing, names, strict=True)
+    ]
+    if rows:
+        yield Table(
+            "", ["Provider", "Model", "Deployment"], ["Attempts", "Failed attempts"], rows, "deployment"
+        )
+
+
 def telemetry(report: Report) -> Iterator[Table]:
     rows: list[list[Cell | str]] = [
         [line.subject, Cell(line.figures, warning=line.troubles)]
@@ -92,6 +113,6 @@ def _failed_cell(traffic: Traffic) -> Cell:
     return Cell(f"{traffic.failed:,}", kinds) if ", " in kinds else Cell(kinds or "0")
 
 
-def _failures(traffic: Traffic) -> str:
+def _failures(traffic: Traffic | Deployment) -> str:
     counts = ((traffic.outcomes[outcome.word], outcome.word) for outcome in FAILURES)
     return ", ".join(f"{count:,} {word}" for count, word in sorted(counts, reverse=True) if count)
