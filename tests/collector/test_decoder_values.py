@@ -147,7 +147,7 @@ def test_a_mark_in_a_token_count_groups_thousands():
             "ok",
             [200, "204", "200 OK", "Success", "succeed", "COMPLETED", True, {"error": ""}, {"error": False}],
         ),
-        ("ok", [{"status": "ok", "error": "timed out once"}, {"error_code": 0}, {"error": {}}]),
+        ("ok", [{"status": "ok", "error": "None"}, {"error_code": 0}, {"error": {}}]),
         ("timeout", [408, 504, "DEADLINE_EXCEEDED", "timed out", {"error": {"message": "Read timed out"}}]),
         ("oom", ["OOM", "OOMKilled", {"status": 200, "error": "torch.OutOfMemoryError: CUDA out of memory"}]),
         ("overloaded", [429, 503, "queue full", "rate_limited", {"error": "Error code: 429 - slow down"}]),

@@ -7,14 +7,9 @@ from contextlib import closing
 from typing import get_args
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from inferslo.advice import policy
-from inferslo.collector.columns.texts import to_route
-from inferslo.collector.probes import marks
-from inferslo.instrument import AdviceClient, advice, exchange, labelled
-from inferslo.instrument.scopes import as_agent_sees
+from inferslo.instrument import AdviceClient, advice, labelled
 from tests.instrument.advising import entry, scripted_agent
 from tests.instrument.mocks import BREAK, HANG
 from tests.support.processes import eventually
@@ -87,39 +82,9 @@ def test_the_narrowest_scope_that_a_request_is_in_comes_first(agent):
     assert models == ["b", "a"]
 
 
-PIECES = [
-    "/",
-    "/",
-    "chat",
-    "42",
-    "run_",
-    "deadbeef01",
-    "a1" * 10,
-    "?",
-    "#",
-    ":",
-    " ",
-    "-",
-    "POST ",
-    "http://h",
-]
-
-
-@given(
-    st.lists(
-        st.sampled_from([*PIECES, "@", ";a=", " HTTP/1.1", "123e4567-e89b-12d3-a456-426614174000"]),
-        max_size=5,
-    )
-)
-def test_routes_are_spelt_as_the_agent_spells_them(pieces):
-    route = "".join(pieces)
-    assert as_agent_sees({"route": route})["route"] == to_route(route.strip())
-
-
 def test_the_names_that_the_agent_has_too_are_the_same():
     assert {action: tuple(names) for action, names in advice.PARAMETERS.items()} == dict(policy.PARAMETERS)
     assert {name for part in get_args(advice.Action) for name in get_args(part)} == set(policy.ACTIONS)
-    assert exchange.PROBE_HEADER == marks.HEADER
 
 
 def test_a_forked_child_refreshes_for_itself(server):

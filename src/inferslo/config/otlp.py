@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from inferslo.config.base import Address, OutcomeWord, Section
-from inferslo.config.sources import DefaultLabels
+from inferslo.config.sources import DefaultLabels, TimeoutAfter
 
 
 class Otlp(Section):
@@ -13,3 +13,4 @@ class Otlp(Section):
     """Values for requests whose span and resource lack them."""
     statuses: dict[str, OutcomeWord] = Field(default_factory=dict)
     """What an `error.type`, an HTTP code or a finish reason means."""
+    timeout_after: TimeoutAfter = Field(default_factory=TimeoutAfter)

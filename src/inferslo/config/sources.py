@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
-from inferslo.config.base import OutcomeWord, Section, TimeZone, resolve_path, suggest
+from inferslo.config.base import OutcomeWord, Seconds, Section, TimeZone, resolve_path, suggest
+from inferslo.instrument.label_values import normalise
 from inferslo.records import FLAGS, LABELS
 
 STDIN = "-"
@@ -14,6 +15,8 @@ DURATIONS = ("latency", "ttft", "queue_wait")
 TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
 FIELDS = (
     *("ts", "start_ts", "status", "error", "cost_usd", "attempts", "request_id", "call_id", "traceparent"),
+    *("code", "error_kind", "finish_reason", "grpc_status", "response_flags", "from_upstream"),
+    *("response_bytes", "method", "user_agent"),
     *DURATIONS,
     *TOKENS,
     *LABELS,
@@ -64,10 +67,25 @@ def _known_labels(labels: object) -> object:
             raise ValueError(f"{name} is not a label; {suggest(str(name), LABELS + FLAGS)}")
         if name in FLAGS and str(value).lower() not in ("true", "false"):
             raise ValueError(f"{name} must be true or false")
-    return {name: str(value).lower() if name in FLAGS else value for name, value in labels.items()}
+    return {
+        name: str(value).lower() if name in FLAGS else _normalised(value) for name, value in labels.items()
+    }
+
+
+def _normalised(value: object) -> object:
+    return normalise(value) if isinstance(value, str) else value
 
 
 DefaultLabels = Annotated[dict[str, str], BeforeValidator(_known_labels)]
+
+
+class TimeoutAfter(Section):
+    """A caller who leaves after waiting this long for nothing has met a timeout, and has not cancelled."""
+
+    no_token: Seconds = 10
+    """For a stream."""
+    no_reply: Seconds = 60
+    """For any other call."""
 
 
 class Reading(Section):
@@ -82,6 +100,7 @@ class Reading(Section):
     labels: DefaultLabels = Field(default_factory=dict)
     """Values for requests whose line lacks them."""
     statuses: dict[str, OutcomeWord] = Field(default_factory=dict)
+    timeout_after: TimeoutAfter = Field(default_factory=TimeoutAfter)
     timezone: TimeZone | None = None
     """The zone of times that carry none."""
     date_order: Literal["day_first", "month_first"] | None = None

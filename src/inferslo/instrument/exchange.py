@@ -4,13 +4,14 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 
-from inferslo.instrument import outcomes
+from inferslo.instrument import endings
 from inferslo.instrument.bodies import Body, body_for
 from inferslo.instrument.documents import Excerpt
+from inferslo.instrument.endings import Ending
 from inferslo.instrument.line import TRACEPARENT
 from inferslo.instrument.measurement import Measurement
-from inferslo.instrument.outcomes import Ending
 from inferslo.instrument.reply import Reply
+from inferslo.instrument.routes import PROBE_HEADER
 from inferslo.instrument.safety import guarded
 from inferslo.instrument.unpacking import Feed, unpacking
 
@@ -20,7 +21,6 @@ _SHAPES = {
     "model": re.compile(r"\S{1,200}"),
     "traceparent": TRACEPARENT,
 }
-PROBE_HEADER = "x-inferslo-probe"
 _TGI_HEADERS = {
     "queue_wait_ms": "x-queue-time",
     "input_tokens": "x-prompt-tokens",
@@ -82,7 +82,7 @@ class Exchange:
 
     @guarded
     def fail(self, error: BaseException) -> None:
-        self.end(outcomes.of_exception(error))
+        self.end(endings.of_exception(error))
 
     @guarded
     def end(self, interruption: Ending | None = None, at: float | None = None) -> None:
@@ -112,13 +112,15 @@ class Exchange:
         reply = self._reply
         if self.code >= 400:
             oom = interruption and interruption.status == "oom"
-            return interruption if interruption and oom else outcomes.of_http(self.code, reply.error_text)
+            return interruption if interruption and oom else endings.of_http(self.code, reply.errors)
         if reply.failure or reply.over:
-            return reply.failure or outcomes.OK
+            return reply.failure or endings.OK
+        if interruption and self.code and interruption.status == "error":
+            return interruption._replace(error_kind=endings.kind_after_headers(interruption.error_kind))
         if interruption:
-            return outcomes.OK if interruption is outcomes.CANCELLED and reply.answered else interruption
+            return endings.OK if interruption is endings.CANCELLED and reply.answered else interruption
         followed = self._feed and self._body and self._body.streamed
-        return outcomes.CUT_SHORT if followed and reply.known and not reply.answered else outcomes.OK
+        return endings.CUT_SHORT if followed and reply.known and not reply.answered else endings.OK
 
     @guarded
     def _fields(self) -> dict[str, object]:

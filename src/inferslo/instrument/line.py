@@ -51,6 +51,7 @@ _FIELDS: dict[str, Callable[[Any], object]] = {
     "traceparent": _traceparent,
     "status": spell_label,
     "error": spell_label,
+    "error_kind": spell_label,
 }
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 

@@ -4,12 +4,12 @@ import time
 from collections.abc import Mapping
 from typing import Self, SupportsFloat, Unpack
 
-from inferslo.instrument import outcomes
+from inferslo.instrument import endings
 from inferslo.instrument.destinations import Target
+from inferslo.instrument.endings import Ending
 from inferslo.instrument.labels import Labels, checked, from_environment, in_force
 from inferslo.instrument.line import current_traceparent, spell_line
 from inferslo.instrument.outbox import Outbox, outbox_for
-from inferslo.instrument.outcomes import Ending
 from inferslo.instrument.safety import guarded
 
 
@@ -54,7 +54,7 @@ class Measurement:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        ending = outcomes.OK if error is None else _ending_of(error)
+        ending = endings.OK if error is None else _ending_of(error)
         self._write(ending or Ending("error"), time.perf_counter(), {})
 
     async def __aenter__(self) -> Self:
@@ -76,12 +76,14 @@ class Measurement:
         values: dict[str, object] = {"latency_ms": self._since_start_ms(ended), **ending._asdict()}
         for source in (self._observed, seen, vars(self)):
             values |= {name: value for name, value in source.items() if value is not None}
+        if self.status is not None:  # The application's word is final, and an error would overrule its `ok`.
+            values |= {"error": None, "error_kind": None}
         if self._outbox:
             self._outbox.put(spell_line(time.time() - (time.perf_counter() - ended), values))
 
 
 _active_span = guarded(current_traceparent)
-_ending_of = guarded(outcomes.of_exception)
+_ending_of = guarded(endings.of_exception)
 _outbox_for = guarded(outbox_for)
 
 

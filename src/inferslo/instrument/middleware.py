@@ -7,12 +7,13 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any, Unpack
 
-from inferslo.instrument import outcomes
+from inferslo.instrument import endings
 from inferslo.instrument.destinations import Target
-from inferslo.instrument.exchange import PROBE_HEADER, Exchange, header_texts
+from inferslo.instrument.endings import Ending
+from inferslo.instrument.exchange import Exchange, header_texts
 from inferslo.instrument.labels import Labels
 from inferslo.instrument.outbox import flush_or_warn
-from inferslo.instrument.outcomes import Ending
+from inferslo.instrument.routes import PROBE_HEADER
 from inferslo.instrument.safety import guarded
 from inferslo.instrument.settings import Settings
 
@@ -87,7 +88,7 @@ class _Call:
         try:
             await self._send(message)
         except OSError:
-            self._end(outcomes.CANCELLED)
+            self._end(endings.CANCELLED)
             raise
         # After a 500, an exception may follow that says what went wrong.
         if self._sent_at and self._exchange.code < 500:
@@ -98,10 +99,10 @@ class _Call:
         if self._listener and not self._listener.cancel() and not self._listener.cancelled():
             self._listener.exception()  # Marks it as seen, or asyncio would log it.
         if error is None:
-            return self._end(None if self._sent_at else outcomes.CUT_SHORT)
-        ending = outcomes.of_exception(error)
+            return self._end(None if self._sent_at else endings.CUT_SHORT)
+        ending = endings.of_exception(error)
         # The client is still there, so it was the server that gave up.
-        return self._end(outcomes.CUT_SHORT if ending is outcomes.CANCELLED else ending)
+        return self._end(endings.CUT_SHORT if ending is endings.CANCELLED else ending)
 
     async def _listen(self) -> Message:
         message = await self._receive()
@@ -112,7 +113,7 @@ class _Call:
     def _received(self, message: Message) -> None:
         if message["type"] == "http.disconnect":
             if not self._sent_at:
-                self._end(outcomes.CANCELLED)
+                self._end(endings.CANCELLED)
         elif message["type"] == "http.request":
             self._exchange.request_body.add(message.get("body", b""))
             # Only a disconnect can follow the body, and most handlers never ask for it.

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from inferslo.instrument import outcomes
+from inferslo.instrument import endings
 from inferslo.instrument.documents import Document, as_object
-from inferslo.instrument.outcomes import Ending
+from inferslo.instrument.endings import Ending
+from inferslo.instrument.outcomes import classify
 from inferslo.instrument.usage import Usage
 
 _GENERATED = (
@@ -30,7 +31,7 @@ class Reply:
         self.over = False
         """Nothing more will come."""
         self.failure: Ending | None = None
-        self.error_text = ""
+        self.errors: tuple[str, ...] = ()
         self._model: object = None
         self._id: object = None
         self._usage = Usage()
@@ -59,7 +60,7 @@ class Reply:
 
     def fail(self, error: object) -> None:
         if not self.failure:
-            self.failure, self.error_text = outcomes.of_error_in_body(error), outcomes.error_text(error)
+            self.failure, self.errors = endings.of_error_in_body(error), endings.error_texts(error)
 
     def fields(self) -> dict[str, object]:
         return {"request_id": self._id, "model": self._model, **self._usage.fields()}
@@ -73,7 +74,7 @@ class Reply:
                 self.on_token()
             if reason := choice.get("finish_reason"):
                 self.answered = True
-                if reason in ("error", "abort"):
+                if reason != "stop" and classify(finish_reason=str(reason)).outcome != "ok":
                     self.fail(choice.get("error"))
 
     def _read_responses(self, kind: str, event: Document) -> Document:

@@ -8,20 +8,7 @@ from inferslo.instrument.destinations import Target
 from inferslo.instrument.labels import checked, from_environment, in_force, listed
 from inferslo.instrument.measurement import Measurement
 from inferslo.instrument.outbox import outbox_for
-
-# Other housekeeping, such as /v1/models, is not a POST.
-_HOUSEKEEPING = re.compile(
-    r"""
-    /(?: (?:health|ready|live)z? | ping | metrics | version | (?:de)?tokenize | apply-template
-       | count[-_]tokens | input_tokens | cancel | token
-       | (?:un)?load_lora_adapter | lora-adapters | sleep | wake_up | reset_\w+_cache | flush_cache
-       | (?:start|stop)_profile | props | slots/\d+ )/?$
-    | /api/(?:show|pull|push|create|copy|blobs|me)(?:/|$)
-    | /(?:v1|openai)/(?:messages/)?
-      (?:files|uploads|batches|fine_tuning|vector_stores|assistants|containers|evals|skills|organizations?)(?:/|$)
-    """,
-    re.VERBOSE,
-)
+from inferslo.instrument.routes import is_housekeeping
 
 
 class Settings:
@@ -36,7 +23,7 @@ class Settings:
     def counts(self, method: str, path: str) -> bool:
         if self._paths:
             return method not in ("OPTIONS", "HEAD") and bool(self._paths.match(path))
-        return method == "POST" and not _HOUSEKEEPING.search(path)
+        return method == "POST" and not is_housekeeping(method, path)
 
     def begin(self) -> Measurement:
         return Measurement(self._outbox, {**self._labels, **in_force()})

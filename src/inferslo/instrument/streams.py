@@ -5,8 +5,8 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
+from inferslo.instrument.endings import CANCELLED
 from inferslo.instrument.exchange import Exchange
-from inferslo.instrument.outcomes import CANCELLED
 
 
 class _Watched:

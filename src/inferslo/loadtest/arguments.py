@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from inferslo.collector.columns.texts import to_route
 from inferslo.collector.probes.calls import build_call
 from inferslo.config.messages import explain, location_of
 from inferslo.config.probes import Target
 from inferslo.errors import UsageError
+from inferslo.instrument.routes import to_route
 from inferslo.records import LABELS, Batch, Request
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Objective

@@ -8,7 +8,7 @@ import numpy as np
 
 from inferslo.collector.columns.names import names_for, squash
 from inferslo.collector.columns.numbers import BLANKS
-from inferslo.collector.columns.outcomes import Outcomes
+from inferslo.collector.columns.outcomes import SHOW_FAILURES
 from inferslo.collector.columns.records import gather
 from inferslo.collector.columns.table import Table
 from inferslo.collector.columns.texts import LazyTexts, scalars_only, to_request_id, to_traceparent
@@ -17,14 +17,11 @@ from inferslo.collector.findings import SAMPLES, naming, notify, plain_keys, rej
 from inferslo.collector.framing.lines import Places
 from inferslo.config.limits import Limits
 from inferslo.config.sources import DURATIONS, TOKENS, Reading
-from inferslo.records import FLAGS, LABELS, Batch, LabelColumn, Mask
+from inferslo.records import Batch, LabelColumn, Mask
 
 _EVIDENCE = (*DURATIONS, *TOKENS, "status")
 _CHATTER = frozenset(("msg", "message", "level", "levelname", "lvl", "severity", "loglevel", "event"))
 _FIX = "map the log's own names with --field, as in --field latency_ms=NAME, or under `fields:` on the source"
-_HEALTH_ROUTES = frozenset(
-    f"/{word}" for word in ("health", "healthz", "livez", "ready", "readyz", "ping", "metrics")
-)
 _MOST_KEYS = 200
 _ENOUGH_REQUESTS = 1000
 """After how many we say that a mapped key has not appeared, since a followed file never ends."""
@@ -38,7 +35,6 @@ class Builder:
     def __init__(self, reading: Reading, limits: Limits) -> None:
         self.reading, self.limits = reading, limits
         self.names = names_for(tuple(reading.fields.items()))
-        self.outcomes = Outcomes(reading.statuses)
         self.used: dict[str, list[str]] = {}
         """Each field that has been found, and the keys that it came from."""
         self._other_keys: set[str] = set()
@@ -79,19 +75,12 @@ class Builder:
             return
         origins = self.names.resolve(columns)
         table = Table(columns, origins, len(places.numbers), self.reading)
-        numbers: dict[str, Any] = {f"{field}_seconds": table.number(field) for field in DURATIONS}
-        numbers |= {field: table.number(field) for field in (*TOKENS, "cost_usd", "attempts")}
+        numbers = table.numbers()
         numbers["ts"] = table.time(numbers["latency_seconds"], places.times)
-        numbers["outcome"] = table.outcome(self.outcomes)
-        labels = {
-            name: found for name in LABELS + FLAGS if (found := table.label(name, self.limits.label_length))
-        }
+        labels = table.labels(self.limits.label_length)
+        table.endings(numbers, labels)
         keep = self._sift(table, places, out, keys_of or (lambda _: columns))
-        if "route" in labels and any(
-            checked := [route in _HEALTH_ROUTES for route in labels["route"].values]
-        ):
-            tokenless = np.isnan(numbers["input_tokens"]) & np.isnan(numbers["output_tokens"])
-            checks = keep & tokenless & np.array(checked)[labels["route"].codes]
+        if (checks := keep & table.housekeeping(numbers)).any():
             out.ignored += int(checks.sum())
             keep = keep & ~checks
         for field, found_in in origins.items():
@@ -115,7 +104,7 @@ class Builder:
                 request_ids=LazyTexts(ids, rows, to_request_id) if ids else None,
                 call_ids=LazyTexts(calls, rows, to_request_id) if calls else None,
                 traceparents=LazyTexts(parents, rows, to_traceparent) if parents else None,
-                outcomes_logged="status" in self.used or "error" in self.used,
+                outcomes_logged=not self.used.keys().isdisjoint(SHOW_FAILURES),
                 **numbers,
             )
         )

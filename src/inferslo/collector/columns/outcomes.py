@@ -1,118 +1,174 @@
-"""Statuses and error texts as outcomes."""
+"""Applies the rule for outcomes to columns, once for each distinct combination of values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from inferslo.collector.columns.names import squash
 from inferslo.collector.columns.numbers import BLANKS
-from inferslo.collector.columns.texts import to_flag, to_text
-from inferslo.records import Outcome
+from inferslo.collector.columns.texts import distinct_rows, to_flag, to_text
+from inferslo.config.sources import TimeoutAfter
+from inferslo.instrument import meanings
+from inferslo.instrument.meanings import Verdict
+from inferslo.instrument.outcomes import Statuses, classify, fold, is_accepted, is_guess, of_status
+from inferslo.records import Floats, LabelColumn, Mask, Outcome
 
-_CODES = {
-    408: Outcome.TIMEOUT,
-    504: Outcome.TIMEOUT,
-    429: Outcome.OVERLOADED,
-    503: Outcome.OVERLOADED,
-    499: Outcome.CANCELLED,
-}
-_CLASSES = {"1": Outcome.OK, "2": Outcome.OK, "3": Outcome.OK, "4": Outcome.INVALID, "5": Outcome.ERROR}
-_CODE = re.compile(r"(?:http[ _]?)?([1-5])(\d\d|xx)(?:\.0+)?(?:[ :]|$)", re.I | re.ASCII)
-_QUOTED_CODE = re.compile(r"(?:code|status|http)\W{1,3}([45]\d\d)\b", re.I | re.ASCII)
-_WORDS = {
-    word: outcome
-    for outcome, words in {
-        Outcome.OK: "ok okay success successful succeed succeeded complete completed done finished "
-        "true stop length toolcalls endturn maxtokens",
-        Outcome.ERROR: "error err errored fail failed failure false exception internal "
-        "internalerror servererror internalservererror badgateway crash crashed",
-        Outcome.OVERLOADED: "unavailable busy shed",
-        Outcome.CANCELLED: "abort aborted disconnect disconnected",
-        Outcome.INVALID: "invalid clienterror unauthorized unauthenticated forbidden notfound "
-        "permissiondenied",
-    }.items()
-    for word in words.split()
-}
-_PHRASES = {
-    outcome: re.compile(phrases.replace(" ", "[ _-]?"))
-    for outcome, phrases in {
-        Outcome.OOM: r"out of memory|(?<![a-z])(?:cuda |gpu )?oom(?: kill(?:ed)?| error)?(?![a-z])"
-        "|alloc failed",
-        Outcome.TIMEOUT: "timed? out|deadline exceeded",
-        Outcome.OVERLOADED: "overload|queue (?:is )?full|queue overflow|rate limit|too many requests|throttl"
-        "|resource exhausted|service unavailable|(?:at|over) capacity",
-        Outcome.CANCELLED: "cancel|client (?:has )?(?:went away|gone|disconnect|closed|abort)",
-        Outcome.INVALID: "(?:prompt|input|context) (?:is )?too (?:long|large)|maximum context length"
-        "|context (?:length|window) exceeded|(?:invalid|bad) request|invalid argument|validation error",
-    }.items()
-}
+OUTCOME_FIELDS = (
+    *("status", "code", "error", "error_kind", "finish_reason"),
+    *("grpc_status", "response_flags", "from_upstream", "method"),
+)
+SHOW_FAILURES = ("status", "code", "error", "grpc_status", "response_flags")
+"""A source with none of these fields reads as all ok."""
+
+RawColumn = tuple[str, str, LabelColumn]
+"""One of OUTCOME_FIELDS, the log's own key for it, and its values."""
+
+_BLANKS = frozenset(BLANKS)
 _BOOLEAN_KEY = re.compile("(?:is|was)?(?:success(?:ful)?|succeeded|ok)")
-_NO_ERROR = frozenset((*map(str.lower, BLANKS), "0", "false", "no", "ok", "success", "{}", "[]"))
+_HTTP_CODE = re.compile(r"[1-5]\d\d", re.ASCII)
 _SHOWABLE = re.compile(r"-?\d{1,5}|[A-Za-z]{1,16}(?:[ _-][A-Za-z]{1,12}){0,2}", re.ASCII)
-_ENDS = 2000
-"""How much is read at each end of a long error: a traceback's cause comes last."""
+_MOST_WORDS = 20
 
 
-class Outcomes:
-    """The default table, under a source's `statuses:`."""
+class Endings:
+    """How each row ended. `columns` lists each field's best origin first."""
 
-    def __init__(self, statuses: Mapping[str, Outcome]) -> None:
-        self._remapped = {_fold(status): outcome for status, outcome in statuses.items()}
+    def __init__(self, columns: Sequence[RawColumn], rows: int, statuses: Mapping[str, Outcome]) -> None:
+        self._statuses: Statuses = {fold(status): outcome.word for status, outcome in statuses.items()}
+        texts = [_texts(*column, self._statuses) for column in columns]
+        self._codes, combinations = distinct_rows(texts, rows)
+        self._rows = [_by_field(columns, values) for values in combinations]
+        self._stated = [self._status(row) for row in self._rows]
+        verdicts = list(map(self._verdict, self._rows, self._stated))
+        outcomes = [Outcome[verdict.outcome.upper()] for verdict in verdicts]
+        self.outcome: NDArray[np.uint8] = np.array(outcomes, dtype=np.uint8)[self._codes]
+        self._kinds = LabelColumn.of(verdict.error_kind for verdict in verdicts)
+        self._abandoned = np.zeros(rows, dtype=np.bool_)
+        self.has_status = self._where(["status" in row or "grpc_status" in row for row in self._rows])
 
-    def of_status(self, text: str) -> Outcome | None:
-        """Return what a status means, or None if it is unknown."""
-        word = _fold(text[:_ENDS])
-        if word in self._remapped:
-            return self._remapped[word]
-        if word in _WORDS:
-            return _WORDS[word]
-        phrase = outcome_of_phrase(text)
-        if phrase is not Outcome.OOM and (code := _CODE.match(text)):
-            for name in (code[1] + code[2], code[1] + "xx"):
-                if name in self._remapped:
-                    return self._remapped[name]
-            return _CODES.get(int(code[1] + code[2]) if code[2].isdigit() else 0, _CLASSES[code[1]])
-        return phrase
+    def guesses(self) -> Mask:
+        """Return the rows in which a scanner tried a path."""
+        pairs = zip(self._rows, self._stated, strict=True)
+        return self._where([is_guess(row.get("method", [""])[0], status) for row, status in pairs])
 
-    def of_value(self, key: str, text: str) -> Outcome | None:
-        """Like `of_status`, but under a key such as `success`, 1 and 0 are true and false."""
-        flag = to_flag(text)
-        is_flag = flag and _BOOLEAN_KEY.fullmatch(squash(key.rpartition(".")[2]))
-        return self.of_status(flag if is_flag and _fold(text) not in self._remapped else text)
-
-    def of_error(self, text: str) -> Outcome | None:
-        """Return what an error's text or code means, or None if it says that there was no error."""
-        if text.lower() in _NO_ERROR:
+    def error_kinds(self) -> LabelColumn | None:
+        if not any(self._kinds.values) and not self._abandoned.any():
             return None
-        outcome = self.of_status(text)
-        if outcome is None and (quoted := _QUOTED_CODE.search(text, 0, 100)):
-            outcome = self.of_status(quoted[1])
-        # "true" is a good status and a bad error, and "200 retries failed" is not a code.
-        if outcome is Outcome.OK and not (text.isdigit() or _fold(text[:_ENDS]) in self._remapped):
-            return Outcome.ERROR
-        return Outcome.ERROR if outcome is None else outcome
+        codes = np.where(self._abandoned, len(self._kinds.values), self._kinds.codes[self._codes])
+        return LabelColumn(codes, [*self._kinds.values, "abandoned"])
+
+    def time_out_waits(
+        self, numbers: Mapping[str, Floats], stream: LabelColumn, sent_bytes: Floats, after: TimeoutAfter
+    ) -> None:
+        """Turn the cancellations of callers who had waited too long for nothing into timeouts."""
+        left = self.outcome == Outcome.CANCELLED.value
+        flags = np.array(stream.values)[stream.codes]
+        accepted = self._where(list(map(is_accepted, self._stated)))
+        # Only a stream sends its 200 ahead of its body.
+        streamed = (flags == "true") | (accepted & (sent_bytes == 0))
+        token = ~np.isnan(numbers["ttft_seconds"]) | (numbers["output_tokens"] > 0) | (sent_bytes > 0)
+        # Tokens that were generated for a call that does not stream never reached its caller.
+        replied = accepted | (token & (flags != "false"))
+        waited = numbers["latency_seconds"]
+        self._abandoned = left & np.where(
+            streamed, ~token & (waited >= after.no_token), ~replied & (waited >= after.no_reply)
+        )
+        self.outcome[self._abandoned] = Outcome.TIMEOUT.value
+
+    def unknown_statuses(self) -> Iterator[tuple[Mask, str]]:
+        """Yield the rows whose status is not known, with what to tell the user."""
+        by_message: dict[str, list[int]] = {}
+        known = {text: of_status(text, self._statuses) for text in set(self._stated) if text}
+        for code, text in enumerate(self._stated):
+            if text and known[text] is None and not (text == "0" and "response_flags" in self._rows[code]):
+                message = _unknown_status_message(text if len(by_message) < _MOST_WORDS else "")
+                by_message.setdefault(message, []).append(code)
+        for message, codes in by_message.items():
+            yield np.isin(self._codes, codes), message
+
+    def _where(self, chosen: list[bool]) -> Mask:
+        return np.array(chosen, dtype=np.bool_)[self._codes]
+
+    def _status(self, row: Mapping[str, list[str]]) -> str:
+        """The first status decides, unless it says ok and another does not."""
+        first, *others = row.get("status") or [""]
+        if others and of_status(first, self._statuses) == meanings.OK:
+            bad = (text for text in others if of_status(text, self._statuses) not in (None, meanings.OK))
+            return next(bad, first)
+        return first
+
+    def _verdict(self, row: Mapping[str, list[str]], status: str) -> Verdict:
+        first = {field: values[0] for field, values in row.items()}
+        errors = row.get("error", [])
+        codes = list(filter(_HTTP_CODE.fullmatch, (*row.get("status", ()), *row.get("code", ()))))
+        if (kind := first.get("error_kind", "")) in meanings.ERROR_KINDS:
+            # Whoever wrote a kind has applied the rule, to more than the line holds.
+            stated = of_status(status, self._statuses)
+            if stated and stated.outcome not in ("ok", "cancelled"):
+                return Verdict(stated.outcome, kind)
+            errors = [*errors, kind]
+        if status == "invalid" and errors == ["error_in_body"]:
+            return meanings.BROKEN_STREAM  # After a 200, `instrument` blames the caller only with a 4xx code.
+        failed = status == "false" and status not in self._statuses
+        return classify(
+            "" if failed else status,
+            *(code for code in codes if code != status),
+            *errors,
+            failed=failed,
+            finish_reason=first.get("finish_reason", ""),
+            grpc_status=first.get("grpc_status", ""),
+            response_flags=first.get("response_flags", ""),
+            method=first.get("method", ""),
+            from_upstream=first.get("from_upstream") == "true",
+            statuses=self._statuses,
+        )
 
 
-def outcome_of_phrase(text: str) -> Outcome | None:
-    """Return the kind of failure that a message describes, if it is a known one."""
-    text = (text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]} {text[-_ENDS:]}").lower()
-    return next((outcome for outcome, phrases in _PHRASES.items() if phrases.search(text)), None)
+def _texts(field: str, key: str, column: LabelColumn, statuses: Statuses) -> LabelColumn:
+    texts = ["" if text in _BLANKS and field != "response_flags" else text for text in column.values]
+    # Under a key such as `success`, 1 and 0 are true and false.
+    if field == "status" and _BOOLEAN_KEY.fullmatch(squash(key.rpartition(".")[2])):
+        texts = [text if fold(text) in statuses else to_flag(text) or text for text in texts]
+    elif field == "from_upstream":
+        texts = list(map(to_flag, texts))
+    elif field == "method":
+        texts = list(map(to_method, texts))
+    elif field == "code":
+        texts = [text if _HTTP_CODE.fullmatch(text) else "" for text in texts]
+    return LabelColumn(column.codes, texts)
+
+
+def to_method(text: str) -> str:
+    """Return an HTTP method. The same key may also name an RPC's, or a function."""
+    method = text[:10].upper()
+    return method if method in ("GET", "POST", "HEAD", "OPTIONS", "PUT", "PATCH", "DELETE") else ""
+
+
+def _by_field(columns: Sequence[RawColumn], values: Sequence[str]) -> dict[str, list[str]]:
+    row: dict[str, list[str]] = {}
+    for (field, _, _), text in zip(columns, values, strict=True):
+        if text:
+            row.setdefault(field, []).append(text)
+    return row
 
 
 def spell_error(value: Any) -> str:
     """Spell an error of any type. An object says only that there was one: its fields may say which."""
     if type(value) is list:
-        return " ".join(to_text(item) or "error" for item in value[:10])
+        return " ".join(to_text(item) or "error" for item in value[:10] if item is not None)
     if type(value) is dict:
         return "error" if any(value.values()) else ""
     return to_text(value)
 
 
-def unknown_status_message(text: str) -> str:
+def _unknown_status_message(text: str) -> str:
     subject = f'the status "{text}"' if len(text) <= 24 and _SHOWABLE.fullmatch(text) else "a status"
     return f"{subject} is not known and counts as an error; say what it means under `statuses:` on the source"
 
 
-def _fold(status: str) -> str:
-    # The sign of a code matters, unlike other punctuation.
-    return ("-" if status.startswith("-") else "") + squash(status)
+def outcome_of_phrase(text: str) -> Outcome | None:
+    verdict = meanings.of_phrase(text[-4000:].lower())
+    return Outcome[verdict.outcome.upper()] if verdict else None

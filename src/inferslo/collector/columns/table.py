@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from inferslo.collector.columns.names import Origin
-from inferslo.collector.columns.numbers import AMBIGUOUS, BLANKS, NO_UNIT, UNUSABLE, to_numbers, to_seconds
-from inferslo.collector.columns.outcomes import Outcomes, spell_error, unknown_status_message
-from inferslo.collector.columns.texts import encode, to_flag, to_label, to_route
+from inferslo.collector.columns.numbers import AMBIGUOUS, NO_UNIT, UNUSABLE, to_numbers, to_seconds
+from inferslo.collector.columns.outcomes import OUTCOME_FIELDS, Endings, spell_error, to_method
+from inferslo.collector.columns.texts import distinct_rows, encode, to_flag
 from inferslo.collector.columns.times import to_instants
 from inferslo.config.sources import DURATIONS, TOKENS, Reading
-from inferslo.records import FLAGS, Floats, LabelColumn, Mask, Outcome
+from inferslo.instrument.label_values import to_label
+from inferslo.instrument.routes import is_housekeeping, is_prober, split_request, to_route
+from inferslo.records import ERROR_KIND, FLAGS, LABELS, Floats, Ints, LabelColumn, Mask, Outcome
 from inferslo.units import DAY
 
 _LARGEST = {
@@ -23,8 +24,7 @@ _LARGEST = {
     "attempts": 1e6,
 }
 """Anything more is a wrong unit or a sentinel, and one such value would swamp a sum."""
-_NONE = 255
-_MOST_WORDS = 20
+_ANY_TYPE = ("error", "finish_reason")
 
 
 class Fault(Struct, frozen=True):
@@ -46,6 +46,7 @@ class Table:
         self._columns, self._origins, self._reading = columns, origins, reading
         self._unknown = np.full(rows, np.nan)
         self._latency = self._unknown
+        self._encoded: dict[str, LabelColumn] = {}
         self.is_request = np.zeros(rows, dtype=np.bool_)
         """The rows with a duration, a status or a token count among the fields read so far."""
         self.notices: list[Fault] = []
@@ -54,6 +55,14 @@ class Table:
     def raw(self, field: str) -> list[Sequence[Any]]:
         return [self._columns[origin.key] for origin in self._origins.get(field, ())]
 
+    def numbers(self) -> dict[str, Any]:
+        """Read every number of a Batch but `ts`."""
+        numbers = {f"{field}_seconds": self.number(field) for field in DURATIONS}
+        return numbers | {field: self.number(field) for field in (*TOKENS, "cost_usd", "attempts")}
+
+    def labels(self, longest: int) -> dict[str, LabelColumn]:
+        return {name: found for name in LABELS + FLAGS if (found := self.label(name, longest))}
+
     def number(self, field: str) -> Floats:
         """Read a duration, a token count or the cost. The latency comes before the ttft, which it bounds."""
         merged = self._unknown
@@ -61,7 +70,7 @@ class Table:
         largest = np.fmin(2 * self._latency + 1, _LARGEST[field]) if field == "ttft" else _LARGEST[field]
         for origin in self._origins.get(field, ()):
             numbers, wanted = self._convert(field, origin), np.isnan(merged)
-            if field not in ("cost_usd", "attempts"):
+            if field in DURATIONS or field in TOKENS:
                 self.is_request |= ~np.isnan(numbers)
             if (bad := (numbers < 0) | (numbers > largest)).any():
                 self._explain(field, origin, numbers, bad & wanted)
@@ -80,49 +89,57 @@ class Table:
                 ts = self._fill_times(ts, self._columns[origin.key], origin.key, wait)
         return ts if stand_ins is None else self._fill_times(ts, stand_ins, "the wrapper's time", 0.0)
 
-    def outcome(self, outcomes: Outcomes) -> NDArray[np.uint8]:
-        merged = np.full(len(self._unknown), _NONE, dtype=np.uint8)
-        for key in (origin.key for origin in self._origins.get("status", ())):
-            column, wanted = encode(self._columns[key]), merged == _NONE
-            meanings = [_NONE if text in BLANKS else outcomes.of_value(key, text) for text in column.values]
-            self._report_unknown(
-                column, [code for code, meaning in enumerate(meanings) if meaning is None], wanted
+    def endings(self, numbers: dict[str, Any], labels: dict[str, LabelColumn]) -> None:
+        """Add `outcome` to the numbers and `error_kind` to the labels."""
+        rows = len(self._unknown)
+        raw = [
+            (field, origin.key, self._errors(origin.key) if field in _ANY_TYPE else self._encode(origin.key))
+            for field in OUTCOME_FIELDS
+            for origin in self._origins.get(field, ())
+        ]
+        endings = Endings(raw, rows, self._reading.statuses)
+        self.notices += [Fault(some, "unknown_status", text) for some, text in endings.unknown_statuses()]
+        self.is_request |= endings.has_status
+        if (failed := ~self.is_request & (endings.outcome != Outcome.OK.value)).any():
+            # An application logs other errors too, which name no request.
+            self.is_request |= failed & self._has_any("route", "model", "request_id")
+        if (endings.outcome == Outcome.CANCELLED.value).any():
+            stream = labels.get("stream") or LabelColumn.constant("", rows)
+            endings.time_out_waits(numbers, stream, self._sent_bytes(), self._reading.timeout_after)
+        numbers["outcome"] = endings.outcome
+        if kinds := endings.error_kinds():
+            labels[ERROR_KIND] = kinds
+        if (route := labels.get("route")) and (guesses := endings.guesses()).any():
+            # A scanner's paths would crowd out the real routes.
+            labels["route"] = LabelColumn(
+                np.where(guesses, len(route.values), route.codes), [*route.values, ""]
             )
-            known = [Outcome.ERROR if meaning is None else meaning for meaning in meanings]
-            merged = np.where(wanted, np.array(known, dtype=np.uint8)[column.codes], merged)
-        no_status = merged == _NONE
-        self.is_request |= ~no_status
-        for values in self.raw("error"):
-            column = encode(values, spell_error)
-            known = [
-                _NONE if (meaning := outcomes.of_error(text)) is None else meaning for text in column.values
-            ]
-            errors = np.array(known, dtype=np.uint8)[column.codes]
-            vague = no_status & ((merged == _NONE) | (merged == Outcome.ERROR.value)) & (errors != _NONE)
-            merged = np.where(vague | (errors == Outcome.OOM.value), errors, merged)
-        merged[merged == _NONE] = Outcome.OK.value
-        return merged
+
+    def housekeeping(self, numbers: Mapping[str, Floats]) -> Mask:
+        """Return the rows that are probes, health checks, look-ups or upkeep."""
+        calls = [self._first(field) for field in ("method", "route")]
+        codes, found = distinct_rows(calls, len(self._unknown))
+        checks = [is_housekeeping(to_method(method) or lead, route) for method, lead, route in _split(found)]
+        rows = np.array(checks, dtype=np.bool_)[codes]
+        if any(checks):  # Whatever its path, a call that used the model is inference.
+            rows &= np.isnan(numbers["ttft_seconds"]) & np.isnan(numbers["output_tokens"])
+            rows &= np.isnan(numbers["input_tokens"])
+        for agents in self._texts("user_agent"):
+            rows |= np.array(list(map(is_prober, agents.values)), dtype=np.bool_)[agents.codes]
+        return rows
 
     def label(self, field: str, longest: int) -> LabelColumn | None:
         """Read a label or a flag, or return None if no row has it."""
         clean: Callable[[str], str] = (
             to_flag if field in FLAGS else to_route if field == "route" else to_label
         )
-        columns = [
-            LabelColumn(raw.codes, list(map(clean, raw.values))) for raw in map(encode, self.raw(field))
-        ]
+        columns = [LabelColumn(raw.codes, list(map(clean, raw.values))) for raw in self._texts(field)]
         if default := self._reading.labels.get(field):
             columns.append(LabelColumn.constant(default, len(self._unknown)))
         columns = [column for column in columns if any(column.values)]
         if not columns:
             return None
-        codes, texts = columns[0].codes, list(columns[0].values)
-        for column in columns[1:]:
-            if not all(texts):
-                codes = np.where(
-                    np.array([not text for text in texts])[codes], column.codes + len(texts), codes
-                )
-                texts += column.values
+        codes, texts = _coalesced(columns)
         if max(map(len, texts)) > longest:
             message = f"{field} was cut to {longest} characters; shorten it, or raise limits.label_length"
             self.notices.append(
@@ -130,6 +147,30 @@ class Table:
             )
             texts = [text[:longest] for text in texts]
         return LabelColumn(codes, texts)
+
+    def _encode(self, key: str) -> LabelColumn:
+        if key not in self._encoded:
+            self._encoded[key] = encode(self._columns[key])
+        return self._encoded[key]
+
+    def _errors(self, key: str) -> LabelColumn:
+        return encode(self._columns[key], spell_error)
+
+    def _texts(self, field: str) -> list[LabelColumn]:
+        return [self._encode(origin.key) for origin in self._origins.get(field, ())]
+
+    def _first(self, field: str) -> LabelColumn:
+        return LabelColumn(*_coalesced(self._texts(field) or [LabelColumn.constant("", len(self._unknown))]))
+
+    def _has_any(self, *fields: str) -> Mask:
+        found = np.zeros(len(self._unknown), dtype=np.bool_)
+        for column in map(self._first, fields):
+            found |= np.array([bool(to_label(text)) for text in column.values])[column.codes]
+        return found
+
+    def _sent_bytes(self) -> Floats:
+        sizes = [to_numbers(values, None, whole=True) for values in self.raw("response_bytes")]
+        return sizes[0] if sizes else self._unknown
 
     def _convert(self, field: str, origin: Origin) -> Floats:
         values, mark = self._columns[origin.key], self._reading.decimal_mark
@@ -203,10 +244,16 @@ class Table:
             instants[bad] = np.nan
         return np.where(wanted, instants + wait, ts)
 
-    def _report_unknown(self, column: LabelColumn, unknown: list[int], wanted: Mask) -> None:
-        by_message: dict[str, list[int]] = {}
-        for code in unknown:
-            text = column.values[code] if len(by_message) < _MOST_WORDS else ""
-            by_message.setdefault(unknown_status_message(text), []).append(code)
-        for message, codes in by_message.items():
-            self.notices.append(Fault(wanted & np.isin(column.codes, codes), "unknown_status", message))
+
+def _coalesced(columns: Sequence[LabelColumn]) -> tuple[Ints, list[str]]:
+    """Take each row's text from the first column that has one."""
+    codes, texts = columns[0].codes, list(columns[0].values)
+    for column in columns[1:]:
+        if not all(texts):
+            codes = np.where(np.array([not text for text in texts])[codes], column.codes + len(texts), codes)
+            texts += column.values
+    return codes, texts
+
+
+def _split(calls: Sequence[tuple[str, ...]]) -> list[tuple[str, str, str]]:
+    return [(method, *split_request(path)) for method, path in calls]

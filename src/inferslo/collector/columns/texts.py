@@ -3,35 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from itertools import count
 from operator import itemgetter
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from inferslo.collector.framing.cells import Scalars, Spliced, Texts, Words, pick
+from inferslo.instrument.label_values import to_label
 from inferslo.records import Ints, LabelColumn
 
-_NO_LABEL = frozenset(("-", "null", "NULL", "None", "<nil>", "N/A", "undefined"))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), "true"),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), "false"),
 }
-_PATH = re.compile(
-    r"(?:[A-Z]{3,7} (?=/|(?i:http)))?(?:[A-Za-z][\w+.-]*+://[^/?#]*|(?://)?[^/?#:]*+:[^/?#@]*+@[^/?#]*)?"
-    r"([^?#]*?)(?: HTTP/[\d.]+)?(?:(?:[?#]|;\w++=).*)?",
-    re.S,
-)
-_ID = re.compile(
-    r"(?<=/)(?:\d+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-    r"|(?:[a-z]+[_-])?(?:(?=[a-z]*\d)[0-9a-z]{20,}|(?=[a-f]*\d)[0-9a-f]{8,}))(?=[/:]|$)",
-    re.I,
-)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HASH_BITS = 12
-_LONGEST_PATH = 1024
 _LONGEST_ID = 128
 _TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -87,7 +76,7 @@ def _encode_array(values: Scalars | Texts, spell: Callable[[Any], str]) -> Label
     # The top bits tell a few values apart, which saves sorting.
     distinct, codes = _numbered((keys >> (64 - _HASH_BITS)).view(np.int64))
     if not _are_copies(words, distinct, codes):
-        distinct, codes = _numbered(np.unique(keys, return_inverse=True)[1])
+        distinct, codes = _numbered(_ranks(keys))
         if not _are_copies(words, distinct, codes):
             return None
     return LabelColumn(codes, list(map(spell, pick(values, distinct))))
@@ -106,23 +95,28 @@ def _are_copies(words: Words, distinct: Ints, codes: Ints) -> bool:
     return not any(np.count_nonzero(word[distinct][codes] != word) for word in words)
 
 
-def to_label(text: str) -> str:
-    return "" if text in _NO_LABEL else text
+def distinct_rows(columns: Sequence[LabelColumn], rows: int) -> tuple[Ints, list[tuple[str, ...]]]:
+    """Return each row's index into the distinct combinations of these columns' values."""
+    codes = np.zeros(rows, dtype=np.int64)
+    found: list[tuple[str, ...]] = [()]
+    for column in columns:
+        width = len(column.values)
+        if width == 1 or len(found) == 1:
+            codes = codes if width == 1 else column.codes
+            found = [(*head, value) for head in found for value in column.values]
+            continue
+        keys = codes * width + column.codes
+        first, codes = _numbered(keys if len(found) * width <= 2**_HASH_BITS else _ranks(keys))
+        found = [(*found[key // width], column.values[key % width]) for key in keys[first].tolist()]
+    return codes, found
+
+
+def _ranks(keys: NDArray[Any]) -> Ints:
+    return np.unique(keys, return_inverse=True)[1]
 
 
 def to_flag(text: str) -> str:
     return _FLAGS.get(text.lower(), "")
-
-
-def to_route(text: str) -> str:
-    """Return a path without its method, login, host, parameters and ids: they are unbounded, or secret."""
-    return _route(to_label(text)[:_LONGEST_PATH])
-
-
-@lru_cache(maxsize=1024)
-def _route(text: str) -> str:
-    path = _PATH.fullmatch(text)
-    return _ID.sub("{id}", path[1]) if path else ""
 
 
 def to_request_id(value: Any) -> str | None:

@@ -17,6 +17,7 @@ from inferslo.collector.formats.csv_grammar import DELIMITERS, ends_row, find_he
 from inferslo.collector.framing.bulk import narrowed
 from inferslo.collector.framing.lines import Lines, Places
 from inferslo.config.sources import DURATIONS, PER_SECOND
+from inferslo.instrument.outcomes import fold, of_status
 
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\s]*', re.I)
 _DIGIT = re.compile(r"\d")
@@ -126,7 +127,8 @@ class Delimited(Format):
             return False
         row = dict(zip(self._layout.header, cells, strict=False))
         statuses = (row[origin.key] for origin in self.builder.names.resolve(row).get("status", ()))
-        return all(_DIGIT.search(text) or self.builder.outcomes.of_status(text) is None for text in statuses)
+        remapped = dict.fromkeys(map(fold, self.builder.reading.statuses), "ok")
+        return all(_DIGIT.search(text) or of_status(text, remapped) is None for text in statuses)
 
     def _may_be_header(self, cells: list[str]) -> bool:
         """Joined files repeat their header, and a service that gains a column writes a new one."""

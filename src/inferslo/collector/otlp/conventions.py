@@ -1,13 +1,10 @@
 """What the attributes of vLLM, SGLang and the GenAI conventions mean, under their old and new names."""
 
-import re
 from enum import Enum, auto
 
 from inferslo.catalogue.traces import OUTCOME_ATTRIBUTE, SCOPE
-from inferslo.collector.columns.outcomes import Outcomes
 from inferslo.collector.columns.texts import to_text
 from inferslo.collector.otlp.spans import CLIENT, SERVER, Span
-from inferslo.records import Outcome
 
 NUMBERS = {
     "latency": ("gen_ai.latency.e2e",),
@@ -55,8 +52,8 @@ _TOKENS = (*NUMBERS["input_tokens"], *NUMBERS["output_tokens"])
 _HTTP_CODE = ("http.response.status_code", "http.status_code")
 _ERROR_TYPE = "error.type"
 _FINISH_REASONS = "gen_ai.response.finish_reasons"
-_BAD_ENDINGS = ("error", "abort", "aborted", "cancelled", "canceled", "timeout")
-_WORD = re.compile(r"\w+")
+ENDINGS = {"status": _HTTP_CODE, "error": (_ERROR_TYPE,), "finish_reason": (_FINISH_REASONS,)}
+"""What says how a request ended, besides the span's own status."""
 
 WANTED = frozenset(
     (
@@ -90,35 +87,6 @@ def role_of(span: Span) -> Role:
     if _has(span, LABELS["model"]) or (_has(span, LABELS["provider"]) and _has(span, _TOKENS)):
         return Role.REQUEST
     return Role.HOP if span.kind in (CLIENT, SERVER) else Role.UNRELATED
-
-
-class Endings:
-    """Works out how a span's request ended, under `otlp.statuses`."""
-
-    def __init__(self, statuses: dict[str, Outcome]) -> None:
-        self._outcomes = Outcomes(statuses)
-        self._endings = {*_BAD_ENDINGS, *map(str.lower, statuses)}
-
-    def outcome_of(self, span: Span) -> Outcome:
-        error_type, code = text_of(span, (_ERROR_TYPE,)), text_of(span, _HTTP_CODE)
-        # SGLang writes the list of reasons as JSON text.
-        reasons = _WORD.findall(text_of(span, (_FINISH_REASONS,))[:200].lower())
-        clues = [
-            error_type,
-            code if code[:1] in ("4", "5") else "",
-            *filter(self._endings.__contains__, reasons),
-        ]
-        found = [(text, self._outcomes.of_error(text)) for text in filter(None, clues)]
-        told = self._outcomes.of_error(span.message) if span.failed else None
-        if told is Outcome.OOM:
-            return told
-        for text, outcome in found:
-            # A 500 is an error for certain. An exception with an unknown name leaves it to the next clue.
-            if outcome is not None and (outcome is not Outcome.ERROR or text.isdigit()):
-                return outcome
-        if told is not None and told is not Outcome.OK:
-            return told
-        return Outcome.ERROR if span.failed or any(outcome for _, outcome in found) else Outcome.OK
 
 
 def text_of(span: Span, names: tuple[str, ...]) -> str:

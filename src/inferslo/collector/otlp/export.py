@@ -15,11 +15,11 @@ from inferslo.collector.columns.texts import to_request_id
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import notify, reject
 from inferslo.collector.otlp import conventions
-from inferslo.collector.otlp.conventions import Endings, Role
+from inferslo.collector.otlp.conventions import Role
 from inferslo.collector.otlp.spans import MOST_SPANS, TOO_MANY, RefusedError, Span
 from inferslo.config.otlp import Otlp
-from inferslo.config.sources import DURATIONS, TOKENS, Reading
-from inferslo.records import FLAGS, LABELS, Batch, Mask
+from inferslo.config.sources import Reading
+from inferslo.records import Batch, Mask
 
 BAD_IDS = "a span needs a trace id of 16 bytes and a span id of 8, not all zero; in JSON write them as hex"
 
@@ -65,14 +65,15 @@ class Columns:
     """Requests' spans, converted before it is known which of them are new."""
 
     def __init__(self, spans: Sequence[Span], settings: Otlp, label_length: int) -> None:
-        table = _table(spans, Reading(labels=settings.labels))
-        endings = Endings(settings.statuses)
-        numbers: dict[str, Any] = {f"{name}_seconds": table.number(name) for name in DURATIONS}
-        numbers |= {name: table.number(name) for name in (*TOKENS, "cost_usd", "attempts")}
+        reading = Reading(labels=settings.labels).model_copy(
+            update={"statuses": settings.statuses, "timeout_after": settings.timeout_after}
+        )
+        table = _table(spans, reading)
+        numbers, labels = table.numbers(), table.labels(label_length)
+        table.endings(numbers, labels)
         self._batch = SpanBatch(
             ts=table.time(numbers["latency_seconds"], None),
-            outcome=np.array([endings.outcome_of(span) for span in spans], dtype=np.uint8),
-            labels={name: found for name in LABELS + FLAGS if (found := table.label(name, label_length))},
+            labels=labels,
             request_ids=[to_request_id(conventions.text_of(span, conventions.REQUEST_ID)) for span in spans],
             traceparents=[f"00-{span.trace_id.hex()}-{span.span_id.hex()}-01" for span in spans],
             **numbers,
@@ -96,7 +97,7 @@ def _table(spans: Sequence[Span], reading: Reading) -> Table:
             columns[name] = values
             origins.setdefault(field, []).append(Origin(name, per_second=1.0))
 
-    for name, attributes in (conventions.NUMBERS | conventions.LABELS).items():
+    for name, attributes in (conventions.NUMBERS | conventions.LABELS | conventions.ENDINGS).items():
         for attribute in attributes:
             add(name, attribute, [span.attributes.get(attribute) for span in spans])
     for name, attributes in conventions.LABELS.items():
@@ -107,5 +108,7 @@ def _table(spans: Sequence[Span], reading: Reading) -> Table:
         _DURATION,
         [(s.end_ns - s.start_ns) / 1e9 if s.start_ns and s.end_ns else None for s in spans],
     )
+    add("status", "success", [False if span.failed else None for span in spans])
+    add("error", "the span's message", [span.message if span.failed else None for span in spans])
     add("ts", _END, [span.end_ns / 1e9 or None for span in spans])
     return Table(columns, origins, len(spans), reading)

@@ -13,11 +13,13 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from inferslo.collector.columns.outcomes import Outcomes, outcome_of_phrase
 from inferslo.collector.probes.calls import build_call
-from inferslo.collector.probes.replies import FailedError, ModelReply, Reply
+from inferslo.collector.probes.replies import FailedError, ModelReply, Reply, errors_in
 from inferslo.config.probes import Target
 from inferslo.errors import UsageError
+from inferslo.instrument.endings import exception_text
+from inferslo.instrument.meanings import BROKEN_STREAM, INVALID, OK, TIMEOUT
+from inferslo.instrument.outcomes import classify
 from inferslo.records import Outcome, Request
 from inferslo.slo.hung.probes import Result
 
@@ -79,7 +81,7 @@ async def measure(
     """Return within the target's timeout, whatever the endpoint does. `headers` are named in lower case."""
     reply = Reply(target) if target.kind == "http" else ModelReply(target)
     seen, started = _Seen(), time.perf_counter()
-    result, cause, outcome = Result.OK, "", Outcome.OK
+    result, cause, verdict = Result.OK, "", OK
     try:
         call = build_call(target, prompt, max_tokens)
         request = http.build_request(
@@ -93,10 +95,11 @@ async def measure(
             await _exchange(http, request, reply, seen)
     except (FailedError, UsageError, OSError, UnicodeError, httpx.HTTPError, httpx.InvalidURL) as error:
         failure = error if isinstance(error, FailedError) else _explained(error, target, seen)
-        result, cause, outcome = failure.result, str(failure), failure.outcome
+        result, cause, verdict = failure.result, str(failure), failure.verdict
     first = seen.first_output_at if target.streams else None
     measured = Request(
-        outcome=outcome,
+        outcome=Outcome[verdict.outcome.upper()],
+        error_kind=verdict.error_kind or None,
         latency_seconds=(seen.ended_at or time.perf_counter()) - started,
         ttft_seconds=None if first is None else first - started,
         input_tokens=reply.input_tokens,
@@ -137,39 +140,37 @@ async def _drain(pieces: AsyncGenerator[bytes, None]) -> None:
 
 
 def _refusal(status: int, body: bytes) -> FailedError:
-    result = _STATUS_RESULTS.get(status, Result.REJECTED if status < 500 else Result.SERVER_ERROR)
-    outcome = Outcome.OVERLOADED if status == 529 else Outcomes({}).of_status(str(status)) or Outcome.ERROR
-    if result is Result.REJECTED:
-        outcome = Outcome.INVALID
-    # TGI reports a failed generation as 424.
-    if outcome_of_phrase(body.decode(errors="replace")) is Outcome.OOM:
-        result, outcome = Result.SERVER_ERROR, Outcome.OOM
-    elif status == 424:
-        result, outcome = Result.SERVER_ERROR, Outcome.ERROR
+    # A redirect is not followed, so it is the probe's own URL that is wrong.
+    verdict = INVALID if status < 400 else classify(str(status), *errors_in(body), caller_waiting=True)
+    result = Result.REJECTED if verdict.outcome == "invalid" else Result.SERVER_ERROR
+    if verdict.outcome != "oom":
+        result = _STATUS_RESULTS.get(status, result)
     advice = _ADVICE.get(status, "see the server's log")
-    return FailedError(result, f"it answered {status}; {advice}", outcome)
+    return FailedError(result, f"it answered {status}; {advice}", verdict)
 
 
 def _explained(error: Exception, target: Target, seen: _Seen) -> FailedError:
     """The library's own messages are left out, since they may quote the URL, a header or the reply."""
     limit = f"within {target.timeout:g} s"
     if isinstance(error, UsageError):
-        return FailedError(Result.NO_KEY, str(error), Outcome.INVALID)
+        return FailedError(Result.NO_KEY, str(error), INVALID)
     if isinstance(error, TimeoutError) and not seen.sent:
         cause = f"no connection {limit}; check the URL, and whether the server is stuck"
-        return FailedError(Result.CONNECT_TIMEOUT, cause, Outcome.TIMEOUT)
+        return FailedError(Result.CONNECT_TIMEOUT, cause, TIMEOUT)
     if isinstance(error, TimeoutError):
         what = "no reply" if seen.status is None else "the reply did not end"
         cause = f"{what} {limit}; check whether the server is stuck or overloaded"
-        return FailedError(Result.TIMEOUT, cause, Outcome.TIMEOUT)
+        return FailedError(Result.TIMEOUT, cause, TIMEOUT)
     if seen.status is not None:
-        return FailedError(Result.CUT_SHORT, "the connection broke during the reply; see the server's log")
+        return FailedError(
+            Result.CUT_SHORT, "the connection broke during the reply; see the server's log", BROKEN_STREAM
+        )
     if "SSL" in str(error):
         cause = "TLS failed; check the URL's scheme, or name the authority's certificate in SSL_CERT_FILE"
     else:
         what = "the connection closed without an HTTP reply" if seen.sent else "it cannot be reached"
         cause = f"{what}; check the URL, and that the server is running"
-    return FailedError(Result.UNREACHABLE, cause)
+    return FailedError(Result.UNREACHABLE, cause, classify("error", exception_text(error)))
 
 
 @cache

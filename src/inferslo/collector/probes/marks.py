@@ -3,9 +3,8 @@
 import secrets
 
 from inferslo import __version__
+from inferslo.instrument.routes import PROBE_HEADER, PROBE_USER_AGENT
 
-HEADER = "x-inferslo-probe"
-USER_AGENT_PREFIX = "inferslo-probe/"
 REQUEST_ID_PREFIX = "inferslo-probe-"
 
 
@@ -14,4 +13,4 @@ def new_request_id() -> str:
 
 
 def marks(request_id: str) -> dict[str, str]:
-    return {HEADER: "1", "user-agent": USER_AGENT_PREFIX + __version__, "x-request-id": request_id}
+    return {PROBE_HEADER: "1", "user-agent": PROBE_USER_AGENT + __version__, "x-request-id": request_id}

@@ -4,9 +4,11 @@ import codecs
 import json
 from typing import Any
 
-from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.config.probes import Target
-from inferslo.records import Outcome
+from inferslo.instrument.documents import parse
+from inferslo.instrument.endings import error_texts
+from inferslo.instrument.meanings import BROKEN_STREAM, ERROR, OK, Verdict
+from inferslo.instrument.outcomes import classify
 from inferslo.slo.hung.probes import Result
 
 MOST_BYTES = 4 * 2**20
@@ -19,10 +21,10 @@ _API = {"openai": "an OpenAI-compatible", "anthropic": "an Anthropic"}
 
 
 class FailedError(Exception):
-    def __init__(self, result: Result, cause: str, outcome: Outcome = Outcome.ERROR) -> None:
+    def __init__(self, result: Result, cause: str, verdict: Verdict = ERROR) -> None:
         super().__init__(cause)
         self.result = result
-        self.outcome = outcome
+        self.verdict = verdict
 
 
 class Reply:
@@ -88,7 +90,9 @@ class ModelReply(Reply):
         if not self._understood:
             raise self._garbled()
         if self._streamed and not (self._finished or self.done):
-            raise FailedError(Result.CUT_SHORT, "the stream ended before the reply did; see the server's log")
+            raise FailedError(
+                Result.CUT_SHORT, "the stream ended before the reply did; see the server's log", BROKEN_STREAM
+            )
         super().finish()
 
     def _line(self, line: bytearray) -> None:
@@ -102,7 +106,7 @@ class ModelReply(Reply):
         elif not line and not self.done:
             event, self._event = self._event.strip(), bytearray()
             if self._failing:
-                raise _error_inside(event.decode(errors="replace"))
+                raise _error_inside(errors_in(bytes(event)))
             if event == b"[DONE]":
                 self.done = True
             elif event:
@@ -112,7 +116,7 @@ class ModelReply(Reply):
         try:
             document = json.loads(data.decode(errors="replace"))
             if document.get("error") or "error" in (document.get("type"), document.get("object")):
-                raise _error_inside(json.dumps(document.get("error") or document))
+                raise _error_inside(error_texts(document.get("error") or document))
             (self._anthropic if self._target.kind == "anthropic" else self._openai)(document)
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             raise self._garbled() from None
@@ -120,8 +124,8 @@ class ModelReply(Reply):
     def _openai(self, document: dict[str, Any]) -> None:
         for choice in (document.get("choices") or [])[:1]:
             self._understood = True
-            if choice.get("finish_reason") in ("error", "abort"):
-                raise _error_inside("")
+            if (reason := choice.get("finish_reason")) and classify(finish_reason=reason) != OK:
+                raise _error_inside(())
             self._finished |= bool(choice.get("finish_reason"))
             self._output(choice.get("delta") or choice.get("message") or choice)
         if usage := document.get("usage"):
@@ -157,12 +161,19 @@ class ModelReply(Reply):
         return FailedError(Result.GARBLED, cause)
 
 
-def _error_inside(text: str) -> FailedError:
-    outcome = outcome_of_phrase(text) or Outcome.ERROR
-    outcome = Outcome.ERROR if outcome is Outcome.CANCELLED else outcome  # It was not we who gave up.
-    results = {Outcome.OVERLOADED: Result.UNAVAILABLE, Outcome.INVALID: Result.REJECTED}
-    cause = f"it answered 200 and then reported a failure ({outcome.word}); see the server's log"
-    return FailedError(results.get(outcome, Result.SERVER_ERROR), cause, outcome)
+def errors_in(body: bytes) -> tuple[str, ...]:
+    """Return what the body of an error says, whether it is JSON or plain text."""
+    document = parse(body)
+    return error_texts(
+        document.get("error") or document.get("detail") or document or body.decode(errors="replace")
+    )
+
+
+def _error_inside(errors: tuple[str, ...]) -> FailedError:
+    verdict = classify("200", *errors, failed=True, caller_waiting=True)
+    results = {"overloaded": Result.UNAVAILABLE, "invalid": Result.REJECTED}
+    cause = f"it answered 200 and then reported a failure ({verdict.outcome}); see the server's log"
+    return FailedError(results.get(verdict.outcome, Result.SERVER_ERROR), cause, verdict)
 
 
 def _count(value: object) -> int | None:

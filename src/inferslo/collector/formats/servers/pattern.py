@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
 from typing import Any
 
 from inferslo.collector.columns.builder import Builder
-from inferslo.collector.columns.texts import to_route
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import notify, reject
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.colour import plain_texts
-from inferslo.collector.formats.servers.housekeeping import is_housekeeping
-from inferslo.collector.formats.servers.matcher import Result, shared_matcher
+from inferslo.collector.formats.servers.matcher import shared_matcher
 from inferslo.collector.framing.lines import Lines
 
 _PATIENCE = 100
@@ -55,35 +52,12 @@ class Pattern(Format):
                 self.flush(out)
         if len(missed) < len(results):
             self._unmatched = -1
-            if checks := self._housekeeping(results):
-                out.ignored += len(checks)
-                missed += checks
-                for index in checks:
-                    results[index] = None
-        if len(missed) < len(results):
             values: list[Sequence[Any]] = list(zip(*filter(None, results), strict=True))
             columns = {name: values[number - 1] for name, number in self._groups.items()}
             self.builder.note_keys(name for name in columns if not self.builder.names.wants(name))
             self.builder.add(columns, lines.places.without(missed), out)
 
-    def _housekeeping(self, results: Sequence[Result]) -> list[int]:
-        """Return the indexes of the lines that are health checks and the like."""
-        origins = self.builder.names.resolve(self._groups).get("route")
-        if not origins:
-            return []
-        route = self._groups[origins[0].key] - 1
-        # Without a group for it, the method may lead the route.
-        call = itemgetter(self._groups.get("method", route + 1) - 1, route)
-        checks = {found for found in set(map(call, filter(None, results))) if _is_check(*found)}
-        return [index for index, one in enumerate(results) if one and call(one) in checks] if checks else []
-
     def flush(self, out: Decoded) -> None:
         if self._unmatched > 0:
             self._unmatched = -1
             notify(out, "no_requests", _NO_MATCH)
-
-
-def _is_check(method: str | None, route: str | None) -> bool:
-    path = to_route(route or "")
-    # A route that is no path is the user's own label, and may well be `live`.
-    return path.startswith("/") and is_housekeeping((method or "").partition(" ")[0], path)
