@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from inferslo.collector.compression import DamagedArchiveError, decompressed, open_log
+from inferslo.collector.compression import DamagedArchiveError, UnfinishedArchiveError, decompressed, open_log
 from inferslo.collector.contract import Decoded, Decoder, Notice
 from inferslo.collector.tail.names import lineage
 from inferslo.config.sources import STDIN, Source
@@ -93,14 +93,15 @@ def find_logs(sources: Sequence[Source]) -> list[LogFile]:
 
 def _is_copy(file: LogFile, other: LogFile) -> bool:
     """Whether this file was rotated or compressed from `other`, which still holds all of it."""
-    if not (file.path and other.path) or other.path.name not in lineage(file.path.name).rotated_from:
+    if not (file.path and other.path) or other.path.name not in lineage(file.path.name).copied_from:
         return False
     if file.path.parent != other.path.parent or not (file.path.is_file() and other.path.is_file()):
         return False
     with suppress(OSError), open_log(file.path) as copy, open_log(other.path) as original:
-        while block := copy.read(BLOCK_BYTES):
-            if block != original.read(len(block)):
-                return False
+        with suppress(UnfinishedArchiveError):  # It is still being written.
+            while block := copy.read1(BLOCK_BYTES):  # type: ignore[attr-defined]
+                if block != original.read(len(block)):
+                    return False
         return True
     return False
 

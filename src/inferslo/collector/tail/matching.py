@@ -87,7 +87,7 @@ class Matching:
             if file.fault and entry.role is not Role.NEIGHBOUR:
                 self._start(file)  # This becomes a gap, unless the archive is still being written.
             return True
-        if not entry.live and self._is_copy(file):
+        if (not entry.live or self._is_new_archive(file)) and self._is_copy(file):
             return True
         agreed = {
             stream: length
@@ -121,12 +121,19 @@ class Matching:
         expected = position.lost_at is None and stream not in self._copies and named_after(file, stream)
         return agreed if expected and (agreed or position.truncated) else None
 
+    def _is_new_archive(self, file: LogFile) -> bool:
+        """Archives from before the first start go by their names: there may be thousands to compare."""
+        return file.compressed and file.entry.source.path in self._started
+
     def _is_copy(self, file: LogFile) -> bool:
         """Whether another file that is accounted for holds everything in this one."""
         was_read = any(_same_file(stream, file) for stream in self._streams if not stream.file)
+        any_name = self._is_new_archive(file)
         for stream in self._streams:
             original = stream.file or self._copies.get(stream)
-            if original and named_after(file, stream) and not (was_read and stream.rotated):
+            # A compressor may give its unfinished output any name.
+            related = named_after(file, stream) or (any_name and stream.trail.folder == file.entry.folder)
+            if original and related and not (was_read and stream.rotated):
                 original.forget_digests()
                 if begins(file, original):
                     return True

@@ -12,6 +12,8 @@ _SUFFIX = re.compile(rf"(?<=.)[._-](?=\d{_STAMP}$)")
 _DATED = re.compile(rf"(.+?)[._-]\d{{4}}-?\d\d-?\d\d{_STAMP}(\.[A-Za-z]\w*)")
 _NUMBERED = re.compile(r"(.+)[._-]\d+(\.[A-Za-z]\w*)")
 _EXTENDED = re.compile(r"(.+?)(?:~|\.[A-Za-z]+)")
+_UNFINISHED = re.compile(r"(.+?)[._-](?:tmp|temp|part|partial|filepart|inprogress)(?:[._-]\w+|\d+)?", re.I)
+"""What a compressor or a copier calls its output until that is whole, such as kubelet's 0.log.STAMP.tmp."""
 
 
 class Lineage(Struct, frozen=True):
@@ -21,6 +23,8 @@ class Lineage(Struct, frozen=True):
     """Those, and names that this may or may not come from: app-2.log may be another worker's log."""
     suffixed_from: str | None
     """The log's name where this one makes no sense as a log's own, as app.log.1 does not."""
+    copied_from: tuple[str, ...]
+    """`rotated_from`, and the same for the name that an unfinished file is about to get."""
 
     def home(self, known: Container[str]) -> str | None:
         """Return the log that this was rotated from, given the names known to be in use."""
@@ -29,7 +33,7 @@ class Lineage(Struct, frozen=True):
 
 @lru_cache(maxsize=16384)
 def lineage(name: str) -> Lineage:
-    sure = []
+    sure, unfinished = [], _UNFINISHED.fullmatch(name)
     if match := _COMPRESSED.fullmatch(name):
         sure.append(name := match[1])
     sure += reversed([name[: match.start()] for match in _SUFFIX.finditer(name)])
@@ -39,7 +43,8 @@ def lineage(name: str) -> Lineage:
         sure.append(match[1] + match[2])
     matches = _NUMBERED.fullmatch(name), _EXTENDED.fullmatch(name)
     unsure = ["".join(match.groups()) for match in matches if match]
-    return Lineage(tuple(sure), (*sure, *unsure), suffixed_from)
+    finished = (unfinished[1], *lineage(unfinished[1]).rotated_from) if unfinished else ()
+    return Lineage(tuple(sure), (*sure, *unsure, *finished), suffixed_from, (*sure, *finished))
 
 
 def is_scratch(name: str) -> bool:
