@@ -140,7 +140,7 @@ class Follower:
         """
         for stream in previous._tracker.streams:
             if stream.file and stream.file.is_open and stream.source in self._paths:
-                self._tracker.adopt(stream, stream.file, only_known=astray)
+                self._tracker.adopt(stream, stream.file, astray=astray)
         previous.close()
 
     def close(self) -> None:

@@ -26,6 +26,8 @@ class Stream:
         """When it was last written, moved or mislaid."""
         self.remnant = False
         """The replaced file of a log that was rewritten. It is read for late writes, and never stored."""
+        self.began_at = 0
+        """The offset at which this process took it up, if no checkpoint had it."""
         self.signature = 0, 0
         """The file's size and time when it was attached."""
         self.turn = 0
@@ -38,6 +40,7 @@ class Stream:
     def starting(cls, file: LogFile, now: float, offset: int = 0) -> "Stream":
         read = Fingerprint.of(file.digest, offset)
         stream = cls(Position(b"", b"", b"", fsencode(file.entry.home), read=read, seen=offset), now)
+        stream.began_at = offset
         stream.attach(file, now)
         return stream
 

@@ -186,17 +186,31 @@ class Tracker:
                 self.started.add(source.path)
                 self.changed = True
 
-    def adopt(self, other: Stream, file: LogFile, *, only_known: bool) -> None:
-        """Read on in another tracker's open file, from our own position in it if we have one."""
+    def adopt(self, other: Stream, file: LogFile, *, astray: bool) -> None:
+        """Read on in another tracker's open file, from our own position in it if we have one.
+
+        If the other is `astray`, what it has read since the last stored checkpoint was not counted.
+        """
         stream = next((s for s in self.streams if not s.file and s.was_in(file)), None)
-        if only_known and not stream:
-            return
         source = next(source for source in self._sources if source.path == other.source)
         file = self._files[file.status.st_dev, file.status.st_ino] = file.moved_to(self.descriptors, source)
+        if not stream and astray and not other.remnant:
+            with suppress(OSError, NotYetError):
+                stream = self._counted_part(other, file)
         if not stream:
             self.streams.append(stream := Stream(other.position, 0.0))
-            stream.remnant = other.remnant
+            stream.remnant, stream.began_at = other.remnant, other.began_at
         stream.attach(file, 0.0)
+
+    def _counted_part(self, other: Stream, file: LogFile) -> Stream:
+        """Return our stream of the file's content, which may have been stored for a copy, or a new one."""
+        for stream in self.streams:
+            same_log = (stream.trail.folder, stream.home) == (other.trail.folder, other.home)
+            unplaced = same_log and not stream.file and stream.offset
+            if unplaced and stream.position.read.agreement(file.digest) == stream.offset:
+                return stream
+        self.streams.append(stream := Stream.starting(file, 0.0, other.began_at))
+        return stream
 
     def close(self, but: Container[LogFile | None] = ()) -> None:
         for file in [file for file in self.descriptors.open if file not in but]:
