@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from inferslo.collector.columns.dates import AmbiguousDateError, parse_date
 from inferslo.collector.columns.numbers import AMBIGUOUS, UNUSABLE, plain_numbers, to_number
+from inferslo.collector.columns.repeated_hour import QUARTER_HOUR, RepeatedHour
 from inferslo.collector.framing.cells import Spliced, Texts, pick
 from inferslo.config.sources import Reading
 from inferslo.records import Floats, Ints, Mask
+from inferslo.slo.grouping import Grouping
 
 _EARLIEST, _LATEST = 946_684_800, 7e9
 """2000 and 2191. Outside them a number is an uptime, a counter, zero, or the year 9999 in another unit."""
@@ -23,7 +25,6 @@ _PER_SECOND, _NEXT_UNIT_FROM = np.array([1, 1e3, 1e6, 1e9]), np.array([1e11, 1e1
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,](\d{1,9}))?(Z|[+-]\d\d:?\d\d)?", re.ASCII)
 _FEW = 24
 _MOST_SHAPES = 16
-_QUARTER_HOUR = 900
 _DATE_LENGTH = 10
 _CLOCK_LIMITS = np.array([[24], [60], [60]], dtype=np.uint8)
 _MONTH_STARTS = (
@@ -32,27 +33,40 @@ _MONTH_STARTS = (
 _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 - local times are counted from it
 
 
-def to_instants(values: Sequence[Any], reading: Reading) -> tuple[Floats, Mask]:
-    """Return the instants, and which of them were taken as UTC for lack of a zone."""
+def to_instants(
+    values: Sequence[Any], reading: Reading, repeated: RepeatedHour | None = None
+) -> tuple[Floats, Mask]:
+    """Return the instants, and which of them were taken as this machine's local time for lack of a zone.
+
+    Without `repeated`, a local time that the end of daylight saving repeats is the first of the two.
+    """
+    zone = ZoneInfo(reading.timezone) if reading.timezone else None
+    seconds, zoneless = _read(values, zone, reading.date_order)
+    seconds[((seconds < _EARLIEST) & (seconds != AMBIGUOUS)) | (seconds > _LATEST)] = UNUSABLE
+    zoneless &= seconds > 0
+    if repeated and zoneless.any():
+        seconds[zoneless] = repeated.resolve(seconds[zoneless], zone)
+    return seconds, zoneless & (zone is None)
+
+
+def _read(values: Sequence[Any], zone: tzinfo | None, date_order: str | None) -> tuple[Floats, Mask]:
+    """As in `datetime`, no zone means the machine's."""
     zoneless = np.zeros(len(values), dtype=np.bool_)
     if isinstance(values, Spliced):
         seconds = np.full(len(values), np.nan)
         for rows, part in values.parts:
-            seconds[rows], zoneless[rows] = to_instants(part, reading)
-        return seconds, zoneless
-    zone = ZoneInfo(reading.timezone) if reading.timezone else UTC
-    if (numbers := plain_numbers(values)) is not None:
+            seconds[rows], zoneless[rows] = _read(part, zone, date_order)
+    elif (numbers := plain_numbers(values)) is not None:
         seconds = numbers / _PER_SECOND[_NEXT_UNIT_FROM.searchsorted(numbers, "right")]
     else:
         seconds = np.full(len(values), np.nan)
         left = _read_by_shape(values, zone, seconds, zoneless)
         for row, value in zip(left.tolist(), pick(values, left), strict=True):
-            seconds[row], zoneless[row] = _instant(value, zone, reading.date_order)
-    seconds[((seconds < _EARLIEST) & (seconds != AMBIGUOUS)) | (seconds > _LATEST)] = UNUSABLE
-    return seconds, zoneless & (seconds > 0) & (reading.timezone is None)
+            seconds[row], zoneless[row] = _instant(value, zone, date_order)
+    return seconds, zoneless
 
 
-def _instant(value: Any, zone: tzinfo, date_order: str | None) -> tuple[float, bool]:
+def _instant(value: Any, zone: tzinfo | None, date_order: str | None) -> tuple[float, bool]:
     if type(value) is not str or ":" not in value:
         number = to_number(value)
         if number != UNUSABLE or type(value) is not str:
@@ -64,11 +78,11 @@ def _instant(value: Any, zone: tzinfo, date_order: str | None) -> tuple[float, b
         return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp(), not moment.tzinfo
     except AmbiguousDateError:
         return AMBIGUOUS, False
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, OSError):
         return UNUSABLE, False
 
 
-def _read_by_shape(values: Sequence[Any], zone: tzinfo, seconds: Floats, zoneless: Mask) -> Ints:
+def _read_by_shape(values: Sequence[Any], zone: tzinfo | None, seconds: Floats, zoneless: Mask) -> Ints:
     """Fill in the ISO 8601 times, all of one shape at once. Return the rows that are left."""
     if len(values) < _FEW:
         return np.arange(len(values))
@@ -107,7 +121,7 @@ def _measure(values: Sequence[Any]) -> tuple[Ints, Callable[[Ints, int], NDArray
     return lengths, lambda rows, length: sliding_window_view(data, length)[starts[rows]].T.copy()
 
 
-def _read_shape(cells: NDArray[np.uint8], shape: re.Match[str], zone: tzinfo) -> tuple[Mask, Floats]:
+def _read_shape(cells: NDArray[np.uint8], shape: re.Match[str], zone: tzinfo | None) -> tuple[Mask, Floats]:
     """Return which texts are valid and spelled like `shape`, and their instants. A text is a column."""
     model = np.frombuffer(shape[0].encode(), dtype=np.uint8)[:, None]
     is_digit = model - np.uint8(48) < 10
@@ -129,7 +143,7 @@ def _read_shape(cells: NDArray[np.uint8], shape: re.Match[str], zone: tzinfo) ->
         zone_hours, zone_minutes = _number(digits[shape.start(2) + 1 :][:2]), _number(digits[-2:])
         fits &= (zone_hours < 24) & (zone_minutes < 60)
         whole -= (zone_hours * 3_600 + zone_minutes * 60) * (1 if shape[2][0] == "+" else -1)
-    elif not shape[2] and zone is not UTC:
+    elif not shape[2]:
         whole[fits] -= _offsets(whole[fits], zone)
     microseconds = whole * 10**6
     if places := min(len(shape[1] or ""), 6):
@@ -145,8 +159,9 @@ def _number(digits: NDArray[np.uint8]) -> NDArray[np.int32]:
     return total
 
 
-def _offsets(local: Ints, zone: tzinfo) -> Ints:
+def _offsets(local: Ints, zone: tzinfo | None) -> Ints:
     """Return the zone's offset at each local time. Clocks change on the quarter hour."""
-    quarters, rows = np.unique(local // _QUARTER_HOUR, return_inverse=True)
-    offsets = [zone.utcoffset(_EPOCH + timedelta(seconds=q * _QUARTER_HOUR)) for q in quarters.tolist()]
-    return np.array([offset.total_seconds() if offset else 0 for offset in offsets], dtype=np.int64)[rows]
+    quarters = Grouping(local // QUARTER_HOUR)
+    starts = (quarters.keys * QUARTER_HOUR).tolist()
+    offsets = [at - (_EPOCH + timedelta(seconds=at)).replace(tzinfo=zone).timestamp() for at in starts]
+    return np.array(offsets, dtype=np.int64)[quarters.codes()]
