@@ -14,6 +14,7 @@ from inferslo.agent.clock import Clock
 from inferslo.agent.feature import Feature
 from inferslo.agent.intake import Intake, rejected_minutes
 from inferslo.agent.monitor import Monitor
+from inferslo.agent.writer_clocks import WriterClocks
 from inferslo.collector.contract import Delivery
 from inferslo.collector.decoder import decoders
 from inferslo.config.schema import Config
@@ -72,7 +73,7 @@ class Engine:
         self.counters = Counters(ledger, config.service, self.objectives)
         self.monitor = Monitor(ledger, self.objectives, config.alerting.health(), self.started_at)
         recorder = Recorder(ledger, self.objectives, config)
-        self._intake = Intake(recorder, self.counters, config.limits)
+        self._intake = Intake(recorder, self.counters, config.limits, WriterClocks(self.monitor.aligned))
         self._unsaved = []
 
     @property

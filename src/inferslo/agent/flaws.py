@@ -27,6 +27,15 @@ def future_notice(requests: int, limits: Limits) -> Notice:
     )
 
 
+def lag_notice(requests: int) -> Notice:
+    return Notice(
+        "lagging_timestamp",
+        "lines that are being written now carry times well behind this machine's clock, so they count as "
+        "of now; check the writer's clock, or name its zone with --timezone ZONE or `timezone:`",
+        requests,
+    )
+
+
 def entry_notices(entry: Entry, limits: Limits) -> Iterator[Notice]:
     for spot, rows in entry.blind_spots.items():
         if spot.hides == "failures" and (requests := int(rows.sum())):

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from inferslo.agent.flaws import entry_notices, future_notice, spread
+from inferslo.agent.flaws import entry_notices, future_notice, lag_notice, spread
 from inferslo.agent.journal import Journal
+from inferslo.agent.writer_clocks import WriterClocks
 from inferslo.catalogue.self_health import IGNORED, NOTICES, READ, REJECTED
+from inferslo.collector.clocks_ahead import without_future_history
 from inferslo.collector.contract import Delivery
 from inferslo.config.limits import Limits
 from inferslo.exporters.metrics.counters import Counters
@@ -22,14 +24,16 @@ _UNDATED_BACKLOG_SECONDS = 45 * MINUTE
 
 
 class Intake:
-    def __init__(self, recorder: Recorder, counters: Counters, limits: Limits) -> None:
+    def __init__(self, recorder: Recorder, counters: Counters, limits: Limits, clocks: WriterClocks) -> None:
         self._recorder = recorder
         self._counters = counters
         self._limits = limits
+        self._clocks = clocks
         self._journal = Journal()
 
     def take(self, delivery: Delivery, now: float) -> list[Entry]:
         """Record a delivery, inside a transaction."""
+        delivery = without_future_history(delivery, now, self._limits.clock_skew)
         decoded, source = delivery.decoded, delivery.source
         written_at, unread = _written(delivery, now), decoded.requests
         entries, notices = [], list(decoded.notices)
@@ -39,6 +43,9 @@ class Intake:
                 notices.append(future_notice(future, self._limits))
             # A request cannot have ended after it was read, and a zero is no time at all.
             ts = np.where((batch.ts >= MINUTE) & (batch.ts <= latest), np.minimum(batch.ts, now), np.nan)
+            ts, lagging = self._clocks.redate(delivery, ts, now)
+            if lagging:
+                notices.append(lag_notice(lagging))
             if delivery.fresh_requests is not None:
                 old = ts[: max(unread - delivery.fresh_requests, 0)]
                 old[np.isnan(old)] = min(written_at, now - _UNDATED_BACKLOG_SECONDS)

@@ -12,13 +12,15 @@ from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.losses import check_pipe, mark_pipe, record_gap
 from inferslo.agent.pauses import Pauses
 from inferslo.agent.portions import Portions
 from inferslo.agent.timekeeping import BelievedTime
 from inferslo.catalogue import self_health as names
+from inferslo.collector.clocks_ahead import ClocksAhead
 from inferslo.collector.contract import Delivery, Input, SourceHealth
 from inferslo.collector.stdin import Stdin
-from inferslo.collector.tail import DamagedCheckpointError, Follower
+from inferslo.collector.tail import FRESH_REQUESTS, DamagedCheckpointError, Follower
 from inferslo.config.sources import STDIN
 from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.database import DamageError
@@ -34,8 +36,8 @@ EVALUATE_SECONDS = 2.0
 
 _SCRAPE_WAITS_SECONDS = 0.1
 _FINISHING_SECONDS = 1.0
-_FRESH_AT_START = 100
-"""So many of a log's last lines are taken to be as recent as the file, if they carry no time."""
+_LOSSES_FOUND_SECONDS = 2 * MINUTE
+"""What is found missing so soon after a start was lost while the agent was down."""
 _POSITIONS = "positions"
 
 
@@ -49,6 +51,11 @@ class Loop(Feature):
         self._follower = self._resume()
         self._stdin = [Stdin(source, engine.make_decoder) for source in sources if source.path == STDIN][:1]
         self._piped: list[Delivery] = []
+        self._pipe_open: bool | None = None
+        """What the ledger has been told of standard input in this run."""
+        self._piped_lost = False
+        self._down_since = engine.monitor.last_request_at
+        self._ahead = ClocksAhead(self._files, engine.make_decoder, engine.config.limits.clock_skew)
         self._starting = True
         self._portions = Portions()
         self._hurrying_since: float | None = None
@@ -79,11 +86,15 @@ class Loop(Feature):
         while quiet_rounds < 2 and time.monotonic() < deadline:
             self._evaluated_at = -float("inf") if quiet_rounds else self._evaluated_at
             quiet_rounds = 0 if self.step() == 0 else quiet_rounds + 1
+        if quiet_rounds and self._pipe_open and not self._piped:
+            with self._engine.surviving("reading"), self._engine.transaction():
+                mark_pipe(self._engine, is_open=False)
 
     def inherit(self, previous: Self) -> None:
         self.stepped_at, self._piped = previous.stepped_at, previous._piped
         self._starting = previous._starting or self._files != previous._files
-        self.health = previous.health
+        self.health, self._down_since = previous.health, previous._down_since
+        self._pipe_open, self._piped_lost = previous._pipe_open, previous._piped_lost
         self._follower.inherit(previous._follower, astray=previous._astray)
         piped = [source for source in self._engine.config.sources if source.path == STDIN]
         if piped and previous._stdin:
@@ -94,8 +105,8 @@ class Loop(Feature):
     def recount(self, seconds: float) -> None:
         """Catch up for so long at most, from positions that have gone back. Piped lines are missing."""
         self._starting = True
-        with self._engine.transaction():
-            self._engine.counters.add(names.SOURCE_GAPS, {(STDIN,): len(self._stdin)})
+        self._piped_lost |= bool(self._stdin)
+        self._down_since = self._engine.monitor.last_request_at
         deadline = time.monotonic() + seconds
         while self._read(self._engine.clock.unstepped()) and time.monotonic() < deadline:
             pass
@@ -168,29 +179,26 @@ class Loop(Feature):
     def _read(self, now: float) -> bool:
         """Store a bounded part of each input, and return whether more is waiting."""
         engine = self._engine
+        if self._pipe_open is None:
+            with engine.lock:
+                check_pipe(engine)
+            self._pipe_open = False
         if not self._piped:  # What a failed transaction left here exists nowhere else.
             self._piped = [delivery for stdin in self._stdin for delivery in stdin.poll(now)]
         try:
             if self._astray:
                 (follower := self._resume()).inherit(self._follower, astray=True)
                 self._follower, self._gaps_stored, self._astray = follower, Counter(), False
-            deliveries = [*self._portions.poll(self._follower, now), *self._piped]
+            read = self._portions.poll(self._follower, now)
+            deliveries = [*(self._ahead.correct(one, engine.clock()) for one in read), *self._piped]
             behind = any(one.behind for one in self._inputs)
             if self._starting:
-                fresh = 0 if behind else _FRESH_AT_START
+                fresh = 0 if behind else FRESH_REQUESTS
                 deliveries = [replace(delivery, fresh_requests=fresh) for delivery in deliveries]
-            positions = self._follower.checkpoint()
-            if deliveries or positions is not None:
-                gaps = self._follower.gaps - self._gaps_stored
-                with engine.transaction():
-                    for delivery in deliveries:
-                        engine.record(delivery)
-                    if positions is not None:
-                        engine.ledger.set_note(_POSITIONS, positions)
-                    engine.counters.add(names.SOURCE_GAPS, {(source,): n for source, n in gaps.items()})
-                self._gaps_stored += gaps
+            self._store(deliveries)
         except Exception as error:
             if not isinstance(error, sqlite3.Error):
+                self._piped_lost |= bool(self._piped)
                 self._piped = []
             self._follower.suspend()
             self._astray = True
@@ -200,6 +208,28 @@ class Loop(Feature):
         # A pipe would fill up, and hold up its writer.
         self._gathering = any(one.decoded.requests > 1 for one in deliveries) and not self._stdin
         return behind
+
+    def _store(self, deliveries: list[Delivery]) -> None:
+        """Count them in one transaction with the positions, and with what has been lost."""
+        engine, positions = self._engine, self._follower.checkpoint()
+        pipe_open = any(not stdin.ended for stdin in self._stdin)
+        if not (deliveries or positions is not None or self._piped_lost or pipe_open != self._pipe_open):
+            return
+        gaps = self._follower.gaps - self._gaps_stored
+        just_started = engine.clock() - engine.first_started_at < _LOSSES_FOUND_SECONDS
+        with engine.transaction():
+            for delivery in deliveries:
+                engine.record(delivery)
+            if positions is not None:
+                engine.ledger.set_note(_POSITIONS, positions)
+            for source, times in gaps.items():
+                record_gap(engine, source, self._down_since if just_started else None, times)
+            if self._piped_lost:
+                record_gap(engine, STDIN, self._down_since)
+            if self._piped_lost or pipe_open != self._pipe_open:
+                mark_pipe(engine, is_open=pipe_open)
+        self._gaps_stored += gaps
+        self._pipe_open, self._piped_lost = pipe_open, False
 
     def _upkeep(self, now: float) -> None:
         if abs(now - self._swept_at) < MINUTE:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from inferslo.agent.engine import Engine
-from inferslo.catalogue.self_health import SOURCE_GAPS
 from inferslo.errors import UsageError
 from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.ledger import database
@@ -47,14 +46,10 @@ class Reporter:
                 self._backlogs = merged([*self._backlogs, Span(int(bad.min()), int(bad.max()) + 1)])
 
     def save(self, now: float) -> None:
+        if not self._backlogs:
+            return
         engine = self._engine
         unwatched = Unwatched.read(engine.ledger)
-        gaps = round(sum(sample.value for sample in engine.counters.read(SOURCE_GAPS).samples))
-        if gaps > unwatched.source_gaps_total:
-            unwatched.source_gaps.append((minute_of(now), gaps - unwatched.source_gaps_total))
-            unwatched.source_gaps_total = gaps
-        elif not self._backlogs:
-            return
         unwatched.backlogs = merged([*unwatched.backlogs, *self._backlogs])
         with engine.transaction():
             unwatched.save(engine.ledger)

@@ -8,6 +8,7 @@ from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.losses import LEDGER, record_gap
 from inferslo.catalogue import self_health as names
 from inferslo.exporters.metrics.exposition import family, single
 from inferslo.ledger.state import State
@@ -39,6 +40,10 @@ class Troubles(Feature):
 
     def on_tick(self, now: float) -> None:
         self._damaged = self._state.folder.damaged()
+        if self._state.history_lost:
+            with self._engine.transaction():
+                record_gap(self._engine, LEDGER, since=0)
+            self._state.history_lost = False
 
     def undecided(self) -> Collection[str]:
         now = self._engine.clock.unstepped()

@@ -23,7 +23,10 @@ SOURCE_UP = Spec("inferslo_source_up", "gauge", ("source",), "0 while a source c
 SOURCE_FILES = Spec("inferslo_source_files", "gauge", ("source",), "Files being followed.")
 SOURCE_UNREAD = Spec("inferslo_source_unread_bytes", "gauge", ("source",), "The backlog still to be read.")
 SOURCE_GAPS = Spec(
-    "inferslo_source_gaps_total", "counter", ("source",), "Times that unread lines were gone for good."
+    "inferslo_source_gaps_total",
+    "counter",
+    ("source",),
+    "Times that requests were or may have been lost: from a log, from a pipe (`-`) or with the `ledger`.",
 )
 LAST_REQUEST = Spec(
     "inferslo_last_request_timestamp_seconds",

@@ -92,6 +92,10 @@ class Delivery:
     """When the stream was last written, if known. It stands in for missing timestamps."""
     fresh_requests: int | None = None
     """In a backlog, how many of the last requests can be taken to be that recent. None is all."""
+    appended_within: float | None = None
+    """If the stream was at its end before these lines and is again: how many seconds lie between."""
+    unread_bytes: int = 0
+    """What is left in the stream's file."""
 
     @classmethod
     def joined(cls, steps: Sequence["Delivery"]) -> "Delivery":

@@ -24,6 +24,8 @@ class Stdin:
         """The last bytes read, which the decoder has yet to make a request of."""
         self._fd = fd
         self._problem: str | None = None
+        self._emptied_at: float | None = None
+        """When the pipe was last found with no backlog, since its first lines came."""
         self.behind = False
         self.ended = False
         """Whether the end of the input, with its last line, has been delivered."""
@@ -58,7 +60,14 @@ class Stdin:
         if results:
             self._held += data  # In place: a pipe brings a long line in hundreds of reads.
             del self._held[: max(len(self._held) - self._decoder.snapshot().held, 0)]
-        return [Delivery(self._source, "standard input", decoded, written_at) for decoded in results]
+        # The first lines may be an old log's, and so may those that come with the end of the input.
+        before, keeping_up = self._emptied_at, not (self.behind or self.ended)
+        self._emptied_at = now if keeping_up and (data or before is not None) else None
+        within = now - before if keeping_up and before is not None else None
+        return [
+            Delivery(self._source, "standard input", decoded, written_at, appended_within=within)
+            for decoded in results
+        ]
 
     def _is_readable(self, wait_seconds: float) -> bool:
         return bool(select.select([self._fd], [], [], wait_seconds)[0])

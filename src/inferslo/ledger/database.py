@@ -60,10 +60,17 @@ def lock(folder: Path) -> int:
     return descriptor
 
 
+def has_held_a_ledger(folder: Path) -> bool:
+    """SQLite takes an empty or missing file for a new database, but an agent leaves its process id."""
+    return (folder / _PID_FILE).exists()
+
+
 def for_writing(folder: Path) -> sqlite3.Connection:
     """Open or create the ledger of a locked folder. One that is refused has not been touched."""
     path = folder / FILE_NAME
     if path.exists():
+        if has_held_a_ledger(folder) and not path.stat().st_size:
+            raise DamageError("the file has been emptied")
         untouched(path).close()
         # SQLite would fall back on reading only, and stay so once the file can be written again.
         os.close(os.open(path, os.O_RDWR))

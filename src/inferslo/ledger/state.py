@@ -31,6 +31,8 @@ class State:
         """Why nothing reaches the disk."""
         self.blocked = False
         """Whether there is no ledger to write to at all, until `replace`."""
+        self.history_lost = False
+        """Whether what had been counted is gone. The owner clears it once that is on record."""
         with closing(database.connect(":memory:")) as none_yet:
             self.ledger = Ledger(none_yet)
         self._clock = clock
@@ -113,6 +115,7 @@ class State:
         log.info("the ledger can be written again; reading the logs from where it stopped")
         earlier, self._copy, self._changes = self._copy, None, None
         assert earlier is not None
+        self.history_lost = False
         with closing(earlier):
             self._drop_disk()
             try:
@@ -129,6 +132,9 @@ class State:
         self.problem = None
         try:
             self.folder.hold()
+            if database.has_held_a_ledger(self.folder.path) and not self.folder.ledger.exists():
+                log.error("the ledger has been deleted; counting again from what the logs still hold")
+                self.history_lost = True
             self._use(self._connect())
         except (OSError, sqlite3.Error) as error:
             if is_damage(error):
@@ -183,6 +189,7 @@ class State:
         self._copy, self.blocked = copy, False
         self.ledger.move_to(copy)
         if kept < Kept.COUNTS:
+            self.history_lost = True
             log.error("the ledger's counts could not be read; counting again from what the logs still hold")
         return kept
 

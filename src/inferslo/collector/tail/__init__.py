@@ -1,6 +1,6 @@
 """Follows log files through rotation, so that each line counts once. docs/rotation.md has the rules."""
 
 from inferslo.collector.tail.checkpoint import DamagedCheckpointError
-from inferslo.collector.tail.follower import Follower
+from inferslo.collector.tail.follower import FRESH_REQUESTS, Follower
 
-__all__ = ["DamagedCheckpointError", "Follower"]
+__all__ = ["FRESH_REQUESTS", "DamagedCheckpointError", "Follower"]

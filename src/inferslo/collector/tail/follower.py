@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from os import fsencode
 
 from inferslo.collector.contract import Delivery, MakeDecoder, SourceHealth
@@ -15,6 +16,8 @@ from inferslo.collector.tail.tracker import Tracker
 from inferslo.config.sources import Source
 
 BLOCK = 1 << 21
+FRESH_REQUESTS = 100
+"""So many lines without a time may be as recent as the file in which they are first seen."""
 _ORDER_SECONDS = 15.0
 
 
@@ -33,6 +36,7 @@ class Follower:
         self._endings = Endings(self._tracker, self._paths)
         self._turn = 0
         self._settled_at: float | None = None
+        self._polled_at = 0.0
         self.behind = False
         self.gaps: Counter[str] = self._endings.gaps
         """By source, how many times lines are known to have been lost since this was created."""
@@ -40,6 +44,7 @@ class Follower:
     def poll(self, now: float, most_bytes: int | None = None) -> Sequence[Delivery]:
         tracker = self._tracker
         if not self.behind and tracker.is_idle(now):
+            self._polled_at = now
             return []
         tracker.update(now)
         if not tracker.unsettled or self._settled_at is None:
@@ -50,7 +55,22 @@ class Follower:
         if not tracker.unsettled:
             deliveries += self._endings.review(now)
         self.behind = tracker.unsettled or any(map(_is_ready, tracker.streams))
+        if not tracker.unsettled:
+            self._polled_at = now
+            for stream in tracker.streams:
+                stream.at_end = bool(stream.file) and not (stream.unread or stream.problem)
+                stream.newly_found &= not stream.at_end
         return deliveries
+
+    def _with_age(self, delivery: Delivery, stream: Stream, now: float) -> Delivery:
+        """Add what is known of when the lines were written."""
+        was_at_end, stream.at_end = stream.at_end, False
+        if was_at_end and not (stream.unread or (stream.file and stream.file.compressed)):
+            return replace(delivery, appended_within=max(now - self._polled_at, 0))
+        many = delivery.decoded.requests > FRESH_REQUESTS
+        if stream.newly_found and (stream.offset > BLOCK or stream.unread or many):
+            return replace(delivery, fresh_requests=0)  # A copy of an old log has a new time.
+        return delivery
 
     def _read(self, now: float, room: int) -> list[Delivery]:
         deliveries = []
@@ -59,7 +79,7 @@ class Follower:
             stream.turn, before = self._turn, stream.offset
             try:
                 if delivery := stream.advance(file, room, self._make_decoder):
-                    deliveries.append(delivery)
+                    deliveries.append(self._with_age(delivery, stream, now))
                     self._tracker.changed = True
             except RewrittenError:
                 self._tracker.release(stream, now, truncated=True)

@@ -1,5 +1,6 @@
 """Decides what each file without a stream is: a log that moved, a copy of one, or something new."""
 
+import glob
 from collections.abc import Callable, Iterable, Set
 from typing import TypeVar
 
@@ -170,6 +171,9 @@ class Matching:
         if history and file.compressed:
             stream.position.skipped = stream.offset == SAMPLE
             stream.position.exhausted = file.signature
+        if followed and glob.has_magic(entry.source.path):
+            place = entry.folder, entry.home
+            stream.newly_found = all((s.trail.folder, s.home) != place for s in self._streams)
         self._streams.append(stream)
 
 

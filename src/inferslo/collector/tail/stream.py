@@ -28,6 +28,10 @@ class Stream:
         """The replaced file of a log that was rewritten. It is read for late writes, and never stored."""
         self.began_at = 0
         """The offset at which this process took it up, if no checkpoint had it."""
+        self.at_end = False
+        """Whether the last poll left nothing unread, so that what comes next has just been written."""
+        self.newly_found = False
+        """Whether it appeared under a new name in a glob, and has yet to be read to its end."""
         self.signature = 0, 0
         """The file's size and time when it was attached."""
         self.turn = 0
@@ -169,6 +173,5 @@ class Stream:
     def _deliver(self, decoder: Decoder, decoded: Decoded) -> Delivery:
         snapshot = decoder.snapshot()
         self.position.held, self.position.state = snapshot.held, snapshot.state
-        return Delivery(
-            self.source, str(self.path), decoded, self.file.status.st_mtime if self.file else None
-        )
+        written_at = self.file.status.st_mtime if self.file else None
+        return Delivery(self.source, str(self.path), decoded, written_at, unread_bytes=self.unread)

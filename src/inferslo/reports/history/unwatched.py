@@ -33,19 +33,24 @@ class Unwatched(Struct):
     backlogs: list[Span] = []
     """Around the bad requests that were read late, oldest first."""
     source_gaps: list[tuple[int, int]] = []
-    """Each minute in which unread lines were found to be gone, and how often."""
-    source_gaps_total: int = 0
+    """As `losses`, without the first minute. Only stored ledgers have these."""
+    losses: list[tuple[int, int, int]] = []
+    """The first and last minute that lost requests may be from, and how many losses that was."""
 
     @classmethod
     def read(cls, ledger: Ledger) -> "Unwatched":
         return json.decode(ledger.note(_NOTE) or b"{}", type=cls)
 
     def save(self, ledger: Ledger) -> None:
-        self.backlogs, self.source_gaps = self.backlogs[-_MOST_KEPT:], self.source_gaps[-_MOST_KEPT:]
+        self.backlogs = self.backlogs[-_MOST_KEPT:]
+        if len(self.losses) > _MOST_KEPT:  # The oldest are joined, so that none is forgotten.
+            firsts, lasts, times = zip(*self.losses[:2], strict=True)
+            self.losses[:2] = [(min(firsts), max(lasts), sum(times))]
         ledger.set_note(_NOTE, json.encode(self))
 
     def source_gaps_in(self, span: Span) -> int:
-        return sum(times for minute, times in self.source_gaps if span.start <= minute < span.stop)
+        losses = [*((minute, minute, times) for minute, times in self.source_gaps), *self.losses]
+        return sum(times for first, last, times in losses if first < span.stop and last >= span.start)
 
 
 class Replays:

@@ -1,0 +1,42 @@
+"""Records that requests were lost, for /metrics, the status page and every report on that time."""
+
+import logging
+
+from inferslo.agent.engine import Engine
+from inferslo.catalogue.self_health import SOURCE_GAPS
+from inferslo.config.sources import STDIN
+from inferslo.reports.history.unwatched import Unwatched
+from inferslo.slo.windows import minute_of
+
+LEDGER = "ledger"
+"""The `source` of a gap in what had already been counted."""
+
+_PIPE_NOTE = "pipe_open"
+
+log = logging.getLogger(__name__)
+
+
+def record_gap(engine: Engine, source: str, since: float | None = None, times: int = 1) -> None:
+    """The lost requests are from between `since` and now. Call it inside a transaction."""
+    now = engine.clock()
+    engine.counters.add(SOURCE_GAPS, {(source,): times})
+    unwatched = Unwatched.read(engine.ledger)
+    unwatched.losses.append((minute_of(now if since is None else min(since, now)), minute_of(now), times))
+    unwatched.save(engine.ledger)
+
+
+def mark_pipe(engine: Engine, *, is_open: bool) -> None:
+    """Store whether lines would be lost if the agent died now. Call it inside a transaction."""
+    engine.ledger.set_note(_PIPE_NOTE, b"1" * is_open)
+
+
+def check_pipe(engine: Engine) -> None:
+    """At start-up, record a gap if the last run ended before it had emptied standard input."""
+    if engine.ledger.note(_PIPE_NOTE):
+        with engine.transaction():
+            record_gap(engine, STDIN, engine.monitor.last_request_at)
+            mark_pipe(engine, is_open=False)
+        log.warning(
+            "the agent last stopped without reading standard input to its end, so any lines that were in "
+            "the pipe are lost; follow a file instead, which can be read again"
+        )
