@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from inferslo import runbooks
-from inferslo.agent.alertmanagers import Alertmanagers
+from inferslo.agent.notifying import Notifiers
 from tests.support.traffic import NOON, line, lines
 
 CONFIG = """
@@ -28,10 +28,11 @@ def sent(agent, status=200):
     def receive(request):
         assert request.url.path == "/am/api/v2/alerts"
         bodies.extend(json.loads(request.content))
-        return httpx.Response(status)
+        return httpx.Response(status, stream=httpx.ByteStream(b""))
 
-    (instance,) = agent.feature(Alertmanagers).instances
-    instance.send(httpx.Client(transport=httpx.MockTransport(receive)))
+    (courier,) = agent.feature(Notifiers).couriers.values()
+    courier._client, courier._not_before = httpx.Client(transport=httpx.MockTransport(receive)), 0
+    courier.step()
     return [body for body in bodies if body["labels"]["severity"] == "page"]
 
 
@@ -103,7 +104,7 @@ def test_a_failed_delivery_is_counted_and_logged_once_without_credentials(steppe
     sent(agent, 503), sent(agent, 503), sent(agent)
     metrics = agent.metrics()
     assert [metrics.sum("inferslo_notifications_total", result=r) for r in ("failed", "sent")] == [2, 1]
-    assert caplog.text.count("cannot deliver") == 1
+    assert caplog.text.count("cannot notify") == 1
     assert "hunter2" not in caplog.text + metrics.text
 
 

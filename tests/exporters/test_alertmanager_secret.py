@@ -9,8 +9,9 @@ import pytest
 
 from inferslo.config.schema import Config
 from inferslo.config.secrets import Secret
-from inferslo.exporters.alertmanager import Alertmanager
 from inferslo.exporters.announcement import Announcer
+from inferslo.exporters.notifiers.alertmanager import Alertmanager
+from inferslo.ledger.outbox import Notice
 from inferslo.slo.alerts import Alert, AlertKey
 from tests.support.receivers import Service
 
@@ -61,18 +62,21 @@ def test_an_unusable_secret_stops_the_agent_and_is_a_warning_in_check(cli, monke
         assert (result.code, start + message in shown, "cret@" in shown) == (code, True, False), shown
 
 
-def test_a_replaced_file_takes_effect_and_a_missing_one_is_only_a_failure(service, tmp_path, caplog):
-    file, alerts = tmp_path / "url", [Alert(AlertKey("burn", "page"), 0, None, "")]
-    instance = Alertmanager(Secret(file=str(file)), Announcer(Config(), "a"), lambda _: alerts, lambda: 0)
+def test_a_replaced_file_takes_effect_and_a_missing_one_is_only_a_failure(service, tmp_path):
+    file, notices = tmp_path / "url", [Notice("1", Alert(AlertKey("burn", "page"), 0, None, ""))]
+    instance, results = Alertmanager("a", Secret(file=str(file)), Announcer(Config(), "a")), []
     with httpx.Client() as client:
         for password in ("old", None, "new"):
             if password:
                 file.write_text(f"http://u:{password}@{service.address}")
             else:
                 file.unlink()
-            assert instance.send(client) == bool(password)
-    assert (logins(service), instance.results) == (["u:old", "u:new"], {"sent": 2, "failed": 1})
-    assert f"cannot read the secret in {file}" in caplog.text
+            results.append(instance.post(client, instance.requests(notices)))
+    assert (logins(service), [one.word for one in results]) == (
+        ["u:old", "u:new"],
+        ["sent", "failed", "sent"],
+    )
+    assert f"cannot read the secret in {file}" in results[1].problem
 
 
 def test_check_tries_the_alertmanagers_of_its_flag_instead_of_the_file(cli, service):

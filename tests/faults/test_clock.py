@@ -11,8 +11,9 @@ import pytest
 from inferslo.agent.clock import Clock
 from inferslo.agent.probing.prober import Prober
 from inferslo.config.schema import Config
-from inferslo.exporters.alertmanager import VALID_SECONDS, Alertmanager
 from inferslo.exporters.announcement import Announcer
+from inferslo.exporters.notifiers.alertmanager import VALID_SECONDS, Alertmanager
+from inferslo.ledger.outbox import Notice
 from inferslo.ledger.sums import MINUTES
 from inferslo.slo.alerts import Alert, AlertKey
 from inferslo.units import DAY, HOUR, MINUTE
@@ -279,7 +280,7 @@ def test_probes_keep_their_pace_and_earlier_work_does_not_excuse_a_hang(stepped,
 
 
 @far_step
-def test_alertmanager_is_told_times_by_its_own_clock(step):
+def test_alertmanager_is_told_times_by_its_own_clock(step, monkeypatch):
     key, ours, told = AlertKey("burn", "page"), [NOON], []
     alerts = [Alert(key, NOON, None, "first")]
 
@@ -287,17 +288,24 @@ def test_alertmanager_is_told_times_by_its_own_clock(step):
         (alert,) = json.loads(request.content)
         times = (datetime.fromisoformat(alert[name]).timestamp() for name in ("startsAt", "endsAt"))
         told.append((alert["annotations"]["summary"], *times))
-        return httpx.Response(200, headers={"date": formatdate(NOON, usegmt=True)})
+        return httpx.Response(
+            200, headers={"date": formatdate(NOON, usegmt=True)}, stream=httpx.ByteStream(b"")
+        )
 
-    instance = Alertmanager("http://127.0.0.1", Announcer(Config(), "a"), lambda _: alerts, lambda: ours[0])
+    def send(client):
+        notices = [Notice("", alert, announced=True) for alert in alerts]
+        assert instance.post(client, instance.requests(notices)).word == "sent"
+
+    monkeypatch.setattr("time.time", lambda: ours[0])
+    instance = Alertmanager("a", "http://127.0.0.1", Announcer(Config(), "a"))
     with httpx.Client(transport=httpx.MockTransport(answer)) as client:
-        instance.send(client)
+        send(client)
         ours[0] = wrong = NOON + step
-        instance.send(client)
+        send(client)
         alerts[:] = [Alert(key, wrong, None, "second"), Alert(key, NOON, max(wrong, NOON), "first")]
-        instance.send(client)
+        send(client)
         alerts[:] = [alerts[1], Alert(key, wrong, wrong + 60, "second")]
-        instance.send(client)
+        send(client)
     assert [summary for summary, _, _ in told] == ["first", "first", "second", "second"]
     assert all(start <= min(end, NOON + 5) for _, start, end in told)
     assert [end - NOON for _, _, end in told[:3]] == pytest.approx([VALID_SECONDS] * 3, abs=5)

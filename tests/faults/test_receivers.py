@@ -1,17 +1,16 @@
 """Every receiver is out for an hour, while one incident comes and goes and another begins."""
 
 import threading
+import time
 from contextlib import ExitStack, contextmanager
 from http.server import ThreadingHTTPServer
 
-import httpx
 import pytest
 
-from inferslo.agent.alertmanagers import Alertmanagers
 from inferslo.agent.notifying import Notifiers
 from inferslo.agent.tracing import Tracing
 from inferslo.exporters.traces import sender
-from inferslo.units import MINUTE
+from inferslo.units import MINUTE, rfc3339
 from tests.exporters.notifiers.conftest import scene  # noqa: F401
 from tests.support.processes import eventually
 from tests.support.receivers import Service
@@ -63,9 +62,6 @@ class Outage:
         self.scene, self.agent = scene, scene.agent
         self.agent.feature(Tracing).start()
         stack.callback(self.agent.feature(Tracing).stop)
-        (instance,) = self.agent.feature(Alertmanagers).instances
-        client = stack.enter_context(httpx.Client())
-        self.renew = lambda: instance.send(client)
         self.couriers = self.agent.feature(Notifiers).couriers.values()
 
     def serve(self, minutes, *failing, deliver=True):
@@ -75,12 +71,11 @@ class Outage:
                 self.agent.append(lines(20, self.agent.now, 30, route=route, status=status))
             self.agent.step(30 if deliver else MINUTE)
             if deliver:
-                self.renew()
                 self.scene.deliver(30)
 
     def get_stuck(self):
         """Return a thread for each receiver, once each is waiting for its answer."""
-        steps = [self.renew, *(lambda one=one: one.step(lambda: self.agent.now) for one in self.couriers)]
+        steps = [lambda one=one: one.step(lambda: self.agent.now) for one in self.couriers]
         threads = [threading.Thread(target=step) for step in steps]
         for thread in threads:
             thread.start()
@@ -115,17 +110,16 @@ def test_alerting_goes_on_and_afterwards_each_hears_what_is_true_once(scene, mon
 
             scraped = agent.metrics()
             queued = [one.value for one in scraped.find("inferslo_notifications_queued")]
-            assert len(queued) == len(NOTIFIERS)
+            assert len(queued) == len(NOTIFIERS) + 1
             assert all(1 <= count <= 30 for count in queued), queued
-            assert sum(map(len, agent.engine.ledger.outbox.read().values())) <= sum(queued) + 4
+            assert sum(map(len, agent.engine.ledger.outbox.read().values())) <= sum(queued) + 5
             assert agent.feature(Tracing)._sender._count() <= MOST_SPANS
             assert scraped.sum("inferslo_trace_exports_total", result="queue_full") > 0
         for thread in stuck:
             thread.join()
         failures = agent.metrics().find("inferslo_notifications_total", result="failed")
         assert [one.value > 0 for one in failures] == [True] * 5
-        assert caplog.text.count("cannot notify") == len(NOTIFIERS)
-        assert caplog.text.count("cannot deliver") == 1
+        assert caplog.text.count("cannot notify") == len(NOTIFIERS) + 1
 
         for service in outage.services:
             service.outage = None
@@ -137,7 +131,11 @@ def test_alerting_goes_on_and_afterwards_each_hears_what_is_true_once(scene, mon
 
         assert agent.metrics().sum("inferslo_notifications_queued") == 0
         pages = [one for one in since(outage.alertmanager)[0].json() if one["labels"]["severity"] == "page"]
-        assert [one["labels"]["route"] for one in pages] == ["/lasting"]
+        firing = [one["labels"] for one in pages if one["endsAt"] > rfc3339(time.time())]
+        assert [(one["route"], one.get("missed")) for one in firing] == [
+            ("/lasting", None),
+            ("/brief", "true"),
+        ]
         (still_open,) = (one for one in scene.to.pagerduty.open.values() if one["severity"] == "critical")
         assert "/lasting" in still_open["summary"]
         for name in NOTIFIERS:
@@ -152,5 +150,5 @@ def test_alerting_goes_on_and_afterwards_each_hears_what_is_true_once(scene, mon
             ("alert.resolved", "/ending"),
             ("alert.resolved", "/brief"),
         ]
-        assert caplog.text.count("notifications reach") + caplog.text.count("alerts reach") == 5
+        assert caplog.text.count("notifications reach") == 5
         eventually(lambda: since(outage.otlp), "spans to arrive again")

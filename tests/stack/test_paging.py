@@ -2,6 +2,9 @@
 
 import time
 
+import httpx
+
+from tests.exporters.notifiers.conftest import scene  # noqa: F401
 from tests.support.agent import running_agent
 from tests.support.processes import eventually, free_port
 from tests.support.prometheus import alertmanager, prometheus, promtool, webhook
@@ -62,3 +65,37 @@ def test_with_no_configuration_a_page_waits_for_an_alertmanager_that_starts_late
         with alertmanager(tmp_path, hook, port):
             (page,) = eventually(lambda: delivered(bodies, "firing"), "the page")
     assert (page["labels"]["objective"], page["labels"]["severity"]) == ("availability", "page")
+
+
+def test_a_page_that_came_and_went_during_an_outage_reaches_the_receiver_behind_it(scene, tmp_path):  # noqa: F811
+    port = free_port()
+    config = f"alerting: {{no_data: {{severity: off}}, alertmanager: 'http://127.0.0.1:{port}'}}\nadvice: off"
+    scene.run(config=config)
+    scene.fire("/over")
+    scene.deliver(5)
+    scene.clear(after=1800)
+    scene.fire("/open")
+    scene.run(config=config)
+    with webhook() as (hook, bodies):
+        route = {"receiver": "nobody", "group_wait": "1s"}
+        route["routes"] = [{"matchers": ['severity="page"'], "receiver": "pager"}]
+        receivers = [{"name": "nobody"}, {"name": "pager", "webhook_configs": [{"url": hook}]}]
+        with alertmanager(tmp_path, {"route": route, "receivers": receivers}, port) as url:
+
+            def open_until():
+                held = httpx.get(f"{url}/api/v2/alerts", params={"filter": 'route="/open"'}).json()
+                return held[0]["endsAt"]
+
+            scene.deliver(1)
+            pages = {
+                one["labels"]["route"]: one
+                for one in eventually(lambda: delivered(bodies, "firing"), "pages")
+            }
+            first = open_until()
+            scene.deliver(30)
+            assert open_until() > first
+    assert {route: one["labels"].get("missed") for route, one in pages.items()} == {
+        "/over": "true",
+        "/open": None,
+    }
+    assert "ended after 30" in pages["/over"]["annotations"]["summary"]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.config.notifiers import named
 from inferslo.errors import UsageError
 from inferslo.exporters.notifiers.issues import Issues
 from inferslo.ledger.recorder import Entry
@@ -23,7 +24,8 @@ class Faults(Feature):
 
     def __init__(self, engine: Engine, couriers: Sequence["Courier"]) -> None:
         self._engine = engine
-        self._issues = {courier: Issues(courier.receiver.settings.interval) for courier in couriers}
+        self._settings = named(engine.config.notifiers)
+        self._issues = {one: Issues(self._settings[one.receiver.name].interval) for one in couriers}
         self._usual_hook = threading.excepthook
 
     def start(self) -> None:
@@ -42,7 +44,7 @@ class Faults(Feature):
 
     def on_entry(self, entry: Entry, now: float) -> None:
         for courier, issues in self._issues.items():
-            if courier.receiver.settings.failed_requests:
+            if self._settings[courier.receiver.name].failed_requests:
                 issues.add_failures(entry, now)
 
     def on_tick(self, now: float) -> None:

@@ -1,4 +1,4 @@
-"""Queues the engine's alerts for every configured notifier, and keeps the queues in the ledger."""
+"""Queues the engine's alerts for every notifier and Alertmanager, and keeps the queues in the ledger."""
 
 import sqlite3
 import time
@@ -19,6 +19,7 @@ from inferslo.catalogue.self_health import NOTIFICATIONS
 from inferslo.errors import UsageError
 from inferslo.exporters.metrics.exposition import family
 from inferslo.exporters.notifiers.backlog import Backlog
+from inferslo.exporters.notifiers.cluster import Cluster, InstanceBacklog
 from inferslo.exporters.notifiers.succession import claim
 from inferslo.exporters.notifiers.wording import alert_id
 from inferslo.ledger.outbox import Addressee, Notice
@@ -28,7 +29,7 @@ _STOP_SECONDS = 3
 
 
 def features(engine: Engine, earlier: Sequence[Feature] = ()) -> list[Feature]:
-    if not engine.config.notifiers:
+    if not (engine.config.notifiers or engine.config.alerting.alertmanager):
         with engine.transaction():
             claim(engine.ledger.outbox, [], engine.clock())
         return []
@@ -46,6 +47,7 @@ class Notifiers(Feature):
 
         self._engine = engine
         self._stopped = False
+        self._cluster = Cluster(engine.clock.unstepped)
         self.couriers: dict[Addressee, Courier] = {}
         self._written: defaultdict[Addressee, dict[str, Notice | None]] = defaultdict(dict)
         """What the outbox should hold, and with None what the one on the disk may hold still."""
@@ -54,14 +56,16 @@ class Notifiers(Feature):
             try:
                 addressed[known.get(receiver.name) or receiver.addressee()] = receiver
             except UsageError as error:
-                problems.append(f"notifier {receiver.name}: {error}")
+                problems.append(f"{receiver.title}: {error}")
         if problems:
             raise UsageError("\n".join(problems))
         identify, surviving = partial(alert_id, engine.announcer), partial(engine.surviving, self)
         with engine.transaction():
             stored = claim(engine.ledger.outbox, list(addressed), engine.clock())
             for addressee, receiver in addressed.items():
-                backlog = Backlog(receiver.settings.routed, identify, stored.get(addressee, ()))
+                queue = (receiver.severities, identify, stored.get(addressee, ()))
+                clustered = receiver.kind == "alertmanager"
+                backlog = InstanceBacklog(*queue, self._cluster) if clustered else Backlog(*queue)
                 self.couriers[addressee] = Courier(receiver, backlog, engine.lock, self._save, surviving)
             self._follow(engine.clock())
             self._write()
@@ -125,6 +129,7 @@ class Notifiers(Feature):
         for courier in self.couriers.values():
             if courier.backlog.follow(monitor.open, ended):
                 courier.nudge()
+        self._cluster.reconcile()
 
     def _write(self) -> None:
         for addressee, courier in self.couriers.items():

@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from inferslo.agent import (
     advising,
-    alertmanagers,
     costing,
     liveness,
     notifying,
@@ -50,7 +49,6 @@ def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
         Lateness(engine),
         Timekeeper(engine),
         Unreadable(engine, lambda: loop.health),
-        *alertmanagers.features(engine),
         *notifying.features(engine, earlier),
         *tracing.features(engine, scrape.distributions, proven=bool(earlier)),
         *telemetry.features(engine, sampler),

@@ -1,6 +1,6 @@
 """Notifiers
 
-`receiver` is a notifier's name. Its deliveries are counted in `inferslo_notifications_total`.
+`receiver` names a notifier or an Alertmanager. Its deliveries are counted in `inferslo_notifications_total`.
 """
 
 from inferslo.catalogue import Spec

@@ -59,8 +59,7 @@ def _unusable_secrets(announcer: "Announcer") -> Iterator[str]:
         try:
             receiver.addressee()
         except UsageError as error:
-            yield f"notifier {receiver.name}: {error}"
-    yield from announcer.config.alerting.unusable_secrets()
+            yield f"{receiver.title}: {error}"
 
 
 def _tests_arrive(announcer: "Announcer") -> bool:

@@ -39,7 +39,6 @@ def demo(
         config = with_flags(
             load(config_file), listen=listen, state=Path(folder, "state"), alertmanager=alertmanager or ()
         )
-        config.alerting.require_secrets()
         clock, narrator = opening_clock(speed), TerminalNarrator()
         with opened(simulated(config, log), clock) as server:
             engine = server.agent.engine

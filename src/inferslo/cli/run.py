@@ -52,7 +52,6 @@ def run(
                 alertmanager=alertmanager or (),
             )
             check_sources(config)
-            config.alerting.require_secrets()
             return config
 
         reloader = Reloader(config_file, read)

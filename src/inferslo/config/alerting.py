@@ -1,7 +1,6 @@
 """The `alerting:` section: where alerts go, what they carry, and the alerts that need no objective."""
 
 import re
-from collections.abc import Iterator
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -9,8 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from inferslo.config.base import HttpUrl, Section, Share, WholeMinutes, as_list
 from inferslo.config.choices import SeverityOrOff, unless_off
-from inferslo.config.secrets import Secret, UrlOrSecret, reveal_url
-from inferslo.errors import UsageError
+from inferslo.config.secrets import Secret, UrlOrSecret
 from inferslo.slo.health import HealthPolicy
 
 _DEFAULT = HealthPolicy()
@@ -64,17 +62,6 @@ class Alerting(Section):
         for index, url in enumerate(self.alertmanager):
             names.setdefault(url, f"alertmanager[{index}]" if isinstance(url, Secret) else _named(url))
         return names
-
-    def unusable_secrets(self) -> Iterator[str]:
-        for url, name in self.alertmanagers().items():
-            try:
-                reveal_url(url)
-            except UsageError as error:
-                yield f"{name}: {error}"
-
-    def require_secrets(self) -> None:
-        if problems := list(self.unusable_secrets()):
-            raise UsageError("\n".join(problems))
 
     def health(self) -> HealthPolicy:
         silent, rejected = self.no_data, self.rejected_lines

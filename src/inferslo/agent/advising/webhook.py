@@ -78,6 +78,8 @@ class Webhook(AdviceFeature):
 
     def _is_about_us(self, labels: Mapping[str, str]) -> bool:
         name, service = labels.get("alertname", ""), self._engine.config.service
+        if name.startswith("Inferslo") and labels.get("missed") == "true":  # It is already over.
+            return False
         if name == _OUR_SPEND and labels.get("slo_service") == service:  # Only the fleet's has this label.
             return True
         # Our own alerts come back by this route too, and advice must not keep itself alive.

@@ -1,1 +1,1 @@
-"""Tells Slack, PagerDuty, webhooks and Sentry of alerts, each from a queue of its own."""
+"""Tells Alertmanager, Slack, PagerDuty, webhooks and Sentry of alerts, each from a queue of its own."""

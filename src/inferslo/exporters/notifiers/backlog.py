@@ -44,7 +44,7 @@ class Backlog:
                 self._put(replace(notice, alert=ended(notice.alert), due=True))
                 del self._open[key]
                 news = True
-            elif notice.due:  # A message that is held up goes out with the latest counts.
+            else:  # A message that is held up or repeated goes out with the latest counts.
                 self._notices[notice_id] = replace(notice, alert=alert)
         for key, alert in open_alerts.items():
             if key not in self._open and key.severity in self._severities:
@@ -73,6 +73,10 @@ class Backlog:
 
     def waiting(self) -> int:
         return sum(notice.due for notice in self._notices.values())
+
+    def idle_seconds(self) -> float | None:
+        """Return how long until there is something to send, or None if that takes news."""
+        return 0 if self.waiting() else None
 
     def pass_over(self, notices: Sequence[Notice]) -> None:
         """Let the others go first, in case it is this message that the receiver chokes on."""

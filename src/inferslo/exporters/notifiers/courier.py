@@ -13,11 +13,10 @@ from functools import cached_property
 import httpx
 
 from inferslo.exporters.notifiers.backlog import Backlog
-from inferslo.exporters.notifiers.receiver import Receiver, Result, new_client
-from inferslo.units import MINUTE, printable
+from inferslo.exporters.notifiers.receiver import BaseReceiver, Result, new_client
+from inferslo.units import printable
 
 _FIRST_RETRY_SECONDS = 2
-_LONGEST_RETRY_SECONDS = MINUTE
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ class Courier:
 
     def __init__(
         self,
-        receiver: Receiver,
+        receiver: BaseReceiver,
         backlog: Backlog,
         lock: AbstractContextManager[object],
         save: Callable[[], None],
@@ -65,8 +64,8 @@ class Courier:
     def step(self, clock: Callable[[], float] = time.monotonic) -> float | None:
         """Make one delivery if it is time. Return how long to wait, or None if nothing is queued."""
         with self._lock:
-            if not self.backlog.waiting():
-                return None
+            if (idle := self.backlog.idle_seconds()) != 0:
+                return idle
             if (early := self._not_before - clock()) > 0:
                 return early
             notices = self.receiver.batch(self.backlog.due())
@@ -92,7 +91,7 @@ class Courier:
         pace = self.receiver.PACE
         waits = [result.wait_seconds, pace.gap_seconds * result.requests]
         if result.word == "failed":
-            longest = min(_FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10), _LONGEST_RETRY_SECONDS)
+            longest = min(_FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10), pace.longest_retry_seconds)
             waits.append(random.uniform(longest / 2, longest))
             self._failures += 1
         else:
@@ -115,7 +114,7 @@ class Courier:
         while True:
             self._wake.clear()
             deadline = self._deadline
-            wait: float | None = _LONGEST_RETRY_SECONDS
+            wait: float | None = self.receiver.PACE.longest_retry_seconds
             with self._surviving():
                 wait = self.step()
             if deadline < math.inf and (wait is None or time.monotonic() + wait > deadline):

@@ -17,11 +17,11 @@ from inferslo.errors import UsageError
 from inferslo.exporters.announcement import Announcer
 from inferslo.exporters.notifiers.wording import digest
 from inferslo.ledger.outbox import Addressee, Notice
+from inferslo.slo.alerts import Severity
 from inferslo.units import HOUR, MINUTE
 
 _TIMEOUT_SECONDS = 10
 _LONGEST_WAIT_SECONDS = HOUR
-_MISCONFIGURED_WAIT_SECONDS = 5 * MINUTE
 _ANSWER_BYTES = 1024
 
 
@@ -43,70 +43,30 @@ class Pace:
     gap_seconds: float
     burst: int = 1
     refill_seconds: float = 0
+    longest_retry_seconds: float = MINUTE
+    misconfigured_wait_seconds: float = 5 * MINUTE
 
 
 def new_client() -> httpx.Client:
     return httpx.Client(timeout=_TIMEOUT_SECONDS, headers={"user-agent": f"inferslo/{__version__}"})
 
 
-class Endpoint:
-    """Something that is posted to."""
-
-    ADVICE: ClassVar[str] = "check its URL"
-
-    def post(self, client: httpx.Client, requests: Iterable[httpx.Request]) -> Result:
-        """Send these in order, as far as the first that does not arrive."""
-        wait, count = 0.0, 0
-        try:
-            for request in requests:
-                count += 1
-                request.headers["user-agent"] = client.headers["user-agent"]
-                request.extensions["timeout"] = client.timeout.as_dict()
-                response = client.send(request, stream=True)
-                try:
-                    answer = next(response.iter_raw(_ANSWER_BYTES), b"")
-                finally:
-                    response.close()
-                wait = min(self.wait_asked(response), _LONGEST_WAIT_SECONDS)
-                if not response.is_success:
-                    return self._failure(response.status_code, answer, wait, count)
-        except UsageError as error:
-            return Result("failed", str(error))
-        except (httpx.HTTPError, UnicodeError) as error:  # The latter is a host name that DNS cannot spell.
-            return Result("failed", f"no answer ({type(error).__name__}); check the address and the network")
-        return Result("sent", None, wait, count)
-
-    def wait_asked(self, response: httpx.Response) -> float:
-        asked = str(response.headers.get("retry-after", "")).strip()
-        if asked.isascii() and asked.replace(".", "", 1).isdigit():
-            return float(asked)
-        with suppress(ValueError, OverflowError):
-            return max(parsedate_to_datetime(asked).timestamp() - time.time(), 0)
-        return 0
-
-    def explain(self, answer: bytes) -> str:
-        """Return the cause and fix for the start of an unfavourable answer."""
-        return f"; {self.ADVICE}"
-
-    def _failure(self, status: int, answer: bytes, wait: float, requests: int) -> Result:
-        if status >= 500 or status in (408, 425, 429):
-            return Result("failed", f"it answered {status}; it is busy or down", wait, requests)
-        problem = f"it answered {status}{self.explain(answer)}"
-        if status < 400 or status in (401, 403, 404, 405, 407, 410):
-            # The message is not at fault, so it is kept for when the address or the key has been put right.
-            return Result("failed", problem, max(wait, _MISCONFIGURED_WAIT_SECONDS), requests)
-        return Result("refused", problem, wait, requests)
-
-
-class Receiver(Endpoint, ABC):
+class BaseReceiver(ABC):
     """Secrets are read for each request, so that a replaced file takes effect at once."""
 
     PACE: ClassVar[Pace]
+    ADVICE: ClassVar[str] = "check its URL"
 
-    def __init__(self, name: str, settings: Notifier, announcer: Announcer) -> None:
+    def __init__(self, kind: str, name: str, severities: Sequence[Severity], announcer: Announcer) -> None:
+        self.kind = kind
         self.name = name
-        self.settings = settings
+        self.severities = severities
         self.announcer = announcer
+
+    @property
+    def title(self) -> str:
+        """What an error about its settings calls it."""
+        return f"notifier {self.name}"
 
     @abstractmethod
     def destination(self) -> Sequence[str]:
@@ -126,7 +86,62 @@ class Receiver(Endpoint, ABC):
 
     def addressee(self) -> Addressee:
         """Raises UsageError if a secret is missing or malformed."""
-        return Addressee(self.settings.kind, self.name, digest(*self.destination()))
+        return Addressee(self.kind, self.name, digest(*self.destination()))
+
+    def post(self, client: httpx.Client, requests: Iterable[httpx.Request]) -> Result:
+        """Send these in order, as far as the first that does not arrive."""
+        wait, count = 0.0, 0
+        try:
+            for request in requests:
+                count += 1
+                request.headers["user-agent"] = client.headers["user-agent"]
+                request.extensions["timeout"] = client.timeout.as_dict()
+                response = client.send(request, stream=True)
+                try:
+                    answer = next(response.iter_raw(_ANSWER_BYTES), b"")
+                finally:
+                    response.close()
+                self.observe(response)
+                wait = min(self.wait_asked(response), _LONGEST_WAIT_SECONDS)
+                if not response.is_success:
+                    return self._failure(response.status_code, answer, wait, count)
+        except UsageError as error:
+            return Result("failed", str(error))
+        except (httpx.HTTPError, UnicodeError) as error:  # The latter is a host name that DNS cannot spell.
+            return Result("failed", f"no answer ({type(error).__name__}); check the address and the network")
+        return Result("sent", None, wait, count)
+
+    def observe(self, response: httpx.Response) -> None:  # noqa: B027
+        """Learn from an answer's headers."""
+
+    def wait_asked(self, response: httpx.Response) -> float:
+        asked = str(response.headers.get("retry-after", "")).strip()
+        if asked.isascii() and asked.replace(".", "", 1).isdigit():
+            return float(asked)
+        with suppress(ValueError, OverflowError):
+            return max(parsedate_to_datetime(asked).timestamp() - time.time(), 0)
+        return 0
+
+    def explain(self, answer: bytes) -> str:
+        """Return the cause and fix for the start of an unfavourable answer."""
+        return f"; {self.ADVICE}"
+
+    def _failure(self, status: int, answer: bytes, wait: float, requests: int) -> Result:
+        if status >= 500 or status in (408, 425, 429):
+            return Result("failed", f"it answered {status}; it is busy or down", wait, requests)
+        problem = f"it answered {status}{self.explain(answer)}"
+        if status < 400 or status in (401, 403, 404, 405, 407, 410):
+            # The message is not at fault, so it is kept for when the address or the key has been put right.
+            return Result("failed", problem, max(wait, self.PACE.misconfigured_wait_seconds), requests)
+        return Result("refused", problem, wait, requests)
+
+
+class Receiver(BaseReceiver):
+    """One that is configured under `notifiers:`."""
+
+    def __init__(self, name: str, settings: Notifier, announcer: Announcer) -> None:
+        super().__init__(settings.kind, name, settings.routed, announcer)
+        self.settings = settings
 
     def secret(self, key: str) -> str:
         value: str | Secret | None = getattr(self.settings, key)
