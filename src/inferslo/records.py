@@ -171,7 +171,6 @@ class Batch:
     """Read for a few rows only, so a reader may pass a lazy view. So may the next two."""
     call_ids: Sequence[str | None] | None = None
     traceparents: Sequence[str | None] | None = None
-    outcomes_logged: bool = True
     blind_spots: tuple[BlindSpot, ...] = ()
     """What the source of these rows cannot see."""
     blind_rows: Mapping[BlindSpot, Mask] = field(default_factory=dict)

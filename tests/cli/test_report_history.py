@@ -263,11 +263,11 @@ def test_lines_that_the_agent_lost_show_in_that_period_only(stepped):
     ("arguments", "heading"),
     [
         ((), "2 requests, 1 Mar 2026 12:00 to 12:31 UTC"),
-        (("--period", "2026-03-01"), "2 requests, 1 Mar 2026 UTC"),
-        (("--period", "2026-03"), "2 requests in March 2026, 1 Mar to 31 Mar 2026 UTC"),
+        (("--period", "2026-03-01"), "2 requests in 31 min of 1 March 2026, 1 Mar 2026 12:00 to 12:31 UTC"),
+        (("--period", "2026-03"), "2 requests in 31 min of March 2026, 1 Mar 2026 12:00 to 12:31 UTC"),
     ],
 )
-def test_the_heading_gives_the_dates_once(cli, arguments, heading):
+def test_the_heading_gives_the_dates_that_there_is_data_for(cli, arguments, heading):
     Path("app.log").write_text(line(NOON) + line(NOON + 30 * MINUTE))
     assert cli("report", "app.log", *arguments).out.splitlines()[0] == f"inference: {heading}"
 

@@ -67,7 +67,7 @@ def test_a_past_period_can_be_chosen(stepped, query):
     agent.step()
     assert agent.get(f"/v1/report?{query}").json()["requests"] == 7
     page = html.unescape(agent.get(f"/?{query}").text)
-    assert "7 requests in February 2026" in page
+    assert re.search("7 requests in [^<]* of February 2026", page)
     assert f'href="v1/report?{query}"' in page
 
 

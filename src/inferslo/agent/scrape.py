@@ -12,11 +12,13 @@ from inferslo import __version__
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue import self_health as names
-from inferslo.exporters.metrics.budgets import budget_metrics, burn_metric, firing_metric
+from inferslo.exporters.metrics.budgets import blind_spot_metric, budget_metrics, burn_metric, firing_metric
 from inferslo.exporters.metrics.distributions import Distributions
 from inferslo.exporters.metrics.exposition import family, render, single
+from inferslo.ledger.blind_spots import unseen
 from inferslo.ledger.budgets import standing
 from inferslo.ledger.recorder import Entry
+from inferslo.slo.windows import Window
 
 
 class Scrape(Feature):
@@ -72,5 +74,7 @@ class Scrape(Feature):
         for objective in engine.objectives:
             yield burn_metric(service, objective, engine.monitor.watch.tallies(objective.name, now))
             yield from budget_metrics(service, standing(engine.ledger, objective, now), now)
+        windows = [objective.window for objective in engine.objectives] or [Window()]
+        yield blind_spot_metric(service, unseen(engine.ledger, [min(each.span(now) for each in windows)]))
         yield from engine.counters.collect()
         yield single(names.LEDGER_SIZE, engine.ledger.size_bytes())

@@ -33,6 +33,18 @@ UNMEASURED = Spec(
     (*_OBJECTIVE, "measure"),
     "Successful requests on which a limit was skipped, because the log lacks its measure.",
 )
+BLIND_SPOTS = Spec(
+    "inferslo_blind_spot_requests",
+    "gauge",
+    ("slo_service", "source", "hides", "reason", "fix"),
+    "Requests in the longest window about which their source could not show something.",
+)
+BLIND = Spec(
+    "inferslo_objective_blind_requests",
+    "gauge",
+    (*_GROUP, "source", "hides", "reason", "fix"),
+    "Requests in the window that a blind spot kept from being judged. Groups have no sum.",
+)
 DESCRIPTION = Spec(
     "inferslo_objective_info",
     "gauge",

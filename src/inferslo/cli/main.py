@@ -4,9 +4,10 @@ import gc
 import os
 import sqlite3
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from inferslo import __version__
 from inferslo.cli import (
@@ -24,6 +25,20 @@ from inferslo.cli import (
 )
 from inferslo.cli.output import tell
 from inferslo.errors import UsageError
+
+_ONCE = ("--state", "--prometheus")
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Where an option names the data, letting the last one win would leave the rest out unnoticed."""
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for name in _ONCE:
+            if sum(name in option.opts for option in given) > 1:
+                fleet = "; for several agents together, use `inferslo report --prometheus URL`"
+                raise UsageError(f"{name} is given more than once; give one{fleet * (name == '--state')}")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Exact SLO budgets and burn-rate alerts for AI inference.",
@@ -46,7 +61,7 @@ for command in (
     loadtest.loadtest,
     demo.demo,
 ):
-    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+    app.command(cls=_Command, short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _show_version(wanted: bool) -> None:

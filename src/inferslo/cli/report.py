@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from inferslo.reports.asked import Asked
     from inferslo.reports.model import Report
 
+_TOKEN = "INFERSLO_PROMETHEUS_TOKEN"
+
 
 def report(
     logs: options.Logs = None,
@@ -33,6 +35,13 @@ def report(
     selector: Annotated[
         str, typer.Option(metavar="MATCHERS", help='With --prometheus, only these agents: namespace="prod".')
     ] = "",
+    tenant: Annotated[
+        str | None, options.flag("NAME", "Send it as X-Scope-OrgID, as Mimir needs.", "--prometheus-tenant")
+    ] = None,
+    token_file: Annotated[
+        Path | None,
+        options.flag("FILE", f"Holds a bearer token.  [default: ${_TOKEN}]", "--prometheus-token-file"),
+    ] = None,
     gpu_csv: options.GpuCsv = None,
     period: Annotated[
         str | None,
@@ -64,10 +73,12 @@ def report(
     ] = None,
     check: Annotated[
         bool,
-        typer.Option("--check", help="Exit 1 on a missed objective or exceeded spend budget, 3 on no data."),
+        typer.Option(
+            "--check", help="Exit 1 on a missed objective or exceeded spend budget, 3 if it cannot tell."
+        ),
     ] = False,
     allow_no_data: Annotated[
-        bool, typer.Option("--allow-no-data", help="With --check, pass what has no data.")
+        bool, typer.Option("--allow-no-data", help="With --check, pass what it cannot tell.")
     ] = False,
 ) -> None:
     """Say whether the objectives were met, from logs, an agent's state or a fleet's Prometheus."""
@@ -80,6 +91,10 @@ def report(
         raise UsageError("logs, --state and --prometheus are different things to report on; give one of them")
     if selector and not prometheus:
         raise UsageError("--selector chooses among a fleet's agents; add --prometheus URL")
+    if (tenant or token_file) and not prometheus:
+        raise UsageError(
+            "--prometheus-tenant and --prometheus-token-file need a server; add --prometheus URL"
+        )
     if allow_no_data and not check:
         raise UsageError("--allow-no-data changes what --check does; add --check")
     config = load(config_file)
@@ -94,10 +109,16 @@ def report(
     gpus = read_gpu_csv(gpu_csv, config)
     if prometheus:
         from inferslo.agent.fleet import NOTICE, fleet_report
+        from inferslo.agent.fleet.client import Prometheus
 
         configured = config_file is not None
         result = fleet_report(
-            prometheus, config, time.time(), asked, configured=configured, selector=selector
+            Prometheus(prometheus, tenant, _token(token_file)),
+            config,
+            time.time(),
+            asked,
+            configured=configured,
+            selector=selector,
         )
         tell("notice", NOTICE)
     elif (config.sources or gpus) and not state:
@@ -111,6 +132,14 @@ def report(
     write(result, shape, output, telemetry_only=bool(gpus) and not (config.sources or state or prometheus))
     if check and (code := checked(result, allow_no_data=allow_no_data)):
         raise typer.Exit(code)
+
+
+def _token(file: Path | None) -> str | None:
+    from inferslo.config.access import from_environment
+    from inferslo.config.secrets import Secret
+
+    secrets = [Secret(file=str(file))] if file else from_environment(_TOKEN)
+    return secrets[0].reveal() if secrets else None
 
 
 def _from_logs(config: "Config", asked: "Asked", gpus: "GpuHistory | None") -> "Report":

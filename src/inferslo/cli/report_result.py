@@ -88,6 +88,12 @@ def checked(result: "Report", *, allow_no_data: bool) -> int:
         groups = ((f"{one.name} ({group_name(group.group)})", group) for group in one.groups)
         blind = [(name, part) for name, part in parts or groups if part.state == "unmeasurable"]
         unknown += [f"{name} is unmeasurable ({part.reason})" for name, part in blind[:_MOST_GROUPS]]
+    if result.completeness and (since := result.completeness.retained_from):
+        unknown += [
+            f"{one.name} lacks what came before {since}, which Prometheus does not hold (shorten --period)"
+            for one in result.objectives
+            if (one.window_start or since) < since
+        ]
     if not (result.objectives or result.spend):
         unknown.append("there is no objective to judge")
     for fault in failed:

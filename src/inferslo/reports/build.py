@@ -26,7 +26,13 @@ from inferslo.reports.figures import (
 )
 from inferslo.reports.frame import Frame
 from inferslo.reports.history.charts import burn_down, detail_of, steps_of
-from inferslo.reports.history.completeness import coverage, folded_requests, lines_read, stretch
+from inferslo.reports.history.completeness import (
+    folded_requests,
+    lines_read,
+    share_covered,
+    silences,
+    stretch,
+)
 from inferslo.reports.history.degraded import degraded_of
 from inferslo.reports.history.incidents import Explainer, as_recorded, during, incident_of
 from inferslo.reports.history.troubles import REACH_SECONDS, Trouble, troubles_of
@@ -112,11 +118,14 @@ def build(ledger: Ledger, profile: Profile, frame: Frame, past: Past) -> model.R
         telemetry=telemetry_of(ledger.samples.over(span)),
         period=frame.shown(),
     )
-    report.completeness = _completeness(ledger, profile, report, span, stated, observed, detail)
+    gaps = silences(ledger, profile, observed) if frame.period else []
+    report.completeness = _completeness(ledger, gaps, report, span, stated, observed, detail)
     report.completeness.source_gaps = past.source_gaps
     if frame.period:
         report.steps = steps_of(ledger, profile, observed, detail.by_minute)
         for result, stands in zip(report.objectives, standings, strict=True):
+            since = profile.counted_since.get(stands.objective.definition)
+            result.window_covered = share_covered(stands.span or period, observed, gaps, since)
             result.burn_down = burn_down(ledger, stands, stop, profile.timezone)
         report.incidents = [
             incident_of(ledger, trouble, standings, period, past.explain)
@@ -129,20 +138,20 @@ def build(ledger: Ledger, profile: Profile, frame: Frame, past: Past) -> model.R
 
 def _completeness(
     ledger: Ledger,
-    profile: Profile,
+    gaps: Sequence[Span],
     report: model.Report,
     span: Span,
     period: Span,
     observed: Span,
     detail: Detail,
 ) -> model.Completeness:
-    covered, gaps = coverage(ledger, profile, period, observed) if report.period else (None, [])
     undated = by_name(ledger, families.OUTCOMES, [UNDATED]) if span.start == UNDATED.start else {}
     more = sum(route.requests for route in report.routes) > report.requests
     return model.Completeness(
         lines_read=lines_read(report.requests, report.rejected_lines),
-        period_covered=covered,
-        gaps=gaps,
+        period_covered=share_covered(period, observed, gaps) if report.period else None,
+        covered=stretch(observed) if report.period and observed.start < observed.stop else None,
+        gaps=list(map(stretch, gaps)),
         undated_requests=sum(sums.requests for sums in undated.values()),
         folded_requests=folded_requests(report.routes),
         breakdown=stretch(detail.covers) if more else None,

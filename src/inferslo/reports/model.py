@@ -99,6 +99,8 @@ class ObjectiveResult(Result, kw_only=True):
     match: dict[str, list[str]]
     window: str | None
     window_start: str | None
+    window_covered: float | None = None
+    """The share of the window, or of the chosen period, that there is data for."""
     first_request_at: str | None
     counted_since: str | None
     """Set if the objective was added or redefined within its window."""
@@ -187,8 +189,7 @@ class BlindSpot(Struct, kw_only=True):
     hides: str
     reason: str
     fix: str
-    requests: int | None
-    """How many it applies to. A fleet's counters do not tell."""
+    requests: int
 
 
 class Completeness(Struct, kw_only=True):
@@ -198,6 +199,10 @@ class Completeness(Struct, kw_only=True):
     """Requests, as a share of requests and rejected lines."""
     period_covered: float | None
     """The share of the period that lies after the first request ever seen and outside `gaps`."""
+    covered: Gap | None = None
+    """The part of the period from where the data begins to where it ends."""
+    retained_from: str | None = None
+    """Where a fleet's Prometheus begins, if that is within the period and the agents are older."""
     gaps: list[Gap]
     """Silences too long to be chance at this service's usual traffic."""
     undated_requests: int

@@ -1,7 +1,8 @@
 """How the spend budgets stand. The field names are JSON keys, and None is unknown."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
@@ -9,6 +10,7 @@ from inferslo.ledger.budgets import UNDATED
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.spend import StoredUsage
 from inferslo.ledger.store import Ledger
+from inferslo.records import Labels
 from inferslo.slo.spend.budget import SpendBudget
 from inferslo.slo.spend.standing import Standing, exhausted_at, standings
 from inferslo.slo.spend.usage import QUARTER, Moments
@@ -45,8 +47,8 @@ class SpendResult(Spent, kw_only=True):
     match: dict[str, list[str]]
     groups: list[SpendGroup]
     """With groups, `spent` and `forecast` above are their sums, and the rest is that of the worst one."""
-    forecast_days: int = 0
-    """How many whole days of history the forecast repeats. With 0 it is only the pace so far."""
+    forecast_days: int | None = 0
+    """How many whole days the forecast repeats. With 0 it is only the pace so far. None for a fleet."""
     counted_since: str | None = None
     """When it first counted a request, if that was after the period began."""
 
@@ -67,14 +69,13 @@ def _result(ledger: Ledger, budget: SpendBudget, at: float | None) -> SpendResul
         if moments
         else [Standing(budget.limit, None, None, None, 0)] * len(usage.groups)
     )
-    groups = []
+    groups = {}
     for row, group in enumerate(usage.groups):
         standing, reached = _with_undated(dated[row], usage, row), None
         if moments:
             step = QUARTER if moments.period[0][0] < ledger.minutes_kept_from else 1
             reached = exhausted_at(standing, moments, usage, row, step)
-        groups.append(SpendGroup(group=dict(group), **structs.asdict(_spent(standing, reached))))
-    groups.sort(key=lambda each: (_WORST_FIRST.index(each.state), -(each.spent or 0)))
+        groups[group] = standing, reached
     period = None if at is None else budget.period(at)
     first = usage.first_minute
     return SpendResult(
@@ -85,13 +86,20 @@ def _result(ledger: Ledger, budget: SpendBudget, at: float | None) -> SpendResul
         period_start=period and rfc3339(period.start * MINUTE),
         period_end=period and rfc3339(period.stop * MINUTE),
         match={label: list(values) for label, values in budget.match},
-        groups=[each for each in groups if budget.group_by and (each.spent or each.uncounted_requests)],
         forecast_days=int(moments.days_seen(usage)[0]) if moments else 0,
         counted_since=rfc3339(first * MINUTE)
         if period and first and period.start < first < period.stop
         else None,
-        **structs.asdict(_together(groups)),
+        **standing_fields(groups),
     )
+
+
+def standing_fields(found: Mapping[Labels, tuple[Standing, float | None]]) -> dict[str, Any]:
+    """Take each group's standing, and when it reaches the limit. Without `group_by` the group is `()`."""
+    groups = [SpendGroup(group=dict(key), **structs.asdict(_spent(*pair))) for key, pair in found.items()]
+    groups.sort(key=lambda each: (_WORST_FIRST.index(each.state), -(each.spent or 0)))
+    listed = [each for each in groups if each.group and (each.spent or each.uncounted_requests)]
+    return {"groups": listed, **structs.asdict(_together(groups))}
 
 
 def _with_undated(standing: Standing, usage: StoredUsage, row: int) -> Standing:

@@ -27,7 +27,7 @@ COLUMNS = (
     *("cost_usd", "failed_usd", "idle_usd", "unpriced_requests", *_COSTS),
     *("unit", "limit", "spent", "forecast"),
     *("severity", "cause", "bad_requests", "budget_spent", "value", "note"),
-    *("blind_requests", "reason"),
+    *("blind_requests", "reason", "window_covered"),
 )
 """Part of the public interface: add at the end."""
 
@@ -108,7 +108,13 @@ def _objectives(report: model.Report) -> Iterator[_Row]:
     for objective in report.objectives:
         own: _Row = {"name": objective.name, "target": objective.target}
         own |= {"start": objective.window_start, "end": report.at}
-        yield {"section": "objective", **own, **_result(objective), "note": objective.promise}
+        yield {
+            "section": "objective",
+            **own,
+            **_result(objective),
+            "note": objective.promise,
+            "window_covered": objective.window_covered,
+        }
         for group in objective.groups:
             yield {"section": "objective_group", **own, "group": _group(group.group), **_result(group)}
 

@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from inferslo.reports.content import completeness, incidents, money, objectives, outline, spending, traffic
 from inferslo.reports.content.blocks import Block, Figure, Figures
 from inferslo.reports.content.comparison import in_brief
+from inferslo.reports.content.coverage import coverage
 from inferslo.reports.model import Report
 from inferslo.reports.style import plain, render_block, spaced
 
@@ -15,6 +16,7 @@ _MOST_MINOR_ROWS = 5
 
 def render_report(report: Report) -> RenderableType:
     main: list[Block] = [
+        *coverage(report),
         *objectives.verdicts(report),
         *spending.budgets(report),
         Figures(list(_totals(report))),

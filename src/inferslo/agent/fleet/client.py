@@ -1,7 +1,8 @@
 """Instant queries against Prometheus's HTTP API, with errors that never show the URL's credentials."""
 
 import math
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
 import httpx
 
@@ -9,6 +10,7 @@ from inferslo.errors import UsageError
 from inferslo.records import LABELS
 
 _TIMEOUT = httpx.Timeout(120, connect=10)
+_TENANT = re.compile(r"[\w!.*'()|-]+", re.ASCII)
 _EXAMPLE = "give the server's address, such as http://prometheus:9090"
 
 
@@ -18,7 +20,7 @@ class Point(NamedTuple):
 
 
 class Prometheus:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, tenant: str | None = None, token: str | None = None) -> None:
         try:
             base = httpx.URL(url if "://" in url else f"http://{url}")
         except (httpx.InvalidURL, ValueError):
@@ -33,7 +35,15 @@ class Prometheus:
         path = base.path.rstrip("/").removesuffix("/query").removesuffix("/api/v1").removesuffix("/graph")
         self._url = base.copy_with(path=f"{path}/api/v1/query")
         self.name = f"Prometheus at {base.netloc.decode()}"
-        self._http = httpx.Client(timeout=_TIMEOUT)
+        if token and base.userinfo:
+            raise UsageError(
+                "--prometheus: there is both a password in the URL and a token; give one of them"
+            )
+        if tenant and not _TENANT.fullmatch(tenant):
+            raise UsageError("--prometheus-tenant: this is no tenant's name; use letters, digits and - _ . |")
+        headers = {"X-Scope-OrgID": tenant, "Authorization": token and f"Bearer {token}"}
+        self._secrets = list(filter(None, (token, base.password)))
+        self._http = httpx.Client(timeout=_TIMEOUT, headers={k: text for k, text in headers.items() if text})
 
     def close(self) -> None:
         self._http.close()
@@ -51,12 +61,14 @@ class Prometheus:
         if reply.status_code in (401, 403):
             raise UsageError(
                 f"{self.name} refused the request ({reply.status_code}); "
-                "put credentials that it accepts in the URL, as in https://user:password@host"
+                "name the tenant with --prometheus-tenant, give a bearer token with --prometheus-token-file, "
+                "or put credentials that it accepts in the URL, as in https://user:password@host"
             )
         try:
             body = reply.json()
             if body["status"] != "success":
-                raise UsageError(f"{self.name} could not run a query: {str(body['error'])[:300]}")
+                raise UsageError(f"{self.name} could not run a query: {self._quoted(body['error'])}")
+            self._refuse_partial(body)
             points = [
                 Point(_as_exposed(one["metric"]), float(one["value"][1])) for one in body["data"]["result"]
             ]
@@ -66,6 +78,23 @@ class Prometheus:
                 f"{_EXAMPLE}, with any path that comes before /api/v1"
             ) from None
         return [point for point in points if math.isfinite(point.value)]
+
+    def _refuse_partial(self, body: dict[str, Any]) -> None:
+        """Thanos answers 200 with warnings while a store is down, and VictoriaMetrics with `isPartial`."""
+        # Prometheus 2.48 and its successors first sent mere hints as warnings too.
+        warnings = [one for one in body.get("warnings") or () if not str(one).startswith("PromQL info")]
+        if warnings or body.get("isPartial"):
+            why = f" ({self._quoted(warnings[0])})" if warnings else ""
+            raise UsageError(
+                f"{self.name} warns that its answer is incomplete{why}, so a verdict could be wrong; "
+                "try again when all of its stores are up"
+            )
+
+    def _quoted(self, message: object) -> str:
+        text = str(message)
+        for secret in self._secrets:
+            text = text.replace(secret, "…")
+        return text[:300]
 
 
 def _as_exposed(labels: dict[str, str]) -> dict[str, str]:

@@ -20,7 +20,7 @@ Key = tuple[str, ...]
 _Reader = Callable[[str, float, float], Iterator[tuple[str, Point]]]
 """From a function over time and its range's ends, to each series with its counter's id."""
 
-_LOOKBACK_SECONDS = HOUR
+LOOKBACK_SECONDS = HOUR
 """How old a scrape may be and still give a counter's value at the start."""
 
 
@@ -43,6 +43,12 @@ class Fleet:
     def over(self, span: Span) -> "Fleet":
         """Return the same service at another time."""
         return Fleet(self.server, self.service, self.matchers, span.start * MINUTE, span.stop * MINUTE)
+
+    def scraped(self, first: float, last: float) -> bool:
+        """Say whether Prometheus holds any scrape of this service between two times."""
+        return first < last and bool(
+            self.server.query(f"count(last_over_time({self._since}[{_range(first, last)}]))", last)
+        )
 
     def among_agents(self, expression: str, start: float) -> str:
         """Keep to this service in metrics that do not name theirs."""
@@ -89,8 +95,8 @@ class Fleet:
             return found
 
         ends = values("max_over_time", start, self.at)
-        before = values("max_over_time", start - _LOOKBACK_SECONDS, start)
-        scraped = self._over("last_over_time", self._since, start - _LOOKBACK_SECONDS, start)
+        before = values("max_over_time", start - LOOKBACK_SECONDS, start)
+        scraped = self._over("last_over_time", self._since, start - LOOKBACK_SECONDS, start)
         known = {point.labels["counter_id"] for point in scraped}
         known |= {counter for counter, born in self.born.items() if born >= start}
         # A counter that is older than Prometheus's history of it counts from its first scrape.

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
+from inferslo.agent.fleet.blind_spots import unseen
 from inferslo.agent.fleet.client import Prometheus
 from inferslo.agent.fleet.cost import cost_of
 from inferslo.agent.fleet.discovery import find_objectives, find_service
 from inferslo.agent.fleet.growth import Fleet, Key
+from inferslo.agent.fleet.history import history_of
 from inferslo.agent.fleet.objectives import earlier_objective, objective_of
 from inferslo.agent.fleet.percentiles import estimate
+from inferslo.agent.fleet.spend import spend_of
 from inferslo.catalogue.requests import HISTOGRAMS, REQUESTS, TOKENS
 from inferslo.catalogue.self_health import REJECTED, SOURCE_GAPS
 from inferslo.config.schema import Config
@@ -18,9 +21,9 @@ from inferslo.exporters.promql import parse_selector, spell
 from inferslo.records import Outcome
 from inferslo.reports import model
 from inferslo.reports.asked import Asked
-from inferslo.reports.figures import traffic_fields
+from inferslo.reports.figures import blind_spot_of, traffic_fields
 from inferslo.reports.frame import Frame
-from inferslo.reports.history.completeness import folded_requests, lines_read
+from inferslo.reports.history.completeness import folded_requests, lines_read, share_covered, stretch
 from inferslo.slo.objective import Objective
 from inferslo.units import MINUTE, rfc3339
 
@@ -33,12 +36,12 @@ _SCOPE = ("route", "model")
 
 
 def fleet_report(
-    url: str, config: Config, now: float, asked: Asked, *, configured: bool, selector: str = ""
+    server: Prometheus, config: Config, now: float, asked: Asked, *, configured: bool, selector: str = ""
 ) -> model.Report:
     """Unless `configured`, use the agents' own objectives."""
     matchers, zone = spell(parse_selector(selector)), config.timezone or "UTC"
     at = Frame.asked(asked, (), now, zone).at or now
-    with closing(Prometheus(url)) as server:
+    with closing(server):
         named = configured and "service" in config.model_fields_set
         service = find_service(server, matchers, at, config.service if named else None)
         objectives = config.objectives if configured else find_objectives(server, matchers, service, at)
@@ -46,6 +49,7 @@ def fleet_report(
         assert frame.period is not None and frame.previous is not None
         start = frame.period.span.start * MINUTE
         fleet = Fleet(server, service, matchers, start, at)
+        history = history_of(fleet, frame.period.span)
         traffic = _Traffic(fleet, start)
         overall = traffic.of(())
         routes = [
@@ -60,12 +64,19 @@ def fleet_report(
             first_request_at=None,
             rejected_lines=rejected,
             cost=cost_of(fleet, start, overall["requests"]),
-            objectives=[objective_of(fleet, each, start if frame.chosen else None) for each in objectives],
+            objectives=[
+                objective_of(fleet, each, start if frame.chosen else None, history.span)
+                for each in objectives
+            ],
+            spend=spend_of(fleet, config.spend_budgets, frame.last_instant or at),
             routes=sorted(routes, key=lambda one: -one.requests),
             period=frame.shown(),
             completeness=model.Completeness(
                 lines_read=lines_read(overall["requests"], rejected),
-                period_covered=None,
+                period_covered=share_covered(frame.period.span, history.span),
+                covered=stretch(history.span) if history.span.start < history.span.stop else None,
+                retained_from=rfc3339(history.span.start * MINUTE) if history.is_cut else None,
+                blind_spots=list(map(blind_spot_of, unseen(fleet))),
                 gaps=[],
                 undated_requests=0,
                 folded_requests=folded_requests(routes),
@@ -87,6 +98,7 @@ def _previous(present: Fleet, frame: Frame, objectives: Sequence[Objective]) -> 
     return model.Previous(
         **traffic,
         period=frame.shown_previous(),
+        first_request_at=rfc3339(history_of(fleet, frame.previous.span).span.start * MINUTE),
         cost_usd=cost_of(fleet, start, traffic["requests"]).usd,
         objectives=[earlier_objective(present, each, frame.before(each)) for each in objectives],
         incidents=None,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from inferslo.collector.columns.missing_status import MissingStatus
 from inferslo.collector.columns.names import names_for, squash
 from inferslo.collector.columns.numbers import BLANKS
 from inferslo.collector.columns.outcomes import SHOW_FAILURES
@@ -17,7 +18,7 @@ from inferslo.collector.findings import SAMPLES, naming, notify, plain_keys, rej
 from inferslo.collector.framing.lines import Places
 from inferslo.config.limits import Limits
 from inferslo.config.sources import DURATIONS, TOKENS, Reading
-from inferslo.records import Batch, LabelColumn, Mask
+from inferslo.records import Batch, LabelColumn, Mask, Outcome
 
 _EVIDENCE = (*DURATIONS, *TOKENS, "status")
 _CHATTER = frozenset(("msg", "message", "level", "levelname", "lvl", "severity", "loglevel", "event"))
@@ -35,6 +36,7 @@ class Builder:
     def __init__(self, reading: Reading, limits: Limits) -> None:
         self.reading, self.limits = reading, limits
         self.names = names_for(tuple(reading.fields.items()))
+        self.missing_status = MissingStatus()
         self.used: dict[str, list[str]] = {}
         """Each field that has been found, and the keys that it came from."""
         self._other_keys: set[str] = set()
@@ -86,6 +88,8 @@ class Builder:
         for field, found_in in origins.items():
             keys = self.used.setdefault(field, [])
             keys += [key for key in map(str, found_in) if key not in keys and len(keys) < _MOST_KEYS]
+        ok, can_fail = numbers["outcome"] == Outcome.OK.value, not origins.keys().isdisjoint(SHOW_FAILURES)
+        blind = self.missing_status.blind_rows(table.has_status, ok, keep, has_error_key=can_fail)
         rows = np.flatnonzero(keep)
         if not len(rows):
             return
@@ -104,7 +108,8 @@ class Builder:
                 request_ids=LazyTexts(ids, rows, to_request_id) if ids else None,
                 call_ids=LazyTexts(calls, rows, to_request_id) if calls else None,
                 traceparents=LazyTexts(parents, rows, to_traceparent) if parents else None,
-                outcomes_logged=not self.used.keys().isdisjoint(SHOW_FAILURES),
+                blind_rows=blind,
+                names_only_failures=self.missing_status.trusted,
                 **numbers,
             )
         )

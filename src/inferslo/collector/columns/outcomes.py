@@ -20,8 +20,8 @@ OUTCOME_FIELDS = (
     *("status", "code", "error", "error_kind", "finish_reason"),
     *("grpc_status", "response_flags", "from_upstream", "method"),
 )
-SHOW_FAILURES = ("status", "code", "error", "grpc_status", "response_flags")
-"""A source with none of these fields reads as all ok."""
+SHOW_FAILURES = ("code", "error", "response_flags")
+"""A line that has one of these keys and no status would name its failure there."""
 
 RawColumn = tuple[str, str, LabelColumn]
 """One of OUTCOME_FIELDS, the log's own key for it, and its values."""

@@ -49,6 +49,7 @@ class Table:
         self._encoded: dict[str, LabelColumn] = {}
         self.is_request = np.zeros(rows, dtype=np.bool_)
         """The rows with a duration, a status or a token count among the fields read so far."""
+        self.has_status = np.zeros(rows, dtype=np.bool_)
         self.notices: list[Fault] = []
         self.rejections: list[Fault] = []
 
@@ -99,6 +100,7 @@ class Table:
         ]
         endings = Endings(raw, rows, self._reading.statuses)
         self.notices += [Fault(some, "unknown_status", text) for some, text in endings.unknown_statuses()]
+        self.has_status = endings.has_status
         self.is_request |= endings.has_status
         if (failed := ~self.is_request & (endings.outcome != Outcome.OK.value)).any():
             # An application logs other errors too, which name no request.

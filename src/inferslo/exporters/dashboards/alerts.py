@@ -7,7 +7,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.text import TextMode
 
 from inferslo import runbooks
-from inferslo.catalogue.objectives import FIRING, JUDGED, MAINTENANCE
+from inferslo.catalogue.objectives import FIRING, JUDGED, MAINTENANCE, STATE
 from inferslo.exporters.dashboards import advice
 from inferslo.exporters.dashboards.budgets import ON_TIME, Budgets, named_groups
 from inferslo.exporters.dashboards.panels import UNKNOWN, State, annotation, verdict
@@ -27,6 +27,7 @@ _RUNBOOKS_ID = 1000
 RUNBOOKS_URL = f"/d/inferslo-slos?viewPanel={_RUNBOOKS_ID}"
 
 _COLOURS = {"page": "red", "ticket": "orange"}
+_UNMEASURABLE = 'state="unmeasurable"'
 _NOT_ADVICE = 'kind!="advice"'
 """Advice has a verdict and annotations of its own, which show even where it raises no alert."""
 _HEADINGS = {
@@ -55,7 +56,8 @@ def service_verdict() -> stat.Panel:
     return verdict(
         "Verdict",
         "The worst thing that is true of each service now. Healthy means that requests were judged in the "
-        "last 15 minutes, every agent answers, no alert or advice stands and no budget is spent. "
+        "last 15 minutes, every agent answers, no alert or advice stands, no budget is spent "
+        "and every objective can be measured. "
         "No traffic proves nothing.",
         [
             State("Paging", "red", firing('severity="page"')),
@@ -63,6 +65,7 @@ def service_verdict() -> stat.Panel:
             State("Ticket open", "orange", firing(_NOT_ADVICE)),
             State("Advice stands", advice.COLOUR, advice.RECOMMENDED),
             State("Budget spent", "orange", f"{Budgets(groups=True).remaining} < -1e-9"),
+            State("Unmeasurable", "orange", f"{series(STATE, _UNMEASURABLE)} == 1"),
             State("Maintenance", "blue", f"{series(MAINTENANCE)} == 1"),
             State("Healthy", "green", f"{rate(JUDGED, ON_TIME, over='15m')} > 0"),
             State("No traffic", UNKNOWN, AGENTS),

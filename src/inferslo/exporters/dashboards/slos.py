@@ -1,13 +1,13 @@
 """SLOs and budgets: is anything wrong, how fast is the budget going, and where."""
 
-from inferslo.catalogue.objectives import BAD, JUDGED
+from inferslo.catalogue.objectives import BAD, BLIND, JUDGED
 from inferslo.catalogue.requests import REQUESTS
 from inferslo.exporters.dashboards import advice, alerts
-from inferslo.exporters.dashboards.budgets import OBJECTIVE, ON_TIME, TARGET, Budgets
+from inferslo.exporters.dashboards.budgets import OBJECTIVE, ON_TIME, TARGET, Budgets, named_groups
 from inferslo.exporters.dashboards.frame import Board, Line
 from inferslo.exporters.dashboards.inference import FAILED
 from inferslo.exporters.dashboards.panels import Query, Steps, graph, limit, number, rising
-from inferslo.exporters.dashboards.queries import NOW, RATE_INTERVAL, rate, ratio, total
+from inferslo.exporters.dashboards.queries import NOW, RATE_INTERVAL, rate, ratio, series, total
 from inferslo.exporters.dashboards.tables import Column, table
 from inferslo.units import DAY, HOUR
 
@@ -15,6 +15,7 @@ _NAME = "{{objective}} ({{slo_service}})"
 _LEFT: Steps = ((None, "red"), (0, "orange"), (0.25, "green"))
 _BURN = rising(1, 6)
 _WHOLE, _GROUPED = Budgets(), Budgets(groups=True)
+_UNSEEN = total(named_groups(series(BLIND)), f"{OBJECTIVE}, group")
 
 
 def board() -> Board:
@@ -65,6 +66,7 @@ def _budgets() -> Line:
         Column("Budget left", _GROUPED.remaining, "percentunit", 1, _LEFT),
         Column("Bad", _GROUPED.bad, "locale", 0),
         Column("Judged", _GROUPED.judged, "locale", 0),
+        Column("Unmeasurable", _UNSEEN, "locale", 0, ((None, "orange"),), absent="-"),
         burn("1h"),
         burn("6h"),
         Column("Empty in", _GROUPED.seconds_left("1h"), "dtdurations", steps=soon, absent="-"),
@@ -72,7 +74,8 @@ def _budgets() -> Line:
     meaning = (
         "Each objective and group over its own window, whatever the time range. One group can be spent while "
         "the whole is not. Empty in assumes the last hour's pace, and is blank unless that burns faster than "
-        "1. Without the generated Prometheus rules, a replaced pod's requests are missing."
+        "1. Without the generated Prometheus rules, a replaced pod's requests are missing. Unmeasurable "
+        "requests are in no budget, since their source cannot show them bad: the status page says why."
     )
     labels = {"slo_service": "Service", "objective": "Objective", "group": "Group"}
     return [table("Objectives", meaning, labels, columns, order=("Budget left", "ascending"))]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import get_args
 
 import numpy as np
+from msgspec.structs import asdict
 from prometheus_client.metrics_core import Metric
 
 from inferslo.catalogue import objectives as names
@@ -12,6 +13,7 @@ from inferslo.ledger.budgets import Standing
 from inferslo.records import Labels
 from inferslo.slo import policy
 from inferslo.slo.alerts import AlertKey, group_text
+from inferslo.slo.blind_spots import Unseen
 from inferslo.slo.budget import State, burn_rate
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective, Tier
@@ -73,6 +75,16 @@ def budget_metrics(service: str, standing: Standing, now: float) -> Iterator[Met
     yield family(names.WINDOW_BAD, ((key, budget.tally.bad) for key, budget in budgets))
     yield family(names.REMAINING, ((key, budget.remaining) for key, budget in budgets))
     yield family(names.EXHAUSTION, ((key, budget.seconds_left(now)) for key, budget in budgets))
+    apart = budgets[1:] if objective.group_by else budgets
+    yield family(names.BLIND, (_blind(key, one) for key, budget in apart for one in budget.unseen))
+
+
+def blind_spot_metric(service: str, unseen: Iterable[Unseen]) -> Metric:
+    return family(names.BLIND_SPOTS, (_blind((("slo_service", service),), one) for one in unseen))
+
+
+def _blind(labels: Labels, unseen: Unseen) -> tuple[Labels, float]:
+    return (*labels, ("source", unseen.source), *asdict(unseen.spot).items()), unseen.requests
 
 
 def burn_metric(service: str, objective: Objective, tallies: Mapping[Labels, Mapping[int, Tally]]) -> Metric:

@@ -45,8 +45,8 @@ def blind_spots(report: Report, *, leave_out: Collection[str | None] = ()) -> It
         by_cause[spot.hides, spot.reason, spot.fix].append(spot)
     for (hides, reason, fix), spots in by_cause.items():
         more = f" and {format_count(len(spots) - 1, 'more source')}" if spots[1:] else ""
-        requests = sum(spot.requests or 0 for spot in spots)
-        amount = f" ({format_count(requests, 'request')})" if requests else ""
+        requests = sum(spot.requests for spot in spots)
+        amount = f" ({format_count(requests, 'request')})"
         why = "" if f"{reason}; {fix}" in leave_out else f": {reason}; {fix}"
         hidden = wording.HIDDEN_NAMES.get(hides, hides)
         yield Note(f"Blind spot: {spots[0].source}{more} cannot show {hidden}{amount}{why}.", "warn")
@@ -84,7 +84,7 @@ def _coverage(report: Report) -> Iterator[Figure]:
         )
     if known.period_covered is not None:
         covered = format_share(known.period_covered, 1)
-        yield Figure("Period covered", covered, "after the first request, less any gaps")
+        yield Figure("Period covered", covered, "where there is data, less any gaps")
 
 
 def _exclusions(objective: ObjectiveResult) -> list[Cell | str | None]:

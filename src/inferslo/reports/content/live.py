@@ -9,6 +9,7 @@ from inferslo.advice.advice import Advice
 from inferslo.reports import wording
 from inferslo.reports.content.blocks import Block, Card, Link, Note, Section
 from inferslo.reports.content.times import Times
+from inferslo.reports.model import Report
 from inferslo.slo.alerts import Alert, group_text
 from inferslo.units import format_count, format_duration, rfc3339
 
@@ -70,7 +71,7 @@ def _firing(alerts: Sequence[Alert]) -> str:
     return f"{open_now} firing now"
 
 
-def state(live: Live) -> Note:
+def state(live: Live, report: Report) -> Note:
     """Return the one thing to know, for the top of the page and the browser's tab."""
     if alerts := _pages_first(live):
         return Note(_firing(alerts), "bad" if alerts[0].key.severity == "page" else "warn")
@@ -78,6 +79,9 @@ def state(live: Live) -> Note:
         return Note("Degraded mode advised", "warn")
     if live.last_request_at is None:
         return Note("Waiting for the first request", "quiet")
+    if blind := [one.name for one in report.objectives if one.state == "unmeasurable" and not live.query]:
+        which = f"{blind[0]} is" if len(blind) == 1 else f"{len(blind)} objectives are"
+        return Note(f"No alert is firing, but {which} unmeasurable", "warn")
     return Note("No alert is firing", "good")
 
 

@@ -7,6 +7,7 @@ from inferslo.reports.content import incidents, money, spending, traffic, trends
 from inferslo.reports.content.blocks import Section
 from inferslo.reports.content.comparison import comparison
 from inferslo.reports.content.completeness import completeness
+from inferslo.reports.content.coverage import coverage, partial_period
 from inferslo.reports.content.objectives import headline, verdicts
 from inferslo.reports.content.times import Times
 from inferslo.reports.model import Report
@@ -17,6 +18,8 @@ def subtitle(report: Report) -> str:
     requests = format_count(report.requests, "request")
     if (period := report.period) is None:
         return f"{requests}, {wording.period(report)}"
+    if (part := partial_period(report)) and report.completeness and (covered := report.completeness.covered):
+        return f"{requests} in {part} of {period.name}, {Times(report).between(covered.start, covered.end)}"
     when = Times(report).between(period.start, period.end)
     named_by_its_dates = re.match(r"\d\d? ", period.name)
     return f"{requests}, {when}" if named_by_its_dates else f"{requests} in {period.name}, {when}"
@@ -25,7 +28,7 @@ def subtitle(report: Report) -> str:
 def sections(report: Report) -> list[Section]:
     """Return those that have something to say."""
     every = (
-        Section(headline(report).text, verdicts(report)),
+        Section(headline(report).text, [*coverage(report), *verdicts(report)]),
         Section("Budgets and latency", [*trends.budget_charts(report), *trends.latency_charts(report)]),
         Section("Incidents", list(incidents.incidents(report))),
         Section("Time degraded", list(incidents.degraded(report))),

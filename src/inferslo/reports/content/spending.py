@@ -54,8 +54,7 @@ def _notes(budget: SpendResult, times: Times) -> Iterator[Note]:
     if budget.period_start and budget.period_end:
         promise += f": {times.between(budget.period_start, budget.period_end)}"
     yield Note(promise, "quiet")
-    if _has_forecast(budget):
-        days = budget.forecast_days
+    if _has_forecast(budget) and (days := budget.forecast_days) is not None:
         basis = f"repeats the last {format_count(days, 'day')}" if days else "is only the pace so far"
         yield Note(f"The forecast {basis}.", "quiet")
     if budget.exhausted_at:

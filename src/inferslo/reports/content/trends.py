@@ -61,7 +61,7 @@ def cost_chart(report: Report) -> Iterator[Chart]:
 
 def _burn_down(report: Report, objective: ObjectiveResult, at: float) -> Chart:
     waiting = sum(not point.total for point in objective.burn_down)
-    shown = objective.burn_down[max(waiting - 1, 0) :] if objective.total else []
+    shown = objective.burn_down[max(waiting - 1, 0) :] if objective.attainment is not None else []
     points = [(epoch(point.at), point.budget_remaining) for point in shown]
     start = points[0][0] if points else epoch(objective.window_start) if objective.window_start else at
     lines = [Line("budget left", points)]
@@ -70,7 +70,9 @@ def _burn_down(report: Report, objective: ObjectiveResult, at: float) -> Chart:
         y = replace(y, high=1, ticks=[tick for tick in y.ticks if tick.at <= 1])
     return Chart(
         f"Budget left for {objective.name}",
-        f"{left} at the end." if (left := wording.budget_left(objective.budget_remaining)) else "no data.",
+        f"{left} at the end."
+        if (left := wording.budget_left(objective.budget_remaining))
+        else f"{wording.attained(objective, objective.target)}.",
         time_axis(start, points[-1][0] if points else at, Times(report).zone),
         y,
         lines,

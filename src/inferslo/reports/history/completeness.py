@@ -11,7 +11,7 @@ from inferslo.ledger.sums import DAYS, MINUTES, QUARTER_HOURS
 from inferslo.records import OTHER
 from inferslo.reports import model
 from inferslo.slo.gaps import gaps_in
-from inferslo.slo.windows import Span, in_maintenance
+from inferslo.slo.windows import Span, in_maintenance, minute_of
 from inferslo.units import MINUTE, rfc3339
 
 _MOST_MINUTES = 40 * DAYS
@@ -19,10 +19,10 @@ _MOST_SLOTS = 3_000 * DAYS
 """One stray timestamp can make a log span decades."""
 
 
-def coverage(ledger: Ledger, profile: Profile, period: Span, observed: Span) -> tuple[float, list[model.Gap]]:
-    """Return the share of `period` that lies in `observed` and in no gap, and the gaps."""
+def silences(ledger: Ledger, profile: Profile, observed: Span) -> list[Span]:
+    """Return those that are too long to be chance."""
     if observed.start >= observed.stop:
-        return 0.0, []
+        return []
     observed = Span(max(observed.start, observed.stop - _MOST_SLOTS), observed.stop)
     fine = observed.start >= ledger.minutes_kept_from and observed.stop - observed.start <= _MOST_MINUTES
     width = MINUTES if fine else QUARTER_HOURS
@@ -32,9 +32,14 @@ def coverage(ledger: Ledger, profile: Profile, period: Span, observed: Span) -> 
     schedules = {objective.maintenance for objective in profile.objectives} or {()}
     excused = np.all([in_maintenance(schedule, minutes) for schedule in schedules], axis=0)
     heard = np.maximum(rows.minute[requests], observed.start)
-    gaps = gaps_in(observed, heard, rows.requests[requests], width, excused) if len(heard) else [observed]
-    covered = len(minutes) - sum(gap.stop - gap.start for gap in gaps)
-    return covered / (period.stop - period.start), [stretch(gap) for gap in gaps]
+    return gaps_in(observed, heard, rows.requests[requests], width, excused) if len(heard) else [observed]
+
+
+def share_covered(span: Span, observed: Span, gaps: Iterable[Span] = (), since: float | None = None) -> float:
+    """Return the share of `span` that lies in `observed`, after the time `since` and in none of the gaps."""
+    start, stop = max(span.start, observed.start, minute_of(since or 0)), min(span.stop, observed.stop)
+    silent = sum(max(min(gap.stop, stop) - max(gap.start, start), 0) for gap in gaps)
+    return max(stop - start - silent, 0) / max(span.stop - span.start, 1)
 
 
 def stretch(span: Span) -> model.Gap:

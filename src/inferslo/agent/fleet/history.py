@@ -1,0 +1,39 @@
+"""How much of a period Prometheus holds. Its default retention is half the default window."""
+
+from msgspec import Struct
+
+from inferslo.agent.fleet.growth import LOOKBACK_SECONDS, Fleet
+from inferslo.slo.windows import Span, minute_of
+from inferslo.units import MINUTE
+
+
+class History(Struct, frozen=True):
+    span: Span
+    """The minutes that the counters account for."""
+    is_cut: bool
+    """Whether agents were counting well before the first scrape that Prometheus has."""
+
+
+def history_of(fleet: Fleet, period: Span) -> History:
+    start, end = period.start * MINUTE, fleet.at
+    if not fleet.scraped(start, end):
+        return History(Span(period.stop, period.stop), False)
+    stop = period.stop
+    if not fleet.scraped(end - LOOKBACK_SECONDS, end):
+        stop = minute_of(_edge(fleet, end, start)) + 1
+    if fleet.scraped(start - LOOKBACK_SECONDS, start):
+        return History(Span(period.start, stop), False)
+    first, born = _edge(fleet, start, end), max(min(fleet.born.values(), default=end), start)
+    is_cut = born < first - LOOKBACK_SECONDS
+    return History(Span(minute_of(first if is_cut else min(born, first)), stop), is_cut)
+
+
+def _edge(fleet: Fleet, empty: float, held: float) -> float:
+    """Return, to the minute, the time of the scrape that is nearest to `empty` on the way to `held`."""
+    while abs(held - empty) > MINUTE:
+        middle = (empty + held) / 2
+        if fleet.scraped(*sorted((empty, middle))):
+            held = middle
+        else:
+            empty = middle
+    return held
