@@ -85,7 +85,7 @@ def test_a_sources_own_settings_are_kept(inspect, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("", "the log is empty"), (b"\xff\x00\x89" * 99, "not recognised"), (VLLM, "otlp:")],
+    [("", "the log is empty"), (b"\xff\x00\x89" * 99, "not recognised"), (VLLM.splitlines()[0], "sources:")],
 )
 def test_a_log_without_requests_is_explained(content, words, inspect, tmp_path):
     result = inspect(content)
@@ -115,3 +115,21 @@ def test_its_times_are_named_as_in_a_report(inspect, cli):
     (log,) = inspect(text, "--format", "json").json()["logs"]
     report = cli("report", "some.log", "--format", "json").json()
     assert (log["first_request_at"], log["last_request_at"]) == (report["first_request_at"], report["at"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "proposed", "hidden"),
+    [
+        ([{"latency_ms": 5}], ["latency"], ["failures"]),
+        ([{"latency_ms": 5, "status": None}], ["latency"], ["failures"]),
+        ([{"status": 200}], ["availability"], ["latency"]),
+        ([{"output_tokens": 5}], [], ["latency", "failures"]),
+        ([*[{"latency_ms": 5}] * 200, {"latency_ms": 5, "error": "boom"}], ["availability", "latency"], []),
+    ],
+)
+def test_it_proposes_only_objectives_that_the_log_can_fail(inspect, tmp_path, rows, proposed, hidden):
+    result = inspect(lines(*rows), "--format", "json").json()
+    (tmp_path / "c.yaml").write_text(result["configuration"])
+    assert [objective.name for objective in load(tmp_path / "c.yaml").objectives] == proposed
+    assert [one["name"] for one in result["logs"][0]["objectives"] if one["measurable"]] == proposed
+    assert [spot["hides"] for spot in result["logs"][0]["blind_spots"]] == hidden

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from inferslo.agent.inspection.results import Inspection
+from inferslo.reports.wording import HIDDEN_NAMES
 from inferslo.units import format_count, format_share, printable
 
 _MOST_KEYS = 40
@@ -28,13 +29,8 @@ def render_inspection(log: Inspection) -> RenderableType:
             ),
         ),
         *_section("Missing", log.missing.items()),
-        *_section(
-            "Objectives",
-            (
-                (each.name, "; ".join([f"judges {each.judged:,} of {log.requests:,}", *each.problems]))
-                for each in log.objectives
-            ),
-        ),
+        *_section("Blind spots", _blind_spots(log)),
+        *_section("Objectives", _objectives(log)),
         *_section(
             "Rejected",
             (
@@ -51,6 +47,18 @@ def render_inspection(log: Inspection) -> RenderableType:
         ),
         *_section(f"About {log.format}", (("-", note) for note in log.notes)),
     )
+
+
+def _blind_spots(log: Inspection) -> Iterator[tuple[str, str]]:
+    for spot in log.blind_spots:
+        some = f" ({format_count(spot.requests, 'request')})" if spot.requests < log.requests else ""
+        yield HIDDEN_NAMES[spot.hides], f"{spot.reason}{some}; {spot.fix}"
+
+
+def _objectives(log: Inspection) -> Iterator[tuple[str, str]]:
+    for each in log.objectives:
+        verdict = f"judges {each.judged:,} of {log.requests:,}" if each.measurable else "unmeasurable"
+        yield each.name, "; ".join([verdict, *each.problems])
 
 
 def _overview(log: Inspection) -> Iterator[tuple[str, str]]:

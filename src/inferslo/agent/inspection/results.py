@@ -5,11 +5,14 @@ from collections.abc import Iterator
 import msgspec
 
 from inferslo.agent.inspection.survey import Coverage, Survey
+from inferslo.reports.figures import blind_spot_of
+from inferslo.reports.model import BlindSpot
+from inferslo.slo.blind_spots import Unseen
 from inferslo.units import format_count, rfc3339
 
 _WITHOUT = {
     "ts": "`report` has no windows and `backtest` cannot run; `run` dates each request when it reads it",
-    "status": "every request counts as ok, so availability would always be 100%",
+    "status": "no failure can be seen, so availability is unmeasurable",
     "latency": "no limit on latency or on time per output token (tpot)",
     "ttft": "no limit on ttft or tpot",
     "queue_wait": "no limit on queue_wait",
@@ -42,6 +45,8 @@ class Judged(msgspec.Struct):
     name: str
     judged: int
     problems: list[str]
+    measurable: bool
+    """False if it judged no request because this log cannot show one bad."""
 
 
 class Inspection(msgspec.Struct):
@@ -58,6 +63,7 @@ class Inspection(msgspec.Struct):
     fields: dict[str, Found]
     missing: dict[str, str]
     """The main fields that no request has, and what follows from that."""
+    blind_spots: list[BlindSpot]
     unused_keys: list[str]
     objectives: list[Judged]
     rejections: list[Rejected]
@@ -81,9 +87,18 @@ def summarise(survey: Survey) -> Inspection:
         outcomes=dict(survey.outcomes.most_common()),
         fields={name: Found(survey.known[name], list(survey.origins(name))) for name in survey.found},
         missing={name: cost for name, cost in _WITHOUT.items() if survey.requests and not survey.known[name]},
+        blind_spots=[
+            blind_spot_of(Unseen(survey.file.name, spot, requests))
+            for spot, requests in survey.blind.most_common()
+        ],
         unused_keys=list(detected.unused_keys),
         objectives=[
-            Judged(each.objective.name, each.judged, list(_problems(each, survey)))
+            Judged(
+                each.objective.name,
+                each.judged,
+                list(_problems(each, survey)),
+                bool(each.judged or not each.blind),
+            )
             for each in survey.coverage
             if survey.requests
         ],

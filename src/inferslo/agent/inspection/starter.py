@@ -17,18 +17,14 @@ _SETTLED_BY = {
 
 
 def starter(surveys: Sequence[Survey], service: str) -> str:
-    lines = ["# inferslo.yaml", _setting({"service": service})]
-    if any(survey.detected.format == "vllm" and not survey.requests for survey in surveys):
-        lines += [
-            "otlp:",
-            "  grpc_listen: 127.0.0.1:4317  # vllm serve ... --otlp-traces-endpoint grpc://127.0.0.1:4317",
-        ]
-    else:
-        lines.append("sources:")
-        for survey in {survey.file.source.path: survey for survey in surveys}.values():
-            lines += _source(survey)
+    lines = ["# inferslo.yaml", _setting({"service": service}), "sources:"]
+    for survey in {survey.file.source.path: survey for survey in surveys}.values():
+        lines += _source(survey)
     if objectives := list(_objectives(surveys)):
         lines += ["objectives:", *objectives]
+    elif any(survey.requests for survey in surveys):
+        lines.append("objectives: []  # Not even the default ones could fail on these logs.")
+    lines += _left_out(surveys)
     return "\n".join(lines) + "\n"
 
 
@@ -63,6 +59,16 @@ def _objectives(surveys: Sequence[Survey]) -> Iterator[str]:
                 f"  - name: {measure}\n    kind: latency\n    target: 95%\n    limits: {{{measure}: {limit}}}"
                 f"  # The log's p95 is {format_duration(max(seen))}. Set what your users need."
             )
+
+
+def _left_out(surveys: Sequence[Survey]) -> Iterator[str]:
+    """Say what the two usual objectives would need."""
+    for name, field, hides in (("availability", "status", "failures"), ("latency", "latency", "latency")):
+        if not any(survey.known[field] for survey in surveys):
+            spots = (spot for survey in surveys for spot in survey.blind if spot.hides == hides)
+            if spot := next(spots, None):
+                text = f"No {name} objective: {spot.reason}; {spot.fix}."
+                yield from textwrap.wrap(text, 100, initial_indent="# ", subsequent_indent="# ")
 
 
 def _rounded_up(seconds: float) -> float:

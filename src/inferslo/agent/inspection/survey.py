@@ -13,7 +13,8 @@ from inferslo.collector.decoder import StreamDecoder
 from inferslo.collector.files import LogFile
 from inferslo.config.schema import Config
 from inferslo.pricing.pricer import Pricer
-from inferslo.records import FLAGS, LABELS, MEASURES, NUMBERS, Batch, Outcome
+from inferslo.records import FLAGS, LABELS, MEASURES, NO_STATUS, NUMBERS, Batch, BlindSpot, Outcome
+from inferslo.slo.blind_spots import lacking_latency
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Objective
 
@@ -31,6 +32,8 @@ class Coverage:
     judged: int = 0
     unmeasured: Counter[str] = field(default_factory=Counter)
     """By measure, the successful requests that lack it."""
+    blind: Counter[BlindSpot] = field(default_factory=Counter)
+    """By cause, the requests that could only have been good."""
 
 
 class Survey:
@@ -45,6 +48,9 @@ class Survey:
         self.examples: dict[str, Rejection] = {}
         self.notices: Counter[tuple[str, str]] = Counter()
         self.coverage = [Coverage(objective) for objective in config.objectives if not objective.synthetic]
+        self.blind: Counter[BlindSpot] = Counter()
+        """How many requests have each blind spot."""
+        self._names_only_failures = False
         self._measured: dict[str, list[float]] = {measure: [] for measure in MEASURES}
         decoder = StreamDecoder(file.source, config.limits)
         joiner = FileJoiner(Pricer(config.cost))
@@ -54,9 +60,10 @@ class Survey:
                 self._add_calls(joiner.add(file.name, batch))
         self._add_calls(joiner.finish())
         self.detected = decoder.detected
-        # Every request has an outcome, which is `ok` for lack of a better one.
-        if self.origins("status"):
-            self.known["status"] = self.requests
+        if self._names_only_failures:
+            self.known["status"] += self.blind.pop(NO_STATUS, 0)
+            for coverage in self.coverage:
+                coverage.judged += coverage.blind.pop(NO_STATUS, 0)
 
     @property
     def found(self) -> list[str]:
@@ -91,9 +98,17 @@ class Survey:
                 verdicts = judge(coverage.objective, batch)
                 coverage.judged += int(verdicts.judged.sum())
                 coverage.unmeasured += {name: int(rows.sum()) for name, rows in verdicts.unmeasured.items()}
+                coverage.blind += {spot: int(rows.sum()) for spot, rows in verdicts.blind.items()}
 
     def _count(self, batch: Batch) -> None:
         self.requests += len(batch)
+        spots = lacking_latency(batch) | batch.blind()
+        if any(spot.hides == "failures" for spot in batch.blind_spots):
+            spots.pop(NO_STATUS, None)
+        self.blind += {spot: int(rows.sum()) for spot, rows in spots.items()}
+        hidden = [rows for spot, rows in spots.items() if spot.hides == "failures"]
+        self.known["status"] += len(batch) - int(np.any(hidden, axis=0).sum())
+        self._names_only_failures |= batch.names_only_failures
         self.outcomes += {Outcome(code).word: int(n) for code, n in enumerate(np.bincount(batch.outcome))}
         for name in NUMBERS:
             self.known[name.removesuffix("_seconds")] += int(np.isfinite(getattr(batch, name)).sum())
