@@ -39,7 +39,19 @@ class Layout(Protocol):
         """Walk to the end of the lines, and return the values under each key that may hold a field."""
 
 
+_Scan = tuple[Lines, dict[str, list[Part]], Mask]
+
+
+def _scan(layout: Layout | None, lines: Lines) -> _Scan | None:
+    # Many short lines would each take the room of a long one.
+    if layout is None or not worth_scanning(lines) or layout.room * len(lines) > 4 * len(lines.located.block):
+        return None
+    scanner = Scanner(lines)
+    return lines, layout.scan(scanner), scanner.finish()
+
+
 class ScannedFormat(Format):
+    _scanned: _Scan | None = None
     _layout: Layout | None = None
     _doubted = True
     _next_lesson = 0
@@ -60,15 +72,18 @@ class ScannedFormat(Format):
     def is_frugal(self) -> bool:
         return self._layout is not None and not self._doubted
 
+    def fitting(self, lines: Lines) -> Mask:
+        """Return the lines that are laid out like those before them, and so are in no other format."""
+        self._scanned = _scan(self._layout, lines) if self.is_frugal else None
+        return self._scanned[2] if self._scanned else np.zeros(len(lines), dtype=np.bool_)
+
     def read(self, lines: Lines, out: Decoded) -> None:
+        scanned, self._scanned = self._scanned, None
         layout = self._layout_for(lines) if worth_scanning(lines) else None
-        # Many short lines would each take the room of a long one.
-        if layout is None or layout.room * len(lines) > 4 * len(lines.located.block):
+        if not (scanned := scanned if scanned and scanned[0] is lines else _scan(layout, lines)):
             self._doubted = True
             return self._parse_all(lines, out)
-        scanner = Scanner(lines)
-        found, fits = layout.scan(scanner), scanner.finish()
-        del scanner  # It holds a copy of the block.
+        _, found, fits = scanned
         share = int(np.count_nonzero(fits)) / len(lines)
         # A line that does not fit is read twice, so with many of them parsing alone is quicker.
         self._layout, self._doubted = layout if share > 0.75 else None, share < 0.95
