@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
+from inferslo.agent.default_state import record_owner
 from inferslo.agent.runtime import Runtime
 from inferslo.agent.warnings import warnings
 from inferslo.config.document import Document
@@ -76,6 +77,7 @@ class Reloader:
         self._retry_at = math.inf
         if changed:
             runtime.reload(usable)
+            record_owner(usable)
             for name, setting in _FIXED.items():
                 if setting(config) != setting(self.first):
                     log.warning("%s cannot change while the agent runs; restart it for that", name)

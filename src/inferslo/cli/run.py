@@ -24,7 +24,7 @@ def run(
     listen: options.Listen = None,
     state: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where the ledger is kept.  [default: $XDG_STATE_HOME/inferslo]"),
+        typer.Option(metavar="DIR", help="Where the ledger is kept.  [default: in $XDG_STATE_HOME/inferslo]"),
     ] = None,
     alertmanager: options.Alertmanagers = None,
 ) -> None:
@@ -33,6 +33,7 @@ def run(
         from inferslo.agent import process
 
         process.import_lean()
+        from inferslo.agent.default_state import record_owner, with_own_state
         from inferslo.agent.reloading import Reloader
         from inferslo.agent.serve import opened
         from inferslo.agent.warnings import warnings
@@ -56,7 +57,9 @@ def run(
 
         reloader = Reloader(config_file, read)
         start_logging()
-        with opened(reloader.first) as server:
+        config = with_own_state(reloader.first)
+        with opened(config) as server:
+            record_owner(config)
             config = server.agent.engine.config
             url, sources = config.agent_url, [source.path for source in config.sources]
             log.info("inferslo %s is at %s, with its state in %s", __version__, url, config.state_folder)
