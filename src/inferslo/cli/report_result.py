@@ -90,7 +90,8 @@ def checked(result: "Report", *, allow_no_data: bool) -> int:
         unknown += [f"{name} is unmeasurable ({part.reason})" for name, part in blind[:_MOST_GROUPS]]
     if result.completeness and (since := result.completeness.retained_from):
         unknown += [
-            f"{one.name} lacks what came before {since}, which Prometheus does not hold (shorten --period)"
+            f"{one.name} lacks what came before {since}, which Prometheus does not hold "
+            "(choose a shorter --period)"
             for one in result.objectives
             if (one.window_start or since) < since
         ]

@@ -20,7 +20,6 @@ def render_report(report: Report) -> RenderableType:
         *objectives.verdicts(report),
         *spending.budgets(report),
         Figures(list(_totals(report))),
-        *completeness.blind_spots(report, leave_out=[one.reason for one in report.objectives]),
         *traffic.percentiles(report),
         *traffic.routes(report, explained=False),
         *traffic.failed_attempts(report),
@@ -52,3 +51,5 @@ def _totals(report: Report) -> Iterator[Figure]:
     yield from incidents.degraded_figures(report)
     yield from in_brief(report)
     yield from completeness.flaws(report)
+    for spot in completeness.blind_spots(report, leave_out=[one.reason for one in report.objectives]):
+        yield Figure("Blind spot", spot, tone="warn")

@@ -8,13 +8,13 @@ from msgspec import Struct
 from inferslo.records import NO_STATUS, Batch, BlindSpot, Mask
 from inferslo.slo.objective import Objective
 
-_MAP = "or map the log's own name with --field, or under `fields:` on the source"
+_MAP = "or map the log's own name with --field or under `fields:`"
 MISSING = {
-    "latency": BlindSpot("latency", "these requests have no latency", f"log latency_ms, {_MAP}"),
-    "ttft": BlindSpot("ttft", "these requests have no time to first token", f"log ttft_ms, {_MAP}"),
-    "queue_wait": BlindSpot("queue_wait", "these requests have no queue wait", f"log queue_wait_ms, {_MAP}"),
+    "latency": BlindSpot("latency", "no latency was logged", f"log latency_ms, {_MAP}"),
+    "ttft": BlindSpot("ttft", "no time to first token was logged", f"log ttft_ms, {_MAP}"),
+    "queue_wait": BlindSpot("queue_wait", "no queue wait was logged", f"log queue_wait_ms, {_MAP}"),
     "tokens": BlindSpot(
-        "tokens", "these requests have no token counts", f"log input_tokens and output_tokens, {_MAP}"
+        "tokens", "no token counts were logged", f"log input_tokens and output_tokens, {_MAP}"
     ),
 }
 """What to say of a measure that requests lack, where their source gives no reason of its own."""

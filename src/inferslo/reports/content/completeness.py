@@ -25,7 +25,7 @@ def completeness(report: Report) -> Iterator[Block]:
     elif any(objective.total or objective.excluded.total for objective in report.objectives):
         numbers = ["Before exclusions", "Excluded", "After exclusions", "Limit skipped"]
         yield Table("", ["Objective"], numbers, list(map(_exclusions, report.objectives)), "objective")
-    yield from blind_spots(report)
+    yield from (Note(f"Blind spot: {spot}.", "warn") for spot in blind_spots(report))
     times = Times(report)
     if report.completeness and (wider := report.completeness.breakdown):
         covered = times.between(wider.start, wider.end)
@@ -38,18 +38,21 @@ def completeness(report: Report) -> Iterator[Block]:
         yield Table("", ["No requests from"], ["Until", "Lasted"], rows, "gap")
 
 
-def blind_spots(report: Report, *, leave_out: Collection[str | None] = ()) -> Iterator[Note]:
-    """Yield one note for each cause, however many sources share it. `leave_out` are reasons already shown."""
-    by_cause: dict[tuple[str, str, str], list[BlindSpot]] = defaultdict(list)
+def blind_spots(report: Report, *, leave_out: Collection[str | None] = ()) -> Iterator[str]:
+    """Yield a sentence for each fix, however many sources need it. `leave_out` are reasons already shown."""
+    by_fix: dict[str, list[BlindSpot]] = defaultdict(list)
     for spot in report.completeness.blind_spots if report.completeness else ():
-        by_cause[spot.hides, spot.reason, spot.fix].append(spot)
-    for (hides, reason, fix), spots in by_cause.items():
-        more = f" and {format_count(len(spots) - 1, 'more source')}" if spots[1:] else ""
-        requests = sum(spot.requests for spot in spots)
-        amount = f" ({format_count(requests, 'request')})"
-        why = "" if f"{reason}; {fix}" in leave_out else f": {reason}; {fix}"
-        hidden = wording.HIDDEN_NAMES.get(hides, hides)
-        yield Note(f"Blind spot: {spots[0].source}{more} cannot show {hidden}{amount}{why}.", "warn")
+        by_fix[spot.fix].append(spot)
+    names = wording.HIDDEN_NAMES
+    for fix, spots in by_fix.items():
+        sources, kinds = {spot.source for spot in spots}, {spot.hides for spot in spots}
+        who = spots[0].source + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
+        *others, last = (name for kind, name in names.items() if kind in kinds)
+        worst = min(spots, key=lambda spot: list(names).index(spot.hides))
+        requests = format_count(sum(spot.requests for spot in spots if spot.hides == worst.hides), "request")
+        hidden = f"{', '.join(others)} or {last}" if others else last
+        why = "" if f"{worst.reason}; {fix}" in leave_out else f": {worst.reason}; {fix}"
+        yield f"{who} cannot show {hidden} ({requests}){why}"
 
 
 def flaws(report: Report) -> Iterator[Figure]:
