@@ -68,7 +68,7 @@ def test_names_that_only_resemble_ours_are_not_guessed():
 def test_a_number_with_no_unit_is_rejected_with_the_fix():
     result = decode(jsonl({"latency": 2.4, "status": "ok"}))
     assert (result.requests, result.rejected) == ([], {"no_unit": 1})
-    assert "--field latency_ms=latency" in result.messages
+    assert "--field latency_s=latency" in result.messages
     assert read_one({"latency": 2.4}, fields={"latency_s": "latency"}).latency_seconds == 2.4
 
 

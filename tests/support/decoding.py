@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from inferslo.collector.decoder import decoders
+from inferslo.collector.findings import UNSETTLED
 from inferslo.config.limits import Limits
 from inferslo.config.sources import Reading
 
@@ -16,6 +17,8 @@ class Result:
     rejected: Counter = field(default_factory=Counter)
     ignored: int = 0
     notices: Counter = field(default_factory=Counter)
+    doubts: list = field(default_factory=list, compare=False)
+    """These are about the stream so far, which a restart forgets."""
     rejections: list = field(default_factory=list, compare=False)
     messages: str = field(default="", compare=False)
     states: list = field(default_factory=list, compare=False)
@@ -27,7 +30,10 @@ class Result:
         self.ignored += decoded.ignored
         self.rejections += decoded.rejections
         for notice in decoded.notices:
-            self.notices[notice.kind] += notice.count
+            if notice.kind == UNSETTLED:
+                self.doubts.append(notice.message)
+            else:
+                self.notices[notice.kind] += notice.count
         self.messages += "".join(f"{said.message}\n" for said in decoded.rejections + decoded.notices)
 
     def column(self, name):

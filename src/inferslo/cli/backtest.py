@@ -14,6 +14,7 @@ def backtest(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
+    where: options.Where = None,
     timezone: options.TimeZone = None,
     gpu_csv: options.GpuCsv = None,
     output: options.OutputFormat = options.Format.TEXT,
@@ -26,7 +27,9 @@ def backtest(
     from inferslo.reports.model import to_json
 
     config = load(config_file)
-    config = with_flags(config, logs=logs_or_pipe(logs, config), fields=fields or (), timezone=timezone)
+    config = with_flags(
+        config, logs=logs_or_pipe(logs, config), fields=fields or (), where=where or (), timezone=timezone
+    )
     if not (config.sources or gpu_csv):
         raise UsageError("there is nothing to replay; name a log, as in: inferslo backtest requests.log")
     gpus = read_gpu_csv(gpu_csv, config)

@@ -25,6 +25,7 @@ def inspect(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
+    where: options.Where = None,
     timezone: options.TimeZone = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
@@ -39,7 +40,9 @@ def inspect(
     from inferslo.reports.model import to_json
 
     config = load(config_file)
-    config = with_flags(config, logs=logs_or_pipe(logs, config), fields=fields or (), timezone=timezone)
+    config = with_flags(
+        config, logs=logs_or_pipe(logs, config), fields=fields or (), where=where or (), timezone=timezone
+    )
     if not config.sources:
         raise UsageError("there is nothing to inspect; name a log, as in: inferslo inspect requests.log")
     check_sources(config)

@@ -26,6 +26,7 @@ def loadtest(
     trace: Annotated[str | None, flag("LOG", "Replay this log's arrivals and sizes instead.")] = None,
     speed: Annotated[str | None, flag("1,2,4", "How fast to replay it, a step each.  [default: 1]")] = None,
     fields: options.Fields = None,
+    where: options.Where = None,
     timezone: options.TimeZone = None,
     duration: Annotated[str | None, flag("TIME", "Of each step.  [default: 30s, or the whole trace]")] = None,
     input_tokens: Annotated[int, flag("N", "In each prompt.", min=1, max=2_000_000)] = 128,
@@ -61,8 +62,8 @@ def loadtest(
 
     if sum(load is not None for load in (rate, concurrency, trace)) > 1:
         raise UsageError("--rate, --concurrency and --trace are different kinds of load; give one of them")
-    if (speed or fields or timezone) and trace is None:
-        raise UsageError("--speed, --field and --timezone are for a trace; add --trace LOG")
+    if (speed or fields or where or timezone) and trace is None:
+        raise UsageError("--speed, --field, --where and --timezone are for a trace; add --trace LOG")
     config, notify = load(config_file), partial(tell, "notice")
     asking = {"kind": kind, "model": model, "body": body, "stream": stream, "timeout": timeout}
     target = arguments.target_of(key_env, key_file, headers or (), url=url, key_header=key_header, **asking)
@@ -73,7 +74,11 @@ def loadtest(
     size = steps.Size(0, 0) if target.kind == "http" else steps.Size(input_tokens, output_tokens)
     seconds = None if duration is None else arguments.seconds_of(duration)
     if trace is not None:
-        check_sources(config := with_flags(config, logs=[trace], fields=fields or (), timezone=timezone))
+        check_sources(
+            config := with_flags(
+                config, logs=[trace], fields=fields or (), where=where or (), timezone=timezone
+            )
+        )
         speeds = arguments.levels("--speed", speed or "1", float)
         planned = trace_steps(read_trace(config, size, notify), speeds, seconds, bounds)
     elif concurrency is not None:

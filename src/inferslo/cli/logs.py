@@ -11,12 +11,15 @@ from inferslo.cli.output import progress, tell
 from inferslo.cli.sources import check_sources
 from inferslo.collector.decoder import decoders
 from inferslo.collector.files import BLOCK_BYTES, find_logs
+from inferslo.collector.findings import UNSETTLED
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.ledger import database
 from inferslo.ledger.store import Ledger
 from inferslo.reports.asked import Asked
 from inferslo.units import format_count
+
+_MOST_SHOWN = 10
 
 
 def read_gpu_csv(paths: Sequence[Path] | None, config: Config) -> GpuHistory | None:
@@ -35,7 +38,7 @@ def read_logs(
     """Read every source to its end, and say what was wrong. Logs without a request are an error."""
     check_sources(config)
     files = find_logs(config.sources)
-    make_decoder = decoders(config.limits)
+    make_decoder, doubts = decoders(config.limits), list[str]()
     with database.temporary() as db:
         ledger = Ledger(db)
         offline = Offline(config, ledger, time.time(), asked, sampling=sampling)
@@ -43,8 +46,14 @@ def read_logs(
             for file in files:
                 for decoded in file.decode(make_decoder(file.source, None), block_bytes, advance):
                     offline.add(file.name, decoded, file.source.path)
+                    doubts += [
+                        f"{file.name}: {one.message}" for one in decoded.notices if one.kind == UNSETTLED
+                    ]
             offline.finish()
         findings = list(offline.findings())
+        if doubts:
+            rejections = [finding for finding in findings if ": line rejected: " in finding]
+            raise UsageError("\n".join([*rejections[:_MOST_SHOWN], *doubts[:_MOST_SHOWN]]))
         if files and not offline.requests:
             names = files[0].name if len(files) == 1 else format_count(len(files), "file")
             why = (

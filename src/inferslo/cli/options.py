@@ -29,6 +29,14 @@ Fields = Annotated[
         "--field", metavar="OURS=THEIRS", help="Map a field, as in latency_s=elapsed. May be repeated."
     ),
 ]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="KEY=VALUE",
+        help="Count only lines with this value, or with KEY!=VALUE without it. May be repeated.",
+    ),
+]
 TimeZone = Annotated[
     str | None,
     typer.Option(

@@ -43,6 +43,7 @@ def plan(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
+    where: options.Where = None,
     timezone: options.TimeZone = None,
     state: Annotated[Path | None, flag("DIR", "Take the traffic from an agent's state instead.")] = None,
     gpu_csv: options.GpuCsv = None,
@@ -106,7 +107,11 @@ def plan(
     has_figures = stated.states_traffic
     # A script's standard input is often a pipe, which must not win over what was asked for.
     named = logs if state or config.state or has_figures else logs_or_pipe(logs, config)
-    config = with_flags(config, logs=named or (), fields=fields or (), timezone=timezone, state=state)
+    config = with_flags(
+        config, logs=named or (), fields=fields or (), where=where or (), timezone=timezone, state=state
+    )
+    if where and (state or not config.sources):
+        raise UsageError("--where chooses among the lines of a log; name the log, or remove it")
     seen = _observe(config, asked=bool(named or state), from_state=state is not None, optional=has_figures)
     gpus = seen.gpus if seen else []
     if gpu_csv:

@@ -25,6 +25,7 @@ def report(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
+    where: options.Where = None,
     timezone: options.TimeZone = None,
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Report on an agent's state instead.")
@@ -100,7 +101,11 @@ def report(
     config = load(config_file)
     # A script's standard input is often a pipe, which must not win over what was asked for.
     logs = logs if state or prometheus or config.state or gpu_csv else list(logs_or_pipe(logs, config))
-    config = with_flags(config, logs=logs or (), fields=fields or (), timezone=timezone, state=state)
+    config = with_flags(
+        config, logs=logs or (), fields=fields or (), where=where or (), timezone=timezone, state=state
+    )
+    if where and (state or prometheus or not config.sources):
+        raise UsageError("--where chooses among the lines of a log; name the log, or remove it")
     output = None if output == Path("-") else output
     if output:
         inputs = (config_file, config.state_folder / "ledger.*", *(gpu_csv or ()))

@@ -20,6 +20,7 @@ def run(
     logs: options.Logs = None,
     config_file: options.ConfigFile = None,
     fields: options.Fields = None,
+    where: options.Where = None,
     timezone: options.TimeZone = None,
     listen: options.Listen = None,
     state: Annotated[
@@ -47,6 +48,7 @@ def run(
                 config,
                 logs=logs_or_pipe(logs, config),
                 fields=fields or (),
+                where=where or (),
                 timezone=timezone,
                 listen=listen,
                 state=state,

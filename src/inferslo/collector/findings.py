@@ -8,6 +8,9 @@ from inferslo.collector.contract import Decoded, Notice, Rejection
 SAMPLES = 5
 """How many rejections are kept for each reason."""
 
+UNSETTLED = "unsettled"
+"""The kind of a notice that makes a command refuse the log, since its counts may be wrong."""
+
 _MOST_NOTICES = 50
 _PLAIN_KEY = re.compile(r"[A-Za-z_@][\w.@()\[\]-]{0,39}(?: [\w()\[\]]{1,12}){0,2}")
 

@@ -10,7 +10,7 @@ from inferslo.config.alerting import Alerting
 from inferslo.config.document import Document
 from inferslo.config.messages import explain, is_other_branch, location_of
 from inferslo.config.schema import Config
-from inferslo.config.sources import Reading, Source
+from inferslo.config.sources import NOT, Reading, Source
 from inferslo.errors import UsageError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -39,6 +39,7 @@ def with_flags(
     *,
     logs: Sequence[str] = (),
     fields: Sequence[str] = (),
+    where: Sequence[str] = (),
     timezone: str | None = None,
     listen: str | None = None,
     state: Path | None = None,
@@ -46,11 +47,13 @@ def with_flags(
 ) -> Config:
     """Apply command-line arguments. Logs replace the file's sources and inherit how those are read."""
     mapped = _flag("--field", Reading, fields=dict(map(_field, fields))).fields
+    conditions = _flag("--where", Reading, where=_conditions(where)).where
     zone = _flag("--timezone", Reading, timezone=timezone).timezone
 
     def complete(reading: AnyReading) -> AnyReading:
         read_in = zone or reading.timezone or config.timezone
-        return reading.model_copy(update={"fields": {**reading.fields, **mapped}, "timezone": read_in})
+        more = {"fields": {**reading.fields, **mapped}, "where": {**reading.where, **conditions}}
+        return reading.model_copy(update={**more, "timezone": read_in})
 
     sources = [_source(log, config.sources) for log in logs] or config.sources
     changes: dict[str, Any] = {"sources": tuple(map(complete, sources)), "push": complete(config.push)}
@@ -71,6 +74,16 @@ def _field(argument: str) -> tuple[str, str]:
     if not (ours and equals and theirs):
         raise UsageError(f"--field {argument}: write OURS=THEIRS, such as latency_s=end_to_end_latency_s")
     return ours, theirs
+
+
+def _conditions(arguments: Sequence[str]) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for argument in arguments:
+        key, equals, value = argument.partition("=")
+        if not (key.removesuffix(NOT) and equals):
+            raise UsageError(f"--where {argument}: write KEY=VALUE or KEY!=VALUE, such as msg=request")
+        where.setdefault(key.removesuffix(NOT), []).append(NOT + value if key.endswith(NOT) else value)
+    return where
 
 
 def _source(log: str, configured: Sequence[Source]) -> Source:

@@ -6,10 +6,15 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from inferslo.config.base import OutcomeWord, Seconds, Section, TimeZone, resolve_path, suggest
+from inferslo.config.choices import Name, Patterns
 from inferslo.instrument.label_values import normalise
 from inferslo.records import FLAGS, LABELS
 
 STDIN = "-"
+NOT = "!"
+"""Starts a pattern under `where:` that a value must not fit."""
+NO_KEY = "none"
+"""Under `fields:`, says that the log does not have the field."""
 
 DURATIONS = ("latency", "ttft", "queue_wait")
 TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
@@ -97,6 +102,8 @@ class Reading(Section):
     """A regular expression whose named groups are the fields."""
     fields: dict[str, str] = Field(default_factory=dict)
     """Our field name, with its unit, and the log's own name for it."""
+    where: dict[Name, Patterns] = Field(default_factory=dict)
+    """Only lines with these values are requests. A key is the log's own, or the name of a field."""
     labels: DefaultLabels = Field(default_factory=dict)
     """Values for requests whose line lacks them."""
     statuses: dict[str, OutcomeWord] = Field(default_factory=dict)

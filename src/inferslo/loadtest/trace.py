@@ -6,6 +6,7 @@ import numpy as np
 
 from inferslo.collector.decoder import decoders
 from inferslo.collector.files import find_logs
+from inferslo.collector.findings import UNSETTLED
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.loadtest.steps import Arrival, Bounds, Size, Step
@@ -23,7 +24,7 @@ def read_trace(config: Config, size: Size, notify: Callable[[str], None]) -> Flo
         for decoded in file.decode(make_decoder(file.source, None)):
             rejected += decoded.rejected.total()
             for notice in decoded.notices:
-                if notice.kind == "damaged_archive":
+                if notice.kind in ("damaged_archive", UNSETTLED):
                     notify(f"{file.name}: {notice.message}")
             for batch in decoded.batches:
                 # A line's time is when its request ended.

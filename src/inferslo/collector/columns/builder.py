@@ -1,27 +1,32 @@
 """Raw columns to a Batch, with a rejection or a notice for whatever is wrong in them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from inferslo.collector.columns.missing_status import MissingStatus
-from inferslo.collector.columns.names import names_for, squash
+from inferslo.collector.columns.names import names_for
 from inferslo.collector.columns.numbers import BLANKS
 from inferslo.collector.columns.outcomes import SHOW_FAILURES
 from inferslo.collector.columns.records import gather
-from inferslo.collector.columns.table import Table
+from inferslo.collector.columns.repeated_hour import RepeatedHour
+from inferslo.collector.columns.table import Fault, Table
 from inferslo.collector.columns.texts import LazyTexts, scalars_only, to_request_id, to_traceparent
+from inferslo.collector.columns.units import unit_hint
 from inferslo.collector.contract import Decoded
-from inferslo.collector.findings import SAMPLES, naming, notify, plain_keys, reject
+from inferslo.collector.findings import SAMPLES, UNSETTLED, naming, notify, plain_keys, reject
 from inferslo.collector.framing.lines import Places
+from inferslo.collector.screening.block import Block
+from inferslo.collector.screening.sample import RecordOf
+from inferslo.collector.screening.screen import Screen
+from inferslo.collector.screening.where import chosen
 from inferslo.config.limits import Limits
-from inferslo.config.sources import DURATIONS, TOKENS, Reading
-from inferslo.records import Batch, LabelColumn, Mask, Outcome
+from inferslo.config.sources import DURATIONS, NO_KEY, TOKENS, Reading
+from inferslo.records import Batch, BlindSpot, Ints, LabelColumn, Mask, Outcome
 
 _EVIDENCE = (*DURATIONS, *TOKENS, "status")
-_CHATTER = frozenset(("msg", "message", "level", "levelname", "lvl", "severity", "loglevel", "event"))
 _FIX = "map the log's own names with --field, as in --field latency_ms=NAME, or under `fields:` on the source"
 _MOST_KEYS = 200
 _ENOUGH_REQUESTS = 1000
@@ -35,12 +40,16 @@ class Builder:
 
     def __init__(self, reading: Reading, limits: Limits) -> None:
         self.reading, self.limits = reading, limits
-        self.names = names_for(tuple(reading.fields.items()))
+        self.names = names_for(tuple(reading.fields.items()), tuple(reading.where))
+        self._screen = Screen(self.names, reading)
         self.missing_status = MissingStatus()
+        self._repeated = RepeatedHour()
         self.used: dict[str, list[str]] = {}
         """Each field that has been found, and the keys that it came from."""
+        self.row_lines: list[tuple[Sequence[int], Ints]] | None = None
+        """If a list, it is given the line numbers of each block that makes a batch, and the rows kept."""
         self._other_keys: set[str] = set()
-        self._requests = self._chatter = 0
+        self._requests = self._other_lines = 0
 
     @property
     def unused_keys(self) -> list[str]:
@@ -66,29 +75,41 @@ class Builder:
         columns: Mapping[str, Sequence[Any]],
         places: Places,
         out: Decoded,
-        keys_of: Callable[[int], Iterable[str]] | None = None,
+        record_of: RecordOf | None = None,
+        blind_spots: Sequence[BlindSpot] = (),
     ) -> None:
         """Add requests that are columns of raw values: text, numbers, booleans or None.
 
         A column's name is the request line's (`latency_ms`, `status`, `start_ts`), another usual one,
-        or one that the source maps. `keys_of` gives a row's keys, for rows that are not requests.
+        or one that the source maps. A format that does not know which of its rows are requests gives
+        `record_of`, and has them screened.
         """
         if not len(places.numbers):
             return
-        origins = self.names.resolve(columns)
-        table = Table(columns, origins, len(places.numbers), self.reading)
+        block = Block(columns, self.names.resolve(columns), len(places.numbers))
+        if record_of:
+            block = self._screen.with_marked_failures(block)
+        origins = block.origins
+        table = Table(block.columns, origins, block.rows, self.reading, self._repeated)
         numbers = table.numbers()
         numbers["ts"] = table.time(numbers["latency_seconds"], places.times)
         labels = table.labels(self.limits.label_length)
         table.endings(numbers, labels)
-        keep = self._sift(table, places, out, keys_of or (lambda _: columns))
-        if (checks := keep & table.housekeeping(numbers)).any():
-            out.ignored += int(checks.sum())
-            keep = keep & ~checks
         for field, found_in in origins.items():
             keys = self.used.setdefault(field, [])
             keys += [key for key in map(str, found_in) if key not in keys and len(keys) < _MOST_KEYS]
         ok, can_fail = numbers["outcome"] == Outcome.OK.value, not origins.keys().isdisjoint(SHOW_FAILURES)
+        wanted = chosen(self.reading.where, block, labels)
+        if self._screen.told:
+            table.is_request |= ~ok
+        keep, unread = wanted & table.is_request & ~table.housekeeping(numbers), wanted & ~table.is_request
+        if record_of:
+            keep = self._screen.requests(
+                block, keep, unread, ~ok, places.numbers, record_of, bool(self._other_keys)
+            )
+            unread &= ~self._screen.logged(block)
+        self._account(keep, unread, places, out, record_of)
+        keep = self._without_rejected(table, keep, ~ok, places, out)
         blind = self.missing_status.blind_rows(table.has_status, ok, keep, has_error_key=can_fail)
         rows = np.flatnonzero(keep)
         if not len(rows):
@@ -102,12 +123,15 @@ class Builder:
         if self._requests < _ENOUGH_REQUESTS <= self._requests + len(rows):
             self._report_missing_keys(out)
         self._requests += len(rows)
+        if self.row_lines is not None:
+            self.row_lines.append((places.numbers, rows))
         out.batches.append(
             Batch(
                 labels=labels,
                 request_ids=LazyTexts(ids, rows, to_request_id) if ids else None,
                 call_ids=LazyTexts(calls, rows, to_request_id) if calls else None,
                 traceparents=LazyTexts(parents, rows, to_traceparent) if parents else None,
+                blind_spots=(*blind_spots, *self._screen.doubts(self.used, self._other_keys)),
                 blind_rows=blind,
                 names_only_failures=self.missing_status.trusted,
                 **numbers,
@@ -116,39 +140,51 @@ class Builder:
 
     def conclude(self, out: Decoded) -> None:
         """The input has ended: say what was never found."""
-        if not self._requests and 0 < self._chatter < _PATIENCE:
+        if doubts := self._screen.doubts(self.used, self._other_keys, ended=True):
+            for doubt in doubts:
+                notify(out, UNSETTLED, f"{doubt.reason}; {doubt.fix}")
+        elif not self._requests and 0 < self._other_lines < _PATIENCE:
             self._report_no_requests(out)
         if 0 < self._requests < _ENOUGH_REQUESTS:
             self._report_missing_keys(out)
 
-    def _sift(
-        self, table: Table, places: Places, out: Decoded, keys_of: Callable[[int], Iterable[str]]
-    ) -> Mask:
-        """Report the table's faults, and return the rows that count."""
-        keep = table.is_request
-        for row in np.flatnonzero(~keep).tolist():
-            keys = list(keys_of(row))
-            if _CHATTER.isdisjoint(keys) and _CHATTER.isdisjoint(map(squash, keys)):
-                # Only a sample's message is kept, and naming keys is slow.
-                named = naming(keys, "its") if out.rejected["not_a_request"] < SAMPLES else ""
-                message = f"the line has no duration, status or token count{named}; {_FIX}"
-                reject(out, places.numbers[row], "not_a_request", message)
-                continue
-            out.ignored += 1
-            self._chatter += 1
-            if self._chatter == _PATIENCE and not self._requests and not keep.any():
+    def _account(
+        self, keep: Mask, unread: Mask, places: Places, out: Decoded, record_of: RecordOf | None
+    ) -> None:
+        """Reject the rows that hold nothing known, and count the others that are not kept as ignored."""
+        for row in np.flatnonzero(unread).tolist():
+            # Only a sample's message is kept, and naming keys is slow.
+            named = (
+                naming(record_of(row), "its") if record_of and out.rejected["not_a_request"] < SAMPLES else ""
+            )
+            message = f"the line has no duration, status or token count{named}; {_FIX}"
+            reject(out, places.numbers[row], "not_a_request", message)
+        out.ignored += (others := int(np.count_nonzero(~keep & ~unread)))
+        if record_of or self.reading.where:
+            before, self._other_lines = self._other_lines, self._other_lines + others
+            if before < _PATIENCE <= self._other_lines and not self._requests and not keep.any():
                 self._report_no_requests(out)
-        for fault in table.rejections:
-            for row in np.flatnonzero(fault.rows & keep).tolist():
-                reject(out, places.numbers[row], fault.word, fault.message)
-            keep = keep & ~fault.rows
+
+    def _without_rejected(self, table: Table, keep: Mask, failed: Mask, places: Places, out: Decoded) -> Mask:
+        """Report the table's faults, and return the rows that count."""
+        faults = table.rejections
+        if table.unitless:
+            unitless = np.logical_or.reduce([one.rows for one in table.unitless])
+            faults = [Fault(unitless, "no_unit", unit_hint(table.unitless, keep)), *faults]
+        for fault in faults:
+            if (rejected := fault.rows & keep).any():
+                for row in np.flatnonzero(rejected).tolist():
+                    reject(out, places.numbers[row], fault.word, fault.message)
+                self._screen.losses.reject(rejected, failed, fault.message)
+                keep = keep & ~rejected
+        self._screen.losses.keep(keep, failed)
         for fault in table.notices:
             notify(out, fault.word, fault.message, int(np.count_nonzero(fault.rows & keep)))
         return keep
 
     def _report_missing_keys(self, out: Decoded) -> None:
         for field, (key, _) in self.names.mapped.items():
-            if field not in self.used:
+            if field not in self.used and key != NO_KEY:
                 keys = naming(self.unused_keys, "unused")
                 notify(
                     out,
@@ -158,4 +194,10 @@ class Builder:
 
     def _report_no_requests(self, out: Decoded) -> None:
         keys = naming(self.unused_keys, "unused")
-        notify(out, "no_requests", f"no line so far has a duration, a status or a token count{keys}; {_FIX}")
+        message = f"no line so far has a duration, a status or a token count{keys}; {_FIX}"
+        if doubts := self._screen.doubts(self.used, self._other_keys):
+            message = f"{doubts[0].reason}; {doubts[0].fix}"
+        elif self.reading.where:
+            named = ", ".join(self.reading.where)
+            message = f"no request so far has the values asked of {named}{keys}; check --where, or `where:`"
+        notify(out, "no_requests", message)

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from inferslo.collector.columns.markers import KIND_NAMES, MARKER_NAMES, Markers
 from inferslo.config.sources import DURATIONS, PER_SECOND, split_field
 from inferslo.records import LABELS
 
@@ -16,27 +17,30 @@ PREFIX_TIME = "(line prefix)"
 _NAMES = {
     "ts": "ts end_ts end_time ended_at finished_at completed_at timestamp time datetime date_time "
     "timestamp_utc time_utc ts_ms ts_us ts_ns ts_s timestamp_ms timestamp_us timestamp_ns timestamp_s "
-    "time_unix_nano asctime date line_prefix",
+    "time_unix_nano time_iso8601 time_local asctime date line_prefix",
     "start_ts": "start_ts start_time started_at arrival_time received_at",
-    "latency": "latency latency.total total_latency e2e_latency request_latency duration "
-    "request_duration total_duration total_time response_time request_time elapsed elapsed_time took",
+    "latency": "latency latency.total total_latency e2e_latency end_to_end_latency request_latency "
+    "request_time duration request_duration total_duration total_time response_time elapsed "
+    "elapsed_time took",
     "ttft": "ttft time_to_first_token first_token_latency",
     "queue_wait": "queue_wait queue_wait_time queue_time queue_duration queue time_in_queue",
     "input_tokens": "input_tokens prompt_tokens context_tokens tokens.input tokens.in tokens.prompt "
     "input_toks input_token_count prompt_token_count num_input_tokens num_prompt_tokens "
-    "number_input_tokens",
+    "number_input_tokens request_tokens",
     "output_tokens": "output_tokens completion_tokens generated_tokens tokens.output tokens.out "
     "tokens.completion output_toks output_token_count completion_token_count num_output_tokens "
-    "num_generated_tokens number_output_tokens",
+    "num_generated_tokens number_output_tokens response_tokens",
     "cached_input_tokens": "cached_input_tokens cached_tokens cached_prompt_tokens tokens.cached "
     "prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens",
     "cache_write_tokens": "cache_write_tokens",
     "attempts": "attempts",
     "cost_usd": "cost.usd response_cost",
-    "status": "status outcome status.code http_status http_status_code response_code response_status success",
+    "status": "status outcome status.code http_status http_status_code response_code response_status "
+    "response_status_code result_signature success is_success succeeded ok",
     "code": "code",
     "error": "error.code error error.type error.message error_msg err err.type err.message "
-    "exception exception.type exception.message",
+    "exception exception.type exception.message error_class error_str error_reason errors stream_error "
+    "failure failure_reason failed is_error has_error errored",
     "error_kind": "error_kind",
     "finish_reason": "finish_reason finish_reasons stop_reason done_reason",
     "grpc_status": "grpc.status grpc.code grpc.status_code",
@@ -45,7 +49,7 @@ _NAMES = {
     "response_bytes": "response_bytes body_bytes_sent bytes_sent",
     "method": "method http_method request_method",
     "user_agent": "user_agent http_user_agent user_agent.original",
-    "route": "route http_route endpoint path url.path request_path uri request_uri url",
+    "route": "route http_route endpoint path url.path request_path uri request_uri request_url url",
     "model": "model model.name model.id",
     "provider": "provider provider.name gen_ai.system",
     "tenant": "tenant tenant.id",
@@ -56,7 +60,10 @@ _NAMES = {
     "request_id": "request.id req_id x_request_id",
     "call_id": "call_id",
     "traceparent": "traceparent",
+    **MARKER_NAMES,
 }
+_ENDS = frozenset(("endts", "endtime", "endedat", "finishedat", "completedat"))
+_KINDS = [name.replace("_", "") for name in KIND_NAMES.split()]
 # Any other object may describe something else: `cache.status` is not the request's.
 _CONTAINER_NAMES = (
     "usage tokens tokenusage timing timings latency metrics stats request req response res resp result http "
@@ -96,6 +103,8 @@ class Origin(Struct, frozen=True):
     per_second: float | None = None
     minus: str | None = None
     """Another key, whose instant is subtracted."""
+    implied: bool = False
+    """Whether it is a difference that no one asked for, which holds only where both sides are dates."""
 
     def __str__(self) -> str:
         return self.key if self.minus is None else f"{self.key}-{self.minus}"
@@ -104,14 +113,17 @@ class Origin(Struct, frozen=True):
 class Names:
     """The usual names, with a source's `fields:` in place of those for the fields that it maps."""
 
-    def __init__(self, fields: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, fields: Iterable[tuple[str, str]], where: Iterable[str] = ()) -> None:
+        """`where` has more keys to read."""
         self.mapped = {split_field(name)[0]: (key.strip(), split_field(name)[1]) for name, key in fields}
         self._differences = {
             field: [(key[: sign.start()], key[sign.end() :]) for sign in re.finditer(r"\s*-\s*", key)]
             for field, (key, _) in self.mapped.items()
             if field in DURATIONS
         }
-        keys = [key for key, _ in self.mapped.values()]
+        keys = [*(key for key, _ in self.mapped.values()), *where]
+        self.chosen = bool(keys)
+        """Whether the source names any key itself."""
         keys += [key for pairs in self._differences.values() for pair in pairs for key in pair]
         self._keys = set(map(_fold, keys))
         self._parents = {_fold(key[: dot.start()]) for key in keys for dot in re.finditer(r"\.", key)}
@@ -121,6 +133,9 @@ class Names:
     def wants(self, key: str) -> bool:
         """Say whether this key, a dotted path if it is nested, may hold a field."""
         return len(key) <= _LONGEST_KEY and (_alias(key) is not None or _fold(key) in self._keys)
+
+    def is_chosen(self, key: str) -> bool:
+        return len(key) <= _LONGEST_KEY and _fold(key) in self._keys
 
     def needs(self, key: str) -> bool:
         return self.wants(key) or self.enters(key)
@@ -134,20 +149,41 @@ class Names:
         origins: dict[str, list[Origin]] = {}
         usual = [(alias, key) for key in keys if len(key) <= _LONGEST_KEY and (alias := _alias(key))]
         for (_, _, field, unit), key in sorted(usual, key=lambda found: (found[0][:2], found[1])):
-            if field not in self._replaced and _fold(key) not in self._taken:
+            if field not in self._replaced and field not in MARKER_NAMES and _fold(key) not in self._taken:
                 origins.setdefault(field, []).append(Origin(key, unit))
+        ends = [origin.key for origin in origins.get("ts", ()) if not _ENDS.isdisjoint(_tails(origin.key))]
+        if ends and "start_ts" in origins and "latency" not in self._replaced:
+            origins.setdefault("latency", []).append(Origin(ends[0], None, origins["start_ts"][0].key, True))
         for field, (wanted, unit) in self.mapped.items():
-            found = [Origin(key, unit or _unit_in_name(key)) for key in _matches(wanted, keys)]
+            found = [Origin(key, unit or unit_in_name(key)) for key in keys_named(wanted, keys)]
             for end, start in self._differences.get(field, ()):
-                found += [Origin(a, unit, b) for a in _matches(end, keys) for b in _matches(start, keys)]
+                found += [Origin(a, unit, b) for a in keys_named(end, keys) for b in keys_named(start, keys)]
             if found:
                 origins[field] = found
         return origins
 
+    def markers(self, keys: Iterable[str]) -> Markers:
+        free = tuple(key for key in keys if len(key) <= _LONGEST_KEY and _fold(key) not in self._taken)
+        return _markers(free)
+
 
 @lru_cache(maxsize=64)
-def names_for(fields: tuple[tuple[str, str], ...]) -> Names:
-    return Names(fields)
+def names_for(fields: tuple[tuple[str, str], ...], where: tuple[str, ...] = ()) -> Names:
+    return Names(fields, where)
+
+
+@lru_cache(maxsize=64)
+def _markers(keys: tuple[str, ...]) -> Markers:
+    found = sorted((alias[:3], key) for key in keys if (alias := _alias(key)))
+    named = {name: [key for (_, _, field), key in found if field == name] for name in MARKER_NAMES}
+    kinds = sorted((_KINDS.index(_fold(key)), key) for key in keys if _fold(key) in _KINDS)
+    return Markers(
+        messages=[*named["message"], *named["text"]],
+        texts=named["text"],
+        levels=named["level"],
+        kinds=[key for _, key in kinds],
+        flags=[(key, word) for word in ("timeout", "cancelled") for key in named[word]],
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -155,7 +191,7 @@ def _fold(key: str) -> str:
     return squash(key) or key
 
 
-def _matches(wanted: str, keys: Collection[str]) -> list[str]:
+def keys_named(wanted: str, keys: Collection[str]) -> list[str]:
     folded = _fold(wanted)
     return sorted(
         (key for key in keys if len(key) <= _LONGEST_KEY and _fold(key) == folded),
@@ -163,7 +199,7 @@ def _matches(wanted: str, keys: Collection[str]) -> list[str]:
     )
 
 
-def _unit_in_name(key: str) -> float | None:
+def unit_in_name(key: str) -> float | None:
     return PER_SECOND.get(_PUNCTUATION.sub(" ", key).strip().rpartition(" ")[2].lower())
 
 

@@ -9,8 +9,10 @@ from msgspec import Struct
 from inferslo.collector.columns.names import Origin
 from inferslo.collector.columns.numbers import AMBIGUOUS, NO_UNIT, UNUSABLE, to_numbers, to_seconds
 from inferslo.collector.columns.outcomes import OUTCOME_FIELDS, Endings, spell_error, to_method
+from inferslo.collector.columns.repeated_hour import RepeatedHour
 from inferslo.collector.columns.texts import distinct_rows, encode, to_flag
 from inferslo.collector.columns.times import to_instants
+from inferslo.collector.columns.units import Unitless
 from inferslo.config.sources import DURATIONS, TOKENS, Reading
 from inferslo.instrument.label_values import to_label
 from inferslo.instrument.routes import is_housekeeping, is_prober, split_request, to_route
@@ -42,7 +44,9 @@ class Table:
         origins: Mapping[str, list[Origin]],
         rows: int,
         reading: Reading,
+        repeated: RepeatedHour | None = None,
     ) -> None:
+        self._repeated = repeated
         self._columns, self._origins, self._reading = columns, origins, reading
         self._unknown = np.full(rows, np.nan)
         self._latency = self._unknown
@@ -50,6 +54,7 @@ class Table:
         self.is_request = np.zeros(rows, dtype=np.bool_)
         """The rows with a duration, a status or a token count among the fields read so far."""
         self.has_status = np.zeros(rows, dtype=np.bool_)
+        self.unitless: list[Unitless] = []
         self.notices: list[Fault] = []
         self.rejections: list[Fault] = []
 
@@ -70,6 +75,8 @@ class Table:
         # The two may be timed by different hands, so a little over the latency is believed.
         largest = np.fmin(2 * self._latency + 1, _LARGEST[field]) if field == "ttft" else _LARGEST[field]
         for origin in self._origins.get(field, ()):
+            if origin.implied and not np.isnan(merged).any():
+                continue
             numbers, wanted = self._convert(field, origin), np.isnan(merged)
             if field in DURATIONS or field in TOKENS:
                 self.is_request |= ~np.isnan(numbers)
@@ -190,6 +197,8 @@ class Table:
                 np.round(end - start, 6),
                 (end - start) / (origin.per_second or 1),
             )
+        if origin.implied:
+            return np.where(end_is_time & start_is_time, seconds, np.nan)
         seconds[(end < 0) | (start < 0) | (end_is_time != start_is_time)] = UNUSABLE
         if origin.per_second is None:
             seconds[(seconds > 0) & ~end_is_time] = NO_UNIT
@@ -206,8 +215,9 @@ class Table:
         return numbers, is_time
 
     def _explain(self, field: str, origin: Origin, numbers: Floats, bad: Mask) -> None:
-        mapping = f"--field {field}_ms={origin} or --field {field}_s={origin}"
-        no_unit = f"{origin} is a number with no unit; say which with {mapping}, or under `fields:`"
+        if (unitless := bad & (numbers == NO_UNIT)).any():
+            sizes = self._convert(field, Origin(origin.key, 1.0, origin.minus))
+            self.unitless.append(Unitless(field, str(origin), unitless, sizes))
         either = (
             f"{origin} holds a number such as 1,234, where the mark could be decimal or group thousands; "
             "set `decimal_mark: point` or `decimal_mark: comma` on the source"
@@ -216,7 +226,6 @@ class Table:
             f"{origin} is negative, absurdly large or not a number, so {field} is unknown for that request; "
             "check what the service writes there, and its unit"
         )
-        self.rejections.append(Fault(bad & (numbers == NO_UNIT), "no_unit", no_unit))
         self.rejections.append(Fault(bad & (numbers == AMBIGUOUS), "ambiguous_number", either))
         self.notices.append(Fault(bad, "unusable_value", unusable))
 
@@ -224,11 +233,11 @@ class Table:
         wanted = np.isnan(ts)
         if not wanted.any():
             return ts
-        instants, zoneless = to_instants(values, self._reading)
+        instants, zoneless = to_instants(values, self._reading, self._repeated)
         if zoneless.any():
             message = (
-                f"{key} has no time zone and is read as UTC; if it is local time, pages may be missed, "
-                "so name its zone with --timezone ZONE, or `timezone:` on the source"
+                f"{key} has no time zone and is read as this machine's local time; if the log is from "
+                "another zone, name it with --timezone ZONE, or `timezone:` on the source"
             )
             self.notices.append(Fault(zoneless & wanted, "zoneless_time", message))
         if (bad := instants < 0).any():

@@ -49,6 +49,8 @@ class Delimited(Format):
         self._open: list[tuple[int, bytes]] = []
         """The lines of a row whose quote has not closed yet."""
         self._open_size = 0
+        self._names: list[str] = []
+        """The whole header, which a restart forgets."""
         self._rows: list[list[str]] = []
         self._numbers: list[int] = []
         self._use_mark(self._layout.decimal_mark)
@@ -140,6 +142,7 @@ class Delimited(Format):
         if found:
             self._deliver(out)
             self._layout.delimiter, names = found
+            self._names = names
             self._layout.header = [name if self.builder.names.wants(name) else "" for name in names]
             self.builder.note_keys(set(names) - set(self._layout.header))
         return bool(found)
@@ -174,6 +177,7 @@ class Delimited(Format):
 
     def _add(self, rows: list[list[str]], numbers: list[int], out: Decoded) -> None:
         columns: Columns = {}
+        names = self._names or self._layout.header
         for index, name in enumerate(self._layout.header):
             if name and name not in columns:
                 columns[name] = [row[index] for row in rows]
@@ -181,7 +185,7 @@ class Delimited(Format):
         if "date" in by_word and "time" in by_word:
             pairs = zip(columns[by_word["date"]], columns[by_word["time"]], strict=True)
             columns[by_word["time"]] = [f"{day} {time}" if ":" in time[:3] else time for day, time in pairs]
-        self.builder.add(columns, Places(numbers), out)
+        self.builder.add(columns, Places(numbers), out, lambda row: dict(zip(names, rows[row], strict=True)))
 
     def _find_mark(self, rows: list[list[str]], out: Decoded) -> tuple[int, str] | None:
         """Return the first row that shows the decimal mark, which then holds for the rest of the file."""

@@ -56,14 +56,14 @@ class JsonLines(ScannedFormat):
     def learn(self, samples: Lines) -> Layout | None:
         return JsonLayout.learned(samples, self.builder)
 
-    def keys_in(self, line: str) -> list[str]:
+    def keys_in(self, line: str) -> dict[str, Any]:
         record = parse_object(line)
-        return self._keys_of(record) if isinstance(record, dict) else []
+        return record if isinstance(record, dict) else {}
 
     def parse(self, lines: Lines, out: Decoded) -> Parsed:
         names, note = self.builder.names, self.builder.note_keys
         prefixes: Sequence[bytes] = ()
-        lines = without_long_lines(lines)
+        lines = whole = without_long_lines(lines)
         if not lines.data.startswith(b"{"):
             prefixes, rows = zip(*_PREFIXED.findall(lines.data), strict=True)
             lines = Lines(b"".join(rows), lines.numbers, lines.times)
@@ -85,15 +85,13 @@ class JsonLines(ScannedFormat):
             if any(times):
                 columns[PREFIX_TIME] = times
 
-        def keys_of(row: int) -> list[str]:
-            return self._keys_of(strays[row]) if row in strays else shape.keys_of(structs[row])
+        kept = remove(list(range(len(lines))), failed) if failed else range(len(lines))
 
-        return Parsed(unnest(columns, names, note), failed, keys_of)
+        def record_of(row: int) -> dict[str, Any]:
+            block, starts, ends = whole.located
+            return self.keys_in(block[starts[kept[row]] : ends[kept[row]]].decode(errors="replace"))
 
-    def _keys_of(self, record: dict[str, Any]) -> list[str]:
-        return [
-            key for key, value in record.items() if value is not None or not self.builder.names.needs(key)
-        ]
+        return Parsed(unnest(columns, names, note), failed, record_of)
 
     def _first_shape(self, lines: Lines) -> Shape:
         first = parse_object(lines.data[: lines.data.find(b"\n")].decode(errors="replace"))

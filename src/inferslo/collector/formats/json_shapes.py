@@ -39,9 +39,6 @@ class Shape:
         cells: list[Any] = reduce(iadd, map(astuple, structs), [])
         return {key: cells[slot :: len(self._keys)] for key, slot in self._wanted.items()}
 
-    def keys_of(self, struct: Any) -> list[str]:
-        return [key for key, value in zip(self._keys, astuple(struct), strict=True) if value is not None]
-
 
 @lru_cache(maxsize=64)
 def shape_of(keys: tuple[str, ...], names: Names) -> Shape:

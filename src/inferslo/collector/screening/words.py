@@ -1,0 +1,67 @@
+"""The words by which a line's message, level or keys show what it is about."""
+
+import re
+
+_HUMPS = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
+_WORD = re.compile(r"[a-z0-9]+")
+_LONGEST = 80
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_OTHER_WORK = word_set(
+    "db database sql postgres postgresql mysql sqlite mongo mongodb orm cache redis memcached vector "
+    "vectorstore heartbeat gc cron migration startup warmup shutdown checkpoint"
+)
+_OUTBOUND = word_set("upstream outgoing outbound downstream external webhook tool retry retrying")
+_CALLS = word_set(
+    "request req response inference completion completions generation generate generated chat prediction "
+    "predict embedding embeddings llm served serve handled answered reply access http post"
+)
+_ENDINGS = word_set("done ok success succeeded complete completed finished")
+_FAILURES = word_set("failed failure error exception timeout timed")
+_UNFINISHED = word_set(
+    "running pending queued start started starting inprogress processing waiting scheduled received "
+    "accepted submitted streaming retrying loading idle active healthy ready alive up hit miss"
+)
+_ERROR_LEVELS = word_set("error err eror fatal critical crit panic alert emerg emergency 50 60")
+"""Pino and Bunyan number their levels. Python's 50 is critical."""
+
+
+def words_of(text: str) -> list[str]:
+    """Return the first words of a message or a key: `cacheHit.ms` has cache, hit and ms."""
+    return _WORD.findall(_HUMPS.sub(" ", text[:_LONGEST]).lower())
+
+
+def names_other_work(message: str) -> bool:
+    """Say whether it starts like "db query" or "model loaded", and speaks of no call to a model."""
+    words = words_of(message)
+    first = set(words[:2])
+    loading = "model" in first and not first.isdisjoint(("load", "loaded", "loading"))
+    return (loading or not _OTHER_WORK.isdisjoint(first)) and _CALLS.isdisjoint(words)
+
+
+def names_a_step(message: str) -> bool:
+    """Say whether it names other work, or a call that the service itself makes."""
+    return names_other_work(message) or not _OUTBOUND.isdisjoint(words_of(message)[:2])
+
+
+def names_a_request(message: str) -> bool:
+    words = words_of(message)
+    return not _CALLS.isdisjoint(words) or (bool(words) and _ENDINGS.issuperset(words))
+
+
+def names_a_failed_request(message: str) -> bool:
+    words = words_of(message)[:3]
+    return not (_CALLS.isdisjoint(words) or _FAILURES.isdisjoint(words) or names_a_step(message))
+
+
+def is_unfinished(status: str) -> bool:
+    """Say whether a status tells how something is going, and not how a request ended."""
+    return "".join(words_of(status)) in _UNFINISHED
+
+
+def is_error_level(level: str) -> bool:
+    return level.lower() in _ERROR_LEVELS
