@@ -37,6 +37,7 @@ def test_a_log_without_statuses_leaves_availability_unmeasurable_in_every_format
         text = " ".join(cli("report", "app.log", "--format", shape).out.split())
         assert "unmeasurable: no source can show it failing" in text
         assert "app.log cannot show failures (300 requests)" in text
+        assert ("300 unknown" in text, "300 ok" in text) == (True, False)
     rows = list(csv.DictReader(io.StringIO(cli("report", "app.log", "--format", "csv").out)))
     assert [row["state"] for row in rows if row["section"] == "objective"] == ["unmeasurable", "met"]
     assert [row["cause"] for row in rows if row["section"] == "blind_spot"] == ["failures"]

@@ -92,7 +92,7 @@ def _coverage(report: Report) -> Iterator[Figure]:
 
 def _exclusions(objective: ObjectiveResult) -> list[Cell | str | None]:
     def judged(good: int, total: int) -> Cell | None:
-        if not total:
+        if not total or objective.state == "unmeasurable":
             return None
         counts = wording.counts(replace(objective, good=good, total=total))
         return Cell(wording.attainment(good / total, objective.target), counts)

@@ -24,13 +24,27 @@ def overview(report: Report) -> Iterator[Block]:
 
 def _totals(report: Report) -> Iterator[Figure]:
     yield Figure("Requests", f"{report.requests:,}", outcomes(report))
-    yield Figure("Failed", format_share(report.failed / report.requests), _failures(report))
+    if _is_blind(report):
+        yield Figure("Failed", "unknown", "no source can show a failure", "quiet")
+    else:
+        yield Figure("Failed", format_share(report.failed / report.requests), _failures(report))
     if (count := tokens(report)) is not None:
         yield Figure("Tokens", format_amount(count), token_counts(report))
 
 
-def outcomes(traffic: Traffic) -> str:
-    return ", ".join(f"{count:,} {word}" for word, count in traffic.outcomes.items() if count)
+def outcomes(report: Report) -> str:
+    assumed = _assumed_ok(report)
+    counts = report.outcomes | {"ok": report.outcomes["ok"] - assumed, "unknown": assumed}
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+
+
+def _assumed_ok(report: Report) -> int:
+    spots = report.completeness.blind_spots if report.completeness else []
+    return min(sum(spot.requests for spot in spots if spot.hides == "failures"), report.outcomes["ok"])
+
+
+def _is_blind(report: Report) -> bool:
+    return 0 < _assumed_ok(report) == report.requests
 
 
 def token_counts(traffic: Traffic) -> str:
@@ -60,7 +74,7 @@ def routes(report: Report, *, explained: bool = True) -> Iterator[Table]:
             route.route or wording.UNNAMED if named[0] else None,
             route.model or wording.UNNAMED if named[1] else None,
             f"{route.requests:,}",
-            _failed_cell(route) if explained else f"{route.failed:,}",
+            None if _is_blind(report) else _failed_cell(route) if explained else f"{route.failed:,}",
             duration(route.latency_seconds.p95),
             duration(route.ttft_seconds.p95),
         ]
