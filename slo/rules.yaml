@@ -1592,10 +1592,13 @@ groups:
   - alert: InfersloSpend
     expr: |-
       label_replace(label_replace(label_replace(label_replace(label_replace(max by (slo_service, budget, unit, group, trigger, severity) (
-        (100 * inferslo:fleet_spend_used{slo_service="support-copilot"} / on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}) + on (budget, unit, group) group_right () 0 * (
-          topk by (budget, unit, group) (1, inferslo:spend_crossed{slo_service="support-copilot"})
-          unless on (budget, unit, group, period, trigger) (last_over_time(inferslo:spend_crossed{slo_service="support-copilot"}[1d] offset 12h) < on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"})
+        (
+          (100 * inferslo:fleet_spend_used{slo_service="support-copilot"} / on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}) + on (budget, unit, group) group_right () 0 * (
+            topk by (budget, unit, group) (1, inferslo:spend_crossed{slo_service="support-copilot"})
+            unless on (budget, unit, group, period, trigger) (last_over_time(inferslo:spend_crossed{slo_service="support-copilot"}[1d] offset 12h) < on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"})
+          )
         )
+        unless on (budget, unit, group) inferslo:fleet_spend_used{slo_service="support-copilot", group=~"([a-z_]+=other,?)+"}
       ),
       "route", "$1", "group", "(?s)(?:.*,)?route=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
       "model", "$1", "group", "(?s)(?:.*,)?model=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
@@ -1613,27 +1616,30 @@ groups:
   - alert: InfersloSpend
     expr: |-
       label_replace(label_replace(label_replace(label_replace(label_replace(max by (slo_service, budget, unit, group, trigger, severity) (
-        60 * (
-          (
-            inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
-            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 2m / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
-            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 4m / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
-            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} offset 2m + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} offset 4m >= 20
-          )
-          or on (budget, unit, group) (
-            inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
-            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 15m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
-            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 30m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
-            and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} offset 15m + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} offset 30m >= 20
-          )
-          or on (budget, unit, group) (
+        (
+          60 * (
             (
-              (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 2m + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 4m) / 6 >= on (budget, unit, group) 0.5 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
-              or on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} / 15 >= on (budget, unit, group) 0.5 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+              inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+              and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 2m / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+              and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 4m / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+              and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} offset 2m + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} offset 4m >= 20
             )
-            and on (budget, unit, group) ALERTS{slo_service="support-copilot", alertname="InfersloSpend", alertstate="firing", trigger="burn"}
-          )
-        ) + on (budget, unit) group_left (slo_service, trigger, severity) 0 * topk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", setting="level", trigger="burn"})
+            or on (budget, unit, group) (
+              inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+              and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 15m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+              and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 30m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+              and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} offset 15m + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} offset 30m >= 20
+            )
+            or on (budget, unit, group) (
+              (
+                (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 2m + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 4m) / 6 >= on (budget, unit, group) 0.5 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+                or on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} / 15 >= on (budget, unit, group) 0.5 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
+              )
+              and on (budget, unit, group) ALERTS{slo_service="support-copilot", alertname="InfersloSpend", alertstate="firing", trigger="burn"}
+            )
+          ) + on (budget, unit) group_left (slo_service, trigger, severity) 0 * topk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", setting="level", trigger="burn"})
+        )
+        unless on (budget, unit, group) inferslo:fleet_spend_used{slo_service="support-copilot", group=~"([a-z_]+=other,?)+"}
       ),
       "route", "$1", "group", "(?s)(?:.*,)?route=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
       "model", "$1", "group", "(?s)(?:.*,)?model=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
@@ -1652,30 +1658,33 @@ groups:
   - alert: InfersloSpend
     expr: |-
       label_replace(label_replace(label_replace(label_replace(label_replace(max by (slo_service, budget, unit, group, trigger, severity) (
-        100 * (
-          (inferslo:fleet_spend_forecast{slo_service="support-copilot"} or on (budget, unit, group) (
-            inferslo:fleet_spend_used{slo_service="support-copilot"} + on (budget, unit, group) group_left () sum by (budget, unit, group) (
-              label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
-            )
-          ))
-          and on (budget, unit, group) (
-            (
-              (
-                inferslo:fleet_spend_used{slo_service="support-copilot"} + on (budget, unit, group) group_left () sum by (budget, unit, group) (
-                  label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
-                )
-              ) > on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
-              and on (budget, unit, group) inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.1 * inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
-              unless on (budget, unit, group) ALERTS{slo_service="support-copilot", alertname="InfersloSpend", alertstate="firing", trigger="burn"}
-            )
-            or on (budget, unit, group) ((inferslo:fleet_spend_forecast{slo_service="support-copilot"} or on (budget, unit, group) (
+        (
+          100 * (
+            (inferslo:fleet_spend_forecast{slo_service="support-copilot"} or on (budget, unit, group) (
               inferslo:fleet_spend_used{slo_service="support-copilot"} + on (budget, unit, group) group_left () sum by (budget, unit, group) (
                 label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
               )
-            )) > on (budget, unit) group_left () 0.95 * inferslo:spend_policy{slo_service="support-copilot", setting="limit"} and on (budget, unit, group) ALERTS{slo_service="support-copilot", alertname="InfersloSpend", alertstate="firing", trigger="forecast"})
-          )
-          unless on (budget, unit, group) inferslo:spend_crossed{slo_service="support-copilot"} >= on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
-        ) / on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"} + on (budget, unit) group_left (slo_service, trigger, severity) 0 * topk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", setting="level", trigger="forecast"})
+            ))
+            and on (budget, unit, group) (
+              (
+                (
+                  inferslo:fleet_spend_used{slo_service="support-copilot"} + on (budget, unit, group) group_left () sum by (budget, unit, group) (
+                    label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
+                  )
+                ) > on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
+                and on (budget, unit, group) inferslo:fleet_spend_used{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.1 * inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
+                unless on (budget, unit, group) ALERTS{slo_service="support-copilot", alertname="InfersloSpend", alertstate="firing", trigger="burn"}
+              )
+              or on (budget, unit, group) ((inferslo:fleet_spend_forecast{slo_service="support-copilot"} or on (budget, unit, group) (
+                inferslo:fleet_spend_used{slo_service="support-copilot"} + on (budget, unit, group) group_left () sum by (budget, unit, group) (
+                  label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
+                )
+              )) > on (budget, unit) group_left () 0.95 * inferslo:spend_policy{slo_service="support-copilot", setting="limit"} and on (budget, unit, group) ALERTS{slo_service="support-copilot", alertname="InfersloSpend", alertstate="firing", trigger="forecast"})
+            )
+            unless on (budget, unit, group) inferslo:spend_crossed{slo_service="support-copilot"} >= on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
+          ) / on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"} + on (budget, unit) group_left (slo_service, trigger, severity) 0 * topk by (budget, unit) (1, inferslo:spend_policy{slo_service="support-copilot", setting="level", trigger="forecast"})
+        )
+        unless on (budget, unit, group) inferslo:fleet_spend_used{slo_service="support-copilot", group=~"([a-z_]+=other,?)+"}
       ),
       "route", "$1", "group", "(?s)(?:.*,)?route=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),
       "model", "$1", "group", "(?s)(?:.*,)?model=(.*?)(?:,(?:route|model|provider|tenant|priority|stream|cold_start|degraded)=.*)?|.*"),

@@ -27,7 +27,7 @@ class Scrape(Feature):
     def __init__(self, engine: Engine, freshen: Callable[[], None]) -> None:
         self._engine, self._freshen = engine, freshen
         most = engine.config.limits.histogram_combinations
-        self.distributions = Distributions(engine.objectives, most, engine.counters.successful_scopes())
+        self.distributions = Distributions(engine.objectives, most)
 
     def routes(self) -> APIRouter:
         router = APIRouter()

@@ -6,6 +6,7 @@ from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows
 from inferslo.records import Batch, Floats, Labels, Outcome
 from inferslo.slo.grouping import sum_by
+from inferslo.slo.places import Traffic
 from inferslo.slo.windows import Span
 from inferslo.units import MINUTE
 
@@ -21,7 +22,7 @@ def record_attempts(ledger: Ledger, batch: Batch, ts: Floats, max_targets: int) 
         return {}
     target, targets = batch.combinations(TARGET)
     target, minute = target[rows], (ts[rows] / MINUTE).astype(np.int64)
-    targets = ledger.series.admit(_TARGETS, targets, target, max_targets)
+    targets = ledger.places.admit(_TARGETS, targets, Traffic(target, minute), max_targets, [_ATTEMPTS])
     keys = [(*labels, ("outcome", outcome.word)) for labels in targets for outcome in Outcome]
     cells, count, _ = sum_by(minute * len(keys) + target * len(Outcome) + batch.outcome[rows])
     minutes, key = np.divmod(cells, len(keys))

@@ -15,12 +15,15 @@ from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.hardware import Hardware
 from inferslo.slo.judge import Verdicts
+from inferslo.slo.places import Traffic
 from inferslo.slo.windows import Span
 from inferslo.units import MINUTE
 
 MOST_UNPRICED = 100
 """How many providers and models are named as unpriced. The rest are counted as `other`."""
 
+_UNPRICED_USD = 1e-9
+"""What a request and a token count for, so that tenants are ranked by use where nothing has a price."""
 _WORDS = [why.name.lower() for why in Why]
 _ENDINGS = np.full(len(Outcome), costs.FAILED, dtype=np.uint8)
 _ENDINGS[[Outcome.OK, Outcome.CANCELLED]] = 0, costs.CANCELLED
@@ -90,13 +93,14 @@ class CostRecorder:
         parts = [_Part.of(block, scope, series.numbers(families.SCOPES, scopes), kind, weights)]
         if "tenant" in batch.labels:
             tenant, tenants = batch.combinations(("tenant",))
-            tenants = series.admit(families.TENANTS, tenants, tenant, self._most_tenants)
+            traffic = Traffic(tenant, minute, weights[1] + _UNPRICED_USD * (1 + weights[0]))
+            tenants = self._ledger.places.admit(families.TENANTS, tenants, traffic, self._most_tenants)
             parts.append(_Part.of(block, tenant, series.numbers(families.TENANTS, tenants), kind, weights))
         else:
             (nobody,) = series.numbers(families.TENANTS, [(("tenant", ""),)])
             parts.append(parts[0]._replace(series=np.full_like(parts[0].series, nobody)))
         if (rows := bill.unpriced).any():
-            parts.append(_Part.of(block[rows], *self._reasons(bill, rows), kind[rows], []))
+            parts.append(_Part.of(block[rows], *self._reasons(bill, rows, minute[rows]), kind[rows], []))
         whole = _Part(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
         whole.values[costs.REQUESTS] *= are_requests
         machine, traits = np.divmod(kinds[whole.kind], costs.TRAITS)
@@ -119,7 +123,7 @@ class CostRecorder:
         spans = list(map(Span, edges[after - 1].tolist(), edges[after].tolist()))
         return np.searchsorted(edges[after], minute, side="right") if spans[1:] else minute * 0, spans
 
-    def _reasons(self, bill: Bill, rows: Mask) -> tuple[Ints, Ints]:
+    def _reasons(self, bill: Bill, rows: Mask, minute: Ints) -> tuple[Ints, Ints]:
         """Return the unpriced rows' codes into the series that say whose they are, and why."""
         providers, models, series = (
             bill.batch.label("provider"),
@@ -134,7 +138,7 @@ class CostRecorder:
             (("provider", providers.values[provider]), ("model", models.values[model]), ("why", _WORDS[why]))
             for provider, model, why in zip(*(column.tolist() for column in columns), strict=True)
         ]
-        named = series.admit(families.UNPRICED, named, np.arange(len(named)), MOST_UNPRICED)
+        named = self._ledger.places.admit(families.UNPRICED, named, Traffic(code, minute), MOST_UNPRICED)
         return code, series.numbers(families.UNPRICED, named)
 
     def _record_use(self, bill: Bill, machines: Sequence[int]) -> Mapping[str, int]:

@@ -20,8 +20,11 @@ from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import Grouping, sum_by
 from inferslo.slo.judge import Verdicts, judge
 from inferslo.slo.objective import Objective
+from inferslo.slo.places import Traffic
 from inferslo.units import MINUTE
 
+_TOLERATED_BURN, _TOLERATED_FAILURES = 3, 0.05
+"""Beyond this burn rate a group takes a place, well before it would page. A route does by its failures."""
 _OUTCOME_KEYS: list[Labels] = [(("outcome", outcome.word),) for outcome in Outcome]
 
 
@@ -71,10 +74,10 @@ class Recorder:
         scope, wanted = batch.combinations(("route", "model"))
         scopes, folded = wanted, {"combinations": 0, "groups": 0}
         if not batch.synthetic:
-            # A scanner's wrong paths must not use up the room that real routes will need.
-            valid, admit = batch.outcome != Outcome.INVALID.value, self._ledger.series.admit
-            scopes = admit(families.SCOPES, wanted, scope[valid], self._most)
-            scopes = admit(families.SCOPES, scopes, scope[~valid], self._most // 2)
+            valid = batch.outcome != Outcome.INVALID.value
+            failed = valid & ~batch.ok & (batch.outcome != Outcome.CANCELLED.value)
+            traffic = Traffic(scope, minute, None, valid, failed, _TOLERATED_FAILURES)
+            scopes = self._ledger.places.admit(families.SCOPES, wanted, traffic, self._most)
             folded["combinations"] = _moved(wanted, scopes, scope)
             self._record_totals(bill, minute)
             numbers = self._ledger.series.numbers(families.SCOPES, scopes)
@@ -82,9 +85,8 @@ class Recorder:
         verdicts, counts = {}, {}
         for family, objectives in self._sharing.items():
             raw = judge(objectives[0], batch)
-            group = raw.group[reduce(np.logical_or, raw.blind.values(), raw.judged)]
-            judged = replace(raw, groups=self._ledger.series.admit(family, raw.groups, group, self._most))
-            folded["groups"] += _moved(raw.groups, judged.groups, group)
+            judged, moved = self._placed(raw, objectives, minute)
+            folded["groups"] += moved
             rows = judged.counts(minute, in_budgets)
             self._ledger.sums.add(family, Rows(rows.groups, rows.group, rows.minute, rows.bad, rows.total))
             skipped = {name: mask for name, mask in judged.unmeasured.items() if mask.any()}
@@ -118,7 +120,7 @@ class Recorder:
         bill = self.pricer.bill(batch)
         batch, minute = bill.batch, (batch.ts / MINUTE).astype(np.int64)
         scope, scopes = batch.combinations(("route", "model"))
-        scopes = self._ledger.series.admit(families.SCOPES, scopes, scope, self._most)
+        scopes = self._ledger.places.admit(families.SCOPES, scopes, Traffic(scope, minute), self._most)
         for name in SUMS:
             minutes, requests, sums = Grouping(minute).known(getattr(batch, name))
             self._ledger.sums.add(
@@ -132,6 +134,19 @@ class Recorder:
         """Count one rejected line for each of these minutes."""
         minutes, lines, _ = sum_by(minute)
         self._ledger.sums.add(families.LINES, Rows([families.REJECTED], minutes * 0, minutes, lines, lines))
+
+    def _placed(self, raw: Verdicts, objectives: Sequence[Objective], minute: Ints) -> tuple[Verdicts, int]:
+        """Return the verdicts with `other` for each group without a place, and how many requests that is."""
+        first, rows = objectives[0], reduce(np.logical_or, raw.blind.values(), raw.judged)
+        if not first.group_by:
+            self._ledger.series.numbers(families.verdicts(first), [()] if rows.any() else [])
+            return raw, 0
+        tolerated = min(_TOLERATED_BURN * min(float(one.allowance) for one in objectives), 0.5)
+        traffic = Traffic(raw.group[rows], minute[rows], bad=raw.bad[rows], tolerated=tolerated)
+        groups = self._ledger.places.admit(
+            families.verdicts(first), raw.groups, traffic, self._most, [families.blind(first)]
+        )
+        return replace(raw, groups=groups), _moved(raw.groups, groups, traffic.codes)
 
     def _record_totals(self, bill: Bill, minute: Ints) -> None:
         batch = bill.batch

@@ -20,7 +20,8 @@ _INTACT = {
     "request_samples": "intact(requests)",
 }
 _NOT_OF_THE_COUNTS = (
-    "name NOT LIKE 'held:%' AND name NOT IN ('positions', 'minutes_kept_from', 'spend.state_id', 'unwatched')"
+    "name NOT LIKE 'held:%' AND name NOT LIKE 'places:%' "
+    "AND name NOT IN ('positions', 'minutes_kept_from', 'spend.state_id', 'unwatched')"
 )
 _NOT_LEARNED = "name NOT IN ('profile', 'believed_time', 'machine', 'liveness')"
 """A stand-in that began empty knows less of these than the disk. Their owners merge the two, if need be."""

@@ -10,9 +10,13 @@ from inferslo.ledger.sums import Rows, Sum
 from inferslo.records import Batch, Floats, Ints, Labels, Mask
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.matching import matching
+from inferslo.slo.places import Traffic
 from inferslo.slo.spend.budget import SpendBudget
 from inferslo.slo.spend.usage import QUARTER, Quantity, Rent
 from inferslo.slo.windows import Span
+
+_LEAST_AMOUNT = 1e-9
+"""So that a group whose requests have no price still has a claim to a place."""
 
 
 def place_of(budget: SpendBudget, quantity: Quantity) -> tuple[str, int]:
@@ -39,7 +43,8 @@ def record_spend(
         amount, whole = _amounts(budget, batch, hosted)
         counted, uncounted = place_of(budget, "amount")[0], place_of(budget, "uncounted")[0]
         group, wanted = batch.combinations(budget.group_by)
-        groups = ledger.series.admit(counted, wanted, group[mine], most_groups)
+        traffic = Traffic(group[mine], minute[mine], amount[mine] + _LEAST_AMOUNT)
+        groups = ledger.places.admit(counted, wanted, traffic, most_groups, [uncounted])
         cells = minute * len(groups) + group
         columns = (cells, amount, whole, ~whole & batch.ok)
         keys, requests, (spent, known, missed_ok) = sum_by(

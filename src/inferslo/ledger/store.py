@@ -14,6 +14,7 @@ from inferslo.ledger.costs import Costs
 from inferslo.ledger.costs_busy import Busy
 from inferslo.ledger.costs_tenure import Tenure
 from inferslo.ledger.outbox import Outbox
+from inferslo.ledger.places import StoredPlaces
 from inferslo.ledger.receipts import Receipts
 from inferslo.ledger.requests import RequestSamples
 from inferslo.ledger.samples import Samples
@@ -49,6 +50,7 @@ class Ledger:
         self._db, self._link = db, _Link(db)
         db = cast(sqlite3.Connection, self._link)
         self.series = Series(db)
+        self.places = StoredPlaces(db, self.series)
         self.sums = Sums(db, self.series)
         self.breakdowns = Breakdowns(db)
         self.costs = Costs(db)
@@ -67,6 +69,7 @@ class Ledger:
         self._link.lead_to(db)
         self.breakdowns.forget()
         self.series.forget()
+        self.places.forget()
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
@@ -80,6 +83,7 @@ class Ledger:
         except BaseException:
             self.breakdowns.forget()
             self.series.forget()
+            self.places.forget()
             self._db.rollback()
             raise
         finally:
@@ -126,6 +130,7 @@ class Ledger:
         for table in (self.breakdowns, self.costs):
             table.expire(kept_from)
             table.coarsen(detailed_from)
+        self.series.expire(kept_from - 2 * DAYS)  # A row of costs or breakdowns may end a day later.
         self.tenure.expire(kept_from * MINUTE)
         self.busy.expire(kept_from * MINUTE)
         self.samples.expire(now)

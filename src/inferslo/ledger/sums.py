@@ -78,8 +78,11 @@ class Sums:
         cursor = self._db.execute(query, (found.id if found else None, width, *span))
         table: Floats = np.fromiter(chain.from_iterable(cursor), dtype=np.float64).reshape(-1, 4)
         series, minute, requests = (table[:, column].astype(np.int64) for column in (0, 1, 3))
+        if merged := self._series.merged(family):
+            series = np.array([merged.get(number, number) for number in series.tolist()], dtype=np.int64)
+        numbers = sorted(labels)
         return Rows(
-            list(labels.values()), np.searchsorted(list(labels), series), minute, table[:, 2], requests
+            [labels[n] for n in numbers], np.searchsorted(numbers, series), minute, table[:, 2], requests
         )
 
     def first_minute(self, family: str, span: Span = ALL_TIME) -> int | None:
@@ -125,6 +128,15 @@ class Sums:
         rows = self._db.execute(query, (found.id, _RUNNING))
         return {found.labels[series]: Sum(value, count) for series, value, count in rows}
 
+    def drop_running(self, family: str, keys: Sequence[Labels]) -> None:
+        """Delete these totals, from a family that has nothing else."""
+        found = self._series.family(family)
+        self._db.executemany(
+            "DELETE FROM sums WHERE family = ? AND width = ? AND start = 0 AND series = ?",
+            ((found.id, _RUNNING, found.ids[key]) for key in keys),
+        )
+        self._series.drop(family, keys)
+
     def move(self, family: str, key: Labels, to: tuple[str, Labels] | None) -> Rows:
         """Add a series to one of another family, or drop it. Return the minutes that it had."""
         source = (self._series.family(family).id, int(self._series.numbers(family, [key])[0]))
@@ -147,10 +159,11 @@ class Sums:
         if (found := self._series.find(family)) is None:
             return {}
         sums: dict[Labels, Sum] = {}
+        merged = self._series.merged(family)
         query = f"SELECT series, sum(value), sum(count) {_RANGE} GROUP BY series"
         for width, span in pieces:
             for series, value, count in self._db.execute(query, (found.id, width, *span)):
-                before = sums.get(key := found.labels[series], Sum(0.0, 0))
+                before = sums.get(key := found.labels[merged.get(series, series)], Sum(0.0, 0))
                 sums[key] = Sum(before.value + value, before.requests + count)
         return sums
 

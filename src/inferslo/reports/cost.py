@@ -119,6 +119,9 @@ def usd_over(ledger: Ledger, profile: Profile, spans: list[Span]) -> list[float 
 def _family(ledger: Ledger, name: str, groups: Groups) -> tuple[Mapping[int, Labels], Groups]:
     family = ledger.series.find(name)
     labels = family.labels if family else {}
+    if merged := ledger.series.merged(name):
+        series = np.array([merged.get(number, number) for number in groups.series.tolist()], dtype=np.int64)
+        groups = Groups.of(series, groups.machine, groups.keys % costs.TRAITS, groups.values)
     return labels, groups.where(np.isin(groups.series, list(labels)))
 
 

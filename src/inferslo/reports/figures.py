@@ -64,6 +64,7 @@ def routes_of(ledger: Ledger, breakdown: Breakdown) -> list[model.Route]:
         traffic = traffic_fields(cells.outcomes(), cells.sum, cells.percentiles)
         return model.Route(**traffic, route=labels["route"], model=labels["model"])
 
+    breakdown = breakdown.renumbered(ledger.series.merged(families.SCOPES))
     routes = [route(scope, cells) for scope, cells in breakdown.scopes()]
     return sorted(routes, key=lambda one: (-one.requests, one.route or "", one.model or ""))
 

@@ -11,6 +11,7 @@ from inferslo.ledger.profile import Profile
 from inferslo.ledger.spend import StoredUsage
 from inferslo.ledger.store import Ledger
 from inferslo.records import Labels
+from inferslo.slo.places import is_other
 from inferslo.slo.spend.budget import SpendBudget
 from inferslo.slo.spend.standing import Standing, exhausted_at, standings
 from inferslo.slo.spend.usage import QUARTER, Moments
@@ -18,8 +19,8 @@ from inferslo.units import MINUTE, rfc3339
 
 
 class Spent(Struct, kw_only=True):
-    state: Literal["within", "at_risk", "exceeded", "no_data"]
-    """`at_risk` if the forecast is over the limit."""
+    state: Literal["within", "at_risk", "exceeded", "no_data", "unmeasurable"]
+    """`at_risk` if the forecast is over the limit. Only the group `other` is `unmeasurable`."""
     spent: float | None
     budget_remaining: float | None
     """A share of the limit, and negative beyond it."""
@@ -53,7 +54,7 @@ class SpendResult(Spent, kw_only=True):
     """When it first counted a request, if that was after the period began."""
 
 
-_WORST_FIRST = ("exceeded", "at_risk", "within", "no_data")
+_WORST_FIRST = ("exceeded", "at_risk", "within", "unmeasurable", "no_data")
 
 
 def spend_of(ledger: Ledger, profile: Profile, at: float | None) -> list[SpendResult]:
@@ -67,7 +68,7 @@ def _result(ledger: Ledger, budget: SpendBudget, at: float | None) -> SpendResul
     dated = (
         standings(usage, moments)
         if moments
-        else [Standing(budget.limit, None, None, None, 0)] * len(usage.groups)
+        else [Standing(budget.limit, None, None, None, 0, is_other(group)) for group in usage.groups]
     )
     groups = {}
     for row, group in enumerate(usage.groups):

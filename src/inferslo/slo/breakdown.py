@@ -5,7 +5,7 @@ Numbers beyond those of scopes are minutes, which hold the whole service's sketc
 The ledger stores keys, so cells may be added and never moved.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -120,6 +120,15 @@ class Breakdown(Struct, frozen=True):
         """Put all of a part that is by minute into one minute."""
         cells = self.overall()
         return Breakdown(_FIRST_TIMED + minute * _CELLS + cells.cells, cells.values)
+
+    def renumbered(self, scopes: Mapping[int, int]) -> "Breakdown":
+        """Add each of these scopes to the one that it is mapped to."""
+        if not (scopes and len(self.keys)):
+            return self
+        old, rows = np.unique(self.keys // _CELLS, return_inverse=True)
+        new = np.array([scopes.get(scope, scope) for scope in old.tolist()])
+        keys, _, (values,) = sum_by(new[rows] * _CELLS + self.keys % _CELLS, self.values)
+        return Breakdown(keys, values)
 
     def overall(self) -> "Cells":
         cells, _, (values,) = sum_by(self.keys % _CELLS, self.values)

@@ -127,7 +127,7 @@ def _pace(minutes: Ints, counts: Floats, strays: int, first_at: float | None, la
 def _scopes(ledger: Ledger, breakdown: Breakdown, stated: Mapping[str, int]) -> Iterator[Scope]:
     known = ledger.series.find(families.SCOPES)
     found = []
-    for number, cells in breakdown.scopes():
+    for number, cells in breakdown.renumbered(ledger.series.merged(families.SCOPES)).scopes():
         outcomes = cells.outcomes()
         if known and (requests := sum(outcomes.values()) - outcomes[Outcome.INVALID]):
             sums = {name: total for name in SUMS if (total := cells.sum(name)) is not None}

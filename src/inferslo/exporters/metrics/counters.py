@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,13 +15,16 @@ from inferslo.catalogue.objectives import BAD, COUNTING_SINCE, JUDGED, UNMEASURE
 from inferslo.catalogue.requests import REQUESTS, TOKENS
 from inferslo.exporters.metrics.budgets import objective_labels
 from inferslo.exporters.metrics.exposition import family
+from inferslo.ledger import families
 from inferslo.ledger.recorder import Entry
+from inferslo.ledger.series import part_of
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Sum
 from inferslo.records import Batch, Labels, Mask, Outcome
 from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import Grouping, count_by, sum_by
 from inferslo.slo.objective import Objective
+from inferslo.slo.places import other_for
 from inferslo.slo.windows import in_maintenance, minute_of
 from inferslo.units import MINUTE
 
@@ -32,6 +35,7 @@ _LATE_LABELS = [("late", "false"), ("late", "true")]
 _NOTHING = Sum(0.0, 0)
 _BIRTHS = "counter:births"
 _COSTS = (cost.METERED, cost.FAILED, cost.UNPRICED)
+_BY_SCOPE = (REQUESTS, *TOKENS.values(), DEGRADED, *_COSTS)
 
 
 def definition_mark(objective: Objective) -> str:
@@ -43,7 +47,7 @@ class Counters:
     """`add` and `observe` belong inside a transaction."""
 
     def __init__(self, ledger: Ledger, service: str, objectives: Sequence[Objective]) -> None:
-        self._sums = ledger.sums
+        self._ledger, self._sums = ledger, ledger.sums
         self._service = service
         self._objectives = objectives
         with ledger.transaction():
@@ -62,13 +66,10 @@ class Counters:
     def read(self, spec: Spec) -> Metric:
         return family(spec, ((key, sums.value) for key, sums in self._sums.running(_family(spec)).items()))
 
-    def successful_scopes(self) -> list[Labels]:
-        """Return the routes and models that have ever had a success, in the order first seen."""
-        return [key[:-1] for key in self._sums.running(_family(REQUESTS)) if key[-1] == _OUTCOME_LABELS[0]]
-
     def observe(self, entry: Entry, now: float) -> None:
         if not entry.batch.synthetic:
             self._observe_traffic(entry)
+            self._drop_unlisted(families.SCOPES, map(_family, _BY_SCOPE))
         late = entry.batch.ts < now - LATE_SECONDS
         parts = [(label, rows) for label, rows in zip(_LATE_LABELS, (~late, late), strict=True) if rows.any()]
         for objective in self._objectives:
@@ -78,6 +79,7 @@ class Counters:
                 self._observe_verdicts(objective, counts, label)
             if released := entry.released.get(objective.name):
                 self._observe_released(objective, released, now)
+            self._drop_unlisted(families.verdicts(objective), [_verdicts(objective)])
             skipped = verdicts.unmeasured.items()
             self.add(UNMEASURED, {(self._service, objective.name, name): _count(m) for name, m in skipped})
 
@@ -117,6 +119,15 @@ class Counters:
             ]
             yield family(JUDGED, ((labels, sums.requests) for labels, sums in series))
             yield family(BAD, ((labels, sums.value) for labels, sums in series))
+
+    def _drop_unlisted(self, places: str, counters: Iterable[str]) -> None:
+        """End the series of labels that lost their place long ago. Any that return start from zero."""
+        if listed := self._ledger.places.still_listed(places):
+            names = {label for label, _ in next(iter(listed))}
+            listed.add(other_for(next(iter(listed))))
+            for name in counters:
+                keys = self._ledger.series.family(name).ids
+                self._sums.drop_running(name, [key for key in keys if part_of(key, names) not in listed])
 
     def _observe_verdicts(self, objective: Objective, counts: Counts, late: tuple[str, str]) -> None:
         rows = ~in_maintenance(objective.maintenance, counts.minute)

@@ -1,7 +1,7 @@
-"""Histograms and recent percentiles, for the first route and model combinations and then `other`."""
+"""Histograms and recent percentiles, for the busiest route and model combinations and then `other`."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from prometheus_client.metrics_core import Metric
@@ -13,6 +13,7 @@ from inferslo.ledger.recorder import Entry
 from inferslo.records import MEASURES, OTHER, Ints, Labels
 from inferslo.slo.breakdown import Binned, Breakdown, Cells
 from inferslo.slo.objective import Objective
+from inferslo.slo.places import Places, Traffic
 from inferslo.slo.sketch import PERCENTILES
 from inferslo.slo.windows import trailing
 from inferslo.units import MINUTE
@@ -24,28 +25,26 @@ _MERGE_AT_PARTS = 16
 
 
 class Distributions:
-    def __init__(self, objectives: Sequence[Objective], most: int, known: Iterable[Labels]) -> None:
-        """`known` are the combinations seen before a restart, which keep their places."""
-        self._most = most
+    def __init__(self, objectives: Sequence[Objective], most: int) -> None:
+        self._places = Places(most)
         self._slots = {_OTHER: 0}
-        for scope in known:
-            self._slot(scope)
         self._histograms = {measure: Histogram(measure, objectives, most + 1) for measure in MEASURES}
         self._recent: dict[int, list[Breakdown]] = {}
 
     def inherit(self, previous: "Distributions") -> None:
         """Go on counting where the slots and the bounds have stayed the same."""
-        if previous._most == self._most:
-            self._slots, self._recent = previous._slots, previous._recent
+        if previous._places.most == self._places.most:
+            self._places, self._slots, self._recent = previous._places, previous._slots, previous._recent
             for measure, histogram in previous._histograms.items():
                 if histogram.bounds == self._histograms[measure].bounds:
                     self._histograms[measure] = histogram
 
     def observe(self, entry: Entry, now: float) -> None:
         # Only a success takes up a slot, since nothing else is observed.
-        used = np.bincount(entry.scope[entry.batch.ok], minlength=len(entry.scopes)).tolist()
-        slots = [self._slot(scope) if rows else 0 for scope, rows in zip(entry.scopes, used, strict=True)]
-        slot = np.array(slots, dtype=np.int64)[entry.scope]
+        self._places.admit(entry.scopes, Traffic(entry.scope[entry.batch.ok], entry.minute[entry.batch.ok]))
+        if self._places.entered:
+            self._change_slots()
+        slot = np.array([self._slots.get(scope, 0) for scope in entry.scopes], dtype=np.int64)[entry.scope]
         for histogram in self._histograms.values():
             histogram.observe(entry.batch, slot)
         self._remember(entry, slot, self._forget_old(now))
@@ -56,11 +55,11 @@ class Distributions:
         """Link the buckets of a request that has been observed to its trace."""
         for measure, value in seconds.items():
             if not math.isnan(value):
-                self._histograms[measure].exemplify(self._slot(scope), value, ended_at, ids)
+                self._histograms[measure].exemplify(self._slots.get(scope, 0), value, ended_at, ids)
 
     def collect(self, now: float) -> Iterator[Metric]:
         self._forget_old(now)
-        scopes = list(self._slots)
+        scopes = {slot: scope for scope, slot in self._slots.items()}
         self._recent = {minute: [Breakdown.total(parts)] for minute, parts in self._recent.items()}
         recent = Breakdown.total([whole for (whole,) in self._recent.values()])
         overall, by_slot = recent.overall(), list(recent.scopes())
@@ -70,10 +69,17 @@ class Distributions:
             series = (one for slot, cells in by_slot for one in _percentiles(scopes[slot], cells, measure))
             yield family(RECENT_BY_ROUTE[measure], series)
 
-    def _slot(self, scope: Labels) -> int:
-        if scope not in self._slots and len(self._slots) <= self._most:
-            self._slots[scope] = len(self._slots)
-        return self._slots.get(scope, 0)
+    def _change_slots(self) -> None:
+        """A histogram that loses its slot ends. Added to `other`, it would look like a burst of requests."""
+        places = self._places
+        freed = {self._slots.pop(scope): 0 for scope in places.left if scope in self._slots}
+        for slot in freed:
+            for histogram in self._histograms.values():
+                histogram.clear(slot)
+        for parts in self._recent.values():
+            parts[:] = [part.renumbered(freed) for part in parts]
+        free = sorted(set(range(places.most + 1)).difference(self._slots.values()))
+        self._slots.update(zip((s for s in places.entered if s in places.holders), free, strict=False))
 
     def _forget_old(self, now: float) -> int:
         """Return the first minute that is still recent."""

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from prometheus_client.metrics_core import Metric
@@ -78,16 +78,20 @@ class Histogram:
         self._counts += np.bincount(cells, minlength=self._counts.size).reshape(self._counts.shape)
         self._sums += np.bincount(slot, weights=seconds, minlength=len(self._sums))
 
+    def clear(self, slot: int) -> None:
+        self._counts[slot], self._sums[slot] = 0, 0
+        self._exemplars.pop(slot, None)
+
     def exemplify(self, slot: int, seconds: float, ended_at: float, labels: dict[str, str]) -> None:
         """Each bucket shows its newest request, since Prometheus refuses an exemplar older than the last."""
         newest, bucket = self._exemplars[slot], bisect_left(self._edges, seconds)
         if bucket not in newest or ended_at >= newest[bucket][0]:
             newest[bucket] = ended_at, Exemplar(labels, seconds, round(ended_at, 3))
 
-    def collect(self, slots: Sequence[Labels]) -> Metric:
+    def collect(self, slots: Mapping[int, Labels]) -> Metric:
         metric = family(HISTOGRAMS[self._measure])
         name, bounds = f"{metric.name}_bucket", [*map(floatToGoString, self.bounds), "+Inf"]
-        for slot, scope in enumerate(slots):
+        for slot, scope in slots.items():
             running = self._counts[slot].cumsum().tolist()
             if running[-1]:
                 labels = written(scope)

@@ -9,7 +9,7 @@ from inferslo.exporters.rules import names
 from inferslo.exporters.rules.burn import with_group_labels
 from inferslo.exporters.rules.counting import MEMORY_SECONDS
 from inferslo.exporters.rules.scope import Rule, Scope, either, lines, tagged, wrap
-from inferslo.records import LABELS
+from inferslo.records import LABELS, OTHER
 from inferslo.slo.alerts import AlertKey
 from inferslo.slo.spend import runaway
 from inferslo.slo.spend.budget import BURN, FORECAST, KIND, MOST_THRESHOLDS
@@ -21,6 +21,8 @@ from inferslo.units import MINUTE, format_window
 _CASE = "budget, unit, group"
 _ON, _BY = f"on ({_CASE})", f"by ({_CASE})"
 _PER_BUDGET = "on (budget, unit) group_left ()"
+_POOLED = f'group=~"([a-z_]+={OTHER},?)+"'
+"""The groups beyond the limit on combinations, each of which has the budget to itself."""
 _SUBJECT = "{{ $labels.budget }}{{ with $labels.group }} ({{ . }}){{ end }}"
 
 
@@ -77,7 +79,9 @@ def alert_rules(scope: Scope) -> Iterator[Rule]:
 
 def _alert(scope: Scope, expression: str, said: str, **labels: str) -> Rule:
     """An alert has the same labels in every period, and names its budget as the agent's does."""
-    shaped = wrap(f"max {scope.by('budget', 'unit', 'group', 'trigger', 'severity')}", expression)
+    pooled = f"unless {_ON} {scope.recorded(names.SPEND_USED, _POOLED)}"
+    by = scope.by("budget", "unit", "group", "trigger", "severity")
+    shaped = wrap(f"max {by}", wrap("", expression), pooled)
     labelled = with_group_labels(shaped, LABELS)
     return scope.alert(KIND, labelled, f"{_SUBJECT} {said}", objective="{{ $labels.budget }}", **labels)
 

@@ -9,7 +9,13 @@ from inferslo.reports.model import Report
 from inferslo.reports.spend import SpendResult, Spent
 from inferslo.units import HOUR, format_amount, format_count, format_share, format_usd
 
-_TONES: dict[str, Tone] = {"within": "good", "at_risk": "warn", "exceeded": "bad", "no_data": "quiet"}
+_TONES: dict[str, Tone] = {
+    "within": "good",
+    "at_risk": "warn",
+    "exceeded": "bad",
+    "no_data": "quiet",
+    "unmeasurable": "quiet",
+}
 
 
 def budgets(report: Report) -> list[Card]:
@@ -81,4 +87,6 @@ def _amount(budget: SpendResult, value: float | None) -> str | None:
 
 
 def _state(spent: Spent) -> str:
+    if spent.state == "unmeasurable":
+        return "many groups, not judged"
     return "within budget" if spent.state == "within" else spent.state.replace("_", " ")

@@ -7,12 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from inferslo.slo.places import is_other
 from inferslo.slo.spend.forecast import outlook
 from inferslo.slo.spend.signals import ROUNDING
 from inferslo.slo.spend.usage import Moments, Usage, spent_between
 from inferslo.units import MINUTE
 
-State = Literal["within", "at_risk", "exceeded", "no_data"]
+State = Literal["within", "at_risk", "exceeded", "no_data", "unmeasurable"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,8 @@ class Standing:
     """For the rest of the period, as is `least`."""
     least: float | None
     uncounted_requests: int
+    pooled: bool = False
+    """Whether this is `other`: the sum of many groups, each of which has the limit to itself."""
 
     @property
     def forecast(self) -> float | None:
@@ -31,12 +34,14 @@ class Standing:
 
     @property
     def remaining(self) -> float | None:
-        return None if self.spent is None else 1 - self.spent / self.limit
+        return None if self.spent is None or self.pooled else 1 - self.spent / self.limit
 
     @property
     def state(self) -> State:
         if self.spent is None:
             return "no_data"
+        if self.pooled:
+            return "unmeasurable"
         most = self.limit * (1 + ROUNDING)
         return "exceeded" if self.spent > most else "at_risk" if (self.forecast or 0) > most else "within"
 
@@ -50,7 +55,9 @@ def standings(usage: Usage, moments: Moments) -> list[Standing]:
         # An idle period has spent nothing, but only a budget that has counted before can know that.
         known = spent > 0 or counted[row] or not (uncounted[row] or usage.first_minute is None)
         likely = None if math.isnan(likely) else likely
-        standing = Standing(moments.budget.limit, spent, likely, least, int(uncounted[row]))
+        standing = Standing(
+            moments.budget.limit, spent, likely, least, int(uncounted[row]), is_other(usage.groups[row])
+        )
         found.append(standing if known else replace(standing, spent=None, likely=None, least=None))
     return found
 
@@ -58,7 +65,7 @@ def standings(usage: Usage, moments: Moments) -> list[Standing]:
 def exhausted_at(standing: Standing, moments: Moments, usage: Usage, row: int, step: int) -> float | None:
     """Return when the limit was reached, to `step` minutes, or when the forecast spread evenly reaches it."""
     start, stop, now = int(moments.period[0][0]), int(moments.period[1][0]), float(moments.now[0])
-    if standing.spent is None or standing.state == "within":
+    if standing.spent is None or standing.state in ("within", "unmeasurable"):
         return None
     if standing.state == "at_risk":
         return now + (stop * MINUTE - now) * (standing.limit - standing.spent) / (standing.likely or 1)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from inferslo.slo.alerts import Alert, AlertKey, Condition, Severity
+from inferslo.slo.places import is_other
 from inferslo.slo.spend import wording
 from inferslo.slo.spend.budget import BURN, FORECAST, KIND, UNCOUNTED, SpendBudget, is_threshold
 from inferslo.slo.spend.signals import Signals
@@ -31,6 +32,8 @@ class SpendWatch:
         *,
         burn_only: bool = False,
     ) -> Iterator[Condition]:
+        if is_other(found.groups[row]):
+            return  # The limit is for each of them, and one that spends much takes a place.
         budget, cell = self._budget, (row, moment)
 
         def key(severity: Severity, trigger: str) -> AlertKey:

@@ -1,0 +1,110 @@
+"""Keeps each family's places in the ledger, and bounds the names that have lost theirs."""
+
+import math
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import DecodeError, Struct, msgpack
+
+from inferslo.ledger.series import Series
+from inferslo.ledger.sums import DAYS
+from inferslo.records import Labels
+from inferslo.slo.places import Activity, Places, Traffic, is_other
+
+FORMER_PER_PLACE = 10
+"""For each place, so many former holders keep their names in history. The smallest then join `other`."""
+
+_SAVE_MINUTES = 15
+"""How stale the stored activity may be. A change of holders is stored at once."""
+_HISTORY_MINUTES = 400 * DAYS
+
+
+class _Stored(Struct):
+    """By series number."""
+
+    holders: dict[int, Activity] = {}
+    former: dict[int, Activity] = {}
+
+
+class _Family(Struct):
+    places: Places
+    former: dict[Labels, Activity]
+    """In the order in which they lost their places."""
+    saved_minute: int = 0
+
+
+class StoredPlaces:
+    def __init__(self, db: sqlite3.Connection, series: Series) -> None:
+        self._db = db
+        self._series = series
+        self._families: dict[str, _Family] = {}
+
+    def admit(
+        self, name: str, keys: Sequence[Labels], traffic: Traffic, most: int, alike: Sequence[str] = ()
+    ) -> list[Labels]:
+        """Return `keys`, with `other` for those without a place. `alike` are families of the same keys."""
+        if not (len(traffic.codes) and keys[0]):
+            self._series.numbers(name, keys if len(traffic.codes) else [])
+            return list(keys)
+        family = self._families[name] = self._families.get(name) or self._load(name, most)
+        places, minute = family.places, int(traffic.minute[-1])
+        places.most = most
+        if len(family.former) > FORMER_PER_PLACE * most:
+            self._merge_smallest(family, minute, [name, *alike])
+        admitted = places.admit(keys, traffic)
+        for key in [*places.entered, *places.left]:
+            family.former.pop(key, None)
+        family.former |= {key: was for key, was in places.left.items() if key not in places.holders}
+        if places.entered or places.left or abs(minute - family.saved_minute) >= _SAVE_MINUTES:
+            self._series.numbers(name, places.entered)
+            self._save(name, family)
+            family.saved_minute = minute
+        return admitted
+
+    def still_listed(self, name: str) -> set[Labels] | None:
+        """Return the holders and as many of the latest former ones, if the last batch pushed any out."""
+        family = self._families.get(name)
+        if not family or not family.places.left or len(family.former) <= family.places.most:
+            return None
+        return {*family.places.holders, *list(family.former)[-family.places.most :]}
+
+    def forget(self) -> None:
+        """Drop what is cached, because a rollback may have taken it back."""
+        self._families.clear()
+
+    def _load(self, name: str, most: int) -> _Family:
+        labels, places = self._series.family(name).labels, Places(most)
+        # With no note, every name has a place until a newcomer finds it idle, and is the last to be merged.
+        stored = _Stored({number: Activity(total=math.inf) for number in labels})
+        if row := self._db.execute("SELECT value FROM notes WHERE name = ?", (f"places:{name}",)).fetchone():
+            with suppress(DecodeError):
+                stored = msgpack.decode(row[0], type=_Stored)
+        places.holders, former = (
+            {labels[n]: one for n, one in part.items() if n in labels and not is_other(labels[n])}
+            for part in (stored.holders, stored.former)
+        )
+        return _Family(places, former)
+
+    def _save(self, name: str, family: _Family) -> None:
+        ids = self._series.family(name).ids
+        holders, former = (
+            {ids[k]: a for k, a in part.items()} for part in (family.places.holders, family.former)
+        )
+        note = msgpack.encode(_Stored(holders, former))
+        self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (f"places:{name}", note))
+
+    def _merge_smallest(self, family: _Family, minute: int, names: Sequence[str]) -> None:
+        """Make room for as many again as there are places. The latest to leave may soon be back."""
+        former, most = family.former, family.places.most
+        order = sorted(
+            list(former)[:-most],
+            key=lambda k: (minute - former[k].minute < _HISTORY_MINUTES, former[k].total),
+        )
+        last_minute = max(
+            minute, *(one.minute for one in (*former.values(), *family.places.holders.values()))
+        )
+        merged = set(order[: len(order) - (FORMER_PER_PLACE - 2) * most])
+        family.former = {key: one for key, one in former.items() if key not in merged}
+        for name in names:
+            self._series.merge_into_other(name, merged, last_minute)
