@@ -62,8 +62,8 @@ def _probed(chunks, target):
             reply.feed(chunk)
         reply.finish()
     except FailedError as error:
-        return error.result, error.outcome
-    return reply.begun, reply.input_tokens, reply.output_tokens
+        return error.result, error.verdict
+    return reply.begun, reply.usage.tokens()
 
 
 def seeds():

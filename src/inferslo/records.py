@@ -32,6 +32,7 @@ NUMBERS = (
     "output_tokens",
     "cached_input_tokens",
     "cache_write_tokens",
+    "cache_write_1h_tokens",
     "cost_usd",
     "attempts",
 )
@@ -76,6 +77,8 @@ class Request:
     cached_input_tokens: float | None = None
     cache_write_tokens: float | None = None
     """Part of `input_tokens`, as `cached_input_tokens` is."""
+    cache_write_1h_tokens: float | None = None
+    """The part of `cache_write_tokens` that is kept for an hour, at a higher price."""
     cost_usd: float | None = None
     attempts: float | None = None
     error_kind: str | None = None
@@ -163,6 +166,8 @@ class Batch:
     output_tokens: Floats
     cached_input_tokens: Floats
     cache_write_tokens: Floats
+    cache_write_1h_tokens: Floats = field(default_factory=lambda: np.zeros(0))
+    """Few sources have it, so it may be left out."""
     cost_usd: Floats
     attempts: Floats
     labels: Mapping[str, LabelColumn] = field(default_factory=dict)
@@ -179,6 +184,10 @@ class Batch:
     """Whether the source has shown that it leaves the status off good requests, which lifts NO_STATUS."""
     synthetic: bool = False
     """Whether these are the agent's own probes, which only probe objectives judge."""
+
+    def __post_init__(self) -> None:
+        if not len(self.cache_write_1h_tokens):
+            object.__setattr__(self, "cache_write_1h_tokens", np.full(len(self), np.nan))
 
     @classmethod
     def of(cls, requests: Sequence[Request], *, synthetic: bool = False) -> Batch:

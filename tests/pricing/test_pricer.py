@@ -68,7 +68,7 @@ def test_a_dated_price_starts_at_local_midnight():
     ("fields", "wanted"),
     [
         ({"cached_input_tokens": 4e5}, 1.5 + 0.5 + 1),
-        ({"cached_input_tokens": 2e6}, 2.5 + 2.5 + 1),
+        ({"cache_write_tokens": 4e5, "cache_write_1h_tokens": 1e5}, 2.5 + 1),
         ({"outcome": Outcome.CANCELLED}, 3.5),
         ({"outcome": Outcome.TIMEOUT, "output_tokens": None}, 2.5),
         ({"outcome": Outcome.CANCELLED, "output_tokens": None, "ttft_seconds": 1}, Why.UNFINISHED),

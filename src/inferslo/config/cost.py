@@ -44,6 +44,8 @@ class PriceEntry(_Scoped):
     input_per_million: Dollars | None = None
     output_per_million: Dollars | None = None
     cached_input_per_million: Dollars | None = None
+    cache_write_per_million: Dollars | None = None
+    cache_write_1h_per_million: Dollars | None = None
     per_request: Dollars | None = None
     provider: str | None = Field(default=None, min_length=1)
     model: str | None = Field(default=None, min_length=1)
@@ -53,7 +55,8 @@ class PriceEntry(_Scoped):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        by_token = (self.input_per_million, self.output_per_million, self.cached_input_per_million)
+        cache = (self.cached_input_per_million, self.cache_write_per_million, self.cache_write_1h_per_million)
+        by_token = (self.input_per_million, self.output_per_million, *cache)
         has_rates = any(rate is not None for rate in (*by_token, self.per_request))
         if has_rates and (self.provider or self.model):
             raise ValueError(

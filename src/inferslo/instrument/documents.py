@@ -16,14 +16,14 @@ Document = dict[str, Any]
 _KEYS = (
     "id model stream type object status error error_type detail message code usage timings metrics choices "
     "delta item content content_block response thinking done stop token details generated_text "
-    "prompt_eval_count eval_count tokens_evaluated tokens_predicted"
+    "prompt_eval_count eval_count tokens_evaluated tokens_predicted usageMetadata modelVersion"
 )
 # Other keys, such as a prompt's messages or an embedding's numbers, are skipped without being built.
 _decode = msgspec.json.Decoder(
     TypedDict("Wanted", dict.fromkeys(_KEYS.split(), Any), total=False)  # type: ignore[operator]
 ).decode
 _EARLY = re.compile(rb'"(?:id|model|stream|type|status|done|stop)"\s*:\s*(?:"[^"\\]{0,200}"|true|false)')
-_LATE = re.compile(rb'"(?:model|stream|usage|timings|done|prompt_eval_count)"\s*:')
+_LATE = re.compile(rb'"(?:model|stream|usage|usageMetadata|timings|done|prompt_eval_count)"\s*:')
 
 
 def parse(data: bytes) -> Document:

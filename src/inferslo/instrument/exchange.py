@@ -11,6 +11,7 @@ from inferslo.instrument.endings import Ending
 from inferslo.instrument.line import TRACEPARENT
 from inferslo.instrument.measurement import Measurement
 from inferslo.instrument.reply import Reply
+from inferslo.instrument.retries import ATTEMPT_HEADER, RETRY_HEADERS, Attempt
 from inferslo.instrument.routes import PROBE_HEADER
 from inferslo.instrument.safety import guarded
 from inferslo.instrument.unpacking import Feed, unpacking
@@ -31,7 +32,7 @@ _HEADERS = {
     for name in (
         *("content-type", "content-length", "content-encoding", "x-request-id", "request-id", "traceparent"),
         *_TGI_HEADERS.values(),
-        PROBE_HEADER,
+        *(PROBE_HEADER, ATTEMPT_HEADER, *RETRY_HEADERS),
     )
 }
 
@@ -48,6 +49,8 @@ class Exchange:
         """Fields that the caller knows. They win over the bodies'."""
         self.withheld: tuple[str, ...] = ()
         """Fields to leave out, whatever was seen."""
+        self.attempt: Attempt | None = None
+        """Its place in a call, where an SDK may retry it."""
         self.on_end: Callable[[], object] | None = None
         self._reply = Reply(self._on_token)
         self._headers: Mapping[str, str] = {}
@@ -97,7 +100,16 @@ class Exchange:
         self._finish_body()
         ending, fields = self._ending(interruption), self._fields() or {}
         self._feed, self.request_body = None, Excerpt()
-        self.measurement._write(ending, ended, fields)
+        self.measurement._write(ending, ended, fields, self.attempt, self._hold_seconds(ending))
+
+    def _hold_seconds(self, ending: Ending) -> float | None:
+        if not self.attempt or ending.error is None:
+            return None
+        # A body that breaks off is retried as no reply is, unless the caller already has the stream.
+        broke = (
+            self.code < 400 and ending.error != "error_in_body" and not (self._body and self._body.streamed)
+        )
+        return self.attempt.hold_seconds(0 if broke else self.code, self._headers)
 
     @guarded
     def _finish_body(self) -> None:
@@ -132,7 +144,8 @@ class Exchange:
         stated["request_id"] = headers.get("x-request-id") or headers.get("request-id")
         fields: dict[str, object] = {"stream": stream}
         # The model that was asked for wins: a failure has no other, and must count with the successes.
-        for source in (self._reply.fields(), stated, {"model": asked.get("model")}, self.seen):
+        replied = self._reply.fields(str(self.measurement.provider or self.seen.get("provider")))
+        for source in (replied, stated, {"model": asked.get("model")}, self.seen):
             for name, value in source.items():
                 if value is not None and (name not in _SHAPES or _fits(name, value)):
                     fields[name] = value

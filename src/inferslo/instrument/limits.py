@@ -6,6 +6,8 @@ from dataclasses import astuple, dataclass, fields
 from types import ModuleType
 from typing import Any
 
+from inferslo.instrument.retries import ATTEMPT_HEADER
+
 _WAITS = ("connect", "read", "write", "pool")
 
 
@@ -38,7 +40,7 @@ def retries_left(limits: Limits, request: Any) -> int | None:
     """Negative if this attempt is already one too many."""
     if limits.max_retries is None:
         return None
-    return limits.max_retries - _number(request, "x-stainless-retry-count")
+    return limits.max_retries - _number(request, ATTEMPT_HEADER)
 
 
 def waits(limits: Limits, request: Any) -> dict[str, float | None]:

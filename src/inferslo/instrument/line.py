@@ -41,9 +41,13 @@ def _traceparent(value: Any) -> str | None:
 
 _FIELDS: dict[str, Callable[[Any], object]] = {
     "request_id": spell_label,
+    "call_id": spell_label,
+    "attempts": _count,
+    "will_retry": bool,
     **dict.fromkeys(NAMES, spell_label),
     "stream": bool,
     **dict.fromkeys(("input_tokens", "cached_input_tokens", "output_tokens"), _count),
+    **dict.fromkeys(("cache_write_tokens", "cache_write_1h_tokens"), _count),
     **dict.fromkeys(("queue_wait_ms", "ttft_ms", "latency_ms"), _milliseconds),
     "cost_usd": _amount,
     "cold_start": bool,

@@ -10,6 +10,7 @@ from inferslo.instrument.endings import Ending
 from inferslo.instrument.labels import Labels, checked, from_environment, in_force
 from inferslo.instrument.line import current_traceparent, spell_line
 from inferslo.instrument.outbox import Outbox, outbox_for
+from inferslo.instrument.retries import Attempt
 from inferslo.instrument.safety import guarded
 
 
@@ -27,6 +28,8 @@ class Measurement:
     priority: str | int | None = None
     input_tokens: SupportsFloat | None = None
     cached_input_tokens: SupportsFloat | None = None
+    cache_write_tokens: SupportsFloat | None = None
+    cache_write_1h_tokens: SupportsFloat | None = None
     output_tokens: SupportsFloat | None = None
     cost_usd: SupportsFloat | None = None
     cold_start: bool | None = None
@@ -71,15 +74,29 @@ class Measurement:
         return (moment - self._started) * 1000
 
     @guarded
-    def _write(self, ending: Ending, ended: float, seen: Mapping[str, object]) -> None:
+    def _write(
+        self,
+        ending: Ending,
+        ended: float,
+        seen: Mapping[str, object],
+        attempt: Attempt | None = None,
+        hold_seconds: float | None = None,
+    ) -> None:
         """`ended` is a reading of perf_counter. `seen` is what the HTTP exchange showed."""
         values: dict[str, object] = {"latency_ms": self._since_start_ms(ended), **ending._asdict()}
         for source in (self._observed, seen, vars(self)):
             values |= {name: value for name, value in source.items() if value is not None}
         if self.status is not None:  # The application's word is final, and an error would overrule its `ok`.
             values |= {"error": None, "error_kind": None}
-        if self._outbox:
-            self._outbox.put(spell_line(time.time() - (time.perf_counter() - ended), values))
+        ended_unix = time.time() - (time.perf_counter() - ended)
+
+        def line(will_retry: bool | None) -> bytes:
+            return spell_line(ended_unix, values | attempt.fields(will_retry) if attempt else values)
+
+        if self._outbox and attempt and hold_seconds:
+            attempt.release = self._outbox.hold(line, hold_seconds)
+        elif self._outbox:
+            self._outbox.put(line(False))
 
 
 _active_span = guarded(current_traceparent)

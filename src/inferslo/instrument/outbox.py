@@ -5,7 +5,10 @@ import os
 import sys
 import threading
 import time
-from queue import SimpleQueue
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
 
 from inferslo.instrument.destinations import (
     Destination,
@@ -22,9 +25,13 @@ MOST_WAITING = 20_000
 EXIT_SECONDS = 2.0
 
 _MOST_IN_PARCEL = 1_000
+_HELD_CHECK_SECONDS = 0.25
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 # The agent remembers a key for 10 minutes. A later attempt could count the lines twice.
 _GIVE_UP_SECONDS = 9 * 60
+
+HeldLine = Callable[[bool | None], bytes]
+"""Spells a failed attempt's line, given whether a retry follows it."""
 
 
 class Outbox:
@@ -36,9 +43,11 @@ class Outbox:
         """Also called in a forked child, which has no thread and must leave its parent's lines alone."""
         # The garbage collector can call put() in the middle of another put(). SimpleQueue allows that.
         self._queue: SimpleQueue[bytes] = SimpleQueue()
+        self._held: dict[HeldLine, float] = {}
         self._started = threading.Lock()
         self._counting = threading.RLock()
         self._hurry = threading.Event()
+        self._next_check = 0.0
         self._taken = self._settled = self.dropped = 0
 
     def put(self, line: bytes) -> None:
@@ -49,10 +58,20 @@ class Outbox:
                 self._queue.put(line)
         if not room:
             self._drop(1, f"{MOST_WAITING:,} are already waiting for {self._target.name}")
-        if self._started.acquire(blocking=False):
-            self._start()
+        self._start()
+
+    def hold(self, line: HeldLine, seconds: float) -> Callable[[bool], None]:
+        """Keep a line back for this long at most, and return what releases it sooner."""
+        self._held[line] = time.monotonic() + seconds
+        if len(self._held) > MOST_WAITING:
+            self._release(line, None)
+        elif self._queue.empty():
+            self._queue.put(b"")  # Wakes the thread, which sleeps for good while nothing is held.
+        self._start()
+        return partial(self._release, line)
 
     def flush(self, deadline: float) -> bool:
+        self._release_due(float("inf"))
         goal = self._taken
         if self._settled < goal:
             self._hurry.set()
@@ -64,7 +83,20 @@ class Outbox:
     def waiting(self) -> int:
         return self._taken - self._settled
 
+    def _release(self, line: HeldLine, will_retry: bool | None) -> None:
+        with self._counting:  # A flush must not pass between the two steps.
+            if self._held.pop(line, None) is not None:
+                self.put(line(will_retry))
+
+    def _release_due(self, now: float) -> None:
+        with self._counting:
+            for line, due in self._held.copy().items():
+                if due <= now:
+                    self._release(line, None)
+
     def _start(self) -> None:
+        if not self._started.acquire(blocking=False):
+            return
         try:
             threading.Thread(target=self._run, name="inferslo-outbox", daemon=True).start()
         except RuntimeError:
@@ -76,7 +108,7 @@ class Outbox:
 
     def _run(self) -> None:
         while True:
-            lines = [self._queue.get()]
+            lines = [self._next_line()]
             if self._target.linger_seconds and self._queue.qsize() < _MOST_IN_PARCEL:
                 self._pause(self._target.linger_seconds)
             lines += [self._queue.get() for _ in range(min(self._queue.qsize(), _MOST_IN_PARCEL - 1))]
@@ -86,7 +118,16 @@ class Outbox:
             except Exception as error:
                 why = str(error) if isinstance(error, RefusedError) else type(error).__name__
                 self._drop(parcel.unsent.count(b"\n"), why)
-            self._settled += len(lines)
+            self._settled += len(lines) - lines.count(b"")
+
+    def _next_line(self) -> bytes:
+        while True:
+            if (now := time.monotonic()) >= self._next_check:
+                self._next_check = now + _HELD_CHECK_SECONDS
+                self._release_due(now)
+            with suppress(Empty):
+                if line := self._queue.get(timeout=_HELD_CHECK_SECONDS if self._held else None):
+                    return line
 
     def _deliver(self, parcel: Parcel) -> None:
         pause, give_up = _FIRST_PAUSE_SECONDS, time.monotonic() + _GIVE_UP_SECONDS

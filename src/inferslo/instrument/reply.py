@@ -56,14 +56,15 @@ class Reply:
         self._usage.read(event)
         if self._id is None and (self.known or "usage" in event):
             self._id = event.get("id")
-        self._model = self._model or event.get("model")
+        self._model = self._model or event.get("model") or event.get("modelVersion")
 
     def fail(self, error: object) -> None:
         if not self.failure:
             self.failure, self.errors = endings.of_error_in_body(error), endings.error_texts(error)
 
-    def fields(self) -> dict[str, object]:
-        return {"request_id": self._id, "model": self._model, **self._usage.fields()}
+    def fields(self, provider: str) -> dict[str, object]:
+        named = {"request_id": self._id, "model": self._model, "queue_wait_ms": self._usage.queue_wait_ms()}
+        return {**named, **self._usage.tokens(provider)}
 
     def _read_choices(self, choices: object) -> None:
         for choice in map(as_object, choices if isinstance(choices, list) else ()):

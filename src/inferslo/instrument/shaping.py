@@ -56,6 +56,8 @@ class Shaping:
             return _refuse(
                 request, 503, "api_error", "the last attempt failed, and max_retries allows no more"
             )
+        if retries == 0 and exchange.attempt:
+            exchange.attempt.is_last = True
         if too_large(limits, request):
             why = f"the request is over max_prompt_bytes ({limits.max_prompt_bytes:,}); shorten the prompt"
             return _refuse(request, 413, "request_too_large", why)

@@ -12,6 +12,7 @@ from inferslo.instrument.fallbacks import Connections, Fallback
 from inferslo.instrument.labels import Labels
 from inferslo.instrument.limits import Limits
 from inferslo.instrument.providers import provider_of
+from inferslo.instrument.retries import begin_attempt
 from inferslo.instrument.safety import guarded
 from inferslo.instrument.settings import Settings
 from inferslo.instrument.shaping import NO_RETRY, Plan, Shaping
@@ -116,7 +117,8 @@ class Transport(_Base):  # type: ignore[misc]
         url = request.url
         if not self._settings.counts(request.method, path := url.path):
             return None
-        exchange = Exchange(self._settings.begin(), header_texts(request.headers.raw))
+        exchange = Exchange(self._settings.begin(), headers := header_texts(request.headers.raw))
+        exchange.attempt = begin_attempt(headers)
         exchange.seen.update(route=path, provider=provider_of(url))
         exchange.request_body.add(content_of(request) or b"")
         return exchange

@@ -1,29 +1,14 @@
 """Token counts as servers state them. Chunks are never counted, because one may hold several tokens."""
 
 from inferslo.instrument.documents import Document, as_object
+from inferslo.instrument.token_counts import PATHS, listed_count, reconcile
+from inferslo.instrument.usage_paths import LISTS
 
-_HOLDERS = frozenset(("usage", "timings", "metrics", "details"))
+_HOLDERS = frozenset(("usage", "usageMetadata", "timings", "metrics", "details"))
 _BARE = frozenset(("prompt_eval_count", "eval_count", "tokens_evaluated", "tokens_predicted"))
-
-# In order of preference. Each way of stating the input lists the counts that it leaves out.
-_INPUT = {
-    "prompt_tokens": (),
-    "input_tokens": ("cache_read_input_tokens", "cache_creation_input_tokens"),
-    "prompt_n": ("cache_n",),
-    "prompt_eval_count": (),
-    "tokens_evaluated": (),
-}
-_CACHED = ("cached_tokens", "cache_read_input_tokens", "cache_n")
-_OUTPUT = (
-    "completion_tokens",
-    "output_tokens",
-    "predicted_n",
-    "eval_count",
-    "tokens_predicted",
-    "generated_tokens",
-)
-_QUEUE = ("queue_time_ms",)
-_NAMES = frozenset((*_INPUT, *_INPUT["input_tokens"], *_CACHED, *_OUTPUT, *_QUEUE))
+_QUEUE = "queue_time_ms"
+_FIELDS = PATHS | {path: field for path, (field, *_) in LISTS.items()}
+_MOST = 10**9
 
 
 class Usage:
@@ -35,30 +20,23 @@ class Usage:
         if not _BARE.isdisjoint(event):
             self._note(event)
         for key in _HOLDERS.intersection(event):
-            if holder := as_object(event[key]):
-                self._note(holder)
-                self._note(
-                    as_object(holder.get("prompt_tokens_details") or holder.get("input_tokens_details"))
-                )
+            self._note(as_object(event[key]))
 
-    def fields(self) -> dict[str, object]:
+    def tokens(self, provider: str = "") -> dict[str, float]:
+        """Return the request line's token counts, leaving out those that are unknown."""
         numbers = self._numbers
-        inputs = (
-            numbers[name] + sum(numbers.get(part, 0) for part in left_out)
-            for name, left_out in _INPUT.items()
-            if name in numbers
+        return reconcile(
+            ((field, path, numbers[path]) for path, field in _FIELDS.items() if path in numbers), provider
         )
-        return {
-            "input_tokens": next(inputs, None),
-            "cached_input_tokens": self._first(_CACHED),
-            "output_tokens": self._first(_OUTPUT),
-            "queue_wait_ms": self._first(_QUEUE),
-        }
 
-    def _note(self, holder: Document) -> None:
-        for name in _NAMES.intersection(holder):
-            if type(holder[name]) in (int, float):
-                self._numbers[name] = holder[name]
+    def queue_wait_ms(self) -> float | None:
+        return self._numbers.get(_QUEUE)
 
-    def _first(self, names: tuple[str, ...]) -> float | None:
-        return next((self._numbers[name] for name in names if name in self._numbers), None)
+    def _note(self, holder: Document, prefix: str = "") -> None:
+        for key, value in holder.items():
+            if type(value) is dict and not prefix:
+                self._note(value, f"{key}.")
+            elif (path := prefix + key) in _FIELDS or path == _QUEUE:
+                number = listed_count(path, value)
+                if type(number) in (int, float) and 0 <= number < _MOST:
+                    self._numbers[path] = number

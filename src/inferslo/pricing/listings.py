@@ -104,12 +104,13 @@ def _price(provider: str, model: str, listed: Any) -> Price | None:
     if rates and rates.keys().isdisjoint(("input_mtok", "output_mtok", "requests_kcount")):
         return None
     each = [rates.get("input_mtok", 0), rates.get("output_mtok", 0)]
-    each.append(rates.get("cache_read_mtok", each[0]))
+    each += [rates.get("cache_read_mtok", each[0]), rates.get("cache_write_mtok", each[0])]
+    each.append(rates.get("cache_write_1h_mtok", each[-1]))
     starts = sorted({tier.start for rate in each for tier in getattr(rate, "tiers", ())})
-    inputs, outputs, cached = ([_rate(rate, start + 1) for start in (-1, *starts)] for rate in each)
-    tiers = tuple(map(Tier, starts, inputs[1:], outputs[1:], cached[1:]))
+    tiers = tuple(Tier(start, *(_rate(rate, start + 1) for rate in each)) for start in starts)
+    inputs, outputs, cached, written, written_1h = (_rate(rate, 0) for rate in each)
     per_request = _rate(rates.get("requests_kcount", 0), 0) / 1000
-    return Price(provider, model, inputs[0], outputs[0], cached[0], per_request, tiers)
+    return Price(provider, model, inputs, outputs, cached, written, written_1h, per_request, tiers)
 
 
 def _rate(rate: Any, input_tokens: int) -> float:

@@ -1,6 +1,7 @@
 """The arithmetic of a price by the token, on whole columns."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -8,6 +9,10 @@ from numpy.typing import ArrayLike
 
 from inferslo.records import Floats, Mask
 from inferslo.units import DAY
+
+_RATES = tuple(
+    f"{kind}_per_million" for kind in ("input", "output", "cached_input", "cache_write", "cache_write_1h")
+)
 
 
 class Tier(Struct, frozen=True):
@@ -17,6 +22,8 @@ class Tier(Struct, frozen=True):
     input_per_million: float
     output_per_million: float
     cached_input_per_million: float
+    cache_write_per_million: float
+    cache_write_1h_per_million: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,37 +35,40 @@ class Price:
     input_per_million: float
     output_per_million: float
     cached_input_per_million: float
-    """The same as for input where there is no discount."""
+    """The same as for input where there is no discount. So are the next two where there is no surcharge."""
+    cache_write_per_million: float
+    cache_write_1h_per_million: float
     per_request: float = 0.0
     tiers: tuple[Tier, ...] = ()
     """In rising order."""
 
-    def usd(self, inputs: ArrayLike, outputs: ArrayLike, cached: ArrayLike = 0.0) -> Floats:
+    def usd(
+        self,
+        inputs: ArrayLike,
+        outputs: ArrayLike,
+        cached: ArrayLike = 0.0,
+        written: ArrayLike = 0.0,
+        written_1h: ArrayLike = 0.0,
+    ) -> Floats:
         """Return each request's cost: NaN where a count that is charged for is unknown.
 
-        Cached tokens are part of `inputs`, and unknown ones are taken as none. Where there are more of
-        them than input tokens, the log must have counted them apart, as Anthropic's API does.
+        Cache reads and writes are part of `inputs`, and `written_1h` of `written`. Unknown ones are none.
         """
         inputs, outputs = np.asarray(inputs, dtype=np.float64), np.asarray(outputs, dtype=np.float64)
-        cached = np.fmax(np.asarray(cached, dtype=np.float64), 0.0)
-        fresh = np.where(cached > inputs, inputs, inputs - cached)
-        usd = _charge(self, fresh, outputs, cached)
+        read, write, hour = (np.fmax(part, 0.0) for part in (cached, written, written_1h))
+        tokens = (np.maximum(inputs - read - write, 0.0), outputs, read, write - hour, hour)
+        usd = _charge(self, tokens)
         for tier in self.tiers:
-            if (long := fresh + cached > tier.above_input_tokens).any():
-                usd = np.where(long, _charge(tier, fresh, outputs, cached), usd)
+            if (long := inputs > tier.above_input_tokens).any():
+                usd = np.where(long, _charge(tier, tokens), usd)
         return usd + self.per_request
 
     def times(self, factor: float) -> "Price":
-        def scaled(rates: "Price | Tier") -> tuple[float, float, float]:
-            each = (rates.input_per_million, rates.output_per_million, rates.cached_input_per_million)
-            return each[0] * factor, each[1] * factor, each[2] * factor
+        def scaled(rates: "Price | Tier") -> dict[str, Any]:
+            return {name: getattr(rates, name) * factor for name in _RATES}
 
-        tiers = tuple(Tier(tier.above_input_tokens, *scaled(tier)) for tier in self.tiers)
-        return replace(
-            Price(self.provider, self.model, *scaled(self)),
-            per_request=self.per_request * factor,
-            tiers=tiers,
-        )
+        tiers = tuple(Tier(tier.above_input_tokens, **scaled(tier)) for tier in self.tiers)
+        return replace(self, per_request=self.per_request * factor, tiers=tiers, **scaled(self))
 
 
 class When(Struct, frozen=True):
@@ -84,22 +94,19 @@ class Tariff(Struct, frozen=True, eq=False):
         moment = np.array([ts])
         return next((price for when, price in self.prices[::-1] if when.holds(moment)[0]), self.prices[0][1])
 
-    def usd(self, ts: Floats, inputs: Floats, outputs: Floats, cached: Floats) -> Floats:
-        usd = self.prices[0][1].usd(inputs, outputs, cached)
+    def usd(self, ts: Floats, *tokens: Floats) -> Floats:
+        """Take the counts that `Price.usd` takes."""
+        usd = self.prices[0][1].usd(*tokens)
         for when, price in self.prices[1:]:
             if (rows := when.holds(ts)).any():
-                usd = np.where(rows, price.usd(inputs, outputs, cached), usd)
+                usd = np.where(rows, price.usd(*tokens), usd)
         return usd
 
 
-def _charge(rates: Price | Tier, fresh: Floats, outputs: Floats, cached: Floats) -> Floats:
-    usd = np.zeros(np.broadcast(fresh, outputs).shape)
-    for tokens, rate in (
-        (fresh, rates.input_per_million),
-        (outputs, rates.output_per_million),
-        (cached, rates.cached_input_per_million),
-    ):
+def _charge(rates: Price | Tier, tokens: tuple[Floats, ...]) -> Floats:
+    usd = np.zeros(np.broadcast(*tokens).shape)
+    for counts, name in zip(tokens, _RATES, strict=True):
         # What is free need not be known: an embedding has no output count.
-        if rate:
-            usd += tokens * (rate / 1e6)
+        if rate := getattr(rates, name):
+            usd += counts * (rate / 1e6)
     return usd

@@ -129,9 +129,22 @@ _Choice = tuple[Tariff, float] | Why
 def _own(entry: PriceEntry) -> Tariff | None:
     if entry.provider:
         return None
-    inputs, cached = entry.input_per_million or 0.0, entry.cached_input_per_million
-    rates = (inputs, entry.output_per_million or 0.0, inputs if cached is None else cached)
+    inputs = entry.input_per_million or 0.0
+    cached, written = (
+        _or(rate, inputs) for rate in (entry.cached_input_per_million, entry.cache_write_per_million)
+    )
+    rates = (
+        inputs,
+        entry.output_per_million or 0.0,
+        cached,
+        written,
+        _or(entry.cache_write_1h_per_million, written),
+    )
     return Tariff(((When(), Price(None, None, *rates, entry.per_request or 0.0)),))
+
+
+def _or(rate: float | None, otherwise: float) -> float:
+    return otherwise if rate is None else rate
 
 
 def _dated(ts: Floats) -> Floats:
@@ -142,7 +155,8 @@ def _dated(ts: Floats) -> Floats:
 def _metered(batch: Batch, ts: Floats, chosen: Ints, choices: list[_Choice]) -> Floats:
     # A request that broke off before its first token wrote nothing, whether or not the log says so.
     silent = ~batch.ok & np.isnan(batch.output_tokens) & np.isnan(batch.ttft_seconds)
-    columns = (ts, batch.input_tokens, np.where(silent, 0.0, batch.output_tokens), batch.cached_input_tokens)
+    cache = (batch.cached_input_tokens, batch.cache_write_tokens, batch.cache_write_1h_tokens)
+    columns = (ts, batch.input_tokens, np.where(silent, 0.0, batch.output_tokens), *cache)
     usd = np.full(len(batch), np.nan)
     for code, choice in enumerate(choices):
         if isinstance(choice, tuple):

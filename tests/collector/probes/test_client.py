@@ -67,7 +67,8 @@ def test_a_real_stream_reads_the_same_a_byte_at_a_time(name, input_tokens, endin
     for index in range(len(data)):
         reply.feed(data[index : index + 1])
     reply.finish()
-    assert (reply.input_tokens, reply.output_tokens, reply.done) == (input_tokens, 12, True)
+    tokens = reply.usage.tokens()
+    assert (tokens["input_tokens"], tokens["output_tokens"], reply.done) == (input_tokens, 12, True)
 
 
 def test_a_whole_reply_has_no_time_to_first_token(server):

@@ -90,4 +90,5 @@ def _cost_alone(attempt: Request, usd: float) -> Request:
         output_tokens=None,
         cached_input_tokens=None,
         cache_write_tokens=None,
+        cache_write_1h_tokens=None,
     )

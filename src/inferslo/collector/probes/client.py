@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import cast
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import httpx
@@ -97,16 +97,15 @@ async def measure(
         failure = error if isinstance(error, FailedError) else _explained(error, target, seen)
         result, cause, verdict = failure.result, str(failure), failure.verdict
     first = seen.first_output_at if target.streams else None
+    tokens: dict[str, Any] = reply.usage.tokens(urlsplit(target.url).hostname or "")
     measured = Request(
         outcome=Outcome[verdict.outcome.upper()],
         error_kind=verdict.error_kind or None,
         latency_seconds=(seen.ended_at or time.perf_counter()) - started,
         ttft_seconds=None if first is None else first - started,
-        input_tokens=reply.input_tokens,
-        cached_input_tokens=reply.cached_input_tokens,
-        output_tokens=reply.output_tokens,
         model=target.model,
         stream=target.streams,
+        **tokens,
     )
     return Measurement(measured, result, cause, seen.sent, seen.status)
 

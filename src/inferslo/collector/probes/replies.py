@@ -9,13 +9,13 @@ from inferslo.instrument.documents import parse
 from inferslo.instrument.endings import error_texts
 from inferslo.instrument.meanings import BROKEN_STREAM, ERROR, OK, Verdict
 from inferslo.instrument.outcomes import classify
+from inferslo.instrument.usage import Usage
 from inferslo.slo.hung.probes import Result
 
 MOST_BYTES = 4 * 2**20
 """Of a whole reply, or of one event of a stream."""
 
 _SEARCHED_CHARACTERS = 2**20
-_MOST_TOKENS = 10**9
 _UNSEEN_OUTPUT = ("reasoning_content", "reasoning", "thinking", "tool_calls", "partial_json", "refusal")
 _API = {"openai": "an OpenAI-compatible", "anthropic": "an Anthropic"}
 
@@ -35,9 +35,7 @@ class Reply:
         """Whether any output has come: a byte, or from a model a token."""
         self.done = False
         """Whether the reply has said that nothing follows."""
-        self.input_tokens: int | None = None
-        self.cached_input_tokens: int | None = None
-        self.output_tokens: int | None = None
+        self.usage = Usage()
         self._target = target
         self._text = ""
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
@@ -128,10 +126,7 @@ class ModelReply(Reply):
                 raise _error_inside(())
             self._finished |= bool(choice.get("finish_reason"))
             self._output(choice.get("delta") or choice.get("message") or choice)
-        if usage := document.get("usage"):
-            self.input_tokens = _count(usage.get("prompt_tokens"))
-            self.output_tokens = _count(usage.get("completion_tokens"))
-            self.cached_input_tokens = _count((usage.get("prompt_tokens_details") or {}).get("cached_tokens"))
+        self.usage.read(document)
 
     def _anthropic(self, document: dict[str, Any]) -> None:
         kind = document.get("type")
@@ -140,14 +135,9 @@ class ModelReply(Reply):
         self.done |= kind == "message_stop"
         for part in (*(message.get("content") or ()), document.get("content_block"), document.get("delta")):
             self._output(part or {})
-        usage = message.get("usage") or {}
-        if (fresh := _count(usage.get("input_tokens"))) is not None:
-            # Unlike ours and OpenAI's, this count leaves out what came from the cache or went into it.
-            self.cached_input_tokens = _count(usage.get("cache_read_input_tokens"))
-            written = _count(usage.get("cache_creation_input_tokens")) or 0
-            self.input_tokens = fresh + written + (self.cached_input_tokens or 0)
-        if kind != "message_start" and usage:
-            self.output_tokens = _count(usage.get("output_tokens"))
+        if kind == "message_start":  # Its output_tokens is a placeholder.
+            message = {"usage": {**(message.get("usage") or {}), "output_tokens": None}}
+        self.usage.read(message)
 
     def _output(self, part: dict[str, Any]) -> None:
         content = part.get("content") or part.get("text") or ""
@@ -174,7 +164,3 @@ def _error_inside(errors: tuple[str, ...]) -> FailedError:
     results = {"overloaded": Result.UNAVAILABLE, "invalid": Result.REJECTED}
     cause = f"it answered 200 and then reported a failure ({verdict.outcome}); see the server's log"
     return FailedError(results.get(verdict.outcome, Result.SERVER_ERROR), cause, verdict)
-
-
-def _count(value: object) -> int | None:
-    return value if type(value) is int and 0 <= value < _MOST_TOKENS else None
