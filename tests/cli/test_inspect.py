@@ -29,7 +29,7 @@ def test_it_names_the_format_the_wrapper_the_encoding_and_the_mapping(inspect):
     assert (log["requests"], log["ignored_lines"], log["rejected_lines"]) == (7, 4, 0)
     assert log["fields"]["latency"] == {"requests": 2, "origins": ["total_time"]}
     assert list(log["missing"]) == ["ttft", "input_tokens", "model"]
-    assert "inferslo.instrument" in log["notes"][0]
+    assert "inferslo.instrument" in str(log["blind_spots"])
 
 
 def test_it_says_why_lines_were_rejected_and_shows_no_content(inspect):

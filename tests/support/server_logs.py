@@ -243,10 +243,17 @@ def _envoy(details=""):
     )
 
 
-def _envoy_json(spell, **more):
+def _envoy_json(spell, **usage):
     keys = ("method", "x-envoy-origin-path", "response_code", "response_flags", "duration")
-    rest = {"start_time": "2026-03-01T12:00:00.000Z", "authorization": MARKER, "x-request-id": "r1", **more}
-    return lines(*(dict(zip(keys, map(spell, (*call, 2500)), strict=True)) | rest for call in _ENVOY_CALLS))
+    rest = {"start_time": "2026-03-01T12:00:00.000Z", "authorization": MARKER, "x-request-id": "r1"}
+    return lines(
+        *(
+            dict(zip(keys, map(spell, (*call, 2500)), strict=True))
+            | rest
+            | (usage if call[0] == "POST" else {})
+            for call in _ENVOY_CALLS
+        )
+    )
 
 
 def nginx(after=""):

@@ -61,6 +61,8 @@ class Snapshot(Struct, frozen=True):
 
     held: int
     state: bytes
+    pending: bool = False
+    """Whether requests are waiting for further lines, so that the decoder needs `tick`."""
 
 
 class Decoder(Protocol):
@@ -71,6 +73,12 @@ class Decoder(Protocol):
 
     def finish(self) -> Decoded:
         """The input has ended: read what was waiting. Feeding more afterwards starts a new line."""
+
+    def tick(self, now: float) -> Decoded:
+        """The input has nothing more for now: deliver the requests that have waited too long for more."""
+
+    def hand_over(self) -> bytes:
+        """The log has been rotated: give up its unfinished requests, as the next file's first state."""
 
     def snapshot(self) -> Snapshot: ...
 

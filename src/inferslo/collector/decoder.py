@@ -6,12 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded, Snapshot
 from inferslo.collector.findings import reject
-from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.delimited import Delimited
-from inferslo.collector.formats.detection import Detector, known_formats, named_format
+from inferslo.collector.formats.detection import named_format
+from inferslo.collector.formats.router import Router
 from inferslo.collector.framing.bulk import abridged, in_pieces
 from inferslo.collector.framing.documents import DocumentSplitter, is_document
 from inferslo.collector.framing.encoding import Transcoder
@@ -19,6 +18,7 @@ from inferslo.collector.framing.lines import Lines, LineSplitter, TooLong
 from inferslo.collector.wrappers import Unwrapper
 from inferslo.config.limits import Limits
 from inferslo.config.sources import Reading
+from inferslo.records import BlindSpot
 
 _BLOCK_BYTES = 2**20
 _LARGE_BLOCK_BYTES = 2**21
@@ -39,6 +39,8 @@ class Detected(Struct, frozen=True):
     """What a decoder has learned of its stream so far."""
 
     format: str | None
+    """The one with the most requests, which the rest describes."""
+    other_formats: Sequence[str]
     encoding: str | None
     wrapper: str | None
     document: bool
@@ -47,6 +49,7 @@ class Detected(Struct, frozen=True):
     """Each field that was found, and the log's keys for it."""
     unused_keys: Sequence[str]
     notes: Sequence[str]
+    blind_spots: Sequence[BlindSpot]
 
 
 class _State(msgspec.Struct, omit_defaults=True):
@@ -64,6 +67,23 @@ class _State(msgspec.Struct, omit_defaults=True):
     detector: Any = None
     format: str | None = None
     format_state: Any = None
+    later_formats: dict[str, Any] = {}
+    """The states of the formats that appeared after the first."""
+    overlap: Any = None
+
+    def formats(self) -> dict[str, Any]:
+        states = {self.format: self.format_state, **self.later_formats} if self.format else {}
+        # The first release kept the format of an application's lines in that of uvicorn's.
+        if self.format in ("uvicorn", "vllm") and self.format_state and self.format_state[1]:
+            states[self.format_state[1]] = None
+        return states
+
+
+def _with_formats(state: _State, formats: dict[str, Any], overlap: Any) -> _State:
+    state.format = next(iter(formats), None)
+    state.format_state = formats.pop(state.format or "", None)
+    state.later_formats, state.overlap = formats, overlap
+    return state
 
 
 class StreamDecoder:
@@ -79,16 +99,12 @@ class StreamDecoder:
         self._bytes_since = {saved.line: 0}
         """How much input has followed the start of each line that a snapshot may have to reach back to."""
         self._unwrapper = Unwrapper(limits, saved.wrapper, keep_times=reading.pattern is not None)
-        self._builder = Builder(reading, limits)
-        self._detector = Detector(self._builder, saved.detector)
-        self._format: Format | None = None
-        if kind := named_format(reading) or known_formats().get(saved.format or ""):
-            self._format = kind(self._builder, saved.format_state if kind.name == saved.format else None)
+        self._router = Router(reading, limits, saved.formats(), saved.detector, saved.overlap)
 
     def feed(self, data: bytes) -> Decoded:
         out, start = Decoded(), 0
         while start < len(data):
-            size = _LARGE_BLOCK_BYTES if self._format and self._format.is_frugal else _BLOCK_BYTES
+            size = _LARGE_BLOCK_BYTES if self._router.is_frugal else _BLOCK_BYTES
             self._take(data[start : start + size], out, final=False)
             start += size
         out.rejections.sort(key=lambda rejection: rejection.line)
@@ -98,43 +114,49 @@ class StreamDecoder:
         out = Decoded()
         self._take(b"", out, final=True)
         self._read(self._unwrapper.flush(out), out)
-        if self._format:
-            self._format.flush(out)
-        self._detector.settle(out)
-        self._builder.conclude(out)
+        self._router.finish(out)
         return out
 
+    def tick(self, now: float) -> Decoded:
+        self._router.tick(now, out := Decoded())
+        return out
+
+    def hand_over(self) -> bytes:
+        return msgspec.json.encode(_with_formats(_State(), *self._router.hand_over()))
+
     def snapshot(self) -> Snapshot:
-        state = _State(
-            encoding=self._transcoder.encoding,
-            wrapper=self._unwrapper.state(),
-            detector=None if self._format else self._detector.doubts,
-            format=self._format.name if self._format else None,
-            format_state=self._format.state() if self._format else None,
-        )
+        router = self._router
+        state = _State(self._transcoder.encoding, wrapper=self._unwrapper.state())
+        state.detector = None if router.active else router.doubts
+        _with_formats(state, router.states(), router.merger.state)
         held = self._transcoder.source_length(self._splitter.pending if self._splitter else self._head)
         if splitter := self._splitter:
             state.document = isinstance(splitter, DocumentSplitter)
             state.line, state.dropping = splitter.line, splitter.dropping
             if not state.document:
-                unread = min(self._format.waiting if self._format else (), default=splitter.line)
+                unread = min(router.waiting, default=splitter.line)
                 state.replay_before = max(self._replay_before, unread)
                 state.reported_before = max(self._reported_before, splitter.line + bool(splitter.dropping))
             if not state.document and (waiting := self._waiting()):
                 state.line, state.dropping = min(waiting), ""
                 held = self._bytes_since[state.line]
-        return Snapshot(held + self._transcoder.held, msgspec.json.encode(state))
+        return Snapshot(held + self._transcoder.held, msgspec.json.encode(state), router.pending)
 
     @property
     def detected(self) -> Detected:
+        router, main = self._router, self._router.main
         return Detected(
-            format=self._format.name if self._format else None,
+            format=main.name if main else None,
+            other_formats=[
+                one.name for one in router.active if one is not main and router.merger.counts[one.name]
+            ],
             encoding=self._transcoder.encoding,
             wrapper=self._unwrapper.name,
             document=isinstance(self._splitter, DocumentSplitter),
-            mapping=self._format.mapping() if self._format else {},
-            unused_keys=self._builder.unused_keys,
-            notes=self._format.notes if self._format else (),
+            mapping=main.mapping() if main else {},
+            unused_keys=sorted({*router.builder.unused_keys, *(main.builder.unused_keys if main else ())}),
+            notes=main.notes if main else (),
+            blind_spots=main.blind_spots if main else (),
         )
 
     def _make_splitter(self, document: bool, line: int, dropping: str) -> LineSplitter | DocumentSplitter:
@@ -148,7 +170,9 @@ class StreamDecoder:
             if document is None:
                 return
             text, self._head = self._head, b""
-            self._splitter = self._make_splitter(document and not isinstance(self._format, Delimited), 1, "")
+            self._splitter = self._make_splitter(
+                document and not isinstance(self._router.main, Delimited), 1, ""
+            )
         wrapped = isinstance(self._splitter, LineSplitter)
         for piece in self._splitter.split(text, final=final):
             if not isinstance(piece, TooLong):
@@ -175,15 +199,10 @@ class StreamDecoder:
 
     def _read(self, lines: Lines, out: Decoded) -> None:
         lines = abridged(lines, self._limits.json_depth, out)
-        document = isinstance(self._splitter, DocumentSplitter)
-        if lines and self._format is None and (found := self._detector.search(lines, out, document=document)):
-            kind, lines = found
-            self._format = kind(self._builder)
-        if lines and self._format:
-            self._format.read(lines, out)
+        self._router.read(lines, out, document=isinstance(self._splitter, DocumentSplitter))
 
     def _waiting(self) -> list[int]:
-        return [*self._unwrapper.waiting, *(self._format.waiting if self._format else ())]
+        return [*self._unwrapper.waiting, *self._router.waiting]
 
     def _measure(self, text: bytes, unfinished: int, *, final: bool) -> None:
         """Bring `_bytes_since` up to date with the text that has just been split."""

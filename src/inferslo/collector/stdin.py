@@ -57,6 +57,8 @@ class Stdin:
         results = [self._decoder.feed(bytes(data))] if data else []
         if self.ended:
             results.append(self._decoder.finish())
+        elif not self.behind and (late := self._decoder.tick(now)) != Decoded():
+            results.append(late)
         if results:
             self._held += data  # In place: a pipe brings a long line in hundreds of reads.
             del self._held[: max(len(self._held) - self._decoder.snapshot().held, 0)]

@@ -59,7 +59,7 @@ def test_llama_server_leaves_unknown_only_what_waited():
     result = decode(LLAMA)
     done = [request for request in result.requests if request.output_tokens]
     # Three bursts of six on two slots: in each, one found the server idle and one more a free slot.
-    assert sum(request.ttft_seconds is None for request in done) == 15 == result.notices["limited_log"]
+    assert sum(request.ttft_seconds is None for request in done) == 15
     assert sum(request.latency_seconds is None for request in done) == 12
     assert set(result.column("ts")) == set(result.column("queue_wait_seconds")) == {None}
 
@@ -108,4 +108,4 @@ def test_ollama_matches_its_client_but_for_the_cancels_that_it_hides():
     assert Counter((request.route, request.outcome.word) for request in result.requests) == expected
     measured = sorted(call["total_ms"] / 1000 for call in calls)
     assert sorted(result.column("latency_seconds")) == pytest.approx(measured, abs=OUTSIDE_SECONDS)
-    assert "may be cancels" in result.messages
+    assert "cancelled" in result.detected.blind_spots[0].reason

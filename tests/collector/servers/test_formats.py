@@ -154,7 +154,7 @@ def test_nginx_finds_the_request_time_where_people_put_it(after):
 def test_nginx_without_a_duration_says_what_to_add():
     result = decode(nginx())
     assert result.column("latency_seconds") == [None] * 5
-    assert "add $request_time" in result.messages
+    assert "add $request_time" in {spot.hides: spot.fix for spot in result.detected.blind_spots}["latency"]
 
 
 def test_a_remapped_status_wins_over_the_formats_reading_of_it():
@@ -200,13 +200,14 @@ def test_sglang_text_with_values_that_only_python_spells():
 UVICORN = lines('INFO:     10.0.0.1:5 - "POST /chat HTTP/1.1" 200 OK')
 
 
-@pytest.mark.parametrize("text", [VLLM, UVICORN, VLLM.splitlines()[0]])
-def test_access_lines_that_cannot_give_an_slo_name_the_ways_that_can(text, cli, tmp_path):
-    (tmp_path / "server.log").write_text(text)
-    result = cli("report", "server.log")
-    assert result.code == 2
-    assert all(words in result.err for words in ("cannot give an SLO", "OTLP", "middleware"))
-    assert MARKER not in result.err
+@pytest.mark.parametrize("text", [VLLM, UVICORN])
+def test_access_lines_give_availability_and_say_what_they_cannot_see(text, cli, tmp_path):
+    (tmp_path / "server.log").write_text(text + text.replace("200 OK", "500 Internal Server Error"))
+    result = cli("report", "server.log", "--format", "json")
+    report = result.json()
+    assert [objective["state"] for objective in report["objectives"]] == ["missed", "unmeasurable"]
+    assert "a stream that breaks" in str(report["completeness"]["blind_spots"])
+    assert MARKER not in result.err + result.out
 
 
 @pytest.mark.parametrize("prefix", ["", "2026-03-01T12:00:00Z INFO app: "])

@@ -24,6 +24,12 @@ class LineDecoder:
     def finish(self):
         return self.feed(b"\n") if self.waiting else Decoded()
 
+    def tick(self, now):
+        return Decoded()
+
+    def hand_over(self):
+        return b""
+
     def snapshot(self):
         return Snapshot(len(self.waiting), b"")
 

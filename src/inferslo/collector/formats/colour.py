@@ -14,11 +14,15 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
+def plain_text(lines: Lines) -> str:
+    data = lines.data
+    if b"\x1b" in data and len(data) < _LARGEST_BLOCK:
+        data = _without_styles(data)
+    return without_colour(data.decode(errors="replace"))
+
+
 def plain_texts(lines: Lines) -> list[str]:
-    if b"\x1b" not in lines.data:
-        return lines.texts
-    data = _without_styles(lines.data) if len(lines.data) < _LARGEST_BLOCK else lines.data
-    return without_colour(data.decode(errors="replace")).split("\n")[:-1]
+    return plain_text(lines).split("\n")[:-1] if b"\x1b" in lines.data else lines.texts
 
 
 def _without_styles(data: bytes) -> bytes:

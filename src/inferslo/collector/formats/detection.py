@@ -1,8 +1,10 @@
-"""Telling a stream's format from its lines, one at a time, so that blocks may be cut anywhere."""
+"""Telling formats from lines, one line at a time, so that blocks may be cut anywhere."""
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cache
 
 import msgspec
+import numpy as np
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
@@ -10,15 +12,15 @@ from inferslo.collector.findings import SAMPLES, naming, reject
 from inferslo.collector.formats import servers
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.csv_grammar import column_names
-from inferslo.collector.formats.delimited import Delimited
+from inferslo.collector.formats.generic import GENERIC
 from inferslo.collector.formats.json_lines import JsonLines
 from inferslo.collector.formats.logfmt import Logfmt
+from inferslo.collector.formats.servers.text import TextFormat
 from inferslo.collector.framing.lines import Lines
 from inferslo.config.base import suggest
 from inferslo.config.sources import Reading
 from inferslo.errors import UsageError
 
-_GENERIC: tuple[type[Format], ...] = (JsonLines, Logfmt, Delimited)
 _OTHER_NAMES = {"jsonl": "json", "ndjson": "json", "tsv": "csv"}
 _PATIENCE = 20
 """How many unknown lines may be a title or a banner before they count as rejected."""
@@ -29,8 +31,9 @@ _UNKNOWN = (
 )
 
 
+@cache
 def known_formats() -> dict[str, type[Format]]:
-    return {kind.name: kind for kind in servers.FORMATS + _GENERIC}
+    return {kind.name: kind for kind in servers.FORMATS + GENERIC}
 
 
 def named_format(reading: Reading) -> type[Format] | None:
@@ -49,67 +52,72 @@ def named_format(reading: Reading) -> type[Format] | None:
     return formats[name]
 
 
+def first_proof(
+    lines: Lines, kinds: Iterable[type[Format]], proves: Callable[[type[Format], str], bool]
+) -> tuple[int, type[Format]] | None:
+    """Return the first line that proves one of these formats, and the first format that it proves."""
+    found = None
+    for kind in kinds:
+        end = found[0] if found else len(lines)
+        if not end:
+            break
+        if issubclass(kind, TextFormat) and not kind.keyed and lines.objects.all():
+            continue
+        marked = np.flatnonzero(lines.holding(kind.markers)[:end]).tolist() if kind.markers else range(end)
+        found = next(((index, kind) for index in marked if proves(kind, lines.text(index))), found)
+    return found
+
+
+def is_banner(line: str) -> bool:
+    return any(kind.is_banner(line) for kind in servers.FORMATS)
+
+
 class Doubts(msgspec.Struct):
-    """The unknown lines that may yet turn out to be a title or a banner."""
+    """The lines before any format is known. They may yet turn out to be a title or a banner."""
 
     count: int = 0
     first_lines: list[int] = []
     patience: int = _PATIENCE
 
-
-class Detector:
-    def __init__(self, builder: Builder, state: Any = None) -> None:
-        self._builder = builder
-        self.doubts = msgspec.convert(state or {}, Doubts)
-
-    def search(self, lines: Lines, out: Decoded, *, document: bool) -> tuple[type[Format], Lines] | None:
-        """Return the format and the lines from the one that proved it, having counted those before."""
-        # A piece of a damaged JSON document may look like a header.
-        formats = [kind for kind in known_formats().values() if not (document and kind is Delimited)]
-        found = None
+    def read(self, lines: Lines, builder: Builder, out: Decoded) -> None:
         # These are no requests, but their own format says best why not.
         objects: list[int] = []
         pairs: list[int] = []
         for index, line in enumerate(lines.texts):
             if not line.strip():
                 continue
-            if kind := next((kind for kind in formats if kind.detect(line, self._builder)), None):
-                found = kind, lines.take(range(index, len(lines))) if index else lines
-                self.settle(out, ignore=kind.chatty)
-                break
-            if self.doubts.patience < _BANNER_PATIENCE and any(kind.is_banner(line) for kind in formats):
-                self.doubts.patience = _BANNER_PATIENCE
-            if self.doubts.patience == _BANNER_PATIENCE:
-                self._doubt(lines.numbers[index], out)
-            elif JsonLines.resembles(line):
+            if self.patience < _BANNER_PATIENCE and is_banner(line):
+                self.patience = _BANNER_PATIENCE
+            if self.patience == _BANNER_PATIENCE:
+                self._add(lines.numbers[index], builder, out)
+            elif JsonLines.resembles(line) or line.endswith("}"):
                 objects.append(index)
             elif Logfmt.resembles(line):
                 pairs.append(index)
             else:
                 if lines.numbers[index] == 1:
-                    self._builder.note_keys(column_names(line))
-                self._doubt(lines.numbers[index], out)
+                    builder.note_keys(column_names(line))
+                self._add(lines.numbers[index], builder, out)
         for generic, indexes in ((JsonLines, objects), (Logfmt, pairs)):
             if indexes:
-                generic(self._builder).read(lines.take(indexes), out)
-        return found
+                generic(builder).read(lines.take(indexes), out)
 
-    def settle(self, out: Decoded, *, ignore: bool = False) -> None:
-        """Count the lines that were in doubt."""
-        doubts = self.doubts
-        if ignore:
-            out.ignored += doubts.count
-        elif doubts.count:
-            for line in doubts.first_lines:
-                reject(out, line, "unknown_format", _UNKNOWN + naming(self._builder.unused_keys, "unused"))
-            out.rejected["unknown_format"] += doubts.count - len(doubts.first_lines)
-        doubts.count, doubts.first_lines = 0, []
+    def excuse(self, out: Decoded) -> None:
+        """A format has been found, so what came before it was a banner."""
+        out.ignored += self.count
+        self.count, self.first_lines = 0, []
 
-    def _doubt(self, line: int, out: Decoded) -> None:
-        doubts = self.doubts
-        doubts.count += 1
-        if len(doubts.first_lines) < SAMPLES:
-            doubts.first_lines.append(line)
-        if doubts.count > doubts.patience:
-            self.settle(out)
-            doubts.patience = 0
+    def reject(self, builder: Builder, out: Decoded) -> None:
+        if self.count:
+            for line in self.first_lines:
+                reject(out, line, "unknown_format", _UNKNOWN + naming(builder.unused_keys, "unused"))
+            out.rejected["unknown_format"] += self.count - len(self.first_lines)
+        self.count, self.first_lines = 0, []
+
+    def _add(self, line: int, builder: Builder, out: Decoded) -> None:
+        self.count += 1
+        if len(self.first_lines) < SAMPLES:
+            self.first_lines.append(line)
+        if self.count > self.patience:
+            self.reject(builder, out)
+            self.patience = 0

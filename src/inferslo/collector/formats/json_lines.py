@@ -41,7 +41,6 @@ _MESSAGES = {
 
 class JsonLines(ScannedFormat):
     name = "json"
-    chatty = False
     _shape: Shape | None = None
 
     @classmethod

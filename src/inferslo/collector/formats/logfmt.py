@@ -39,7 +39,6 @@ _INVALID = (
 
 class Logfmt(ScannedFormat):
     name = "logfmt"
-    chatty = False
     _keys: tuple[str, ...] = ()
 
     @classmethod

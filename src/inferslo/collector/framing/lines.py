@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from inferslo.collector.framing.cells import pick
-from inferslo.records import Ints
+from inferslo.records import Ints, Mask
 
 _BOM = b"\xef\xbb\xbf"
 
@@ -96,6 +96,28 @@ class Lines:
     def located(self) -> Located:
         """Where the lines are, which unlike `data` never takes a copy."""
         return Located(self.data, self.starts, self.ends)
+
+    @cached_property
+    def objects(self) -> Mask:
+        """The lines that start with a brace."""
+        block, starts, _ = self.located
+        return np.asarray(np.frombuffer(block, dtype=np.uint8)[starts] == ord("{"))
+
+    def holding(self, markers: Iterable[bytes]) -> Mask:
+        """Return the lines that hold any of these."""
+        found = np.zeros(len(self), dtype=np.bool_)
+        for marker in markers:
+            if marker in self.data and not found.all():
+                found |= np.array([marker in row for row in self.rows], dtype=np.bool_)
+        return found
+
+    def text(self, index: int) -> str:
+        """Return one of `texts`."""
+        return self.rows[index][:-1].decode(errors="replace")
+
+    def some(self, rows: Ints) -> Lines:
+        """Like `take`, for rows in rising order. All of them are this very block."""
+        return self if len(rows) == len(self) else self.take(rows.tolist())
 
     def take(self, indexes: Sequence[int]) -> Lines:
         """Return these lines as a new block."""

@@ -46,6 +46,8 @@ class Position(msgspec.Struct, array_like=True):
     """Its file was deleted and then read to the end, so nothing is missing if it is never found again."""
     lost_at: float | None = None
     """When we stopped expecting to find it."""
+    pending: bool = False
+    """The last part of the decoder's snapshot."""
 
 
 class Checkpoint(msgspec.Struct, array_like=True):

@@ -30,7 +30,9 @@ class Follower:
     def __init__(
         self, sources: Sequence[Source], make_decoder: MakeDecoder, checkpoint: bytes | None
     ) -> None:
-        self._paths = dict.fromkeys(source.path for source in sources)
+        self._paths: dict[str, Source] = {}
+        for source in sources:
+            self._paths.setdefault(source.path, source)
         self._make_decoder = make_decoder
         self._tracker = Tracker(sources, decode(checkpoint))
         self._endings = Endings(self._tracker, self._paths)
@@ -45,7 +47,7 @@ class Follower:
         tracker = self._tracker
         if not self.behind and tracker.is_idle(now):
             self._polled_at = now
-            return []
+            return self._tick(now)
         tracker.update(now)
         if not tracker.unsettled or self._settled_at is None:
             self._settled_at = now
@@ -53,7 +55,7 @@ class Follower:
         waiting = tracker.unsettled and abs(now - self._settled_at) < _ORDER_SECONDS
         deliveries = [] if waiting else self._read(now, min(most_bytes or BLOCK, BLOCK))
         if not tracker.unsettled:
-            deliveries += self._endings.review(now)
+            deliveries += [*self._endings.review(now), *self._tick(now)]
         self.behind = tracker.unsettled or any(map(_is_ready, tracker.streams))
         if not tracker.unsettled:
             self._polled_at = now
@@ -77,6 +79,8 @@ class Follower:
         for stream, file in self._queue():
             self._turn += 1
             stream.turn, before = self._turn, stream.offset
+            if not (stream.offset or stream.position.state):
+                self._continue_log(stream, file)
             try:
                 if delivery := stream.advance(file, room, self._make_decoder):
                     deliveries.append(self._with_age(delivery, stream, now))
@@ -93,6 +97,29 @@ class Follower:
             if room <= 0:
                 break
         return deliveries
+
+    def _tick(self, now: float) -> list[Delivery]:
+        deliveries = []
+        for stream in self._tracker.streams:
+            if stream.position.pending and stream.source in self._paths and _is_drained(stream):
+                before = stream.position.state
+                if delivery := stream.tick(now, self._paths[stream.source], self._make_decoder):
+                    deliveries.append(delivery)
+                self._tracker.changed |= stream.position.state != before
+        return deliveries
+
+    def _continue_log(self, stream: Stream, file: LogFile) -> None:
+        """A new file takes over its formats and unfinished requests from the one that had its name."""
+        place = stream.position.folder, stream.position.home
+        earlier = [
+            other
+            for other in self._tracker.streams
+            if other.position.state and (other.position.folder, other.position.home) == place
+        ]
+        if earlier and not stream.rotated:
+            last = max(reversed(earlier), key=lambda other: (other.turn, other.position.pending))
+            if _is_drained(last) and last.position.lost_at is None:
+                stream.position.state = last.hand_over(file.entry.source, self._make_decoder)
 
     def _queue(self) -> list[tuple[Stream, LogFile]]:
         """Return what to read: the log that has waited longest first, and its generations oldest first."""
@@ -169,6 +196,10 @@ class Follower:
 
 def _is_ready(stream: Stream) -> bool:
     return bool(stream.file and not stream.problem and (stream.unread or stream.must_replay))
+
+
+def _is_drained(stream: Stream) -> bool:
+    return not (stream.unread or stream.must_replay)
 
 
 def _age(stream: Stream, file: LogFile) -> tuple[bool, int, int]:

@@ -1,5 +1,6 @@
 """One log's content being read, whichever file holds it at the moment."""
 
+from dataclasses import replace
 from os import fsdecode, fsencode
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from inferslo.collector.tail.checkpoint import Position
 from inferslo.collector.tail.files import LogFile
 from inferslo.collector.tail.fingerprint import WINDOW, Fingerprint
 from inferslo.collector.tail.listing import Trail
+from inferslo.config.sources import Source
 
 _HEAD_MARKS = 6
 
@@ -170,8 +172,23 @@ class Stream:
         self._decoder = None
         return delivery if waiting or delivery.decoded != Decoded() else None
 
+    def tick(self, now: float, source: Source, make_decoder: MakeDecoder) -> Delivery | None:
+        """Return the requests that have waited too long for further lines."""
+        self._decoder = self._decoder or make_decoder(source, self.position.state)
+        delivery = self._deliver(self._decoder, self._decoder.tick(now))
+        # They are counted for what did not come, so the file's last write is not their time.
+        return None if delivery.decoded == Decoded() else replace(delivery, written_at=now)
+
+    def hand_over(self, source: Source, make_decoder: MakeDecoder) -> bytes:
+        """Return the first state of the file that continues this log."""
+        decoder = self._decoder or make_decoder(source, self.position.state)
+        state = decoder.hand_over()
+        self._deliver(decoder, Decoded())
+        return state
+
     def _deliver(self, decoder: Decoder, decoded: Decoded) -> Delivery:
         snapshot = decoder.snapshot()
         self.position.held, self.position.state = snapshot.held, snapshot.state
+        self.position.pending = snapshot.pending
         written_at = self.file.status.st_mtime if self.file else None
         return Delivery(self.source, str(self.path), decoded, written_at, unread_bytes=self.unread)

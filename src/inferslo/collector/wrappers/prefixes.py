@@ -8,9 +8,10 @@ from inferslo.collector.wrappers.base import Piece, Wrapper
 # Nine digits tell these from an application's own times.
 _NANO = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}(?:Z|[+-]\d\d:\d\d)"
 _COLOUR = rb"(?:\x1b\[[\d;]*+m)?"
+# The month is in the language of whoever ran journalctl.
 _SYSLOG = (
-    rb"(?:(\d{4}-\d\d-\d\dT[\d:.]++(?:Z|[+-]\d\d:?\d\d))|[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d)"
-    rb" \S++ [\w.@-]++\[\d++\]:(?: |$)"
+    rb"(?:(\d{4}-\d\d-\d\dT[\d:.]++(?:Z|[+-]\d\d:?\d\d))"
+    rb'|[^\s"{]{1,16}+ {1,3}\d\d? \d\d:\d\d:\d\d(?:\.\d++)?) \S++ [\w.@-]++\[\d++\]:(?: |$)'
 )
 
 PREAMBLE = re.compile(

@@ -1,20 +1,20 @@
-"""The logs of inference servers and proxies, one module each."""
+"""The logs of inference servers and proxies."""
 
 from inferslo.collector.formats.base import Format
-from inferslo.collector.formats.servers.envoy import Envoy
-from inferslo.collector.formats.servers.envoy_ai_gateway import EnvoyAiGateway
+from inferslo.collector.formats.servers.envoy import Envoy, EnvoyAiGateway
+from inferslo.collector.formats.servers.frameworks import BentoMl, RayServe, TorchServe
 from inferslo.collector.formats.servers.litellm import LiteLlm
 from inferslo.collector.formats.servers.llama_server import LlamaServer
-from inferslo.collector.formats.servers.nginx import IngressNginx, Nginx
 from inferslo.collector.formats.servers.ollama import Ollama
 from inferslo.collector.formats.servers.pattern import Pattern
+from inferslo.collector.formats.servers.proxies import Alb, IngressNginx, Nginx, Traefik
 from inferslo.collector.formats.servers.sglang import Sglang
-from inferslo.collector.formats.servers.tgi import Tgi
-from inferslo.collector.formats.servers.torchserve import TorchServe
-from inferslo.collector.formats.servers.uvicorn import Uvicorn, Vllm
+from inferslo.collector.formats.servers.tgi import Tei, Tgi
+from inferslo.collector.formats.servers.uvicorn import KServe, Uvicorn, Vllm
 
 FORMATS: tuple[type[Format], ...] = (
-    *(Tgi, Sglang, Ollama, LlamaServer, TorchServe, Vllm, Uvicorn),
-    *(LiteLlm, EnvoyAiGateway, Envoy, IngressNginx, Nginx, Pattern),
+    *(LiteLlm, Tgi, Tei, Sglang, Ollama, RayServe, BentoMl, TorchServe),
+    *(EnvoyAiGateway, Envoy, Traefik, IngressNginx, Nginx, Alb),
+    *(LlamaServer, KServe, Vllm, Uvicorn, Pattern),
 )
-"""Asked in this order, before the generic formats."""
+"""Asked in this order, before the generic formats. Of two that tell of one request, the earlier is kept."""

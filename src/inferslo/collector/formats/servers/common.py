@@ -9,11 +9,21 @@ from inferslo.collector.findings import notify, reject
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.json_lines import parse_object
 from inferslo.collector.framing.lines import Lines, Places
+from inferslo.records import BlindSpot
 
 Row = tuple[Any, ...]
 """A line's index in its block, then one value for each of the format's `columns`."""
+Columns = dict[str, Sequence[Any]]
 
 FROM_THE_CLIENT = "measure in the client or the application with inferslo.instrument"
+NO_TTFT = BlindSpot("ttft", "this log has no time to first token", FROM_THE_CLIENT)
+NO_QUEUE_WAIT = BlindSpot("queue_wait", "this log has no queue wait", FROM_THE_CLIENT)
+NO_TOKENS = BlindSpot("tokens", "this log has no token counts", FROM_THE_CLIENT)
+BROKEN_STREAMS = BlindSpot(
+    "some_failures", "a stream that breaks after its headers is logged as 200", FROM_THE_CLIENT
+)
+ACCESS_LOG = (BROKEN_STREAMS, NO_TTFT, NO_QUEUE_WAIT, NO_TOKENS)
+"""What no plain access log can see."""
 
 
 class ServerFormat(Format):
@@ -21,7 +31,7 @@ class ServerFormat(Format):
 
     columns: ClassVar[Sequence[str]]
     """The request line's names for the values of a row."""
-    origins: ClassVar[Mapping[str, str]]
+    origins: ClassVar[Mapping[str, str]] = {}
     """Where in the log each field is, in the server's own words."""
     local_times: ClassVar[bool] = False
     """Whether `ts` has no zone, so that a wrapper's time is better."""
@@ -47,29 +57,38 @@ class ServerFormat(Format):
         if not rows:
             return
         indexes, *values = zip(*rows, strict=True)
-        columns: dict[str, Sequence[Any]] = dict(zip(self.columns, values, strict=True))
+        columns: Columns = dict(zip(self.columns, values, strict=True))
         self.refine(columns)
         places = lines.places
         if indexes != tuple(range(len(lines))):
             times = lines.times and list(map(list(lines.times).__getitem__, indexes))
             places = Places([lines.numbers[index] for index in indexes], times)
-        if self.local_times and places.times and not self.builder.reading.timezone:
+        if self.keyed and self.builder.names.mapped:
+            columns |= self._mapped_columns(lines.texts[index] for index in indexes)
+        self.add(columns, places, out)
+
+    def deliver_late(self, rows: Sequence[Row], out: Decoded) -> None:
+        """Count requests that no line ends. These rows have no index."""
+        if rows:
+            columns: Columns = dict(zip(self.columns, zip(*rows, strict=True), strict=True))
+            self.add(columns, Places([0] * len(rows)), out)
+
+    def add(self, columns: Columns, places: Places, out: Decoded) -> None:
+        if self.local_times and "ts" in columns and places.times and not self.builder.reading.timezone:
             columns["ts"] = [
                 None if outer and type(own) is str else own
                 for own, outer in zip(columns["ts"], places.times, strict=True)
             ]
-        if self.keyed and self.builder.names.mapped:
-            columns |= self._mapped_columns(lines.texts[index] for index in indexes)
         self.builder.add(columns, places, out)
 
-    def refine(self, columns: dict[str, Sequence[Any]]) -> None:
+    def refine(self, columns: Columns) -> None:
         """Change whatever is quicker to change for a whole column than for each row."""
 
     def warn(self, out: Decoded, message: str, requests: int = 1) -> None:
-        """Say that the log leaves something out, where that could mislead."""
+        """Say that the server must be told to log more."""
         notify(out, "limited_log", message, requests)
 
-    def _mapped_columns(self, texts: Iterable[str]) -> dict[str, Sequence[Any]]:
+    def _mapped_columns(self, texts: Iterable[str]) -> Columns:
         names = self.builder.names
         records = [record if isinstance(record, dict) else {} for record in map(parse_object, texts)]
         found = gather(records, names, self.builder.note_keys)

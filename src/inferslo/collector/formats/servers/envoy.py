@@ -1,42 +1,30 @@
 """Envoy's access log: the default line, Istio's longer one, and JSON with the usual keys."""
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
+import numpy as np
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.colour import plain_texts
-from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
-from inferslo.collector.formats.servers.housekeeping import is_housekeeping, route_of
+from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, NO_QUEUE_WAIT, NO_TOKENS, NO_TTFT, Row
 from inferslo.collector.formats.servers.objects import Picker
+from inferslo.collector.formats.servers.text import REQUEST, TextFormat
 from inferslo.collector.framing.lines import Lines
 from inferslo.collector.probes.marks import REQUEST_ID_PREFIX
+from inferslo.records import BlindSpot
 
-_START = r'\[(\d{4}-\d\d-\d\dT[\d:.]++Z)\] "'
-_ACCESS = re.compile(
-    rf'{_START}(\S++) ([^ ?]*+)\S*+ [^"]*+" (\d{{1,3}}) ([A-Za-z,-]++) (?:\S++ \S++ "[^"]*+" )?'
-    r'\d++ \d++ (\d++|-) \S++ "[^"]*+"(?: "([^"]*+)" "([^"]*+)")?'
-)
-_RESEMBLES = re.compile(_START)
-_BANNER = re.compile(r"\[\d{4}-\d\d-\d\d [\d:.]++\]\[\d++\]\[\w++\]\[\w++\]|\S++Z\t(?:info|warn)\t")
 _ABSENT = (None, "", "-")
-_NULL_METHOD = re.compile(r'"method": ?null')
+_NULL_METHOD = re.compile(rb'"method": ?null')
 """How typed JSON shows a TCP connection."""
 _NO_PATH = (
     "Envoy's JSON has neither `method` nor `path`, so health checks count as requests; "
     "give them those names in its json_format"
 )
-_FLAGS = {
-    "timeout": {"UT", "SI", "DT", "UMSDR"},
-    "overloaded": {"UO", "RL", "OM", "DO"},
-    "error": {"UH", "UF", "UC", "UR", "URX", "UPE", "NC", "DF", "LR"},
-    "cancelled": {"DC", "DR"},
-}
-"""The first that a request has decides, whatever its code: a stream that breaks has already sent its 200."""
+_ERRORS_IN_STREAMS = BlindSpot(
+    "some_failures", "an error that the server sends inside a stream is logged as 200", FROM_THE_CLIENT
+)
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -46,6 +34,8 @@ class Entry(msgspec.Struct, gc=False):
     origin_path: Any = msgspec.field(name="x-envoy-origin-path", default=None)
     response_code: Any = None
     response_flags: Any = None
+    grpc_status: Any = None
+    bytes_sent: Any = None
     duration: Any = None
     duration_ms: Any = None
     user_agent: Any = None
@@ -63,12 +53,22 @@ class Entry(msgspec.Struct, gc=False):
     genai_tokens_input: Any = None
     genai_tokens_output: Any = None
 
-    def inference(self) -> Row:
+    def request(self, line: bytes) -> Row:
+        """Return the values of `Envoy.columns`, or none for a TCP connection or one of our probes."""
+        # Envoy writes a dash for a header that is absent.
+        path = self.path if self.origin_path in _ABSENT else self.origin_path
+        agent, request = self.user_agent or self.dashed_agent, self.request_id or self.dashed_id
+        if self.method == "-" or (self.method is path is None and _NULL_METHOD.search(line)):
+            return ()
+        if not agent and str(request).startswith(REQUEST_ID_PREFIX):
+            return ()
         # A failure has only the model that was asked for, and must count under the same name as a success.
         model = self.served_model if self.asked_model in (None, "-") else self.asked_model
         # The backend is written as namespace/name/route/...
         backend = self.backend.split("/")[:2][-1] if type(self.backend) is str else None
         return (
+            *(self.start_time, self.method, path, self.response_code, self.response_flags, self.grpc_status),
+            *(self.bytes_sent, self.duration_ms if self.duration is None else self.duration, agent, request),
             model or self.genai_model_name,
             backend,
             self.genai_tokens_input if self.input_tokens is None else self.input_tokens,
@@ -80,17 +80,24 @@ class Entry(msgspec.Struct, gc=False):
 pick = Picker(Entry).pick
 
 
-class Envoy(ServerFormat):
+class Envoy(TextFormat):
     name = "envoy"
-    notes: ClassVar[Sequence[str]] = (
-        f"Envoy logs no model, tokens, queue wait or TTFT. For those, {FROM_THE_CLIENT}.",
-        "An error that the server sends inside a stream, after its 200, shows as 200.",
+    markers = (b'Z] "', b'"response_code"')
+    keyed = True
+    damaged = r'\[(?P<start_ts>\d{4}-\d\d-\d\dT[\d:.]++Z)\] (?=")'
+    pattern = (
+        rf'{damaged}{REQUEST} (?P<status>\d{{1,3}}) (?P<response_flags>[A-Za-z,-]++) (?:\S++ \S++ "[^"]*+" )?'
+        r'\d++ (?P<response_bytes>\d++) (?P<latency_ms>\d++|-) \S++ "[^"]*+"'
+        r'(?: "(?P<user_agent>[^"]*+)" "(?P<request_id>[^"]*+)"|)'
     )
+    signs = rf'{damaged}"- '  # A TCP connection.
+    banner = r"\[\d{4}-\d\d-\d\d [\d:.]++\]\[\d++\]\[\w++\]\[\w++\]|\dZ\t(?:info|warn)\t"
     columns = (
-        *("start_ts", "route", "status", "latency_ms", "request_id"),
+        *("start_ts", "method", "route", "status", "response_flags", "grpc_status", "response_bytes"),
+        *("latency_ms", "user_agent", "request_id"),
         *("model", "provider", "input_tokens", "output_tokens", "ttft_ms"),
     )
-    origins = {  # noqa: RUF012
+    origins = {
         "start_ts": "START_TIME",
         "route": "the path",
         "status": "RESPONSE_FLAGS, then RESPONSE_CODE",
@@ -102,68 +109,47 @@ class Envoy(ServerFormat):
         "output_tokens": "gen_ai.usage.output_tokens",
         "ttft": "token_latency_ttft",
     }
-    keyed = True
+    blind_spots = (_ERRORS_IN_STREAMS, NO_TTFT, NO_QUEUE_WAIT, NO_TOKENS)
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
-        entry = pick(line) if '"response_code"' in line else None
-        if entry is None:
-            return _ACCESS.match(line) is not None
-        return entry.response_code is not None and '"response_flags"' in line
+        entry = pick(line) if '"response_flags"' in line else None
+        return entry.response_code is not None if entry else super().detect(line, builder)
 
-    @classmethod
-    def is_banner(cls, line: str) -> bool:
-        return _BANNER.match(line) is not None
+    def owns(self, line: str) -> bool:
+        return '"response_flags"' in line or '"start_time"' in line or super().owns(line)
 
-    def read(self, lines: Lines, out: Decoded) -> None:
+    def read_others(self, lines: Lines, out: Decoded) -> None:
+        objects = lines.holding([b'{"'])
+        super().read_others(lines.some(np.flatnonzero(~objects)), out)
+        lines = lines.some(np.flatnonzero(objects))
         rows: list[Row] = []
-        damaged, unnamed = [], 0
-        for index, text in enumerate(plain_texts(lines)):
-            more: Row = (None,) * 5
-            if found := _ACCESS.match(text):
-                start, method, path, code, flags, duration, agent, request = found.groups()
-            elif '{"' in text and (entry := pick(text)):
-                start, method, code, flags = (
-                    entry.start_time,
-                    entry.method,
-                    entry.response_code,
-                    entry.response_flags,
-                )
-                if code is None:
-                    continue
-                # Envoy writes a dash for a header that is absent.
-                asked = entry.path if entry.origin_path in _ABSENT else entry.origin_path
-                path = str(asked or "").partition("?")[0]
-                if asked is None and method is None:
-                    if _NULL_METHOD.search(text):
-                        continue
-                    unnamed += 1
-                duration = entry.duration_ms if entry.duration is None else entry.duration
-                agent, request = entry.user_agent or entry.dashed_agent, entry.request_id or entry.dashed_id
-                if not agent and str(request).startswith(REQUEST_ID_PREFIX):
-                    continue
-                more = entry.inference()
-            else:
-                if text.startswith('{"') or _RESEMBLES.match(text):
-                    damaged.append(index)
-                continue
-            # A TCP connection is logged with no method.
-            if method != "-" and not is_housekeeping(method := str(method), path, str(agent)):
-                status = _status(str(code), str(flags))
-                rows.append((index, start, route_of(method, path, code), status, duration, request, *more))
-        self.warn(out, _NO_PATH, unnamed)
+        damaged = []
+        for index, line in enumerate(lines.rows):
+            if (entry := pick(line)) is None:
+                damaged += [index] * line.startswith(b"{")
+            elif entry.response_code is not None and (row := entry.request(line)):
+                rows.append((index, *row))
+        self.warn(out, _NO_PATH, sum(row[2] is row[3] is None for row in rows))
         self.deliver(rows, lines, out, damaged)
 
 
-def _status(code: str, flags: str) -> str:
-    return code if flags == "-" and code != "0" else _flagged(code[:20], flags[:100])
+class EnvoyAiGateway(Envoy):
+    """Envoy's JSON, with the keys that the gateway's documentation suggests."""
 
+    name = "envoy-ai-gateway"
+    blind_spots = (
+        _ERRORS_IN_STREAMS,
+        NO_QUEUE_WAIT,
+        BlindSpot("tokens", "the gateway logs tokens only for routes with costs", "set llmRequestCosts"),
+        BlindSpot(
+            "ttft",
+            "the gateway logs TTFT only for finished streams on routes with llmRequestCosts",
+            'add token_latency_ttft: "%DYNAMIC_METADATA(io.envoy.ai_gateway:token_latency_ttft)%"',
+        ),
+    )
 
-@lru_cache(maxsize=256)
-def _flagged(code: str, flags: str) -> str:
-    raised = set(flags.split(","))
-    word = next((word for word, family in _FLAGS.items() if raised & family), None)
-    # A client that leaves after a failure does not undo it.
-    if word is None or (word == "cancelled" and code.startswith("5")):
-        return "error" if code == "0" else code
-    return word
+    @classmethod
+    def detect(cls, line: str, builder: Builder) -> bool:
+        entry = pick(line) if '"gen_ai.' in line or '"genai_' in line else None
+        return entry is not None and entry.response_code is not None and entry.start_time is not None

@@ -5,53 +5,75 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
+from inferslo.collector.formats.base import PREFIX
 from inferslo.collector.formats.colour import plain_texts, without_colour
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
-from inferslo.collector.formats.servers.llama_slots import Slots, Task
+from inferslo.collector.formats.servers.llama_slots import Servers, Slots, Task
 from inferslo.collector.framing.lines import Lines
-from inferslo.records import Outcome
+from inferslo.records import BlindSpot, Mask, Outcome
 
-_PREFIX = r"(?:\d++\.\d\d\.\d{3}\.\d{3} )?(?:[IWED] )?"
+_UPTIME = r"\d++\.\d\d\.\d{3}\.\d{3}"
+# In router mode, each model's process has its port before its lines.
+_HEAD = rf"{PREFIX}(?:\[ *+(?P<port>\d{{1,5}})\] )?(?:(?P<uptime>{_UPTIME}) )?(?P<level>[IWED] )?"
 # Some builds put the timings on the slot's own lines, and some on bare lines after it.
 _EVENT = re.compile(
-    rf"{_PREFIX}(?:slot ++(?P<step>launch_slot_|print_timing|release|load_model|init): "
+    rf"{_HEAD}(?:slot ++(?P<step>launch_slot_|print_timing|release|load_model|init|get_availabl): "
     r"id ++(?P<slot>\d{1,4}) \| task (?P<task>-?\d{1,12}) \| ?"
     r"|srv ++\S++ (?:(?P<idle>all slots are idle)|cancel task, id_task = (?P<cancelled>\d{1,12})"
-    r'|task id = (?P<failed>\d{1,12}), error: |got exception: \{"error":\{"code":(?P<code>\d{3})))'
-    r"|(?= *+(?:prompt )?eval time)"
+    r'|task id = (?P<failed>\d{1,12}), error: |got exception: \{"error":\{"code":(?P<code>\d{3})'
+    r"|initializing(?: slots)?, n_slots = (?P<slots>\d{1,4})"
+    r"|proxying request to model (?P<model>\S{1,200}) on port (?P<child>\d{1,5}))"
+    r"|(?=(?:prompt |(?<=  ))eval time = ))"
 )
+_EVENT_MARKERS = (b"slot ", b"srv ", b"eval time = ")
 _TIMED = re.compile(
     r" *+(?P<phase>prompt )?eval time = ++(?P<ms>\d{1,12}\.\d++) ms / ++(?P<tokens>\d{1,9}) t"
 )
 _RELEASED = re.compile(r"stop processing: n_(?:tokens|past) = (\d{1,9}), truncated = 0")
 _TOO_LONG = re.compile(r"exceeds the available context|larger than the max context|too large to process")
-_OWN = re.compile(rf"{_PREFIX}(?:slot ++\S++ id ++\d++ \| task -?\d++ \||srv  [ \w()]{{12}}: )")
+_OF_2024 = r"(?:INFO|WARN| ERR) \[[ \w]{24}\] .*\| tid="
+_OWN = re.compile(rf"{PREFIX}(?:slot ++\S++ id ++\d++ \| task -?\d++ \||srv  [ \w()]{{12}}: |{_OF_2024})")
 _BANNER = re.compile(
-    rf"\d++\.\d\d\.\d{{3}}\.\d{{3}} [IWED] |{_PREFIX}"
-    r"(?:(?:ggml|llama)_\w++: |load_backend: |build: \d++ \(|system[_ ]info: |log_info: )"
+    rf"{PREFIX}(?:{_UPTIME} [IWED] |\b(?:(?:ggml|llama)_\w++: |load_backend: |build: \d++ \(|system[_ ]info: "
+    r"|log_info: |common_\w++: ))"
 )
-_WAITED = (
-    "llama-server does not log how long a request waited, so TTFT is unknown for those that found it busy, "
-    "and so is latency if every slot was taken; the slowest requests may be missing from latency "
-    f"objectives, so {FROM_THE_CLIENT}"
+_TOO_OLD = (
+    "this llama-server is from before September 2024, and its requests are not read; upgrade it, or set "
+    "`format: logfmt` on the source for availability alone"
+)
+_WAITS = BlindSpot("queue_wait", "llama-server does not log how long a request waited", FROM_THE_CLIENT)
+_BUSY = BlindSpot(
+    "latency",
+    "llama-server's log gives latency only for requests that found a free slot, so the slowest are missing",
+    FROM_THE_CLIENT,
+)
+_NOT_IDLE = BlindSpot(
+    "ttft", "llama-server's log gives TTFT only for requests that found it idle", FROM_THE_CLIENT
 )
 
 
 class LlamaServer(ServerFormat):
     name = "llama-server"
+    markers = (*_EVENT_MARKERS, b"| tid=")
+    yields = True
+    blind_spots = (_WAITS, _BUSY, _NOT_IDLE)
     notes = (
         "The log has no times of day. `run` dates each request when it is read, and `report` gives totals "
         "without windows, unless the lines come through a container runtime or `journalctl -o short-iso`.",
-        "It does not say how long a request waited. TTFT is known only for requests that found the server "
-        f"idle, and latency for those that found a free slot. For all of them, {FROM_THE_CLIENT}.",
-        "It has no route or model. Name the model under `labels:` on the source.",
+        "It has no route, and a model only in router mode. Name one under `labels:` on the source.",
     )
-    columns = ("status", "latency_ms", "ttft_ms", "input_tokens", "cached_input_tokens", "output_tokens")
-    origins = {  # noqa: RUF012
+    columns = (
+        *("model", "ts", "status", "latency_ms", "ttft_ms"),
+        *("input_tokens", "cached_input_tokens", "output_tokens"),
+    )
+    origins = {
+        "model": "proxying request to model",
+        "ts": "the wrapper's time",
         "status": "release, cancel task, send_error, got exception",
         "latency": "prompt eval time + eval time",
         "ttft": "prompt eval time",
@@ -62,7 +84,7 @@ class LlamaServer(ServerFormat):
 
     def __init__(self, builder: Builder, state: Any = None) -> None:
         super().__init__(builder)
-        self._slots = msgspec.convert(state or {}, Slots, str_keys=True)
+        self._servers = msgspec.convert(state or {}, Servers, str_keys=True)
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
@@ -72,61 +94,111 @@ class LlamaServer(ServerFormat):
     def is_banner(cls, line: str) -> bool:
         return _BANNER.match(without_colour(line)) is not None
 
+    def claim(self, lines: Lines) -> Mask:
+        claimed = lines.holding(self.markers)
+        rows = np.flatnonzero(claimed)
+        claimed[rows] = [
+            bool(_OWN.match(line) or _EVENT.match(line)) for line in plain_texts(lines.some(rows))
+        ]
+        return claimed
+
+    @property
+    def may_be_embedded(self) -> bool:
+        """Ollama runs it without times and levels."""
+        return not self._servers.standalone
+
     def state(self) -> Any:
-        return msgspec.to_builtins(self._slots)
+        return msgspec.to_builtins(self._servers)
 
     def read(self, lines: Lines, out: Decoded) -> None:
-        rows = [
-            (index, *values, *[None] * (len(self.columns) - len(values)))
-            for index, event in enumerate(map(_EVENT.match, plain_texts(lines)))
-            if event
-            for values in self._follow(event)
-        ]
-        self.warn(out, _WAITED, sum(row[-1] is not None and row[3] is None for row in rows))
+        rows: list[Row] = []
+        self._servers.waiting_since = None
+        texts = plain_texts(lines)
+        for index in np.flatnonzero(lines.holding(_EVENT_MARKERS)).tolist():
+            if event := _EVENT.match(texts[index]):
+                slots = self._servers.on(event["port"])
+                time = lines.times[index] if lines.times else None
+                rows += [(index, *self._row(slots, ended)) for ended in self._follow(slots, event, time)]
+        self.warn(out, _TOO_OLD, lines.data.count(b" log_server_request] "))
         self.deliver(rows, lines, out)
 
-    def _follow(self, event: re.Match[str]) -> Iterator[Row]:
-        """Yield the first values of each request that this line ends."""
-        slots, rest = self._slots, event.string[event.end() :]
-        step, slot, task, idle, cancelled, failed, code = event.groups()
+    @property
+    def pending(self) -> bool:
+        return any(slots.released for slots in self._servers.all())
+
+    def flush(self, out: Decoded) -> None:
+        rows = [self._row(slots, _ended(task)) for slots in self._servers.all() for task in slots.close()]
+        self.deliver_late(rows, out)
+
+    def tick(self, now: float, out: Decoded) -> None:
+        if self.pending and self._servers.has_waited(now):
+            self.flush(out)
+
+    def _row(self, slots: Slots, values: Row) -> Row:
+        return (slots.model, *values, *[None] * (len(self.columns) - len(values) - 1))
+
+    def _follow(self, slots: Slots, event: re.Match[str], time: Any) -> Iterator[Row]:
+        """Yield the time, the status and the first values of each request that this line ends."""
+        rest, step = event.string[event.end() :], event["step"]
+        port, uptime, level, _, slot, task, idle, cancelled, failed, code, count, model, child = (
+            event.groups()
+        )
+        self._servers.standalone |= bool(port or uptime or level)
+        starts = count or (step and rest.startswith("new slot"))
+        if idle or starts or step in ("launch_slot_", "release", "get_availabl"):
+            yield from map(_ended, slots.close())
+        if step in ("get_availabl", "launch_slot_"):
+            slots.arrive(_seconds(uptime))
         if step == "launch_slot_" and rest.startswith("processing task"):
             slots.launch(int(slot), int(task), child="is_child = 1" in rest)
         elif step == "release" and rest.startswith("stop processing"):
-            if done := slots.release(int(slot), int(task)):
-                yield _ended(done, rest)
-        elif step and rest.startswith("new slot"):
+            held = _RELEASED.match(rest)
+            if done := slots.release(int(slot), int(task), _seconds(uptime), held and int(held[1]), time):
+                yield _ended(done)
+        elif starts:
             # The server has started again, so whatever it was working on died with it.
-            yield from [("error",)] * slots.restart(int(slot))
+            yield from [(None, "error")] * slots.restart(int(count) if count else int(slot) + 1)
         elif idle:
             slots.rest()
         elif cancelled:
             if slots.cancel(int(cancelled)):
-                yield ("cancelled",)
+                yield None, "cancelled"
         elif failed:
             if slots.settle(int(failed)):
-                yield ("invalid" if _TOO_LONG.search(rest) else _failure(rest, "error"),)
+                yield None, "invalid" if _TOO_LONG.search(rest) else _failure(rest, "error")
         elif code:
-            yield (_failure(rest, code) if code >= "500" else code,)
+            yield None, _failure(rest, code) if code >= "500" else code
+        elif model:
+            self._servers.on(child).model = model
         else:
             if step == "print_timing":
                 slots.printing = int(task)
             if timing := _TIMED.match(rest):
                 slots.time(bool(timing["phase"]), float(timing["ms"]), int(timing["tokens"]))
+                if not timing["phase"]:
+                    yield from map(_ended, slots.close(only=slots.printing))
+
+
+def _seconds(uptime: str | None) -> float | None:
+    if uptime is None or len(uptime) > 24:
+        return None
+    minutes, seconds, milliseconds, _ = map(int, uptime.split("."))
+    return 60 * minutes + seconds + milliseconds / 1000
 
 
 def _failure(message: str, otherwise: str) -> str:
     return "oom" if outcome_of_phrase(message) is Outcome.OOM else otherwise
 
 
-def _ended(task: Task, release: str) -> Row:
+def _ended(task: Task) -> Row:
     if task.prompt is None or task.reply is None:
         # An embedding prints no timings.
-        return ("cancelled" if task.cancelled else "ok",)
+        return task.ended_at, "cancelled" if task.cancelled else "ok"
     (prompt_ms, evaluated), (reply_ms, output) = task.prompt, task.reply
     # The slot ends up holding the whole prompt, and every token of the reply but the last.
-    held = _RELEASED.match(release)
-    prompt = int(held[1]) - output + 1 if held else -1
+    prompt = -1 if task.held is None else task.held - output + 1
     return (
+        task.ended_at,
         "ok",
         round(prompt_ms + reply_ms, 3) if task.found_slot else None,
         prompt_ms if task.found_idle else None,

@@ -1,8 +1,14 @@
-"""What llama-server's slots are doing, as far as its log has told. Numbers only, since it is stored."""
+"""What llama-server's slots are doing, as far as its log has told. It is stored, so it quotes no request."""
+
+from typing import Any
 
 import msgspec
 
 _MOST_TASKS = 4096
+_MOST_MODELS = 64
+_TAKEN_WITHIN_SECONDS = 0.05
+"""An idle server takes a waiting request sooner than this after the last one."""
+_LAST_WORD_SECONDS = 1.0
 _REMEMBERED = 256
 
 
@@ -15,6 +21,10 @@ class Task(msgspec.Struct, omit_defaults=True):
     prompt: tuple[float, int] | None = None
     """Milliseconds and tokens, like `reply`."""
     reply: tuple[float, int] | None = None
+    held: int | None = None
+    """The tokens in its slot when it was released."""
+    ended_at: str | float | None = None
+    """The wrapper's time of its release, if it is counted later."""
 
 
 class Slots(msgspec.Struct):
@@ -28,6 +38,17 @@ class Slots(msgspec.Struct):
     may_queue: bool = True
     """Whether requests may be waiting for a slot."""
     just_launched: bool = False
+    released: dict[int, Task] = {}
+    """A task whose timings or error may yet follow its release, as they do in the builds of 2025."""
+    emptied_at: float | None = None
+    """The server's uptime when its last running task was released."""
+    model: str | None = None
+
+    def arrive(self, uptime: float | None) -> None:
+        """A request is given a slot. Newer builds do not say that all were idle, but a pause shows it."""
+        if uptime and self.emptied_at and uptime - self.emptied_at > _TAKEN_WITHIN_SECONDS:
+            self.rest()
+        self.emptied_at = None
 
     def launch(self, slot: int, task: int, *, child: bool) -> None:
         self.count = max(self.count, slot + 1)
@@ -38,23 +59,39 @@ class Slots(msgspec.Struct):
         self._add(task, Task(self.idle, not self.may_queue, counted=child))
         self.idle, self.just_launched = False, True
 
-    def release(self, slot: int, task: int) -> Task | None:
-        """Return the task, unless its request has been counted."""
+    def release(self, slot: int, task: int, uptime: float | None, held: int | None, time: Any) -> Task | None:
+        """Return the task if its request has ended and has yet to be counted."""
         self.count = max(self.count, slot + 1)
         if self.just_launched:
             # Waiting requests fill every free slot at once, so one left free shows that there were none.
             self.may_queue = len(self.running) >= self.count
         self.just_launched = False
         known = self.running.pop(task, None)
+        self.emptied_at = None if self.running else uptime
         if task in self.ended:
             return None
+        if known and not known.counted:
+            known.held = held
+            if known.reply is None and not known.cancelled:
+                known.ended_at, self.released[task] = time, known
+                return None
         self._remember(task)
         return known if known and not known.counted else None
+
+    def close(self, only: int | None = None) -> list[Task]:
+        """Return the released tasks, of which no more will be said."""
+        numbers = [number for number in self.released if only in (None, number)]
+        for number in numbers:
+            self._remember(number)
+        return list(map(self.released.pop, numbers))
 
     def time(self, is_prompt: bool, milliseconds: float, tokens: int) -> None:
         if self.printing < 0:
             return
-        task = self.running.get(self.printing) or self._add(self.printing, Task())
+        task = self.running.get(self.printing) or self.released.get(self.printing)
+        if task is None and self.printing in self.ended:
+            return
+        task = task or self._add(self.printing, Task())
         if is_prompt:
             task.prompt = milliseconds, tokens
         else:
@@ -63,13 +100,13 @@ class Slots(msgspec.Struct):
     def cancel(self, task: int) -> bool:
         """Say whether this ends a request, as it does for one that never reached a slot."""
         if task not in self.running:
-            return self.settle(task)
+            return task not in self.released and self.settle(task)
         self.running[task].cancelled = True
         return False
 
     def settle(self, task: int) -> bool:
         """End a task's request early, and say whether it has yet to be counted."""
-        known = self.running.get(task, Task())
+        known = self.released.pop(task, None) or self.running.get(task, Task())
         if known.counted or task in self.ended:
             return False
         known.counted = True
@@ -79,10 +116,10 @@ class Slots(msgspec.Struct):
     def rest(self) -> None:
         self.idle, self.may_queue = True, False
 
-    def restart(self, slot: int) -> int:
+    def restart(self, count: int) -> int:
         """Forget the last process, and return how many requests it left unfinished."""
         lost = sum(not task.counted and not task.cancelled for task in self.running.values())
-        self.count, self.running, self.ended, self.printing = slot + 1, {}, [], -1
+        self.count, self.running, self.ended, self.printing = count, {}, [], -1
         self.rest()
         return lost
 
@@ -95,3 +132,27 @@ class Slots(msgspec.Struct):
     def _remember(self, task: int) -> None:
         self.ended.append(task)
         del self.ended[:-_REMEMBERED]
+
+
+class Servers(Slots):
+    """A server, and in router mode the process of each of its models."""
+
+    children: dict[int, Slots] = {}
+    standalone: bool = False
+    """Whether its lines have had a time, a level or a port."""
+    waiting_since: float | None = None
+
+    def on(self, port: str | None) -> Slots:
+        if port is None:
+            return self
+        if int(port) not in self.children and len(self.children) >= _MOST_MODELS:
+            del self.children[next(iter(self.children))]
+        return self.children.setdefault(int(port), Slots())
+
+    def all(self) -> list[Slots]:
+        return [self, *self.children.values()]
+
+    def has_waited(self, now: float) -> bool:
+        """Say whether the lines that follow a release at once would have come by now."""
+        since = self.waiting_since = min(now, self.waiting_since or now)
+        return now - since >= _LAST_WORD_SECONDS

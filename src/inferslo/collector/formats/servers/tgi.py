@@ -1,7 +1,6 @@
-"""Text Generation Inference, as text or JSON."""
+"""Text Generation Inference, as text or JSON, and Text Embeddings Inference."""
 
 import re
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -11,11 +10,12 @@ from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.numbers import to_seconds
 from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.colour import plain_texts, without_colour
-from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
+from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, NO_TOKENS, NO_TTFT, Columns, Row
 from inferslo.collector.formats.servers.objects import Picker
+from inferslo.collector.formats.servers.text import TextFormat, in_seconds
+from inferslo.collector.framing.cells import Scalars
 from inferslo.collector.framing.lines import Lines
-from inferslo.records import Outcome
+from inferslo.records import BlindSpot, Outcome
 
 _ROUTES = {
     "generate": "/generate",
@@ -23,16 +23,27 @@ _ROUTES = {
     "chat_completions": "/v1/chat/completions",
     "completions": "/v1/completions",
 }
-_HEAD = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]++Z) ++(INFO|ERROR|WARN) ")
-_SPAN = re.compile(rf"(?:\w++(?:\{{[^}}]*+\}})?:){{0,3}}?({'|'.join(_ROUTES)})[{{:]")
-_TIMINGS = re.compile(
-    r'total_time="([^"]++)" validation_time="[^"]*+" queue_time="([^"]++)" inference_time="([^"]++)"'
-    r' time_per_token="([^"]++)"'
-)
+_TEI_ROUTES = {
+    **{
+        span: f"/{span}" for span in ("embed", "embed_all", "embed_sparse", "predict", "rerank", "similarity")
+    },
+    "openai_embed": "/v1/embeddings",
+    "vertex_compatibility": "/vertex",
+}
+_TIME = r"(?P<ts>\d{4}-\d\d-\d\dT[\d:.]++Z) ++"
 _TARGET = re.compile(r" (text_generation_[\w:]+?): (?:[\w./-]++:(?: ?\d++:)? (?<=\d: ))?")
-_EXPONENTS = {"ms": "e-3", "ns": "e-9", **dict.fromkeys(("µs", "\u03bcs", "\ufffds"), "e-6")}
-"""An editor may save the micro sign as the Greek letter, or in an encoding other than UTF-8."""
+_TEI_INVALID = re.compile(
+    r"Input validation error|Tokenizer error|batch size \d++ >|`\w++(?:\.\w++)?` cannot be"
+)
+_OF_ONE_REQUEST = {
+    "no permits available": "overloaded",
+    "Model is overloaded": "overloaded",
+    "Incomplete generation": "error",
+    "Failed to send event": "cancelled",
+}
+"""These messages count even outside a request's span."""
 _NO_TIMINGS = ("",) * 4
+_UNLOGGED = BlindSpot("some_failures", "most calls whose caller gave up leave no line", FROM_THE_CLIENT)
 
 
 class _Span(msgspec.Struct, gc=False):
@@ -64,98 +75,109 @@ class _Success(msgspec.Struct, gc=False):
 _pick, _pick_success = Picker(_Event).pick, Picker(_Success).pick
 
 
-class Tgi(ServerFormat):
+class Tgi(TextFormat):
     name = "tgi"
-    notes = (
-        f"TGI logs no TTFT, input tokens or model. For those, {FROM_THE_CLIENT}.",
-        "Failures have no duration, and most cancels leave no line.",
+    markers = (b"text_generation_", b" validation_time=")
+    keyed = True
+    # The parameters hold the caller's stop strings, so everything is looked for from the right.
+    pattern = (
+        rf"{_TIME}(?:INFO|ERROR(?=(?P<failure> .*text_generation_.*+))) "
+        rf"(?:(?:\w++(?:\{{[^}}\n]*+\}})?:){{0,3}}?(?P<route>{'|'.join(_ROUTES)})[{{:]|)"
+        r'(?(failure)|.*total_time="(?P<latency_s>[^"]++)" validation_time="[^"]*+" '
+        r'queue_time="(?P<queue_wait_s>[^"]++)" inference_time="(?P<inference>[^"]++)" '
+        r'time_per_token="(?P<per_token>[^"]++)".*: Success *+$)'
     )
+    signs = rf"{_TIME}(?:INFO|ERROR|WARN)(?!.*: Success *+$).* text_generation_[\w:]+: "
+    damaged = rf'{_TIME}INFO .*(?:total_time="|text_generation_.*: Success *+$)'
     columns = ("ts", "route", "status", "latency_s", "queue_wait_s", "inference", "per_token")
-    origins = {  # noqa: RUF012
-        "ts": "the line's time",
-        "route": "the span's name",
-        "status": "the message",
-        "latency": "total_time",
-        "queue_wait": "queue_time",
-        "output_tokens": "inference_time ÷ time_per_token",
-    }
+    origins = {"ts": "the line's time", "route": "the span's name", "status": "the message"}
+    origins |= {"latency": "total_time", "queue_wait": "queue_time"}
+    origins |= {"output_tokens": "inference_time ÷ time_per_token"}
+    blind_spots = (_UNLOGGED, NO_TTFT, BlindSpot("tokens", "TGI logs no input tokens", FROM_THE_CLIENT))
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
-        if "text_generation_" not in line:
-            return False
-        if line.startswith("{"):
-            return (event := _pick(line)) is not None and event.target.startswith("text_generation_")
-        return bool(_HEAD.match(text := without_colour(line)) and _TARGET.search(text))
+        if '{"timestamp"' in line and (event := _pick(line)):
+            return event.target.startswith("text_generation_")
+        return super().detect(line, builder)
 
-    def read(self, lines: Lines, out: Decoded) -> None:
-        rows: list[Row] = []
-        damaged = []
-        # Decoding a block of JSON to text first would cost as much as parsing it.
-        each: Sequence[str | bytes] = lines.rows if lines.data[:1] == b"{" else plain_texts(lines)
-        for index, line in enumerate(each):
-            row = _from_line(line)
-            if row:
-                rows.append((index, *row))
-            elif row is None:
-                damaged.append(index)
-        self.deliver(rows, lines, out, damaged)
+    def owns(self, line: str) -> bool:
+        return '"target"' in line or super().owns(line)
 
-    def refine(self, columns: dict[str, Sequence[Any]]) -> None:
-        columns |= {key: _in_seconds(columns[key]) for key in self.columns[3:]}
-        inference, per_token = (to_seconds(columns.pop(key), 1.0) for key in ("inference", "per_token"))
-        known = (inference > 0) & (per_token > 0)
-        tokens = np.divide(inference, per_token, out=np.full(len(known), np.nan), where=known)
-        columns["output_tokens"] = np.round(tokens).tolist()
+    def read_others(self, lines: Lines, out: Decoded) -> None:
+        objects = lines.holding([b'{"timestamp"'])
+        super().read_others(lines.some(np.flatnonzero(~objects)), out)
+        events = list(map(_from_json, (lines := lines.some(np.flatnonzero(objects))).rows))
+        rows = [(index, *event) for index, event in enumerate(events) if event]
+        self.deliver(rows, lines, out, [index for index, event in enumerate(events) if event is None])
 
-
-def _in_seconds(durations: Sequence[str]) -> Sequence[str]:
-    """Spell each unit as an exponent, so that the whole column can be read as plain numbers."""
-    text = "\n".join(durations)
-    for unit, exponent in _EXPONENTS.items():
-        text = text.replace(unit, exponent)
-    numbers = text.replace("s", "").split("\n")
-    return numbers if len(numbers) == len(durations) else durations
+    def refine(self, columns: Columns) -> None:
+        if "status" not in columns:
+            routes = columns["route"] = list(map(_ROUTES.get, columns.get("route") or columns["ts"]))
+            failures = columns.pop("failure", None)
+            columns["status"] = (
+                list(map(_text_status, failures, routes)) if failures else ["ok"] * len(routes)
+            )
+        columns |= {key: in_seconds(columns[key]) for key in self.columns[3:] if key in columns}
+        if "inference" in columns:
+            inference, per_token = (to_seconds(columns.pop(key), 1.0) for key in ("inference", "per_token"))
+            known = (inference > 0) & (per_token > 0)
+            tokens = np.divide(inference, per_token, out=np.full(len(known), np.nan), where=known)
+            columns["output_tokens"] = Scalars(np.round(tokens))
 
 
-def _from_line(line: str | bytes) -> Row | None:
+class Tei(TextFormat):
+    name = "tei"
+    markers = (b"text_embeddings_", b" tokenization_time=")
+    pattern = (
+        rf"{_TIME}(?:INFO|(?P<failed>ERROR)) (?P<route>{'|'.join(_TEI_ROUTES)})"
+        r"(?(failed)(?=[:{]).*? text_embeddings_[\w:]+: (?:\S+:\d++: |\S++ \d++: )?(?P<error>.*)|"
+        r'\{total_time="(?P<latency_s>[^"]++)" tokenization_time="[^"]*+" '
+        r'queue_time="(?P<queue_wait_s>[^"]++)".*: Success *+$)'
+    )
+    signs = rf"{_TIME}(?:INFO|ERROR|WARN)(?!.*: Success *+$).* text_embeddings_[\w:]+: "
+    damaged = rf'{_TIME}INFO \w++\{{total_time="[^"]*+" tokenization_time='
+    origins = {"ts": "the line's time", "route": "the span's name", "status": "the message"}
+    origins |= {"latency": "total_time", "queue_wait": "queue_time"}
+    blind_spots = (_UNLOGGED, NO_TOKENS)
+    notes = ("A call with several inputs logs an error for each input that fails, and each of those counts.",)
+
+    def refine(self, columns: Columns) -> None:
+        columns.pop("failed", None)
+        columns["route"] = list(map(_TEI_ROUTES.get, columns["route"]))
+        columns["status"] = list(map(_tei_status, columns.get("error") or [None] * len(columns["ts"])))
+        columns |= {key: in_seconds(columns[key]) for key in ("latency_s", "queue_wait_s") if key in columns}
+
+
+def _tei_status(error: str | None) -> str:
+    if error is None:
+        return "ok"
+    return "overloaded" if "no permits" in error else "invalid" if _TEI_INVALID.match(error) else "error"
+
+
+def _text_status(failure: str | None, route: str | None) -> str | None:
+    if failure is None:
+        return "ok"
+    target = _TARGET.match(failure, failure.rfind(": text_generation_") + 1)
+    if target is None:
+        return None
+    sent = failure.endswith("send_error:", 0, target.start())
+    return _failure(route, sent, target[1], failure[target.end() :])
+
+
+def _from_json(line: bytes) -> Row | None:
     """Return a request's values, no values for any other line, or None for a damaged one."""
-    if isinstance(line, bytes):
-        if line[:1] == b"{" and (done := _pick_success(line)) and done.span.total_time:
-            return _success(done.timestamp, done.span)
-        line = without_colour(line[:-1].decode(errors="replace"))
-    return _from_json(line) if line[:1] == "{" else _from_text(line)
-
-
-def _from_text(line: str) -> Row | None:
-    head = _HEAD.match(line)
-    if head is None or head[2] == "WARN":
-        return ()
-    span = _SPAN.match(line, head.end())
-    route = _ROUTES[span[1]] if span else None
-    # The parameters hold the caller's stop strings, so everything is looked for from the right.
-    if head[2] == "ERROR":
-        target = _TARGET.match(line, max(line.rfind(": text_generation_") + 1, head.end() - 1))
-        if target is None:
-            return ()
-        sent = line.endswith("send_error:", 0, target.start())
-        return _failure(head[1], route, sent, target[1], line[target.end() :])
-    start = line.rfind('total_time="')
-    if not line.rstrip().endswith(": Success"):
-        return None if start > 0 and ": text_" not in line[start:] else ()
-    timings = _TIMINGS.match(line, max(start, 0))
-    return (head[1], route, "ok", *timings.groups()) if timings else None
-
-
-def _from_json(line: str) -> Row | None:
+    if (done := _pick_success(line)) and done.span.total_time:
+        return _success(done.timestamp, done.span)
     event = _pick(line)
     if event is None:
-        return None if line.startswith('{"timestamp"') and not line.rstrip().endswith("}") else ()
+        return () if line.rstrip().endswith(b"}") else None
     spans = [*event.spans, event.span] if event.span else event.spans
     route = next((_ROUTES[span.name] for span in spans if span.name in _ROUTES), None)
     if event.level == "ERROR":
         sent = bool(spans) and spans[-1].name == "send_error"
-        return _failure(event.timestamp, route, sent, event.target, event.message)
+        status = _failure(route, sent, event.target, event.message)
+        return (event.timestamp, route, status, *_NO_TIMINGS) if status else ()
     if event.message != "Success":
         return ()
     timed = next((span for span in reversed(spans) if span.total_time), None)
@@ -167,27 +189,19 @@ def _success(time: Any, span: _Span) -> Row:
     return (time, _ROUTES.get(span.name), "ok", *timings)
 
 
-def _failure(time: Any, route: str | None, sent: bool, target: str, message: str) -> Row:
+def _failure(route: str | None, sent: bool, target: str, message: str) -> str | None:
     """One failed batch is logged by the shard, the client and the launcher, and then sent to each request."""
     if sent:
-        status = "oom" if outcome_of_phrase(message) is Outcome.OOM else "error"
-    elif "client" in target or message.startswith("Request failed during generation"):
-        return ()
-    elif message.startswith(("no permits available", "Model is overloaded")):
-        status = "overloaded"
-    elif message.startswith("Incomplete generation"):
-        status = "error"
-    elif message.startswith("Failed to send event"):
-        status = "cancelled"
-    elif route is None:
-        # The messages above are always of one request. Outside a request's span, no other is.
-        return ()
-    elif message.startswith("Entry response channel error"):
-        # On this route the line above has told of the same cancel.
-        if route == _ROUTES["completions"]:
-            return ()
-        status = "cancelled"
-    else:
-        # The router logs what is wrong with a request bare, and the backends have no other reason to.
-        status = "invalid" if target.startswith("text_generation_router::") else "error"
-    return (time, route, status, *_NO_TIMINGS)
+        return "oom" if outcome_of_phrase(message) is Outcome.OOM else "error"
+    if "client" in target or message.startswith("Request failed during generation"):
+        return None
+    for start, status in _OF_ONE_REQUEST.items():
+        if message.startswith(start):
+            return status
+    if route is None:
+        return None
+    if message.startswith("Entry response channel error"):
+        # On this route `Failed to send event` has told of the same cancel.
+        return None if route == _ROUTES["completions"] else "cancelled"
+    # The router logs what is wrong with a request bare, and the backends have no other reason to.
+    return "invalid" if target.startswith("text_generation_router::") else "error"

@@ -1,0 +1,140 @@
+"""Collects the requests that a stream's formats find in a block, and passes on each of them once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from inferslo.collector.contract import Decoded
+from inferslo.collector.formats import servers
+from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.overlap import Held, Part, Twins, Yielding
+from inferslo.collector.framing.lines import Lines
+from inferslo.records import Batch, Ints, Request
+
+_NO_ROWS = np.zeros(0, dtype=np.int64)
+
+
+class _State(msgspec.Struct, omit_defaults=True):
+    yielding: dict[str, Yielding] = {}
+    twins: Twins = msgspec.field(default_factory=Twins)
+
+
+class Merger:
+    def __init__(self, active: list[Format], state: Any) -> None:
+        self._active = active
+        self.state = msgspec.convert(state or {}, _State)
+        self.counts: Counter[str] = Counter()
+        """The requests passed on for each format."""
+
+    @property
+    def pending(self) -> bool:
+        return self.state.twins.pending or any(one.pending for one in self.state.yielding.values())
+
+    def read(self, lines: Lines, shares: list[tuple[Format, Ints]], out: Decoded) -> None:
+        """Have each format read its lines, and add to `out` the requests that count."""
+        held = self._held()
+        parts = [part for one, rows in shares for part in self._read(one, lines, rows, out, len(shares) > 1)]
+        found = sum(len(part.batch) for part in parts)
+        restarts = {
+            one.name: rows[list(one.restarts(lines.some(rows)))] for one, rows in shares if one.yields
+        }
+        released = self._sift(parts, restarts)
+        out.ignored += held + found - self._pass_on(parts, released, out) - self._held()
+
+    def conclude(self, deliver: Callable[[Format], None], now: float, out: Decoded) -> None:
+        """Collect what has waited too long. At the end of the input, `now` is infinite."""
+        held = self._held()
+        parts = [part for one in self._active for part in self._collect(one, deliver, out)]
+        found = sum(len(part.batch) for part in parts)
+        released = self._sift(parts, {}) + self.state.twins.expire(now)
+        released += [(name, row) for name, one in self.state.yielding.items() for row in one.expire(now)]
+        out.ignored += held + found - self._pass_on(parts, released, out) - self._held()
+
+    def hand_over(self) -> Any:
+        state, self.state = self.state, _State()
+        return state
+
+    def replace(self, old: Format, new: Format, out: Decoded) -> None:
+        self._active.remove(old)
+        self.counts[new.name] += self.counts.pop(old.name, 0)
+        if waiting := self.state.yielding.pop(old.name, None):
+            if new.yields:
+                self.state.yielding[new.name] = waiting
+            else:
+                out.ignored += len(waiting.held)
+
+    def _held(self) -> int:
+        waiting = sum(seen.held is not None for seen in self.state.twins.recent)
+        return waiting + sum(len(one.held) for one in self.state.yielding.values())
+
+    def _read(self, one: Format, lines: Lines, rows: Ints, out: Decoded, mixed: bool) -> list[Part]:
+        own = lines.some(rows)
+        if not (mixed or one.yields):
+            return self._collect(one, lambda _: one.read(own, out), out)
+        numbers = np.asarray(own.numbers)
+        if (np.diff(numbers) > 0).all() or one.spans_lines:
+            return self._collect(
+                one,
+                lambda _: one.read(own, out),
+                out,
+                lambda at: rows.take(numbers.searchsorted(at), mode="clip"),
+            )
+        # Lines that were joined from parts, or that came in one envelope, cannot be ordered by their numbers.
+        start = len(out.rejections)
+        parts = self._collect(
+            one, lambda _: one.read(Lines(own.data, range(len(own)), own.times), out), out, rows.__getitem__
+        )
+        out.rejections[start:] = [replace(bad, line=own.numbers[bad.line]) for bad in out.rejections[start:]]
+        return parts
+
+    def _collect(
+        self,
+        one: Format,
+        deliver: Callable[[Format], None],
+        out: Decoded,
+        order: Callable[[Ints], Ints] | None = None,
+    ) -> list[Part]:
+        """Take back the batches that the format adds. `order` turns line numbers into indexes."""
+        start, parts, done = len(out.batches), [], 0
+        origins = one.builder.row_lines = []
+        deliver(one)
+        rank = servers.FORMATS.index(type(one)) if type(one) in servers.FORMATS else -1
+        for batch, (numbers, rows) in zip(out.batches[start:], origins, strict=True):
+            places = order(np.asarray(numbers)[rows]) if order else np.arange(done, done + len(batch))
+            done += len(batch)
+            spots = (*batch.blind_spots, *one.blind_spots)
+            parts.append(Part(one.name, rank, replace(batch, blind_spots=spots) if spots else batch, places))
+        del out.batches[start:]
+        return parts
+
+    def _sift(self, parts: list[Part], restarts: dict[str, Ints]) -> list[tuple[str, Held]]:
+        vague = [one for one in self._active if one.yields]
+        names = {one.name for one in vague}
+        better = [part.order for part in parts if part.format not in names]
+        released = self.state.twins.sift([part for part in parts if part.format not in names])
+        for one in sorted(vague, key=lambda one: servers.FORMATS.index(type(one))):
+            own = [part for part in parts if part.format == one.name]
+            (part,) = own or [Part(one.name, 0, Batch.of([]), _NO_ROWS)]
+            others, better = np.concatenate([_NO_ROWS, *better]), [*better, part.order]
+            waiting = self.state.yielding.setdefault(one.name, Yielding())
+            started = restarts.get(one.name, _NO_ROWS).tolist()
+            released += [(one.name, row) for row in waiting.sift(part, others, started, one.may_be_embedded)]
+        return released
+
+    def _pass_on(self, parts: list[Part], released: Iterable[tuple[str, Held]], out: Decoded) -> int:
+        rows: defaultdict[str, list[Request]] = defaultdict(list)
+        for name, row in released:
+            rows[name].append(Request(**row))
+        spots = {one.name: tuple(one.blind_spots) for one in self._active}
+        batches = [
+            (name, replace(Batch.of(some), blind_spots=spots.get(name, ()))) for name, some in rows.items()
+        ]
+        parts = sorted((part for part in parts if len(part.batch)), key=lambda part: part.order[0])
+        for name, batch in (*batches, *((part.format, part.batch) for part in parts)):
+            self.counts[name] += len(batch)
+            out.batches.append(batch)
+        return sum(map(len, rows.values())) + sum(len(part.batch) for part in parts)
