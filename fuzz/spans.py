@@ -5,8 +5,11 @@ import numpy as np
 from fuzz.promises import check_decoded
 from inferslo.collector.otlp import as_json, as_protobuf
 from inferslo.collector.otlp.export import Columns, Export
+from inferslo.collector.otlp.holding import RETRY_SECONDS, HeldSpans
 from inferslo.collector.otlp.spans import RefusedError
 from inferslo.config.otlp import Otlp
+from inferslo.ledger import database
+from inferslo.ledger.store import Ledger
 from tests.support import otlp
 
 
@@ -17,12 +20,18 @@ def check(data):
     except RefusedError as refusal:
         assert encoding.status(refusal.grpc_code, str(refusal))
         return
-    export = Export.of(spans)
-    decoded = export.decoded
-    if export.requests:
-        Columns(export.requests, Otlp(), 200).add(np.ones(len(export.requests), dtype=np.bool_), decoded)
+    export = Export.of(spans, Otlp())
+    decoded, parts = export.decoded, []
+    if requests := list({span.key: span for span in export.requests}.values()):
+        parts = Columns(requests, Otlp(), 200).parts(np.ones(len(requests), dtype=np.bool_), decoded)
+    with database.temporary() as db:
+        held = HeldSpans(Ledger(db), Otlp())
+        held.add(parts, export.hops, 0)
+        counted = held.release(RETRY_SECONDS, asked=False).decoded()
     check_decoded(decoded)
-    assert decoded.requests + decoded.rejected.total() + decoded.ignored == len(spans)
+    check_decoded(counted)
+    assert counted.requests + counted.ignored == len(requests)
+    assert len(export.requests) + decoded.rejected.total() + decoded.ignored == len(spans)
 
 
 def seeds():

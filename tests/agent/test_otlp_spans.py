@@ -1,38 +1,29 @@
-"""What spans mean, and that each request counts once."""
+"""What one span means, and that it counts once however often it is sent."""
 
-import itertools
 import math
 
 import pytest
 
-from inferslo.agent.feature import Feature
 from inferslo.records import Outcome, Request
-from tests.support.otlp import CHAT, INTERNAL, JSON, PROTOBUF, SERVER, TRACE, VLLM, send, span, vllm_span
+from tests.support import otlp
+from tests.support.calls import listen
+from tests.support.otlp import CHAT, INTERNAL, JSON, PROTOBUF, SERVER, TRACE, VLLM, results, span, vllm_span
 from tests.support.traffic import NOON
 
 both_encodings = pytest.mark.parametrize("content_type", [JSON, PROTOBUF])
 
 
-def listen(agent):
-    """Return the list to which every stored request is added."""
-    requests = []
-
-    class Listener(Feature):
-        def on_entry(self, entry, now):
-            requests.extend(map(entry.batch.request, range(len(entry.batch))))
-
-    agent.engine.features.append(Listener())
-    return requests
-
-
-def results(agent):
-    return {one.labels["result"]: one.value for one in agent.metrics().find("inferslo_spans_received_total")}
+def send(agent, *spans, **options):
+    """Asking for the figures ends the brief wait of spans that nothing is expected to join."""
+    reply = otlp.send(agent, *spans, **options)
+    agent.metrics()
+    return reply
 
 
 @both_encodings
 def test_a_vllm_span_is_a_request_with_the_configured_labels(stepped, content_type):
     agent = stepped("otlp: {labels: {model: llama, route: /chat}}")
-    requests, sent = listen(agent), vllm_span(end=NOON - 30)
+    requests, sent = listen(agent), vllm_span(request_id="chatcmpl-1", end=NOON - 30)
     send(agent, sent, content_type=content_type)
     assert requests == [
         Request(
@@ -170,52 +161,56 @@ def test_a_retried_span_counts_once_for_ten_minutes_even_across_a_restart(steppe
     assert agent.report()["requests"] == 3
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_a_client_span_and_the_servers_child_are_one_request(stepped, order):
-    agent, client = stepped(), span(CHAT)
-    first, second = [client, vllm_span(under=client)][::order]
-    send(agent, first)
-    agent.restart()
-    send(agent, second)
-    send(agent, second, first)
-    assert results(agent) == {"same_request": 1, "retried": 2}
-    assert agent.report()["requests"] == 1
-
-
-def test_within_one_export_the_client_tells_the_outcome(stepped):
-    agent, client = stepped(), span(CHAT | {"error.type": "timeout"})
-    send(agent, vllm_span(under=client, seconds=3), client)
-    assert agent.metrics().sum("inferslo_requests_total") == agent.report()["outcomes"]["timeout"] == 1
-
-
-def test_an_http_span_may_lie_between_client_and_server(stepped):
+@both_encodings
+def test_openinferences_own_names_are_read(stepped, content_type):
     agent = stepped()
-    # An HTTP span ends before the span around it, so it never arrives after it.
-    orders = ["s hc", "hc s", "s h c", "h s c", "h c s", "shc"]
-    for count, order in enumerate(orders, 1):
-        spans = {"c": span(CHAT)}
-        spans["h"] = span({"http.request.method": "POST"}, under=spans["c"])
-        spans["s"] = vllm_span(under=spans["h"])
-        for export in order.split():
-            send(agent, *map(spans.get, export))
-        assert agent.report()["requests"] == count, order
+    requests = listen(agent)
+    call = {"openinference.span.kind": "LLM", "llm.system": "openai", "llm.provider": "azure"}
+    call |= {"llm.invocation_parameters": '{"model": "gpt", "stream": true}'}
+    usage = {"llm.token_count.prompt": 70, "llm.token_count.completion": 3, "llm.model_name": "gpt-2026"}
+    usage |= {
+        "llm.token_count.prompt_details.cache_read": 40,
+        "llm.token_count.prompt_details.cache_write": 9,
+    }
+    first = [{"name": "First Token Stream Event", "timeUnixNano": str(int(NOON - 1) * 10**9)}]
+    send(
+        agent,
+        span(call | usage, kind=INTERNAL, events=first, status={"code": 1}),
+        span(call, kind=INTERNAL, status={"code": 2, "message": "RateLimitError: Error code: 429"}),
+        span(call, kind=INTERNAL, events=first),
+        span(usage | {"openinference.span.kind": "CHAIN"}, kind=INTERNAL),
+        content_type=content_type,
+        scope="openinference.instrumentation.openai",
+    )
+    assert {(one.model, one.provider, one.stream) for one in requests} == {("gpt", "azure", True)}
+    assert [(one.outcome.word, one.ttft_seconds) for one in requests] == [
+        ("ok", 1),
+        ("overloaded", None),
+        ("cancelled", 1),
+    ]
+    done = requests[0]
+    assert (done.input_tokens, done.cached_input_tokens, done.cache_write_tokens) == (70, 40, 9)
 
 
-def test_sibling_calls_in_one_trace_stay_two_requests_in_any_order(stepped):
+def test_probes_and_health_checks_are_not_requests(stepped):
     agent = stepped()
-    for order in itertools.permutations(range(4)):
-        handler = span({"http.route": "/ask"}, kind=SERVER, under=span({}))
-        clients = [span(CHAT, under=handler), span(CHAT, under=handler)]
-        spans = [*clients, *(vllm_span(under=client) for client in clients)]
-        send(agent, handler)
-        for index in order:
-            send(agent, spans[index])
-    assert results(agent) == {"counted": 48, "same_request": 48, "unrelated": 24}
+    send(
+        agent,
+        vllm_span(request_id="chatcmpl-inferslo-probe-f40c42c1005d5581"),
+        vllm_span(VLLM | {"rid": "HEALTH_CHECK_1"}, request_id="HEALTH_CHECK_1"),
+        span({"gen_ai.request.model": "gpt", "http.route": "/v1/messages/count_tokens"}),
+    )
+    assert results(agent) == {"housekeeping": 3}
 
 
-def test_server_spans_under_one_application_span_are_separate_requests(stepped):
-    agent, handler = stepped(), span({})
-    for _ in range(3):
-        send(agent, vllm_span(under=handler))
-    send(agent, handler)
-    assert agent.report()["requests"] == 3
+def test_spans_that_are_dropped_are_explained(stepped, caplog):
+    agent = stepped()
+    unknown = {"gen_ai.operation.name": "ai.generateText", "gen_ai.usage.input_tokens": 7}
+    reply = send(agent, span(unknown), span({"ai.model.id": "gpt"}), resource={"service.name": "shop"})
+    assert "set gen_ai.operation.name to chat" in reply.json()["partialSuccess"]["errorMessage"]
+    assert "a span of shop is about GenAI but has the operation ai.generateText" in caplog.text
+    assert "a span of shop is about GenAI but has no model" in caplog.text
+    assert agent.metrics().sum("inferslo_rejected_lines_total", reason="unknown_operation") == 1
+    assert "no span so far" not in caplog.text
+    send(agent, *(span({"http.route": "/ask"}) for _ in range(100)))
+    assert "no span so far is a call to a model" in caplog.text

@@ -33,7 +33,6 @@ VLLM = {
     "gen_ai.latency.time_in_model_prefill": 0.25,
     "gen_ai.usage.prompt_tokens": 100,
     "gen_ai.usage.completion_tokens": 21,
-    "gen_ai.request.id": "chatcmpl-1",
     "gen_ai.request.max_tokens": 64,
 }
 
@@ -55,7 +54,9 @@ def span(attributes, *, under=None, kind=CLIENT, name="a span", seconds=2, end=N
     }
 
 
-def vllm_span(attributes=VLLM, **options):
+def vllm_span(attributes=VLLM, request_id=None, **options):
+    """Each is a request of its own, unless it is given another's id."""
+    attributes = attributes | {"gen_ai.request.id": request_id or f"chatcmpl-{next(_ids)}"}
     return span(attributes, kind=SERVER, name="llm_request", **options)
 
 
@@ -72,14 +73,17 @@ def _any_value(value):
     return {kind: str(value) if kind == "intValue" else value}
 
 
-def body(spans, content_type=JSON, resource=None):
+def body(spans, content_type=JSON, resource=None, scope=""):
     if content_type == PROTOBUF:
         spans = [
             one
             | {key: base64.b64encode(bytes.fromhex(one[key])).decode() for key in one if key.endswith("Id")}
             for one in spans
         ]
-    of_resource = {"resource": {"attributes": pairs(resource or {})}, "scopeSpans": [{"spans": list(spans)}]}
+    of_resource = {
+        "resource": {"attributes": pairs(resource or {})},
+        "scopeSpans": [{"scope": {"name": scope}, "spans": list(spans)}],
+    }
     export = {"resourceSpans": [of_resource]}
     if content_type == PROTOBUF:
         return ParseDict(export, ExportTraceServiceRequest()).SerializeToString()
@@ -90,8 +94,12 @@ def post(agent, content, content_type=JSON, **headers):
     return agent.http.post("/v1/traces", content=content, headers={"Content-Type": content_type, **headers})
 
 
-def send(agent, *spans, content_type=JSON, resource=None):
-    return post(agent, body(spans, content_type, resource), content_type).raise_for_status()
+def send(agent, *spans, content_type=JSON, resource=None, scope=""):
+    return post(agent, body(spans, content_type, resource, scope), content_type).raise_for_status()
+
+
+def results(agent):
+    return {one.labels["result"]: one.value for one in agent.metrics().find("inferslo_spans_received_total")}
 
 
 def as_dict(attributes):

@@ -48,7 +48,11 @@ class Calls:
         late = [Notice("late_attempt", _LATE_ANSWER, joined.late_answers)] if joined.late_answers else []
         own = [batch for each, batch in joined.batches if each == origin]
         joined.batches = [(each, batch) for each, batch in joined.batches if each != origin]
-        decoded = replace(decoded, batches=[*plain, *own], notices=[*decoded.notices, *late])
+        decoded = replace(
+            decoded,
+            batches=[*plain, *(own if len(own) < 2 else [Batch.joined(own)])],
+            notices=[*decoded.notices, *late],
+        )
         return [replace(delivery, decoded=decoded), *self._deliveries(joined, now)]
 
     def release(self, call_ids: Sequence[str], now: float) -> list[Delivery]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
+from inferslo.agent.calls import Calls
 from inferslo.agent.clock import Clock
 from inferslo.agent.feature import Feature
 from inferslo.agent.intake import Intake, rejected_minutes
@@ -73,6 +74,7 @@ class Engine:
         self.counters = Counters(ledger, config.service, self.objectives)
         self.monitor = Monitor(ledger, self.objectives, config.alerting.health(), self.started_at)
         recorder = Recorder(ledger, self.objectives, config)
+        self.calls = Calls(ledger, recorder, self.counters, config.limits)
         self._intake = Intake(recorder, self.counters, config.limits, WriterClocks(self.monitor.aligned))
         self._unsaved = []
 
@@ -113,7 +115,8 @@ class Engine:
 
     def record(self, delivery: Delivery) -> None:
         """Count a delivery. Call it inside `transaction`."""
-        self._uncommitted.append((delivery, self._intake.take(delivery, self.clock())))
+        for calls in self.calls.join(delivery, self.clock()):
+            self._uncommitted.append((calls, self._intake.take(calls, self.clock())))
 
     def tidy(self) -> None:
         """Do the slow parts of storing, for which nothing else should have to wait. Hold no lock."""

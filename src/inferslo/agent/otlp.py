@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Self
 
-import numpy as np
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from prometheus_client.metrics_core import Metric
@@ -17,33 +16,27 @@ from inferslo.agent.access import gate_of
 from inferslo.agent.bodies import read_body
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.held_calls import START_GRACE_SECONDS
+from inferslo.agent.span_counter import SOURCE, SpanCounter
+from inferslo.catalogue.requests import HELD
 from inferslo.catalogue.self_health import PUSHES
 from inferslo.catalogue.traces import SPANS_RECEIVED
-from inferslo.collector.contract import Delivery
 from inferslo.collector.otlp import as_json
 from inferslo.collector.otlp.encodings import PROTOBUF_TYPES, encoding_of, media_type
-from inferslo.collector.otlp.export import BAD_IDS, Columns, Export
-from inferslo.collector.otlp.once import Once
+from inferslo.collector.otlp.export import Export
 from inferslo.collector.otlp.spans import Encoding, RefusedError
 from inferslo.exporters.metrics.exposition import family
-
-SOURCE = "otlp"
 
 _RESULTS = {408: "failed", 413: "too_large", 500: "failed", 503: "failed"}
 
 log = logging.getLogger(__name__)
 
 
-def features(engine: Engine) -> list[Feature]:
-    return [OtlpReceiver(engine)]
-
-
 class OtlpReceiver(Feature):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._once = Once()
+        self._counter = SpanCounter(engine)
         self._exports: Counter[str] = Counter()
-        self._spans: Counter[str] = Counter()
         self._stop_grpc: Callable[[], None] = lambda: None
         self._one_at_a_time = threading.Lock()
         """Decoding holds the interpreter anyway, and several exports at once would multiply its memory."""
@@ -68,7 +61,8 @@ class OtlpReceiver(Feature):
         return router
 
     def inherit(self, previous: Self) -> None:
-        self._once, self._exports, self._spans = previous._once, previous._exports, previous._spans
+        self._exports = previous._exports
+        self._counter.inherit(previous._counter)
 
     def start(self) -> None:
         config = self._engine.config
@@ -82,10 +76,21 @@ class OtlpReceiver(Feature):
 
     def stop(self) -> None:
         self._stop_grpc()
+        self.freshen()
+
+    def freshen(self) -> None:
+        """Count the spans that nothing is expected to join, because someone asks for the figures."""
+        with self._engine.surviving(self):
+            self._counter.release(asked=True)
+
+    def on_tick(self, now: float) -> None:
+        if abs(now - self._engine.first_started_at) >= START_GRACE_SECONDS:
+            self._counter.release(asked=False)
 
     def metrics(self, now: float) -> Iterator[Metric]:
         yield family(PUSHES, (({"source": SOURCE, "result": r}, n) for r, n in dict(self._exports).items()))
-        yield family(SPANS_RECEIVED, (({"result": result}, n) for result, n in dict(self._spans).items()))
+        yield family(SPANS_RECEIVED, (({"result": r}, n) for r, n in self._counter.results.items() if n))
+        yield family(HELD, [({"source": SOURCE}, len(self._counter.held))])
 
     async def _read(self, request: Request, content_type: str) -> bytes:
         if content_type not in (*PROTOBUF_TYPES, as_json.CONTENT_TYPE):
@@ -102,30 +107,18 @@ class OtlpReceiver(Feature):
         message, status = "the agent failed on this export; its log says why", 500
         with self._one_at_a_time, self._engine.surviving(self):
             try:
-                export = Export.of(encoding.spans(body))
-                spans = self._store(export) if export.requests or export.others else Counter()
+                export = Export.of(encoding.spans(body), self._engine.config.otlp)
+                retried = self._counter.store(export) if export.requests or export.others else 0
             except RefusedError as error:
                 message, status = str(error), error.http_status
             except sqlite3.Error:
                 message = "the ledger cannot be written, so nothing was stored; send it again later"
                 status = 503
             else:
-                self._spans += spans
-                self._exports["duplicate" if 0 < spans["retried"] == len(export.requests) else "stored"] += 1
-                return encoding.response(spans["rejected"], BAD_IDS)
+                self._exports["duplicate" if 0 < retried == len(export.requests) else "stored"] += 1
+                why = "; ".join(dict.fromkeys(one.message for one in export.decoded.rejections))
+                return encoding.response(export.others["rejected"], why)
         raise self._counted(RefusedError(message, status))
-
-    def _store(self, export: Export) -> Counter[str]:
-        engine, spans = self._engine, export.requests
-        columns = Columns(spans, engine.config.otlp, engine.config.limits.label_length) if spans else None
-        with engine.transaction(durable=bool(spans)):
-            verdicts = self._once.judge(
-                spans, export.hops, partial(engine.ledger.receipts.claim, now=engine.clock())
-            )
-            if columns:
-                columns.add(np.array([verdict == "counted" for verdict in verdicts]), export.decoded)
-            engine.record(Delivery(SOURCE, SOURCE, export.decoded))
-        return export.others + Counter[str](verdicts)
 
     def _counted(self, refusal: RefusedError) -> RefusedError:
         self._exports[_RESULTS.get(refusal.http_status, "unreadable")] += 1

@@ -1,7 +1,7 @@
 """The routes that show how things stand: health, the report, the alerts and their runbooks."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
@@ -36,7 +36,8 @@ _Query = Annotated[dict[str, str], Depends(_time_asked)]
 
 
 class Status(Feature):
-    def __init__(self, engine: Engine, loop: Loop) -> None:
+    def __init__(self, engine: Engine, loop: Loop, freshen: Callable[[], None]) -> None:
+        self._freshen = freshen
         self._engine = engine
         self._loop = loop
         self._reporter = Reporter(engine)
@@ -135,5 +136,6 @@ class Status(Feature):
         return self._engine.announcer.runbook_url(kind) if elsewhere else f"runbooks/{kind}"
 
     def _report(self, query: Mapping[str, str]) -> "Report":
+        self._freshen()
         period, start, end, at = map(query.get, _TIME_KEYS)
         return self._reporter.report(Asked(period, start, end, at))

@@ -11,7 +11,7 @@ from prometheus_client.metrics_core import Metric
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue.traces import TRACE_EXPORTS
-from inferslo.collector.otlp.export import SpanBatch
+from inferslo.collector.otlp.counting import SpanBatch
 from inferslo.config.base import split_address
 from inferslo.config.schema import Config
 from inferslo.exporters.metrics.distributions import Distributions

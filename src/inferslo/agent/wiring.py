@@ -17,6 +17,7 @@ from inferslo.agent import (
 from inferslo.agent.access import Gate
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.held_calls import HeldCalls
 from inferslo.agent.lateness import Lateness
 from inferslo.agent.loop import Loop
 from inferslo.agent.push import Push
@@ -41,11 +42,18 @@ def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
     `earlier` are those with which this very configuration has run: a secret that has gone since is no error.
     """
     loop, sampler = Loop(engine), Sampler(engine)
-    scrape = Scrape(engine, loop.freshen)
+    spans = otlp.OtlpReceiver(engine)
+
+    def freshen() -> None:
+        loop.freshen()
+        spans.freshen()
+
+    scrape = Scrape(engine, freshen)
     engine.features += [
         next((one for one in earlier if isinstance(one, Gate)), None) or Gate(engine.config),
         scrape,
-        Status(engine, loop),
+        Status(engine, loop, spans.freshen),
+        HeldCalls(engine),
         Lateness(engine),
         Timekeeper(engine),
         Unreadable(engine, lambda: loop.health),
@@ -57,7 +65,7 @@ def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
         *spending.features(engine),
         *advising.features(engine, sampler),
         sampler,
-        *otlp.features(engine),
+        spans,
         Push(engine),
         loop,
     ]

@@ -9,8 +9,8 @@ SPANS_RECEIVED = Spec(
     "inferslo_spans_received_total",
     "counter",
     ("result",),
-    "Spans taken over OTLP: counted as a request, retried, same_request as another span, unrelated, "
-    "from_inferslo or rejected.",
+    "Spans taken over OTLP: counted as a request, retried, same_request as another span, of an "
+    "other_sender than the counted one, housekeeping, unrelated, from_inferslo or rejected.",
 )
 TRACE_EXPORTS = Spec(
     "inferslo_trace_exports_total",

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 from inferslo.config.base import OutcomeWord, Seconds, Section, TimeZone, resolve_path, suggest
 from inferslo.config.choices import Name, Patterns
 from inferslo.instrument.label_values import normalise
-from inferslo.records import FLAGS, LABELS
+from inferslo.records import ATTEMPT_COLUMNS, FLAGS, LABELS
 
 STDIN = "-"
 NOT = "!"
@@ -26,6 +26,7 @@ FIELDS = (
     *TOKENS,
     *LABELS,
     *FLAGS,
+    *ATTEMPT_COLUMNS,
 )
 PER_SECOND = {
     **dict.fromkeys(("s", "sec", "secs", "seconds"), 1.0),

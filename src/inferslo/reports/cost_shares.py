@@ -52,7 +52,7 @@ def groups_in(ledger: Ledger, span: Span) -> Groups:
                 groups.have(costs.METERED) | (groups.machine > 0), priced, unpriced
             )
             values[USD] = groups.values[USD] * usd
-            groups = Groups(groups.keys, values).where(values[REQUESTS] > 0)
+            groups = Groups(groups.keys, values).where((values[REQUESTS] > 0) | (values[USD] > 0))
         total = total.plus(groups)
     return total
 

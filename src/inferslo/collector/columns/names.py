@@ -58,7 +58,9 @@ _NAMES = {
     "cold_start": "cold_start",
     "degraded": "degraded",
     "request_id": "request.id req_id x_request_id",
-    "call_id": "call_id",
+    "call_id": "call_id litellm_call_id",
+    "will_retry": "will_retry",
+    "deployment": "deployment",
     "traceparent": "traceparent",
     **MARKER_NAMES,
 }

@@ -16,7 +16,17 @@ from inferslo.collector.columns.units import Unitless
 from inferslo.config.sources import DURATIONS, TOKENS, Reading
 from inferslo.instrument.label_values import to_label
 from inferslo.instrument.routes import is_housekeeping, is_prober, split_request, to_route
-from inferslo.records import ERROR_KIND, FLAGS, LABELS, Floats, Ints, LabelColumn, Mask, Outcome
+from inferslo.records import (
+    ATTEMPT_COLUMNS,
+    ERROR_KIND,
+    FLAGS,
+    LABELS,
+    Floats,
+    Ints,
+    LabelColumn,
+    Mask,
+    Outcome,
+)
 from inferslo.units import DAY
 
 _LARGEST = {
@@ -67,7 +77,9 @@ class Table:
         return numbers | {field: self.number(field) for field in (*TOKENS, "cost_usd", "attempts")}
 
     def labels(self, longest: int) -> dict[str, LabelColumn]:
-        return {name: found for name in LABELS + FLAGS if (found := self.label(name, longest))}
+        return {
+            name: found for name in LABELS + FLAGS + ATTEMPT_COLUMNS if (found := self.label(name, longest))
+        }
 
     def number(self, field: str) -> Floats:
         """Read a duration, a token count or the cost. The latency comes before the ttft, which it bounds."""
@@ -140,7 +152,7 @@ class Table:
     def label(self, field: str, longest: int) -> LabelColumn | None:
         """Read a label or a flag, or return None if no row has it."""
         clean: Callable[[str], str] = (
-            to_flag if field in FLAGS else to_route if field == "route" else to_label
+            to_flag if field in (*FLAGS, "will_retry") else to_route if field == "route" else to_label
         )
         columns = [LabelColumn(raw.codes, list(map(clean, raw.values))) for raw in self._texts(field)]
         if default := self._reading.labels.get(field):

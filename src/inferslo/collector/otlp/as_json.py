@@ -9,12 +9,13 @@ from typing import Any
 import msgspec
 
 from inferslo.collector.columns.numbers import to_number
-from inferslo.collector.otlp.conventions import WANTED
+from inferslo.collector.otlp.conventions import CHUNK_EVENTS, GENAI_PREFIXES, WANTED
 from inferslo.collector.otlp.spans import (
     CLIENT,
     MOST_PARTS,
     SERVER,
     STATUS_ERROR,
+    STATUS_OK,
     TOO_MANY,
     RefusedError,
     Span,
@@ -25,6 +26,7 @@ CONTENT_TYPE = "application/json"
 # OTLP asks for numbers, but protobuf's JSON writers use names unless told not to.
 _KINDS = {SERVER: SERVER, CLIENT: CLIENT, "SPAN_KIND_SERVER": SERVER, "SPAN_KIND_CLIENT": CLIENT}
 _FAILED = (STATUS_ERROR, "STATUS_CODE_ERROR")
+_SUCCEEDED = (STATUS_OK, "STATUS_CODE_OK")
 _NOT_AN_EXPORT = (
     'the body is not an ExportTraceServiceRequest in JSON; send one object, {"resourceSpans": [...]}'
 )
@@ -38,7 +40,7 @@ _Number = int | float | str | None
 
 
 class _Message(msgspec.Struct, rename="camel", gc=False, frozen=True):
-    """Any field may be absent or null, and unknown ones, events among them, are skipped."""
+    """Any field may be absent or null, and unknown ones are skipped."""
 
 
 class _Text(_Message, frozen=True):
@@ -70,6 +72,11 @@ class _Status(_Message, frozen=True):
     message: str | None = None
 
 
+class _Event(_Message, frozen=True):
+    name: str | None = None
+    time_unix_nano: _Number = None
+
+
 class _Span(_Attributed, frozen=True):
     trace_id: str | None = None
     span_id: str | None = None
@@ -79,6 +86,7 @@ class _Span(_Attributed, frozen=True):
     start_time_unix_nano: _Number = None
     end_time_unix_nano: _Number = None
     status: _Status | None = None
+    events: list[_Event] | None = None
 
 
 class _Scope(_Message, frozen=True):
@@ -110,6 +118,8 @@ def spans(body: bytes) -> Iterator[Span]:
             scope = (of_scope.scope or _Scope()).name or ""
             for span in _drained(of_scope.spans or []):
                 ending = span.status or _Status()
+                chunks = (event.time_unix_nano for event in span.events or () if event.name in CHUNK_EVENTS)
+                keys = (pair.key or "" for pair in span.attributes or ())
                 yield Span(
                     trace_id=_id(span.trace_id),
                     span_id=_id(span.span_id),
@@ -118,7 +128,10 @@ def spans(body: bytes) -> Iterator[Span]:
                     kind=_KINDS.get(span.kind, 0),
                     start_ns=_nanoseconds(span.start_time_unix_nano),
                     end_ns=_nanoseconds(span.end_time_unix_nano),
+                    first_chunk_ns=_nanoseconds(next(chunks, None)),
                     failed=ending.code in _FAILED,
+                    succeeded=ending.code in _SUCCEEDED,
+                    about_genai=any(key.startswith(GENAI_PREFIXES) for key in keys),
                     message=ending.message or "",
                     attributes=_wanted(span),
                     resource=resource,

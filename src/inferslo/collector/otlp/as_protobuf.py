@@ -8,8 +8,8 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from inferslo.collector.otlp.conventions import WANTED
-from inferslo.collector.otlp.spans import MOST_PARTS, STATUS_ERROR, TOO_MANY, RefusedError, Span
+from inferslo.collector.otlp.conventions import CHUNK_EVENTS, GENAI_PREFIXES, WANTED
+from inferslo.collector.otlp.spans import MOST_PARTS, STATUS_ERROR, STATUS_OK, TOO_MANY, RefusedError, Span
 from inferslo.collector.otlp.wire import holds_more_than
 
 CONTENT_TYPE = "application/x-protobuf"
@@ -40,7 +40,10 @@ def spans(body: bytes) -> Iterator[Span]:
                     kind=span.kind,
                     start_ns=span.start_time_unix_nano,
                     end_ns=span.end_time_unix_nano,
+                    first_chunk_ns=next((e.time_unix_nano for e in span.events if e.name in CHUNK_EVENTS), 0),
                     failed=span.status.code == STATUS_ERROR,
+                    succeeded=span.status.code == STATUS_OK,
+                    about_genai=any(pair.key.startswith(GENAI_PREFIXES) for pair in span.attributes),
                     message=span.status.message,
                     attributes=_wanted(span.attributes),
                     resource=resource,

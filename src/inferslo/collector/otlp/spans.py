@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 SERVER, CLIENT = 2, 3
 """OTLP's numbers for these kinds of span."""
-STATUS_ERROR = 2
+STATUS_OK, STATUS_ERROR = 1, 2
 
 PATIENCE_SECONDS = 10
 """How long a sender may stall in the middle of a body."""
@@ -44,7 +44,13 @@ class Span:
     kind: int
     start_ns: int
     end_ns: int
+    first_chunk_ns: int
+    """When the first of `conventions.CHUNK_EVENTS` happened, or 0."""
     failed: bool
+    succeeded: bool
+    """Whether its status is OK. Most instrumentations leave it unset."""
+    about_genai: bool
+    """Whether it has any attribute under `conventions.GENAI_PREFIXES`, wanted or not."""
     message: str = field(repr=False)
     """The status message. It may quote a prompt, so it only helps to choose an outcome."""
     attributes: Mapping[str, Any] = field(repr=False)

@@ -1,0 +1,71 @@
+"""Stores the spans of each export, and counts their calls once these are over."""
+
+from collections import Counter
+from typing import Self
+
+import numpy as np
+
+from inferslo.agent.engine import Engine
+from inferslo.collector.contract import Delivery
+from inferslo.collector.findings import notify
+from inferslo.collector.otlp.counting import Counted
+from inferslo.collector.otlp.export import HOW_TO_MARK, Columns, Export
+from inferslo.collector.otlp.holding import HeldSpans
+
+SOURCE = "otlp"
+
+_UNRELATED_BEFORE_NOTICE = 100
+"""A server's start-up alone makes a dozen spans."""
+
+
+class SpanCounter:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.held = HeldSpans(engine.ledger, engine.config.otlp)
+        self.results: Counter[str] = Counter()
+        """What became of each span that is not still held."""
+        self._has_seen_request = False
+
+    def inherit(self, previous: Self) -> None:
+        self.results, self.held.hops = previous.results, previous.held.hops
+        self._has_seen_request = previous._has_seen_request
+
+    def store(self, export: Export) -> int:
+        """Put its requests' spans on the disk, and return how many of them had been sent before."""
+        engine, spans, decoded = self._engine, export.requests, export.decoded
+        columns = Columns(spans, engine.config.otlp, engine.config.limits.label_length) if spans else None
+        results, parts = Counter(export.others), []
+        with engine.lock:
+            with engine.transaction(durable=bool(spans)):
+                now = engine.clock()
+                if columns:
+                    new = np.array([engine.ledger.receipts.claim(b"span " + one.key, now) for one in spans])
+                    checks = int(np.count_nonzero(new & columns.housekeeping))
+                    decoded.ignored += checks
+                    results.update(retried=len(spans) - int(new.sum()), housekeeping=checks)
+                    rows = new & ~columns.housekeeping
+                    parts = columns.parts(rows, decoded)
+                    if any(part.call_id for part in parts):
+                        engine.calls.count_attempts(columns.batch.take(np.flatnonzero(rows)), now)
+                self._has_seen_request |= bool(spans)
+                unrelated = self.results["unrelated"] + results["unrelated"]
+                if not self._has_seen_request and unrelated >= _UNRELATED_BEFORE_NOTICE:
+                    notify(decoded, "no_requests", f"no span so far is a call to a model; {HOW_TO_MARK}")
+                engine.record(Delivery(SOURCE, SOURCE, decoded))
+                results += self._record(self.held.add(parts, export.hops, now), now)
+            self.results += results
+        return results["retried"]
+
+    def release(self, *, asked: bool) -> None:
+        engine = self._engine
+        with engine.lock:
+            if self.held.is_due(now := engine.clock(), asked=asked):
+                with engine.transaction():
+                    results = self._record(self.held.release(now, asked=asked), now)
+                self.results += results
+
+    def _record(self, counted: Counted, now: float) -> Counter[str]:
+        if counted.results:
+            self._engine.calls.add_usage(counted.usage, now)
+            self._engine.record(Delivery(SOURCE, SOURCE, counted.decoded()))
+        return counted.results

@@ -1,0 +1,163 @@
+"""Holds spans, in the ledger, until the other spans of their calls have had time to come."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from inferslo.collector.otlp.counting import Counted
+from inferslo.collector.otlp.hops import Hop, Hops
+from inferslo.collector.otlp.linking import Links
+from inferslo.collector.otlp.merging import outermost
+from inferslo.collector.otlp.parts import Part
+from inferslo.collector.otlp.topology import Topology
+from inferslo.config.otlp import Otlp
+from inferslo.ledger.store import Ledger
+from inferslo.ledger.stored_map import StoredMap
+from inferslo.records import Outcome
+from inferslo.units import MINUTE
+
+BRIEF_SECONDS = 7
+"""Where nothing suggests that a call has other spans. SDKs export every 5 s."""
+WAIT_SECONDS = 20
+RETRY_SECONDS = 3 * MINUTE
+"""For a failure whose caller is known to send a span, and may be retrying. Any later could start no page."""
+
+MAX_HELD = 20_000
+"""Spans. Beyond it, the calls that have waited longest are counted as they stand."""
+MAX_REMEMBERED = 20_000
+"""Spans of counted calls, by which a late span is known."""
+
+
+class HeldSpans:
+    """Call `add` and `release` inside the transaction that records what they return."""
+
+    def __init__(self, ledger: Ledger, settings: Otlp) -> None:
+        self._settings = settings
+        self._held: StoredMap[Part] = StoredMap(ledger, "spans", Part)
+        self._counted: StoredMap[Part] = StoredMap(ledger, "counted_spans", Part)
+        self._topology = Topology(ledger)
+        self.hops = Hops()
+        self._index: dict[str, list[str]] = {}
+        """The spans that have each link key. It also lists some that are gone."""
+        self._indexed = 0
+
+    def __len__(self) -> int:
+        self._load()
+        return len(self._held.entries)
+
+    def add(self, parts: Sequence[Part], hops: Sequence[Hop], now: float) -> Counted:
+        self._load()
+        self.hops.add(hops)
+        for part in parts:
+            part.arrived_at = now
+            self._refresh(part)
+            if part.key in self._counted.entries:
+                self._counted.pop(part.key)
+        keys = [key for trace_id in {hop.trace_id for hop in hops} for key in self._index.get(trace_id, ())]
+        for stored in (self._held, self._counted):
+            waiting = filter(None, map(stored.entries.get, keys))
+            stored.update({part.key: part for part in waiting if self._refresh(part)})
+        self._held.update({part.key: part for part in parts})
+        self._add_to_index(parts)
+        for layer, sender in sorted({(part.layer, part.sender) for part in parts}):
+            self._topology.heard(sender, layer, now)
+        excess = len(self._held.entries) - MAX_HELD
+        oldest = islice(self._held.entries.values(), excess + MAX_HELD // 10 if excess > 0 else 0)
+        return self._count(list(oldest), now, lambda *_: True)
+
+    def is_due(self, now: float, *, asked: bool) -> bool:
+        self._load()
+        return any(self._has_waited(part, now, asked) for part in self._held.entries.values())
+
+    def release(self, now: float, *, asked: bool) -> Counted:
+        """Count the calls that have waited long enough. When figures are `asked` for, brief waits end."""
+        self._load()
+
+        def is_over(held: Sequence[Part], lead: Part) -> bool:
+            if lead.request and self._may_be_retried(lead, now):
+                return abs(now - lead.arrived_at) >= RETRY_SECONDS
+            # A long call's spans keep coming, but each span's wait has an end.
+            overdue = abs(now - min(part.arrived_at for part in held)) >= RETRY_SECONDS
+            return overdue or all(self._has_waited(part, now, asked) for part in held)
+
+        due = [part for part in self._held.entries.values() if self._has_waited(part, now, asked)]
+        return self._count(due, now, is_over)
+
+    def _count(
+        self, due: Sequence[Part], now: float, is_over: Callable[[Sequence[Part], Part], bool]
+    ) -> Counted:
+        links, out = Links(self._related(due)), Counted(self._settings, self._topology, now)
+        wanted, finished = {part.key for part in due}, []
+        for call in links.calls():
+            held = [part for part in call if part.request]
+            lead = outermost(call, links.nested)
+            if any(part.key in wanted for part in held) and is_over(held, lead):
+                self._topology.saw_call(call, lead, now)
+                finished.append((call, held))
+        for call, held in finished:
+            remembered = out.add(call, links.nested)
+            for part in held:
+                self._held.pop(part.key)
+            self._counted.update({part.key: part for part in remembered})
+        self._counted.keep_newest(MAX_REMEMBERED)
+        for stored in (self._held, self._counted, self._topology):
+            stored.save()
+        return out
+
+    def _has_waited(self, part: Part, now: float, asked: bool) -> bool:
+        has_caller = part.layer > 0 and bool(part.ancestors)
+        if has_caller or part.lacks_reason or self._topology.expects_more(part.sender, now):
+            return abs(now - part.arrived_at) >= WAIT_SECONDS
+        return asked or abs(now - part.arrived_at) >= BRIEF_SECONDS
+
+    def _may_be_retried(self, lead: Part, now: float) -> bool:
+        """An attempt of LiteLLM's proxy lies beneath a span for the whole call, which ends last."""
+        beneath = (lead.dialect == "litellm" and lead.call_id) or self._topology.is_beneath_another(
+            lead.sender, now
+        )
+        return not lead.ok and bool(lead.ancestors) and bool(beneath)
+
+    def _refresh(self, part: Part) -> bool:
+        """Add what the spans around it have told, and say whether that is anything."""
+        known = len(part.ancestors)
+        part.ancestors = self.hops.extended(part.trace_id, part.ancestors)
+        if (
+            part.lacks_reason
+            and part.request
+            and (abort := self.hops.abort_beneath(part.trace_id, part.span_id))
+        ):
+            outcome, kind = Outcome[abort.outcome.upper()], abort.error_kind or None
+            waited = (part.request.latency_seconds or 0) >= self._settings.timeout_after.no_reply
+            if outcome is Outcome.CANCELLED and waited:
+                outcome, kind = Outcome.TIMEOUT, "abandoned"
+            part.request, part.lacks_reason = replace(part.request, outcome=outcome, error_kind=kind), False
+            return True
+        return len(part.ancestors) > known
+
+    def _related(self, parts: Sequence[Part]) -> list[Part]:
+        """Return these spans, and all that could belong to their calls."""
+        found, unvisited, visited = {part.key: part for part in parts}, list(parts), set()
+        while unvisited:
+            for link in unvisited.pop().link_keys:
+                if link not in visited:
+                    visited.add(link)
+                    for key in self._index.get(link, ()):
+                        other = self._held.entries.get(key) or self._counted.entries.get(key)
+                        if other and key not in found:
+                            found[key] = other
+                            unvisited.append(other)
+        return list(found.values())
+
+    def _load(self) -> None:
+        changed = [stored.load() for stored in (self._held, self._counted, self._topology)]
+        kept = len(self._held.entries) + len(self._counted.entries)
+        if any(changed) or self._indexed > 1.5 * kept + 1000:
+            self._index, self._indexed = {}, 0
+            self._add_to_index([*self._counted.entries.values(), *self._held.entries.values()])
+
+    def _add_to_index(self, parts: Iterable[Part]) -> None:
+        for part in parts:
+            self._indexed += 1
+            key = part.key
+            for link in part.link_keys:
+                self._index.setdefault(link, []).append(key)
