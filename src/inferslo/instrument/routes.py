@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from inferslo.instrument.label_values import to_label
+from inferslo.instrument.placeholders import with_placeholders
 
 PROBE_HEADER = "x-inferslo-probe"
 PROBE_USER_AGENT = "inferslo-probe/"
@@ -13,11 +14,6 @@ _PATH = re.compile(
     r"(?:([A-Z]{3,7}) (?=/|(?i:http)))?(?:[A-Za-z][\w+.-]*+://[^/?#]*|(?://)?[^/?#:]*+:[^/?#@]*+@[^/?#]*)?"
     r"([^?#]*?)(?: HTTP/[\d.]+)?(?:(?:[?#]|;\w++=).*)?",
     re.S,
-)
-_ID = re.compile(
-    r"(?<=/)(?:\d+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-    r"|(?:[a-z]+[_-])?(?:(?=[a-z]*\d)[0-9a-z]{20,}|(?=[a-f]*\d)[0-9a-f]{8,}))(?=[/:]|$)",
-    re.I,
 )
 _HEALTH_CHECK = re.compile(
     r"""
@@ -62,7 +58,7 @@ def split_request(text: str) -> tuple[str, str]:
 @lru_cache(maxsize=1024)
 def _split_request(text: str) -> tuple[str, str]:
     path = _PATH.fullmatch(text)
-    return (path[1] or "", _ID.sub("{id}", path[2])) if path else ("", "")
+    return (path[1] or "", with_placeholders(path[2])) if path else ("", "")
 
 
 def is_prober(user_agent: str) -> bool:

@@ -98,7 +98,7 @@ class LiteLlm(ServerFormat):
             "cost_usd",
         ),
     )
-    origins = {  # noqa: RUF012
+    origins = {
         "status": "error_information, then status",
         "request_id": "id",
         "error": "error_information",
