@@ -140,7 +140,8 @@ def test_requests_that_keep_arriving_too_late_to_page_are_a_ticket(stepped):
     agent = stepped()
     for minute in range(5):
         assert len(agent.alerts(kind="late_lines")) == (minute > 3)
-        agent.append(lines(10, agent.now - 370))
+        # Too much at once to be taken for a live writer with a slow clock.
+        agent.append(lines(100, agent.now - 370 - 2970, 3000))
         agent.step(60)
     agent.restart()
     agent.step()

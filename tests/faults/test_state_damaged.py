@@ -53,6 +53,7 @@ def scramble_note(name):
         pytest.param(lambda path: overwrite_table(path, "sums"), 1100, id="sums"),
         pytest.param(lambda path: os.truncate(path, path.stat().st_size * 3 // 4), 1100, id="cut short"),
         pytest.param(lambda path: path.write_bytes(b"not a database " * 500), 1100, id="all"),
+        pytest.param(lambda path: path.write_bytes(b""), 1100, id="emptied"),
         pytest.param(scramble("request_samples", "requests"), 1107, id="inside a row"),
         pytest.param(scramble("series", "labels", "id = 1"), 1100, id="labels"),
         pytest.param(scramble("alerts", "summary", value="CAST(x'ff' AS TEXT)"), 1107, id="text"),
@@ -82,6 +83,7 @@ def test_a_damaged_ledger_is_kept_and_the_agent_starts_with_what_is_left(stepped
     kept.unlink()
     agent.step()
     assert agent.alerts(kind="ledger_damaged") == []
+    assert agent.report()["completeness"]["source_gaps"] == (requests < 1107)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
