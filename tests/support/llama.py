@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,10 @@ from tests.support.processes import free_port, running
 MODEL = "smol"
 
 _REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+_FILES = [
+    *("config.json", "generation_config.json", "model.safetensors"),
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
+]
 
 
 @dataclass
@@ -25,27 +27,40 @@ class ModelServer:
     """Standard output and standard error together."""
 
 
+def _hub_program(name):
+    return python_program(name, "gguf", "gguf==0.19.0", "huggingface_hub")
+
+
+def model_folder():
+    """Return the model as its makers publish it, downloading it the first time."""
+    folder, partial = TOOLS / MODEL, TOOLS / f"{MODEL}.partial"
+    with installing(MODEL):
+        if not folder.exists():
+            install_step(_hub_program("hf"), "download", _REPOSITORY, *_FILES, "--local-dir", partial)
+            partial.rename(folder)
+    return folder
+
+
 def model_file():
-    """Return the model as GGUF, downloading and converting it the first time."""
-    model = TOOLS / "smol.gguf"
-    if not model.exists():
-        hf = Path(python_program("hf", "gguf", "gguf==0.19.0", "huggingface_hub"))
-        with installing(), tempfile.TemporaryDirectory(dir=TOOLS) as folder:
-            if not model.exists():
-                converted = Path(folder, model.name)
-                install_step(hf, "download", _REPOSITORY, *_FILES, "--local-dir", folder)
-                install_step(
-                    hf.with_name("python"), Path(__file__).with_name("to_gguf.py"), folder, converted
-                )
-                converted.rename(model)
+    """Return the model as GGUF, converting it the first time."""
+    model, partial = TOOLS / f"{MODEL}.gguf", TOOLS / f"{MODEL}.gguf.partial"
+    with installing(model.name):
+        if not model.exists():
+            converter = Path(__file__).with_name("to_gguf.py")
+            install_step(_hub_program("python"), converter, model_folder(), partial)
+            partial.rename(model)
     return model
+
+
+def llama_program():
+    return conda_program("llama-server", "llama", "llama.cpp=9222=cpu*")
 
 
 @contextmanager
 def llama_server(folder, *arguments, slots=2, context=512, port=None):
     """`context` is the tokens that each slot holds. `arguments` join the command line."""
     port, log = port or free_port(), folder / "llama-server.log"
-    command = [conda_program("llama-server", "llama", "llama.cpp=9222=cpu*"), "-m", model_file()]
+    command = [llama_program(), "-m", model_file()]
     command += ["--alias", MODEL, "--host", "127.0.0.1", "--port", port, "-c", slots * context, "-np", slots]
     # One thread, because two are slower on a busy machine.
     command += ["-t", 1, "--cache-ram", 0, "--metrics", "--offline", "--no-ui", *arguments]

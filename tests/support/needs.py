@@ -31,10 +31,10 @@ def reference_data(name):
 
 
 @contextmanager
-def installing():
-    """Let one test process install at a time."""
+def installing(name="debian"):
+    """Let one process at a time install into this folder of .tools."""
     TOOLS.mkdir(parents=True, exist_ok=True)
-    with (TOOLS / "install.lock").open("w") as lock:
+    with (TOOLS / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
@@ -69,9 +69,10 @@ def chromium_program():
     # A folder of its own keeps its many libraries from the other programs.
     home, package = TOOLS / "chromium", "chromium-headless-shell"
     program = home / "usr/lib/chromium" / package
-    with installing():
+    with installing("chromium"):
         if not (home / package).exists():
-            apt = _apt(TOOLS / "debian", "chromium")
+            with installing():
+                apt = _apt(TOOLS / "debian", "chromium")
             plan = install_step(
                 *apt, "install", "--simulate", "--no-install-recommends", "--reinstall", package
             )
@@ -116,7 +117,7 @@ def _unpacked(home, program):
 def conda_program(program, environment, *packages):
     """Return a program's path, installing these conda-forge packages into .tools if need be."""
     home = TOOLS / environment
-    with installing():
+    with installing(environment):
         if not (home / "bin" / program).exists():
             if not shutil.which("micromamba"):
                 missing(f"install micromamba, which fetches {program} from conda-forge")
@@ -124,12 +125,17 @@ def conda_program(program, environment, *packages):
     return str(home / "bin" / program)
 
 
-def python_program(program, environment, *requirements):
-    """Return a program's path, installing these packages into their own environment if need be."""
+def python_program(program, environment, *requirements, then=None):
+    """Return a program's path, installing these packages into their own environment if need be.
+
+    `then` is given the environment's Python, to finish the installation.
+    """
     home = TOOLS / environment
-    with installing():
+    with installing(environment):
         if not (home / "installed").exists():
             install_step(sys.executable, "-m", "venv", home)
             install_step(home / "bin/python", "-m", "pip", "install", "-q", "--no-compile", *requirements)
+            if then:
+                then(home / "bin/python")
             (home / "installed").touch()
     return str(home / "bin" / program)

@@ -29,7 +29,7 @@ def eventually(check, what, seconds=60):
 
 
 @contextmanager
-def running(command, log, ready_url=None, **options):
+def running(command, log, ready_url=None, ready_seconds=180, **options):
     """Run a process with its output appended to `log`, and stop it afterwards."""
     with Path(log).open("ab") as output:
         options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **options}
@@ -41,7 +41,7 @@ def running(command, log, ready_url=None, **options):
 
     try:
         if ready_url:
-            eventually(ready, ready_url, seconds=180)
+            eventually(ready, ready_url, ready_seconds)
         yield process
     finally:
         process.terminate()
