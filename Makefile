@@ -1,23 +1,28 @@
 # Every target sets up what it needs in .venv, from the pins in requirements/.
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+# Tests start hundreds of processes, each of which would otherwise compile its modules anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-stack soak lint bench bench-degrade generate lock clean
+.PHONY: demo test test-stack test-servers tools soak lint bench bench-degrade generate lock clean
 
 demo: .venv/runtime.stamp ## Run the agent on simulated traffic
 	$(BIN)/inferslo demo
 
 test: .venv/dev.stamp ## Run the tests that need no other server
-	@$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -q -n 2 --ignore tests/stack
+	$(BIN)/pytest -q -n 4 --dist worksteal --ignore tests/stack
 
-test-stack: .venv/dev.stamp ## Run the tests against real servers, installing those that are missing
-	@$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -q -n 2 --dist loadfile --durations 10 tests/stack
+test-stack: .venv/dev.stamp ## Run the tests against Prometheus, llama-server and the other light servers
+	$(BIN)/pytest -q -n 4 --dist loadfile --durations 10 -m 'not heavy' tests/stack
+
+test-servers: .venv/dev.stamp ## Run the tests against vLLM, LiteLLM and the other heavy servers; K=WORDS selects some
+	$(BIN)/pytest -q --durations 10 -m heavy -k '$(K)' tests/stack
+
+tools: .venv/dev.stamp ## Install what test-stack needs, which it otherwise does as it goes
+	$(BIN)/python -m tests.stack.install
 
 soak: .venv/dev.stamp ## Run the fault tests at length; INFERSLO_SEED repeats a run's choices
-	@$(BIN)/python -m compileall -q src
 	INFERSLO_SOAK=1 $(BIN)/pytest -q -rP --show-capture=stdout tests/faults
 
 lint: .venv/dev.stamp
@@ -27,7 +32,6 @@ lint: .venv/dev.stamp
 	$(BIN)/lint-imports
 
 bench: .venv/dev.stamp ## Measure speed and memory beside mtail
-	@$(BIN)/python -m compileall -q src
 	$(BIN)/python -m benchmarks
 
 bench-degrade: .venv/dev.stamp ## Overload a real llama-server, without advice and with it

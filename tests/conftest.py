@@ -1,12 +1,30 @@
+import gc
 import json
 import os
 import sys
+import time
 from dataclasses import dataclass
 
 import pytest
 
 from inferslo.cli.main import main
 from tests.support.agent import SteppedAgent
+
+
+def pytest_configure(config):
+    """Times without a zone are local, and no test may depend on where it runs."""
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    config.addinivalue_line(
+        "markers", "heavy: slow to install or to run, so only `make test-servers` runs it"
+    )
+
+
+def pytest_collection_finish():
+    """Spare every garbage collection a walk through the modules and tests, which stay to the end."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_make_parametrize_id(val, argname):

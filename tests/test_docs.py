@@ -24,7 +24,7 @@ COMMANDS = typer.main.get_command(app).commands
 
 CANNOT_RUN = {
     r"^make |-m (venv|benchmarks|fuzz)|^pip ": "installs, or runs the tests and benchmarks themselves",
-    r"^inferslo demo": "takes minutes: tests/stack/test_install.py runs it",
+    r"^inferslo demo": "takes minutes: tests/stack runs it",
     r"--prometheus ": "needs Prometheus: tests/stack/test_fleet.py has one",
     r"^(alertmanager|llama-server|ollama|helm|kubectl) ": "a program that only tests/stack installs",
     r"vllm serve|^text-generation-launcher|sglang\.launch|litellm --": "a server that no test has",

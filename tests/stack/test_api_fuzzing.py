@@ -5,9 +5,13 @@ import secrets
 import subprocess
 import time
 
+import pytest
+
 from tests.support.agent import running_agent
 from tests.support.needs import python_program
 from tests.support.traffic import lines
+
+pytestmark = pytest.mark.heavy
 
 SOAK = os.environ.get("INFERSLO_SOAK") == "1"
 TOKEN = "fuzzing-token"

@@ -14,6 +14,8 @@ from tests.support.needs import python_program
 from tests.support.processes import eventually, free_port, running
 from tests.support.traffic import lines
 
+pytestmark = pytest.mark.heavy
+
 PROMPT, CREDENTIAL = "my-private-prompt", "sk-planted-credential"
 SET_UP = """
 from django.core.management import call_command

@@ -4,6 +4,8 @@ import os
 import time
 from pathlib import Path
 
+import pytest
+
 from inferslo.units import DAY
 from tests.stack.test_paging import CONFIG, delivered
 from tests.support.agent import running_agent
@@ -11,6 +13,8 @@ from tests.support.needs import TOOLS, debian_program
 from tests.support.processes import eventually
 from tests.support.prometheus import alertmanager, webhook
 from tests.support.traffic import lines
+
+pytestmark = pytest.mark.heavy
 
 
 def faked_by(path):

@@ -1,6 +1,7 @@
-"""Every query of every dashboard, on real Prometheus scraping the demo."""
+"""Every query of every dashboard, on real Prometheus scraping the demo as installed from a wheel."""
 
 import re
+import signal
 import time
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,8 +13,9 @@ from inferslo.catalogue.objectives import FIRING
 from inferslo.catalogue.self_health import INFO
 from tests.support.agent import running_agent
 from tests.support.dashboards import BOARDS, column, expressions, filled, panel, panels, states
+from tests.support.installed import check_story, installed
 from tests.support.otlp import backend
-from tests.support.processes import eventually, free_port
+from tests.support.processes import NO_AUTHORITIES, eventually, free_port
 from tests.support.prometheus import Prometheus, prometheus, webhook
 
 # The demo's clock runs 40 times as fast as Prometheus's, and is scraped every second.
@@ -40,10 +42,12 @@ class Watched:
     prometheus: Prometheus
     start: float
     end: float
+    story: str
 
     def ask(self, path, **parameters):
         span = {"start": self.start, "end": self.end}
-        reply = httpx.get(f"{self.prometheus.url}/api/v1/{path}", params=span | parameters, timeout=60)
+        url = f"{self.prometheus.url}/api/v1/{path}"
+        reply = httpx.get(url, params=span | parameters, timeout=60, verify=NO_AUTHORITIES)
         assert reply.is_success, f"{parameters}: {reply.text}"
         return reply.json()["data"]
 
@@ -57,18 +61,28 @@ class Watched:
 def demo(tmp_path_factory):
     """Yield the demo from before its incident until after the recovery."""
     folder, port = tmp_path_factory.mktemp("dashboards"), free_port()
+    options = {"command": "demo", "program": [installed(folder)], "cwd": folder}
     with prometheus(folder, [f"127.0.0.1:{port}"]) as server, backend() as traces, webhook() as (hook, _):
         (folder / "inferslo.yaml").write_text(f"{CONFIG}traces: {{endpoint: '{traces.url}'}}")
         eventually(lambda: server.query("up"), "Prometheus to start scraping")
         arguments = ["--speed", "40", "--config", folder / "inferslo.yaml", "--alertmanager", hook]
-        with running_agent(folder, *arguments, port=port, command="demo") as agent:
+        with running_agent(folder, *arguments, port=port, **options) as agent:
             start = time.time()
             eventually(lambda: server.query(f'{FIRING.name}{{severity="page"}}'), "the page", seconds=120)
             agent.http.post("/v1/requests", content=b"{not a request\n")
             eventually(
                 lambda: server.query(f"{INFO.name} unless on () {FIRING.name}"), "the recovery", seconds=120
             )
-            yield Watched(server, start, time.time() + 1)
+            end, output = time.time() + 1, folder / "agent.log"
+            eventually(lambda: "served degraded" in output.read_text(), "the story's end")
+            eventually(lambda: server.query(f"timestamp(up) > {end}"), "the last scrape")
+            agent.process.send_signal(signal.SIGINT)
+            assert agent.process.wait(60) == 0
+        yield Watched(server, start, end, output.read_text())
+
+
+def test_the_demo_tells_its_story(demo):
+    check_story(demo.story)
 
 
 @pytest.mark.parametrize("name", BOARDS)

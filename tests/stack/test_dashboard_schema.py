@@ -14,6 +14,8 @@ from inferslo.exporters.dashboards.panels import UNKNOWN
 from tests.support.dashboards import BOARDS, panels
 from tests.support.needs import TOOLS, conda_program, install_step, installing
 
+pytestmark = pytest.mark.heavy
+
 SOURCES = Path(__file__).with_name("grafana")
 STATS = [panel for board in BOARDS.values() for panel in panels(board) if panel["type"] == "stat"]
 
@@ -24,7 +26,7 @@ def node(tmp_path_factory):
     npm = Path(shutil.which("npm") or conda_program("npm", "nodejs", "nodejs=22"))
     environment = os.environ | {"PATH": f"{npm.parent}{os.pathsep}{os.environ['PATH']}"}
     home, wanted = TOOLS / "grafana", (SOURCES / "package.json").read_text()
-    with installing():
+    with installing("grafana"):
         if not (home / "installed").exists() or (home / "installed").read_text() != wanted:
             home.mkdir(exist_ok=True)
             (home / "package.json").write_text(wanted)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.support.agent import INFERSLO, running_agent
@@ -68,6 +69,7 @@ def test_alertmanager_routes_by_severity():
     assert output(*route, "severity=page", "alertname=InfersloBurn").strip() == "advice,pages"
 
 
+@pytest.mark.heavy
 def test_compose_mounts_files_that_exist_and_publishes_on_loopback(tmp_path):
     compose = conda_program("docker-compose", "compose", "docker-compose")
     services = json.loads(output(compose, "-f", FOLDER / "compose.yaml", "config", "--format", "json"))[

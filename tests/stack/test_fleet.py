@@ -4,7 +4,7 @@ import json
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import httpx
 import pytest
@@ -34,8 +34,8 @@ OVERALL = '{objective="availability"}'
 @dataclass
 class Fleet:
     folder: object
-    servers: dict = field(default_factory=dict)
-    vmalert_url: str = ""
+    store: Prometheus | None = None
+    rules_url: str = ""
     bad: int = 0
     total: int = 0
 
@@ -54,7 +54,8 @@ class Fleet:
     def wait(self, check, what):
         def flushed_and_true():
             # VictoriaMetrics hides a new series for up to 10 seconds, longer than this test's interval.
-            httpx.get(self.servers["VictoriaMetrics"].url + "/internal/force_flush", timeout=60)
+            if self.rules_url != self.store.url:
+                httpx.get(f"{self.store.url}/internal/force_flush", timeout=60)
             return check()
 
         eventually(flushed_and_true, what, 90)
@@ -62,13 +63,20 @@ class Fleet:
     def wait_until_counted(self):
         steps = select(names.COUNTING, part="step", objective="availability", count="judged")
         counted = f"sum(sum_over_time({steps}[1h]))"
-        self.wait(lambda: all(s.value(counted) == self.total for s in self.servers.values()), "the counts")
+        self.wait(lambda: self.store.value(counted) == self.total, "the counts")
 
 
 @contextmanager
-def victoria_metrics(folder):
-    """Scrape what Prometheus scrapes, and evaluate the same rules with vmalert."""
-    scrapes = yaml.safe_load((folder / "prometheus.yml").read_text())["scrape_configs"]
+def with_prometheus(folder, urls):
+    """Yield the store, and the URL of what evaluates the rules."""
+    with prometheus(folder, urls, rule_files=["rules.yml"]) as server:
+        yield server, server.url
+
+
+@contextmanager
+def with_victoria_metrics(folder, urls):
+    targets = [url.removeprefix("http://") for url in urls]
+    scrapes = [{"job_name": "inferslo", "static_configs": [{"targets": targets}]}]
     (folder / "vm.yml").write_text(
         yaml.safe_dump({"global": {"scrape_interval": "1s"}, "scrape_configs": scrapes})
     )
@@ -100,8 +108,10 @@ def victoria_metrics(folder):
         yield Prometheus(url), alerter
 
 
-@pytest.fixture(scope="module")
-def fleet(tmp_path_factory):
+@pytest.fixture(
+    scope="module", params=[with_prometheus, pytest.param(with_victoria_metrics, marks=pytest.mark.heavy)]
+)
+def fleet(request, tmp_path_factory):
     """Three replicas with uneven traffic. One moves with its state, and one restarts without."""
     fleet = Fleet(folder := tmp_path_factory.mktemp("fleet"))
     (folder / "inferslo.yaml").write_text(CONFIG)
@@ -115,9 +125,7 @@ def fleet(tmp_path_factory):
     with ExitStack() as stack:
         stack.enter_context(fleet.start("busy", ports[0]))
         with fleet.start("moves", ports[1]), fleet.start("forgets", ports[2]):
-            server = stack.enter_context(prometheus(folder, urls, rule_files=["rules.yml"]))
-            victoria, fleet.vmalert_url = stack.enter_context(victoria_metrics(folder))
-            fleet.servers = {"Prometheus": server, "VictoriaMetrics": victoria}
+            fleet.store, fleet.rules_url = stack.enter_context(request.param(folder, urls))
             fleet.wait_until_counted()
         fleet.write("moves", 100, 15, model="small")
         fleet.write("fresh", 40, 1, model="small")
@@ -130,9 +138,8 @@ def fleet(tmp_path_factory):
         yield fleet
 
 
-@pytest.mark.parametrize("name", ["Prometheus", "VictoriaMetrics"])
-def test_the_fleets_budget_equals_a_recount(fleet, name):
-    server, remaining = fleet.servers[name], 1 - fleet.bad / (0.01 * fleet.total)
+def test_the_fleets_budget_equals_a_recount(fleet):
+    server, remaining = fleet.store, 1 - fleet.bad / (0.01 * fleet.total)
     for series in (
         names.REMAINING + OVERALL,
         'slo:period_error_budget_remaining:ratio{sloth_slo="availability"}',
@@ -143,14 +150,11 @@ def test_the_fleets_budget_equals_a_recount(fleet, name):
     fleet.wait(lambda: server.value(names.AGENTS) == 3, "three agents")
 
 
-@pytest.mark.parametrize("name", ["Prometheus", "VictoriaMetrics"])
-def test_every_rule_evaluates_and_an_outage_pages_once_with_its_counts(fleet, name):
-    url = fleet.vmalert_url if name == "VictoriaMetrics" else fleet.servers[name].url
-
+def test_every_rule_evaluates_and_an_outage_pages_once_with_its_counts(fleet):
     def rules():
         return [
             rule
-            for group in httpx.get(f"{url}/api/v1/rules").json()["data"]["groups"]
+            for group in httpx.get(f"{fleet.rules_url}/api/v1/rules").json()["data"]["groups"]
             for rule in group["rules"]
         ]
 
@@ -168,12 +172,11 @@ def test_every_rule_evaluates_and_an_outage_pages_once_with_its_counts(fleet, na
     assert [(rule["name"], rule["lastError"]) for rule in rules() if rule.get("lastError")] == []
 
 
-@pytest.mark.parametrize("name", ["Prometheus", "VictoriaMetrics"])
-def test_the_report_on_the_fleet_agrees_with_one_on_its_logs(fleet, name, cli):
+def test_the_report_on_the_fleet_agrees_with_one_on_its_logs(fleet, cli):
     config = ("--config", fleet.folder / "inferslo.yaml", "--format", "json")
     truth = cli("report", *fleet.folder.glob("*/requests.log"), *config).json()
     for flags in (config, config[2:]):
-        report = cli("report", "--prometheus", fleet.servers[name].url, *flags).json()
+        report = cli("report", "--prometheus", fleet.store.url, *flags).json()
         assert report.keys() == truth.keys()
         for key in ("service", "requests", "outcomes", "tokens", "rejected_lines"):
             assert report[key] == truth[key], key
@@ -200,7 +203,7 @@ def test_the_report_on_the_fleet_agrees_with_one_on_its_logs(fleet, name, cli):
 )
 def test_a_report_that_prometheus_cannot_fill_says_why(fleet, cli, tmp_path, config, flags, words):
     (tmp_path / "other.yaml").write_text(config)
-    result = cli("report", "--prometheus", fleet.servers["Prometheus"].url, "--config", "other.yaml", *flags)
+    result = cli("report", "--prometheus", fleet.store.url, "--config", "other.yaml", *flags)
     assert (result.code, result.out) == (2, "")
     assert words in result.err
 
@@ -243,6 +246,7 @@ def test_a_report_counts_only_its_window_of_a_longer_history(cli, tmp_path):
     assert totals == {"steady": 60, "new": 16, "moved": 20, "older than its scrapes": 20, "born": 70}
 
 
+@pytest.mark.heavy
 def test_the_prometheusrule_fits_the_operators_schema(cli, tmp_path):
     crd = yaml.safe_load(reference_data("prometheus-operator-crds/prometheusrules.yaml").read_text())
     schema = json.dumps(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"])

@@ -17,6 +17,8 @@ from tests.support.processes import eventually, free_port
 from tests.support.prometheus import promtool
 from tests.support.traffic import lines
 
+pytestmark = pytest.mark.heavy
+
 CHAT = {"name": "chat", "kind": "latency", "target": "95%", "window": "4w", "limits": {"ttft": "800ms"}}
 TIERED = {
     "name": "up",

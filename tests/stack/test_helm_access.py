@@ -7,6 +7,8 @@ import pytest
 from tests.support.kubernetes import CHART, Cluster, render
 from tests.support.traffic import line
 
+pytestmark = pytest.mark.heavy
+
 MONITORED = "monitor: {enabled: true}\n"
 ANNOTATED = "podAnnotations: {prometheus.io/scrape: 'true'}\n"
 

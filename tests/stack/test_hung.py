@@ -14,6 +14,8 @@ from tests.support.llama import MODEL, llama_server
 from tests.support.processes import eventually
 from tests.support.prometheus import promtool
 
+pytestmark = pytest.mark.heavy
+
 QUIET_SECONDS = 105
 """Longer than gauges or probes take to page."""
 

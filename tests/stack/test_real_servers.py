@@ -93,7 +93,11 @@ class Driver:
         return errors
 
 
-@pytest.fixture(scope="module", params=[llama_server, ollama], ids=lambda start: start.__name__)
+@pytest.fixture(
+    scope="module",
+    params=[llama_server, pytest.param(ollama, marks=pytest.mark.heavy)],
+    ids=lambda start: start.__name__,
+)
 def driven(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
     with (

@@ -12,6 +12,7 @@ from datetime import datetime
 from pathlib import Path
 
 import httpx
+import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -45,6 +46,7 @@ def test_prometheus_stores_an_exemplar_of_an_exported_span(tmp_path):
     assert abs(exemplar["timestamp"] - ended_at) < 0.01
 
 
+@pytest.mark.heavy
 def test_phoenix_gives_back_a_span_and_its_parent_over_http_and_grpc(tmp_path):
     """Phoenix's gRPC port listens on every interface, so it all runs where there is only loopback."""
     isolated = ["unshare", "--map-root-user", "--net"]

@@ -14,7 +14,7 @@ from inferslo.agent.reloading import Reloader
 from inferslo.agent.runtime import Runtime
 from inferslo.config.load import load, with_flags
 from inferslo.ledger.state import State
-from tests.support.processes import free_port, running
+from tests.support.processes import NO_AUTHORITIES, free_port, running
 from tests.support.traffic import NOON
 
 INFERSLO = [sys.executable, "-m", "inferslo"]
@@ -126,14 +126,14 @@ class RunningAgent(Routes):
 
 
 @contextmanager
-def running_agent(folder, *arguments, port=None, command="run", **options):
+def running_agent(folder, *arguments, port=None, command="run", program=INFERSLO, **options):
     """Run `inferslo run` with its state and its output, `agent.log`, in `folder`."""
     address = f"127.0.0.1:{port or free_port()}"
     state = ["--state", folder / "state"] if command == "run" else []
-    words = [*INFERSLO, command, "--listen", address, *state, *arguments]
+    words = [*program, command, "--listen", address, *state, *arguments]
     url = f"http://{address}"
     with (
         running(words, folder / "agent.log", f"{url}/readyz", **options) as process,
-        httpx.Client(base_url=url, timeout=60) as http,
+        httpx.Client(base_url=url, timeout=60, verify=NO_AUTHORITIES) as http,
     ):
         yield RunningAgent(process, url, http)

@@ -1,12 +1,16 @@
 """Starting servers on loopback, waiting for them, and stopping them."""
 
 import socket
+import ssl
 import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+
+NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+"""For `verify=` in clients of plain HTTP. Loading the usual certificates takes 20 ms each time."""
 
 
 def free_port():
@@ -37,7 +41,7 @@ def running(command, log, ready_url=None, ready_seconds=180, **options):
 
     def ready():
         assert process.poll() is None, f"{command[0]} exited:\n{Path(log).read_text()[-3000:]}"
-        return httpx.get(ready_url).is_success
+        return httpx.get(ready_url, verify=NO_AUTHORITIES).is_success
 
     try:
         if ready_url:

@@ -12,7 +12,7 @@ import httpx
 import yaml
 
 from tests.support.needs import TOOLS, debian_program, installing
-from tests.support.processes import free_port, running
+from tests.support.processes import NO_AUTHORITIES, free_port, running
 
 
 def promtool(*arguments, **options):
@@ -28,7 +28,8 @@ class Prometheus:
 
     def query(self, expression, **parameters):
         """Return each series' labels and value."""
-        reply = httpx.post(f"{self.url}/api/v1/query", data={"query": expression, **parameters}, timeout=60)
+        url, form = f"{self.url}/api/v1/query", {"query": expression, **parameters}
+        reply = httpx.post(url, data=form, timeout=60, verify=NO_AUTHORITIES)
         assert reply.is_success, f"{expression}: {reply.text}"
         return [(series["metric"], float(series["value"][1])) for series in reply.json()["data"]["result"]]
 
