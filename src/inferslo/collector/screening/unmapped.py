@@ -39,7 +39,7 @@ _UNITS = word_set("ms millis msec milliseconds s sec secs seconds us micros ns n
 _PARTS = word_set(
     "timeout deadline ttl age uptime first ttft ttfb token tokens itl tpot per queue wait prefill decode "
     "prompt eval load connect dns tls audio video start started created at ts timestamp epoch unix date "
-    "interval delay backoff offset arrival"
+    "interval backoff offset arrival"
 )
 _TOTALS = word_set("total e2e end request response overall wall")
 
