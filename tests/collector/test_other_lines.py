@@ -1,4 +1,4 @@
-"""An application's other lines, and keys that are not known. Every hint is followed, and must give the count."""
+"""An application's other lines, and keys that are not known. Each hint must give the count."""
 
 import csv
 import io
@@ -160,8 +160,8 @@ def test_a_long_log_gets_such_a_hint_too(cli, name):
     check(report, times=400)
 
 
-def test_failures_that_have_only_a_message_are_not_passed_over(cli):
-    failed = {"level": "error", "msg": "request failed"}
+@pytest.mark.parametrize("failed", [{"level": "error", "msg": "request failed"}, {"error": "boom"}])
+def test_failures_that_have_nothing_else_of_a_request_are_not_passed_over(cli, failed):
     report, flags = run(cli, lambda n, code, seconds: [routed(code, seconds) if code == 200 else failed])
     assert "--where" in flags
     check(report, BY_FLAG)
@@ -206,6 +206,11 @@ OTHER_KEYS = {
     "helicone": lambda code, s: {"request_path": "/chat", "response_status": code, "delay_ms": s * 1000},
     "portkey": lambda code, s: {"response_status_code": code, "response_time": s * 1000, "ai_model": "m"},
     "cloudflare": lambda code, s: {"success": code == 200, "status_code": code, "duration": int(s * 1000)},
+    "only failures are known": lambda code, s: (
+        {"stats": {"request_latency": {"value": s * 1000}}}
+        if code == 200
+        else {"code": code, "request_id": "a"}
+    ),
     "nanoseconds": lambda code, s: {"status": code, "duration": int(s * 1e9)},
     "microseconds": lambda code, s: {"status": code, "took": int(s * 1e6)},
     "two without a unit": lambda code, s: {"status": code, "latency": s, "ttft": int(s * 100)},

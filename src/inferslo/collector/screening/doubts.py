@@ -24,7 +24,8 @@ def about_lines(sample: Sample, used: Mapping[str, Sequence[str]], min_lines: in
     lost = [
         kind
         for kind in kinds
-        if kind.shape == Shape.UNREAD | Shape.FAILED and names_a_failed_request(kind.label)
+        if kind.shape == Shape.UNREAD | Shape.FAILED
+        and (not kind.label or names_a_failed_request(kind.label))
     ]
     if found := rivals_of(counted, {key for keys in used.values() for key in keys}, min_lines):
         main, dropped = found
@@ -34,15 +35,15 @@ def about_lines(sample: Sample, used: Mapping[str, Sequence[str]], min_lines: in
             fix += (
                 f"; if they are requests, name each `{main.examples[0].label_key}` that is one there instead"
             )
-        elif keys := [key for key in main.examples[0].values if all(key in kind.keys for kind in counted)]:
-            fix += f"; if they are requests, give `{keys[0]}` the value `*` there instead"
+        elif common := _common_key(counted):
+            fix += f"; if they are requests, give `{common}` the value `*` there instead"
         yield BlindSpot("requests", f"{_describe(dropped, main)} may not be requests of their own", fix)
     elif timed and len(failed) == len(counted) and sum(kind.lines for kind in timed) >= min_lines:
         usual = max(timed, key=lambda kind: (kind.lines, kind.label))
         reason = f"{_describe([usual])} have only a duration, as a database query's line might"
         yield BlindSpot("requests", reason, f"if they are the requests, add {_naming([usual, *failed])}")
     elif lost and counted and not failed:
-        reason = f"{_describe(lost)} tell of failures, but have no status or duration and are not counted"
+        reason = f"{_describe(lost, counted[0])} tell of failures, but have no status and are not counted"
         yield BlindSpot("requests", reason, f"to count them, add {_naming([*counted, *lost])}")
 
 
@@ -58,11 +59,13 @@ def about_keys(
     `known` are the fields not to look for.
     """
     examples = [example for example in sample if example.shape < Shape.ONLY_TIMED]
-    values = unmapped.values_by_key(examples or sample, lambda key: key not in taken)
+    # Where only failures have been read, the successes are among the other lines.
+    good = [example for example in examples if Shape.FAILED not in example.shape]
     mappings: list[tuple[Literal["requests", "latency"], str, str | None]] = []
-    has = {part for example in examples for part in example.shape if Shape.FAILED not in example.shape}
-    # Where every request so far has failed, those lines are all there is to go by.
-    has = has or {part for example in examples for part in example.shape}
+    has = {part for shape in {example.shape for example in good or examples} for part in shape}
+    if {Shape.STATUS, Shape.LATENCY} <= has:
+        return
+    values = unmapped.values_by_key(examples if good else sample, lambda key: key not in taken)
     if "status" not in known and Shape.STATUS not in has:
         mapping = unmapped.status_mapping(values, of_status)
         if not mapping and examples and "error" not in known:
@@ -91,4 +94,11 @@ def _describe(kinds: Sequence[Kind], unlike: Kind | None = None) -> str:
 
 def _naming(kinds: Sequence[Kind]) -> str:
     labels, key = sorted({kind.label for kind in kinds}), kinds[0].examples[0].label_key
-    return spelled({key: labels}) if key and all(labels) else _ANY_WHERE
+    if key and all(labels):
+        return spelled({key: labels})
+    return spelled({common: ["*"]}) if (common := _common_key(kinds)) else _ANY_WHERE
+
+
+def _common_key(kinds: Sequence[Kind]) -> str | None:
+    examples = [example for kind in kinds for example in kind.examples]
+    return next((key for key in examples[0].values if all(key in one.values for one in examples)), None)

@@ -20,7 +20,7 @@ RecordOf = Callable[[int], Any]
 """Parses one row's line again, with all its keys."""
 
 _FIRST = 24
-_THEN_EVERY = 509  # A prime, so that it falls in with no rhythm of the lines.
+_THEN_EVERY = 1021  # A prime, so that it falls in with no rhythm of the lines.
 _NEIGHBOURS = 16
 _MAX_KEYS = 200
 _MAX_DEPTH = 4
@@ -65,6 +65,8 @@ class Sample:
         self.lines: Counter[int] = Counter()
         """How many of each shape the stream has had."""
         self.last_line: dict[int, int] = {}
+        self._labels: set[str] = set()
+        """Up to two of those that counted lines have had."""
 
     def __iter__(self) -> Iterator[Example]:
         return (example for examples in self._examples.values() for example in examples)
@@ -95,7 +97,9 @@ class Sample:
                 row = int(rows[place])
                 values = dict(islice(_flattened(record_of(row)), _MAX_KEYS))
                 key, label, is_message = self._label(values)
-                twins = _twins(place, rows, shapes, ids) if key and ids is not None else ()
+                if len(self._labels) < 2 and shape < Shape.ONLY_TIMED:
+                    self._labels.add(label)
+                twins = _twins(place, rows, shapes, ids) if len(self._labels) > 1 and ids is not None else ()
                 labels = tuple(self._label(dict(_flattened(record_of(twin))))[1] for twin in twins)
                 values = {key: _short(values[key]) for key in plain_keys(values)}
                 example = Example(Shape(shape), int(lines[row]), key, label, is_message, values, labels)
@@ -115,11 +119,11 @@ class Sample:
 
 def _twins(place: int, rows: Ints, shapes: NDArray[np.uint8], ids: Sequence[Any]) -> list[int]:
     """Return a few of the nearby rows that are counted and have the same request id."""
-    if (own := to_request_id(ids[int(rows[place])])) is None:
+    if to_request_id(own := ids[int(rows[place])]) is None or shapes[place] >= Shape.ONLY_TIMED.value:
         return []
-    near = range(max(place - _NEIGHBOURS, 0), min(place + _NEIGHBOURS, len(rows)))
-    counted = [int(rows[other]) for other in near if other != place and shapes[other] < Shape.ONLY_TIMED]
-    return [row for row in counted if to_request_id(ids[row]) == own][:4]
+    near = slice(max(place - _NEIGHBOURS, 0), place + _NEIGHBOURS)
+    counted = rows[near][shapes[near] < Shape.ONLY_TIMED.value].tolist()
+    return [row for row in counted if ids[row] == own and row != rows[place]][:4]
 
 
 def _flattened(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
