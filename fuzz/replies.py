@@ -50,7 +50,7 @@ def _instrumented(chunks, code, media_type):
     for chunk in chunks:
         body.feed(chunk)
     body.finish()
-    line = json.loads(spell_line(0, reply.fields()))
+    line = json.loads(spell_line(0, reply.fields("")))
     assert all(0 <= value < float("inf") for value in line.values() if not isinstance(value, str))
     return line, len(tokens), reply.known, reply.answered, reply.over, reply.failure
 

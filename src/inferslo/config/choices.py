@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from inferslo.config.base import FaultInsideError, as_list, one_of
+from inferslo.instrument.label_values import normalise
 from inferslo.records import FLAGS, LABELS
 from inferslo.slo.alerts import Severity
 from inferslo.slo.matching import Match
@@ -25,9 +26,9 @@ SeverityOrOff = Literal[Severity, "off"]
 
 
 def as_match(written: Mapping[str, tuple[str, ...]]) -> Match:
-    """A flag's value may be written True or TRUE."""
+    """Spell the values as requests' labels are spelt. A flag's may be written True or TRUE."""
     return tuple(
-        (label, tuple(map(str.lower, values)) if label in FLAGS else values)
+        (label, tuple(map(str.lower, values)) if label in FLAGS else tuple(map(normalise, values)))
         for label, values in written.items()
     )
 

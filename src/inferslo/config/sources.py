@@ -17,13 +17,22 @@ NO_KEY = "none"
 """Under `fields:`, says that the log does not have the field."""
 
 DURATIONS = ("latency", "ttft", "queue_wait")
-TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
+TOKENS = (
+    "input_tokens",
+    "output_tokens",
+    "cached_input_tokens",
+    "cache_write_tokens",
+    "cache_write_1h_tokens",
+)
+TOKEN_CLUES = ("reasoning_tokens", "total_tokens", "extra_tokens")
+"""Counts that only serve to correct those above."""
 FIELDS = (
     *("ts", "start_ts", "status", "error", "cost_usd", "attempts", "request_id", "call_id", "traceparent"),
     *("code", "error_kind", "finish_reason", "grpc_status", "response_flags", "from_upstream"),
     *("response_bytes", "method", "user_agent"),
     *DURATIONS,
     *TOKENS,
+    *("reasoning_tokens", "total_tokens"),
     *LABELS,
     *FLAGS,
     *ATTEMPT_COLUMNS,

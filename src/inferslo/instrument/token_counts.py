@@ -11,7 +11,11 @@ from typing import Any
 from inferslo.instrument import usage_paths
 from inferslo.instrument.outcomes import fold
 
-PATHS = usage_paths.PATHS | {
+COUNT_FIELDS = {
+    "prompt_tokens": "input_tokens",
+    "completion_tokens": "output_tokens",
+    **usage_paths.PATHS,
+    **{path: field for path, (field, *_) in usage_paths.LISTS.items()},
     # What genai-prices leaves out: totals, and the servers that sell nothing.
     **dict.fromkeys(("total_tokens", "totalTokens", "totalTokenCount"), "total_tokens"),
     **dict.fromkeys(("prompt_n", "prompt_eval_count", "tokens_evaluated"), "input_tokens"),
@@ -34,7 +38,8 @@ _ON_TOP = {
         (("inputTokenCount", "cacheWriteInputTokenCount"), ()),
     )
 }
-_NAMES = frozenset(map(fold, PATHS))
+_NAMES = frozenset(map(fold, COUNT_FIELDS))
+_CHAT_NAMES = ("prompttokens", "completiontokens")
 _PARTS = ("cached_input_tokens", "cache_write_tokens", "cache_write_1h_tokens")
 
 Count = tuple[str, str, Any]
@@ -49,8 +54,9 @@ def reconcile(counts: Iterable[Count], provider: str = "") -> dict[str, Any]:
     for field, key, value in counts:
         by_name.setdefault(name := _name(key), value)
         if field in ("input_tokens", "output_tokens", "total_tokens"):
-            fields.setdefault(field, value)
-            wholes.setdefault(field, name)
+            # Some gateways put `input_tokens: 0` into every usage object, beside the real `prompt_tokens`.
+            if field not in wholes or (name[0] and name[0] == wholes[field][0] and name[1] in _CHAT_NAMES):
+                fields[field], wholes[field] = value, name
         else:  # Gateways write a part under two APIs' names, and one of them as 0.
             fields[field] = _larger(fields.get(field, 0), value)
     total = fields.pop("total_tokens", None)

@@ -1,13 +1,11 @@
 """Token counts as servers state them. Chunks are never counted, because one may hold several tokens."""
 
 from inferslo.instrument.documents import Document, as_object
-from inferslo.instrument.token_counts import PATHS, listed_count, reconcile
-from inferslo.instrument.usage_paths import LISTS
+from inferslo.instrument.token_counts import COUNT_FIELDS, listed_count, reconcile
 
 _HOLDERS = frozenset(("usage", "usageMetadata", "timings", "metrics", "details"))
 _BARE = frozenset(("prompt_eval_count", "eval_count", "tokens_evaluated", "tokens_predicted"))
 _QUEUE = "queue_time_ms"
-_FIELDS = PATHS | {path: field for path, (field, *_) in LISTS.items()}
 _MOST = 10**9
 
 
@@ -26,7 +24,8 @@ class Usage:
         """Return the request line's token counts, leaving out those that are unknown."""
         numbers = self._numbers
         return reconcile(
-            ((field, path, numbers[path]) for path, field in _FIELDS.items() if path in numbers), provider
+            ((field, path, numbers[path]) for path, field in COUNT_FIELDS.items() if path in numbers),
+            provider,
         )
 
     def queue_wait_ms(self) -> float | None:
@@ -36,7 +35,7 @@ class Usage:
         for key, value in holder.items():
             if type(value) is dict and not prefix:
                 self._note(value, f"{key}.")
-            elif (path := prefix + key) in _FIELDS or path == _QUEUE:
+            elif (path := prefix + key) in COUNT_FIELDS or path == _QUEUE:
                 number = listed_count(path, value)
                 if type(number) in (int, float) and 0 <= number < _MOST:
                     self._numbers[path] = number

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from inferslo.collector.columns.markers import KIND_NAMES, MARKER_NAMES, Markers
 from inferslo.config.sources import DURATIONS, PER_SECOND, split_field
+from inferslo.instrument.token_counts import COUNT_FIELDS
 from inferslo.records import LABELS
 
 PREFIX_TIME = "(line prefix)"
@@ -31,10 +32,14 @@ _NAMES = {
     "tokens.completion output_toks output_token_count completion_token_count num_output_tokens "
     "num_generated_tokens number_output_tokens response_tokens",
     "cached_input_tokens": "cached_input_tokens cached_tokens cached_prompt_tokens tokens.cached "
-    "prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens",
-    "cache_write_tokens": "cache_write_tokens",
+    "cache_read_tokens input_token_details.cache_read prompt_cache_hit_tokens",
+    "cache_write_tokens": "cache_write_tokens cache_creation_tokens input_token_details.cache_creation "
+    "prompt_tokens_details.cache_creation_tokens",
+    "cache_write_1h_tokens": "cache_write_1h_tokens",
+    "reasoning_tokens": "output_token_details.reasoning",
     "attempts": "attempts",
     "cost_usd": "cost.usd response_cost",
+    "cache_hit": "cache_hit",
     "status": "status outcome status.code http_status http_status_code response_code response_status "
     "response_status_code result_signature success is_success succeeded ok",
     "code": "code",
@@ -64,11 +69,15 @@ _NAMES = {
     "traceparent": "traceparent",
     **MARKER_NAMES,
 }
+for _path, _field in COUNT_FIELDS.items():
+    # Outside a usage object, `total_input_tokens` is more likely a day's sum than a request's count.
+    _parent = "usage." if _path.startswith("total_") and _field != "total_tokens" else ""
+    _NAMES[_field] = f"{_NAMES.get(_field, '')} {_parent}{_path}"
 _ENDS = frozenset(("endts", "endtime", "endedat", "finishedat", "completedat"))
 _KINDS = [name.replace("_", "") for name in KIND_NAMES.split()]
 # Any other object may describe something else: `cache.status` is not the request's.
 _CONTAINER_NAMES = (
-    "usage tokens tokenusage timing timings latency metrics stats request req response res resp result http "
+    "usagemetadata usage tokens tokenusage timing timings latency metrics stats request req response res resp result http "
     "httprequest llm genai inference attributes fields data payload jsonpayload record extra context "
     "labels meta metadata details event"
 )
@@ -94,7 +103,9 @@ def _spellings() -> Iterator[tuple[str, str, float | None]]:
         yield from ((name, field, None) for name in names.split() if name != "queue")
 
 
-_ALIASES = {squash(name): (rank, field, unit) for rank, (name, field, unit) in enumerate(_spellings())}
+_ALIASES = {
+    squash(name): (rank, field, unit) for rank, (name, field, unit) in reversed(list(enumerate(_spellings())))
+}
 _PARENTS = _CONTAINERS | {squash(name.rpartition(".")[0]) for name, _, _ in _spellings() if "." in name}
 
 

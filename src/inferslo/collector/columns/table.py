@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from inferslo.collector.columns.names import Origin
+from inferslo.collector.columns.names import Origin, squash
 from inferslo.collector.columns.numbers import AMBIGUOUS, NO_UNIT, UNUSABLE, to_numbers, to_seconds
 from inferslo.collector.columns.outcomes import OUTCOME_FIELDS, Endings, spell_error, to_method
 from inferslo.collector.columns.repeated_hour import RepeatedHour
 from inferslo.collector.columns.texts import distinct_rows, encode, to_flag
 from inferslo.collector.columns.times import to_instants
+from inferslo.collector.columns.tokens import token_columns
 from inferslo.collector.columns.units import Unitless
-from inferslo.config.sources import DURATIONS, TOKENS, Reading
+from inferslo.config.sources import DURATIONS, TOKEN_CLUES, TOKENS, Reading
 from inferslo.instrument.label_values import to_label
 from inferslo.instrument.routes import is_housekeeping, is_prober, split_request, to_route
+from inferslo.instrument.token_counts import listed_count
+from inferslo.instrument.usage_paths import LISTS
 from inferslo.records import (
     ATTEMPT_COLUMNS,
     ERROR_KIND,
@@ -31,11 +34,13 @@ from inferslo.units import DAY
 
 _LARGEST = {
     **dict.fromkeys(DURATIONS, 7.0 * DAY),
-    **dict.fromkeys(TOKENS, 1e9),
+    **dict.fromkeys(TOKENS + TOKEN_CLUES, 1e9),
     "cost_usd": 1e6,
     "attempts": 1e6,
 }
 """Anything more is a wrong unit or a sentinel, and one such value would swamp a sum."""
+_ZERO_IF_UNKNOWN = ("responsecost", "spend")
+"""LiteLLM's names for a cost, which is 0 for a model that it has no price for."""
 _ANY_TYPE = ("error", "finish_reason")
 
 
@@ -74,7 +79,7 @@ class Table:
     def numbers(self) -> dict[str, Any]:
         """Read every number of a Batch but `ts`."""
         numbers = {f"{field}_seconds": self.number(field) for field in DURATIONS}
-        return numbers | {field: self.number(field) for field in (*TOKENS, "cost_usd", "attempts")}
+        return numbers | self._tokens() | {field: self.number(field) for field in ("cost_usd", "attempts")}
 
     def labels(self, longest: int) -> dict[str, LabelColumn]:
         return {
@@ -82,7 +87,7 @@ class Table:
         }
 
     def number(self, field: str) -> Floats:
-        """Read a duration, a token count or the cost. The latency comes before the ttft, which it bounds."""
+        """Read a duration or the cost. The latency comes before the ttft, which it bounds."""
         merged = self._unknown
         # The two may be timed by different hands, so a little over the latency is believed.
         largest = np.fmin(2 * self._latency + 1, _LARGEST[field]) if field == "ttft" else _LARGEST[field]
@@ -90,11 +95,15 @@ class Table:
             if origin.implied and not np.isnan(merged).any():
                 continue
             numbers, wanted = self._convert(field, origin), np.isnan(merged)
-            if field in DURATIONS or field in TOKENS:
+            if field in DURATIONS:
                 self.is_request |= ~np.isnan(numbers)
             if (bad := (numbers < 0) | (numbers > largest)).any():
                 self._explain(field, origin, numbers, bad & wanted)
                 numbers[bad] = np.nan
+            if field == "cost_usd" and squash(origin.key.rpartition(".")[2]) in _ZERO_IF_UNKNOWN:
+                hit = self._first("cache_hit")
+                free = np.array([to_flag(text) == "true" for text in hit.values])[hit.codes]
+                numbers[(numbers == 0) & ~free] = np.nan
             merged = numbers if merged is self._unknown else np.where(wanted, numbers, merged)
         if field == "latency":
             self._latency = merged
@@ -169,6 +178,26 @@ class Table:
             texts = [text[:longest] for text in texts]
         return LabelColumn(codes, texts)
 
+    def _tokens(self) -> dict[str, Floats]:
+        counts = []
+        for field in (*TOKENS, *TOKEN_CLUES):
+            wanted = np.ones(len(self._unknown), dtype=np.bool_)
+            for origin in self._origins.get(field, ()):
+                numbers = self._convert(field, origin)
+                if field in TOKENS:
+                    self.is_request |= ~np.isnan(numbers)
+                if (bad := (numbers < 0) | (numbers > _LARGEST[field])).any():
+                    self._explain(field, origin, numbers, bad & wanted)
+                    numbers[bad] = np.nan
+                wanted &= np.isnan(numbers)
+                counts.append((field, origin.key, numbers))
+        found = token_columns(counts, self._provider)
+        return {field: found.get(field, self._unknown) for field in TOKENS}
+
+    def _provider(self) -> LabelColumn:
+        codes, names = self._first("provider").codes, self._first("provider").values
+        return LabelColumn(codes, [name or self._reading.labels.get("provider", "") for name in names])
+
     def _encode(self, key: str) -> LabelColumn:
         if key not in self._encoded:
             self._encoded[key] = encode(self._columns[key])
@@ -195,8 +224,10 @@ class Table:
 
     def _convert(self, field: str, origin: Origin) -> Floats:
         values, mark = self._columns[origin.key], self._reading.decimal_mark
+        if origin.key.rpartition(".")[2] in LISTS:
+            values = [listed_count(origin.key, items) for items in values]
         if field not in DURATIONS:
-            return to_numbers(values, mark, whole=field in TOKENS)
+            return to_numbers(values, mark, whole=field.endswith("_tokens"))
         if origin.minus is None:
             return to_seconds(values, origin.per_second, mark)
         (end, end_is_time), (start, start_is_time) = (

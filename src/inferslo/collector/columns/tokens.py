@@ -1,6 +1,6 @@
 """Applies the rule for usage to columns, once for each set of counts that rows have."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,14 +11,14 @@ from inferslo.records import Floats, LabelColumn
 _WHOLES = ("input_tokens", "output_tokens")
 
 
-def token_columns(counts: Sequence[Count], provider: LabelColumn) -> dict[str, Floats]:
+def token_columns(counts: Sequence[Count], providers: Callable[[], LabelColumn]) -> dict[str, Floats]:
     """Return the fields that any row has. A count is NaN in the rows that lack it."""
     if len(counts) <= 2 and [field for field, _, _ in counts] == list(_WHOLES[: len(counts)]):
         return {field: values for field, _, values in counts}
-    rows = len(provider.codes)
+    rows = len(counts[0][2])
     known = [LabelColumn((values == values).astype(np.int64), ("", "known")) for _, _, values in counts]
-    if not any(field == "reasoning_tokens" for field, _, _ in counts):  # Providers differ in nothing else.
-        provider = LabelColumn.constant("", rows)
+    reasons = any(field == "reasoning_tokens" for field, _, _ in counts)  # Providers differ in nothing else.
+    provider = providers() if reasons else LabelColumn.constant("", rows)
     codes, kinds = distinct_rows([*known, provider], rows)
     columns: dict[str, Floats] = {}
     for code, (*has, name) in enumerate(kinds):
