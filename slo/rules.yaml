@@ -1810,6 +1810,17 @@ groups:
       summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
       runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/probe_failing'
       description: 'First action: Read the cause in the summary, and send the same request by hand from where the agent runs.'
+  - alert: InfersloRequestsRefused
+    expr: |-
+      inferslo_alert_firing{slo_service="support-copilot", kind="requests_refused"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="requests_refused"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+    labels:
+      kind: requests_refused
+      service: '{{ $labels.slo_service }}'
+    annotations:
+      summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/requests_refused'
+      description: 'First action: Find what was deployed or rotated when the refusals began, and roll it back.'
   - alert: InfersloSourceUnreadable
     expr: |-
       inferslo_alert_firing{slo_service="support-copilot", kind="source_unreadable"}
@@ -1821,6 +1832,17 @@ groups:
       summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
       runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/source_unreadable'
       description: 'First action: Run `ls -ld` on the file that the alert names, and on its folder, as the agent''s user.'
+  - alert: InfersloTrafficStopped
+    expr: |-
+      inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+    labels:
+      kind: traffic_stopped
+      service: '{{ $labels.slo_service }}'
+    annotations:
+      summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/traffic_stopped'
+      description: 'First action: Send the service a request by the way that its callers do, and check that it answers and that a line reaches the log.'
   - alert: InfersloUncountedRequests
     expr: |-
       inferslo_alert_firing{slo_service="support-copilot", kind="uncounted_requests"}
@@ -1834,8 +1856,8 @@ groups:
       description: 'First action: Send the server a request, and check that `inferslo_requests_total` rises within a minute.'
   - alert: InfersloAgentAlert
     expr: |-
-      inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|source_unreadable|uncounted_requests"}
-      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|source_unreadable|uncounted_requests"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+      inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|requests_refused|source_unreadable|traffic_stopped|uncounted_requests"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|requests_refused|source_unreadable|traffic_stopped|uncounted_requests"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
     labels:
       kind: agent_alert
       service: '{{ $labels.slo_service }}'

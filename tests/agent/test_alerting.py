@@ -89,9 +89,9 @@ def test_an_incident_that_is_still_going_pages_as_soon_as_it_is_read(stepped, po
     assert len(agent.alerts(kind="burn", severity="page")) == 1
 
 
-def test_silence_is_a_ticket_until_requests_return(stepped):
+def test_a_short_run_of_traffic_that_stops_is_a_ticket_until_requests_return(stepped):
     agent = stepped()
-    serve(agent, 30)
+    serve(agent, 10)
     agent.step(12 * 60)
     assert [(alert["kind"], alert["severity"]) for alert in agent.alerts()] == [("no_data", "ticket")]
     serve(agent, 1)

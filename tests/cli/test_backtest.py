@@ -27,13 +27,13 @@ def test_an_outage_is_one_page_whatever_the_order_of_the_lines(cli):
     )
 
 
-def test_a_gap_is_no_data_and_an_open_alert_has_no_end(cli):
+def test_a_gap_pages_and_an_open_alert_has_no_end(cli):
     Path("app.log").write_text(lines(600, NOON, 3600) + lines(600, NOON + 7200, 600, status=500))
     alerts = cli("backtest", "app.log", "--format", "json").json()["alerts"]
     assert [
         (a["kind"], a["severity"], a["ended_at"] is None) for a in alerts if a["objective"] != "latency"
     ] == [
-        ("no_data", "ticket", False),
+        ("traffic_stopped", "page", False),
         ("burn", "page", True),
     ]
 

@@ -18,7 +18,7 @@ from tests.support.scenarios import (
 )
 from tests.support.watching import Watcher
 
-HEALTH = HealthPolicy()
+HEALTH = HealthPolicy(stopped_severity=None)
 SILENT = [("no_data", "ticket", None)]
 
 
@@ -45,7 +45,7 @@ def test_time_that_the_agent_was_down_is_no_silence():
 
 
 def test_the_wait_and_the_severity_can_be_set():
-    health = HealthPolicy(no_data_severity="page", no_data_after_seconds=120)
+    health = HealthPolicy(no_data_severity="page", no_data_after_seconds=120, stopped_severity=None)
     [alert] = traffic((60, 1, 0), (60, 0, 0)).alerts(availability(), health)
     assert (alert.key.severity, spans([alert])) == ("page", [(62, np.inf)])
 
@@ -97,7 +97,7 @@ def test_silence_during_maintenance_does_not_count():
 
 
 def rejections(lines):
-    health = HealthPolicy(no_data_severity=None)
+    health = HealthPolicy(no_data_severity=None, stopped_severity=None)
     return replay([], {}, health, lines.minute, lines.total - lines.bad, lines.bad, lines.end)
 
 

@@ -120,3 +120,16 @@ def test_an_open_page_carries_on_after_a_restart(alerts):
     after = Watcher(objective, at=13, still_open=before.episodes.open.values())
     assert after.load(history, history.minute * 60 >= after.now - after.watch.history_seconds).look() == PAGE
     assert after.alerts == {}
+
+
+def test_groups_that_have_left_every_window_are_forgotten_and_the_rest_keep_their_counts():
+    watcher = Watcher(availability(group_by=("tenant",), alerts=(Tier("page", 600, 300, 10),)))
+    for minute in range(400):
+        for tenant, bad in ((f"passing-{minute}", 0), ("failing", 5)):
+            counts = traffic((minute, 0, 0), (1, 5, bad / 5)).counts(slice(-1, None), (("tenant", tenant),))
+            watcher.watch.add("availability", counts, watcher.now)
+        watcher.look(minute + 1)
+    tallies = watcher.watch.tallies("availability", watcher.now)
+    assert len(tallies) < 130
+    assert tallies[(("tenant", "failing"),)][3600].bad == 300
+    assert [key.group for key, _ in watcher.alerts] == [(("tenant", "failing"),)]

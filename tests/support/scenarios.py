@@ -14,7 +14,7 @@ MONTH_MINUTES = 30 * DAY_MINUTES
 ONSET = 29_540_160
 """The epoch minute in which every incident starts: Monday 2 March 2026, 00:00 UTC."""
 
-NO_HEALTH_ALERTS = HealthPolicy(no_data_severity=None, rejected_severity=None)
+NO_HEALTH_ALERTS = HealthPolicy(no_data_severity=None, stopped_severity=None, rejected_severity=None)
 
 
 def availability(target=0.999, **settings):

@@ -60,6 +60,8 @@ class _Watched:
     watch: ServerWatch
     probed_at: float = -math.inf
     """When a probe last got tokens out of it."""
+    healthy_at: float | None = None
+    """When its gauges last showed it idle or making progress. None while they cannot be read."""
 
     @classmethod
     def of(cls, server: Server, memory: Memory) -> "_Watched":
@@ -70,7 +72,10 @@ class _Watched:
     def hear(self, at: float, problem: TelemetryError | None, served_at: float) -> None:
         if problem is None:
             self.watch.answered(at, self.gauges.activities)
-        elif isinstance(problem, SilenceError):
+            self.healthy_at = self.healthy_at if self.watch.stalled_seconds else at
+            return
+        self.healthy_at = None
+        if isinstance(problem, SilenceError):
             served_at = max(served_at, self.probed_at)
             self.watch.timed_out(at, process_answers=isinstance(problem, BusyError), served_at=served_at)
         else:
@@ -107,6 +112,8 @@ class Liveness(Feature):
             )
             for probe in config.probes
         }
+        self._passed_at: dict[str, float | None] = dict.fromkeys(self._probes)
+        """When each probe last passed. None while it fails."""
         self._unlisted = {
             probe.label: _Watched.of(_server_behind(probe), Memory())
             for probe in config.probes
@@ -158,8 +165,10 @@ class Liveness(Feature):
                 alive_at = min(alive_at, self._generated_at)
             alive_at = max(alive_at, watched.watch.alive_at) if watched else alive_at
             if measured is None:
+                self._passed_at.pop(probe.label, None)
                 watch.paused(now, alive_at=alive_at)
                 return
+            self._passed_at[probe.label] = now if measured.result is Result.OK else None
             if watched and measured.result is Result.OK and probe.kind != "http":
                 watched.probed_at = now
             took, patience = measured.request.latency_seconds or 0, watched.watch.patience if watched else 0
@@ -167,6 +176,15 @@ class Liveness(Feature):
 
     def on_tick(self, now: float) -> None:
         self._note.save(self._memories)
+        self._engine.monitor.witness(self._healthy_at())
+
+    def _healthy_at(self) -> float | None:
+        """Return when every probe and gauge that has ever worked last showed health, if all still do."""
+        seen = [at for name, at in self._passed_at.items() if self._probes[name].memory.worked]
+        for watched in self.servers.values():
+            if watched.watch.memory.worked:
+                seen.append(None if watched.watch.memory.hung else watched.healthy_at)
+        return min(filter(None, seen)) if seen and all(seen) else None
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
         found = verdicts.conditions(

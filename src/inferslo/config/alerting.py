@@ -33,6 +33,10 @@ class NoData(Section):
     after: WholeMinutes | None = None
 
 
+class Paging(Section):
+    severity: SeverityOrOff = "page"
+
+
 class RejectedLines(Section):
     severity: SeverityOrOff = "ticket"
     share: Share = _DEFAULT.rejected_share
@@ -52,6 +56,9 @@ class Alerting(Section):
     runbook_url: HttpUrl | None = None
     """Replaces the runbooks that the agent serves. `{kind}` stands for the alert's kind."""
     no_data: NoData = Field(default_factory=NoData)
+    traffic_stopped: Paging | None = None
+    """Unless it is set, it pages where `no_data` is not off."""
+    requests_refused: Paging = Field(default_factory=Paging)
     rejected_lines: RejectedLines = Field(default_factory=RejectedLines)
     advice: AdviceAlerts = Field(default_factory=AdviceAlerts)
     """How a recommended degraded mode is announced."""
@@ -65,9 +72,12 @@ class Alerting(Section):
 
     def health(self) -> HealthPolicy:
         silent, rejected = self.no_data, self.rejected_lines
+        stopped = self.traffic_stopped or Paging(severity="off" if silent.severity == "off" else "page")
         return HealthPolicy(
             no_data_severity=unless_off(silent.severity),
             no_data_after_seconds=None if silent.after is None else int(silent.after),
+            stopped_severity=unless_off(stopped.severity),
+            refused_severity=unless_off(self.requests_refused.severity),
             rejected_severity=unless_off(rejected.severity),
             rejected_share=rejected.share,
             rejected_window_seconds=int(rejected.window),

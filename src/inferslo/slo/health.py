@@ -1,4 +1,4 @@
-"""When the agent should say that it cannot see the service."""
+"""The settings of the alerts that need no objective."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,8 @@ class HealthPolicy:
     no_data_severity: Severity | None = "ticket"
     no_data_after_seconds: int | None = None
     """None waits 10 minutes, or longer where traffic is so sparse that such a gap is usual."""
+    stopped_severity: Severity | None = "page"
+    refused_severity: Severity | None = "page"
     rejected_severity: Severity | None = "ticket"
     rejected_share: float = 0.05
     rejected_window_seconds: int = 10 * MINUTE

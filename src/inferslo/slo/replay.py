@@ -8,12 +8,14 @@ import numpy as np
 from inferslo.records import Floats, Ints, Mask
 from inferslo.slo.alerts import Alert, Condition, Transcript
 from inferslo.slo.burn import SEVERITIES, BurnRule
+from inferslo.slo.bursts import Minutes, Ticks, with_bursts
 from inferslo.slo.counts import Counts
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.objective import Objective
 from inferslo.slo.rejects import RejectRule
 from inferslo.slo.silence import SilenceRule
-from inferslo.slo.timeline import moments_after, view_at
+from inferslo.slo.timeline import latch, moments_after, view_at
+from inferslo.slo.traffic.stopped import StoppedRule
 from inferslo.slo.windows import in_maintenance, minute_of
 from inferslo.units import MINUTE
 
@@ -26,34 +28,41 @@ def replay(
     requests: Ints,
     rejected: Ints,
     end: float,
+    ticks: Mapping[str, Ticks] | None = None,
 ) -> list[Alert]:
     """Evaluate at each whole minute and at `end`. Alerts come in order, worded as when they started.
 
-    `counts` is by objective name. `minute`, `requests` and `rejected` are all real traffic.
+    With `ticks`, a burn that is over by the end of its minute is found too.
+    They and `counts` are by objective name. `minute`, `requests` and `rejected` are all real traffic.
     """
     alerts: list[Alert] = []
     judged = {each.name: counts[each.name] for each in objectives if each.name in counts}
     for objective in objectives:
         if objective.name in judged:
-            alerts += _burns(BurnRule(objective), judged[objective.name], end)
+            alerts += _burns(
+                BurnRule(objective), judged[objective.name], end, (ticks or {}).get(objective.name)
+            )
 
     if health.rejected_severity:
         rule = RejectRule(health, health.rejected_severity)
         moments = moments_after(minute[(rejected > 0) & (minute <= minute_of(end))], rule.windows[-1], end)
         view = view_at(moments, rule.windows, minute, rejected, requests + rejected)
-        alerts += _episodes(moments, _latch(*rule.judge(view, False)), partial(rule.condition, view))
+        alerts += _episodes(moments, latch(*rule.judge(view, False)), partial(rule.condition, view))
 
     seen = np.concatenate(
         [minute[requests + rejected > 0], *(c.minute[c.total > 0] for c in judged.values())]
     )
+    started_at = float(seen.min(initial=minute_of(end)) * MINUTE)
+    stopped = StoppedRule.of(objectives, health, started_at)
+    paged = stopped.replay(minute, requests, end) if stopped else []
+    alerts += paged
     if health.no_data_severity and len(seen):
-        started_at = float(seen.min() * MINUTE)
         silence = SilenceRule(objectives, health.no_data_severity, health.no_data_after_seconds, started_at)
-        alerts += _silences(silence, judged, minute, requests, started_at, end)
+        alerts += _silences(silence, judged, minute, requests, started_at, end, paged)
     return sorted(alerts, key=lambda alert: alert.started_at)
 
 
-def _burns(rule: BurnRule, counts: Counts, end: float) -> Iterator[Alert]:
+def _burns(rule: BurnRule, counts: Counts, end: float, ticks: Ticks | None) -> Iterator[Alert]:
     maintenance = rule.objective.maintenance
     counted = np.flatnonzero(counts.minute <= minute_of(end))
     counted = counted[~in_maintenance(maintenance, counts.minute[counted])]
@@ -63,21 +72,19 @@ def _burns(rule: BurnRule, counts: Counts, end: float) -> Iterator[Alert]:
         minute, bad = counts.minute[rows], counts.bad[rows]
         moments = moments_after(minute[bad > 0], rule.windows[-1], end)
         view = view_at(moments, rule.windows, minute, bad, counts.total[rows])
+        if ticks is not None:
+            moments, view = with_bursts(
+                rule, ticks, group, Minutes(minute, bad, counts.total[rows]), moments, view
+            )
         may_start = ~in_maintenance(maintenance, (moments // MINUTE).astype(np.int64))
         free = np.ones(len(moments), dtype=np.bool_)
         for severity in SEVERITIES:
             starts, holds = rule.judge(view, severity, False)
-            is_open = _latch(starts & may_start & free, holds & free)
+            is_open = latch(starts & may_start & free, holds & free)
             yield from _episodes(
                 moments, is_open, partial(rule.condition, view, severity=severity, group=group)
             )
             free &= ~is_open
-
-
-def _latch(starts: Mask, holds: Mask) -> Mask:
-    """Return where an alert has started and has held ever since."""
-    step = np.arange(1, len(starts) + 1)
-    return np.asarray(np.maximum.accumulate(step * starts) > np.maximum.accumulate(step * ~holds))
 
 
 def _episodes(moments: Floats, is_open: Mask, describe: Callable[[int], Condition]) -> Iterator[Alert]:
@@ -94,6 +101,7 @@ def _silences(
     requests: Ints,
     started_at: float,
     end: float,
+    paged: Sequence[Alert],
 ) -> list[Alert]:
     """Step the live rule, skipping moments at which whatever is quiet already has its alert."""
     nothing = np.zeros(0, dtype=np.int64)
@@ -113,7 +121,11 @@ def _silences(
             for (pulse, minutes, _), cut in zip(feeds, cuts, strict=True)
         ]
     )
-    changed, quiet_feeds = np.diff(quiet, prepend=False).sum(axis=0), quiet.sum(axis=0)
+    edges = [edge for alert in paged for edge in (alert.started_at, alert.ended_at or np.inf)]
+    is_paged = np.searchsorted(edges, moments, side="right") % 2 == 1
+    changed = np.diff([*quiet, is_paged], prepend=False).sum(axis=0)
+    # The page stands for the service's alert, and for those of its objectives.
+    quiet_feeds = np.where(is_paged & quiet[0], 0, quiet.sum(axis=0))
 
     episodes, fed = Transcript(), [0] * len(feeds)
     for step in range(len(moments)):
@@ -124,7 +136,7 @@ def _silences(
             if (stop := int(cuts[index][step])) > fed[index]:
                 pulse.add(minutes[fed[index] : stop], counts[fed[index] : stop], now)
                 fed[index] = stop
-        episodes.record(rule.conditions(now, episodes.open), now)
+        episodes.record(rule.conditions(now, episodes.open, bool(is_paged[step])), now)
     return episodes.alerts
 
 

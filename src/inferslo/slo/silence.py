@@ -136,11 +136,12 @@ class SilenceRule:
         self.service = Pulse(real, after_seconds, started_at)
         self.judged = {each.name: Pulse([each], after_seconds, started_at) for each in objectives}
 
-    def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
+    def conditions(self, now: float, open_keys: Collection[AlertKey], paged: bool = False) -> list[Condition]:
+        """`paged` says that the stopped-traffic alert is open, which speaks for the service's silence."""
         found = []
         key = AlertKey("no_data", self._severity)
         service_silent = self._expects_traffic and self.service.silent(now, key in open_keys)
-        if service_silent:
+        if service_silent and not paged:
             text = "no request has been read for {}: the service is idle or down, or its log is not arriving"
             found.append(_condition(key, text, self.service, now))
         for objective in self._objectives:

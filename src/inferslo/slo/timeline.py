@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from inferslo.records import Floats, Ints
+from inferslo.records import Floats, Ints, Mask
 from inferslo.slo.counts import Tally
 from inferslo.slo.grouping import count_by
 from inferslo.slo.windows import minute_of
@@ -62,6 +62,15 @@ class Timeline:
         self._make_room(groups)
         return View(self.windows, self._sums[:, 0, :groups], self._sums[:, 1, :groups])
 
+    def keep(self, groups: Ints) -> None:
+        """Drop the other groups, and number these from zero."""
+        self._ring, self._sums = self._ring[:, :, groups], self._sums[:, :, groups]
+
+    def used(self) -> Mask:
+        """Return the groups with a request that some window holds, or will."""
+        ahead = self._between(self._stop, self._stop + AHEAD_MINUTES)
+        return np.asarray(self._sums[-1, 1] + ahead[1] > 0)
+
     def _move(self, now: float) -> None:
         starts, stop = [minute_of(now - window) for window in self.windows], minute_of(now) + 1
         if starts == self._starts and stop == self._stop:
@@ -95,6 +104,12 @@ def moments_after(minutes: Ints, reach_seconds: int, end: float) -> Floats:
     steps = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
     moments = (np.repeat(minutes + 1, lengths) + steps) * float(MINUTE)
     return np.append(moments[moments < end], end)
+
+
+def latch(starts: Mask, holds: Mask) -> Mask:
+    """Return the moments at which an alert has started and has held ever since."""
+    step = np.arange(1, len(starts) + 1)
+    return np.asarray(np.maximum.accumulate(step * starts) > np.maximum.accumulate(step * ~holds))
 
 
 def view_at(moments: Floats, windows: Sequence[int], minute: Ints, bad: Ints, total: Ints) -> View:

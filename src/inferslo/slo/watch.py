@@ -14,10 +14,12 @@ from inferslo.slo.objective import Objective
 from inferslo.slo.rejects import RejectRule
 from inferslo.slo.silence import MEMORY_SECONDS, SilenceRule
 from inferslo.slo.timeline import Timeline, View
+from inferslo.slo.traffic.stopped import StoppedRule
 from inferslo.slo.windows import in_maintenance, minute_of
 from inferslo.units import MINUTE
 
 _LATE_SECONDS = 5 * MINUTE
+_SWEEP_EVERY_GROUPS = 64
 
 
 class _Recent(Timeline):
@@ -41,6 +43,7 @@ class Watch:
         self._silence = health.no_data_severity and SilenceRule(
             objectives, health.no_data_severity, health.no_data_after_seconds, started_at
         )
+        self.stopped = StoppedRule.of(objectives, health, started_at)
         self._rejects = health.rejected_severity and RejectRule(health, health.rejected_severity)
         self._lines = _Recent(self._rejects.windows if self._rejects else [MINUTE])
         timelines = [self._lines, *(burn.timeline for burn in self._burns.values())]
@@ -58,6 +61,8 @@ class Watch:
         self._lines.add(np.zeros_like(minute), minute, rejected, requests + rejected, now)
         if self._silence:
             self._silence.service.add(minute, requests, now)
+        if self.stopped:
+            self.stopped.add(minute, requests, now)
 
     def shift(self, minutes: int) -> None:
         """Follow a step of the clock, so that it neither empties the windows nor brings old counts back."""
@@ -67,6 +72,8 @@ class Watch:
         if self._silence:
             for pulse in (self._silence.service, *self._silence.judged.values()):
                 pulse.shift(minutes)
+        if self.stopped:
+            self.stopped.shift(minutes)
 
     def inherit(self, previous: "Watch") -> None:
         """Take its counts in place of ours, for whatever it watched in the same way."""
@@ -74,13 +81,15 @@ class Watch:
             if objective in previous._settings[0]:
                 self._burns[objective.name] = previous._burns[objective.name]
         if self._settings == previous._settings:
-            self._silence, self._lines = previous._silence, previous._lines
+            self._silence, self.stopped, self._lines = previous._silence, previous.stopped, previous._lines
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
         """Return what is wrong now. It takes less to keep one of `open_keys` than to start it."""
         found = [each for burn in self._burns.values() for each in burn.conditions(now, open_keys)]
+        stopped = self.stopped.conditions(now, open_keys) if self.stopped else []
+        found += stopped
         if self._silence:
-            found += self._silence.conditions(now, open_keys)
+            found += self._silence.conditions(now, open_keys, paged=bool(stopped))
         if self._rejects:
             view, is_open = self._lines.view(now), self._rejects.key in open_keys
             verdict = self._rejects.judge(view, is_open)
@@ -108,6 +117,7 @@ class _BurnWatch:
         self._objective = objective
         self._started_at = started_at
         self._caught_up_at = -math.inf
+        self._sweep_above = _SWEEP_EVERY_GROUPS
 
     def shift(self, minutes: int) -> None:
         self.timeline.shifted_minutes += minutes
@@ -115,17 +125,21 @@ class _BurnWatch:
         self._caught_up_at += minutes * MINUTE
 
     def add(self, counts: Counts, now: float) -> None:
-        cases = np.array([self.groups.setdefault(each, len(self.groups)) for each in counts.groups], np.int64)
         rows = np.flatnonzero(np.abs(counts.minute - minute_of(now)) <= self.rule.windows[-1] // MINUTE + 1)
         rows = rows[~in_maintenance(self._objective.maintenance, counts.minute[rows])]
+        cases = np.zeros(len(counts.groups), dtype=np.int64)
+        for index in np.flatnonzero(np.bincount(counts.group[rows])).tolist():
+            cases[index] = self.groups.setdefault(counts.groups[index], len(self.groups))
         minute, bad = counts.minute[rows], counts.bad[rows]
         self.timeline.add(cases[counts.group[rows]], minute, bad, counts.total[rows], now)
         if bad[minute < minute_of(max(now - _LATE_SECONDS, min(self._started_at, now)))].any():
             self._caught_up_at = now
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
-        view = self.timeline.view(now, len(self.groups))
         mine = [key for key in open_keys if key.kind == "burn" and key.objective == self._objective.name]
+        if len(self.groups) > self._sweep_above:
+            self._sweep({key.group for key in mine}, now)
+        view = self.timeline.view(now, len(self.groups))
         catching_up = abs(now - self._caught_up_at) < self.rule.echo_seconds
         found, suppressed = [], np.zeros(view.cases, dtype=np.bool_)
         for severity in SEVERITIES:
@@ -146,3 +160,12 @@ class _BurnWatch:
             if suppressed.all():
                 break
         return found
+
+    def _sweep(self, alerting: Collection[Labels], now: float) -> None:
+        """Free the memory of groups that have left every window, since label values come and go."""
+        self.timeline.view(now, len(self.groups))
+        used = self.timeline.used()
+        kept = {group: case for group, case in self.groups.items() if used[case] or group in alerting}
+        self.timeline.keep(np.array(list(kept.values()), dtype=np.int64))
+        self.groups = {group: case for case, group in enumerate(kept)}
+        self._sweep_above = len(kept) + _SWEEP_EVERY_GROUPS

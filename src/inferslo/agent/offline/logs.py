@@ -31,14 +31,18 @@ from inferslo.reports.exact import ExactPercentiles
 from inferslo.reports.frame import Frame
 from inferslo.reports.model import Report
 from inferslo.slo.alerts import Alert
+from inferslo.slo.bursts import Ticks
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.replay import replay
+from inferslo.slo.traffic.history import HISTORY_MINUTES
+from inferslo.slo.traffic.refused import RefusedRule, explains
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import DAY, MINUTE, format_count
 
 _MOST_NOTICES = 20
-_RUN_UP_MINUTES = 7 * DAY // MINUTE
-"""On each side of a period: alerts look days back, and may clear days later."""
+_MAX_REFUSAL_ROWS = 300_000
+_CLEARING_MINUTES = 7 * DAY // MINUTE
+"""An alert may end so long after its period."""
 
 
 class Offline:
@@ -73,6 +77,8 @@ class Offline:
         self._latest_believable = max(now, self._at or now) + config.limits.clock_skew
         self._recorder = Recorder(ledger, self._objectives, config)
         self._joiner = FileJoiner(self._recorder.pricer)
+        self._ticks = {each.name: Ticks() for each in self._objectives if each.alerts != "off"}
+        self._refusals = RefusedRule.of(self._objectives, config.alerting.health())
         self._minutes: Ints = np.array([UNDATED.start])
         self._notices: Counter[str] = Counter()
         self._rejected: Counter[tuple[str, str]] = Counter()
@@ -167,13 +173,13 @@ class Offline:
         span = Span(minute_of(self.first_at), minute_of(min(self.last_at, frame.now)) + 1)
         if frame.period and frame.previous:
             earliest, latest = (
-                frame.previous.span.start - _RUN_UP_MINUTES,
-                frame.period.span.stop + _RUN_UP_MINUTES,
+                frame.previous.span.start - HISTORY_MINUTES,
+                frame.period.span.stop + _CLEARING_MINUTES,
             )
             span = Span(max(span.start, earliest), min(span.stop, latest))
         if span.start >= span.stop:
             return []
-        # Silences and rejected lines are incidents only where they were made to page.
+        # No data and rejected lines are incidents only where they were made to page.
         health = self._config.alerting.health()
         health = replace(
             health,
@@ -184,10 +190,11 @@ class Offline:
 
     def _replay(self, health: HealthPolicy, span: Span, start: float, end: float) -> list[Alert]:
         counts = {o.name: minute_counts(self.ledger, o, span) for o in self._objectives}
-        lines = line_counts(
-            self.ledger, span if health.no_data_severity or health.rejected_severity else Span(0, 0)
-        )
-        alerts = replay(self._objectives, counts, health, *lines, end)
+        alerts = replay(self._objectives, counts, health, *line_counts(self.ledger, span), end, self._ticks)
+        for page in self._refusals.replay(end) if self._refusals else ():
+            began, ended = page.started_at, page.ended_at or np.inf
+            alerts = [one for one in alerts if not (explains(one.key) and began <= one.started_at <= ended)]
+            alerts.append(page)
         return [*alerts, *spend_alerts(self.ledger, self._profile, start, end)]
 
     def _placed(self, batch: Batch) -> tuple[Mask, Floats]:
@@ -222,6 +229,12 @@ class Offline:
         self.undated += len(batch) - int(dated.sum())
         if dated.any():
             self._minutes = entry.minute[dated]
+            # Undated requests are in the first minute of 1970, where no replay looks.
+            for name, ticks in self._ticks.items():
+                ticks.add(entry.verdicts[name], ts)
+            if self._refusals:
+                self._refusals.counts.add(entry.batch, entry.minute, entry.scope, entry.scopes)
+                self._refusals.trim(int(self._minutes[-1]), _MAX_REFUSAL_ROWS)
             if self._hindsight is not None:
                 self._hindsight.add(Sampled.of(entry.batch, entry.verdicts.values()).where(dated))
             if self._postmortem is not None:

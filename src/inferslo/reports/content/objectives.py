@@ -1,6 +1,7 @@
 """The verdicts."""
 
 from inferslo.reports import wording
+from inferslo.reports.content import uncounted
 from inferslo.reports.content.blocks import Card, Cell, Note, Table, Tone
 from inferslo.reports.content.times import Times
 from inferslo.reports.model import ObjectiveResult, Report
@@ -22,7 +23,9 @@ def headline(report: Report) -> Note:
     subject = every if count == total else f"{count} of {total} objectives"
     others = {"unmeasurable": blind if met or missed else 0, "without data": total - met - missed - blind}
     rest = "".join(f"; {number} {words}" for words, number in others.items() if number)
-    return Note(f"{subject} {word}{rest}", "warn" if blind and not missed else TONES[word])
+    if outages := uncounted.uncounted_outages(report):
+        rest += f"; {format_count(outages, 'outage')} in no budget"
+    return Note(f"{subject} {word}{rest}", "warn" if (blind or outages) and not missed else TONES[word])
 
 
 def verdicts(report: Report) -> list[Card]:
@@ -39,18 +42,26 @@ def _verdict(objective: ObjectiveResult, report: Report) -> Card:
         notes.append(
             Note("A source cannot see failures, so its requests were judged by speed alone.", "warn")
         )
+    outages = uncounted.warnings(report) if _is_first_concerned(objective, report) else []
+    notes += [Note(text, "bad") for text in outages]
     if missed := sum(group.state == "missed" for group in objective.groups):
         notes.append(Note(f"Missed for {missed:,} of {format_count(len(objective.groups), 'group')}.", "bad"))
     return Card(
         objective.name,
         wording.verdict(objective, objective.target),
         "warn"
-        if objective.state == "met" and (missed or objective.exhausted_in_seconds or _mostly_blind(objective))
+        if objective.state == "met"
+        and (missed or outages or objective.exhausted_in_seconds or _mostly_blind(objective))
         else TONES[objective.state],
         notes,
         left=objective.budget_remaining,
         table=_groups(objective) if objective.groups else None,
     )
+
+
+def _is_first_concerned(objective: ObjectiveResult, report: Report) -> bool:
+    """An outage is told once: under the first objective that counts failures, or else under the first."""
+    return objective is min(report.objectives, key=lambda each: each.kind == "latency")
 
 
 def _mostly_blind(objective: ObjectiveResult) -> bool:

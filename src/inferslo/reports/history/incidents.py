@@ -4,12 +4,16 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from inferslo.advice.advice import Advice
-from inferslo.ledger.budgets import Standing, counted_tally
+from inferslo.ledger import families
+from inferslo.ledger.budgets import Standing, counted_tally, readable_span
 from inferslo.ledger.store import Ledger
+from inferslo.records import Outcome
 from inferslo.reports import model
 from inferslo.reports.history.troubles import UNRAISED, Trouble
+from inferslo.slo.alerts import Alert
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective
+from inferslo.slo.traffic import refused, stopped
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import MINUTE, format_count, rfc3339
 
@@ -59,6 +63,13 @@ def incident_of(
             in_window = counted_tally(ledger, objective, _overlap(span, stands.span), groups)
             allowed = objective.allowance * budget.tally.total
             spent = float(in_window.bad / allowed) if in_window.total else None
+    elif first.key.kind == stopped.KIND:
+        summary = (
+            "No request was logged, at a time when the service should be busy. The silence is in no budget"
+        )
+    elif first.key.kind == refused.KIND:
+        span = Span(minute_of(trouble.start), -minute_of(-min(trouble.stop, period.stop * MINUTE)))
+        summary = _refusals(ledger, first, readable_span(ledger, _overlap(span, period)))
     details = explain(trouble)
     raised = [alert for alert in trouble.alerts if UNRAISED not in alert.details]
     return model.Incident(
@@ -82,6 +93,18 @@ def _summary(objective: Objective, tally: Tally) -> str:
     fault = {"availability": "failed", "latency": slow, "goodput": f"failed or {slow}"}[objective.kind]
     judged = format_count(tally.total, "probe" if objective.synthetic else "request")
     return f"{tally.bad:,} of {judged} {fault}"
+
+
+def _refusals(ledger: Ledger, alert: Alert, span: Span) -> str:
+    outcomes = {key[0][1]: sums.requests for key, sums in ledger.sums.over(families.OUTCOMES, [span]).items()}
+    scope = "".join(
+        f" for {name}={alert.details[name]}" for name in ("route", "model") if name in alert.details
+    )
+    return (
+        f"Traffic{scope} that used to succeed was refused: {outcomes.get(Outcome.INVALID.word, 0):,} of the "
+        f"service's {format_count(sum(outcomes.values()), 'request')} got a 4xx. "
+        "The refusals are in no budget"
+    )
 
 
 def _overlap(one: Span, other: Span) -> Span:

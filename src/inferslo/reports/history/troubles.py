@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from inferslo.advice.advisor import EXPLAINED_KINDS
 from inferslo.ledger.store import Ledger
@@ -11,6 +12,7 @@ from inferslo.records import Labels
 from inferslo.reports.history.extent import extent
 from inferslo.slo.alerts import Alert, Severity
 from inferslo.slo.objective import Objective
+from inferslo.slo.traffic import refused, stopped
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import DAY, HOUR, MINUTE
 
@@ -19,7 +21,7 @@ REACH_SECONDS: dict[Severity, int] = {"page": 6 * HOUR, "ticket": 3 * DAY}
 UNRAISED = "unraised"
 """A detail of an alert that nobody got, because its requests were read too late."""
 
-_TICKETS = (*EXPLAINED_KINDS, "probe_failing")
+_TICKETS = (*EXPLAINED_KINDS, "probe_failing", stopped.KIND, refused.KIND)
 """The kinds that are about the service. Any other counts only where it was made to page."""
 _JOIN_SECONDS = 10 * MINUTE
 _CHRONIC_SECONDS = 12 * HOUR
@@ -58,7 +60,7 @@ def troubles_of(
         if key.kind in _TICKETS or (key.severity == "page" and key.kind != "advice"):
             stop = math.inf if alert.ended_at is None or alert.ended_at > now + MINUTE else alert.ended_at
             subject = (key.kind, key.objective, () if key.kind == "burn" else key.group)
-            subjects[subject].append(Trouble((alert,), alert.started_at, stop))
+            subjects[subject].append(Trouble((alert,), _began(alert), stop))
     by_name = {objective.name: objective for objective in objectives}
     found: list[Trouble] = []
     for (kind, name, _), troubles in subjects.items():
@@ -69,6 +71,12 @@ def troubles_of(
         else:
             found += _joined(troubles)
     return sorted(found, key=lambda one: one.start)
+
+
+def _began(alert: Alert) -> float:
+    if alert.key.kind in (stopped.KIND, refused.KIND):
+        return min(datetime.fromisoformat(alert.details["since"]).timestamp(), alert.started_at)
+    return alert.started_at
 
 
 def _measured(ledger: Ledger, objective: Objective, troubles: list[Trouble], now: float) -> Iterator[Trouble]:
