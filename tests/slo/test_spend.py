@@ -35,7 +35,7 @@ def test_ordinary_traffic_neither_pages_nor_is_forecast_to_overspend(shape, peri
         spending = Spending.of(shape, 3, 15, seed, MARCH + seed * DAY)
         alerts = spending.alerts(budget_for(3, period, used))
         raised = [(a.key.trigger, minutes(a.started_at, spending.start) // DAY) for a in alerts]
-        first_night = [("burn", 0)] if shape == "nightly batch" else []
+        first_night = [("burn", 0)] if (shape, period) == ("nightly batch", "day") else []
         assert [each for each in raised if each[0] in ("burn", "forecast")] == first_night
 
 
@@ -50,6 +50,47 @@ def test_a_runaway_on_a_monthly_budget_pages_once_within_seven_minutes(shape, pe
         (page,) = spending.alerts(budget_for(per_minute), "burn")
         assert 0 < minutes(page.started_at) - at <= 7
         assert 0 < minutes(page.ended_at) - (at + 120) <= 20
+
+
+@pytest.mark.parametrize(
+    ("shape", "per_minute", "most"), [("day and night", 0.3, 60), ("office hours", 3, 300)]
+)
+def test_a_runaway_that_sparse_or_peaked_traffic_hides_at_first_still_pages(shape, per_minute, most):
+    for seed in SEEDS:
+        at = 8 * DAY + seed * 205
+        spending = with_runaway(Spending.of(shape, per_minute, 10, seed), at, 600, per_minute * 10, seed)
+        assert 0 < minutes(spending.alerts(budget_for(per_minute), "burn")[0].started_at) - at <= most
+
+
+def delays(times, used, day, lasting):
+    """Return the minutes to the page for each seed, and the share of the limit that the runaway had cost."""
+    for seed in SEEDS:
+        at, budget = day * DAY + seed * 205, budget_for(3, used=used)
+        spending = with_runaway(Spending.of("flat", 3, day + 2, seed), at, lasting, 3 * times, seed)
+        (page,) = spending.alerts(budget, "burn")
+        delay = minutes(page.started_at) - at
+        yield delay, delay * 0.03 * times / budget.limit
+
+
+@pytest.mark.parametrize(
+    ("times", "used", "day", "most_minutes", "most_cost"),
+    [(10, 0.8, 20, 45, 0.01), (100, 0.5, 8, 7, 0.01), (50, 0.5, 8, 45, 0.025), (10, 0.5, 8, 375, 0.05)],
+)
+def test_the_more_room_a_budget_has_the_longer_a_runaway_may_run(times, used, day, most_minutes, most_cost):
+    waited, cost = np.max(list(delays(times, used, day, 480)), axis=0)
+    assert waited <= most_minutes
+    assert cost <= most_cost
+
+
+@pytest.mark.parametrize(("share", "lasting"), [(0.009, 20), (0.009, 60), (0.02, 180)])
+@pytest.mark.parametrize(("used", "pages"), [(0.5, False), (0.62, False), (1.02, True)])
+def test_a_new_job_pages_only_if_the_budget_has_no_room_for_it(share, lasting, used, pages):
+    for day in (4, 10, 20, 29) if pages else (0, 1, 2, 4, 10, 20, 29):
+        spending, budget = Spending.of("flat", 3, day + 1, day), budget_for(3, used=used)
+        job = slice(day * DAY + 120, day * DAY + 120 + lasting)
+        spending.usd[job] += share * budget.limit / lasting
+        spending.requests[job] += 30
+        assert len(spending.alerts(budget, "burn")) == pages, day
 
 
 def test_a_loop_of_dear_requests_two_minutes_apart_pages_within_45_minutes():

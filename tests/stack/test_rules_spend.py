@@ -12,6 +12,7 @@ from inferslo.slo.spend.replay import Past
 from inferslo.slo.spend.usage import Moments
 from tests.support.kubernetes import render
 from tests.support.rules import Bench
+from tests.support.spending import Spending
 
 PAGE = {"trigger": "burn", "severity": "page"}
 
@@ -86,6 +87,22 @@ def test_a_nightly_job_pages_only_the_first_time_and_a_passed_threshold_closes(t
     # Each day costs $31.41, and the month has 31.
     expect(bench, 1400, 0, trigger="forecast")
     expect(bench, 1500, 1, trigger="forecast", severity="ticket")
+    bench.run()
+
+
+def test_the_rules_page_when_the_replay_does_and_not_for_a_job_that_the_budget_can_bear(tmp_path):
+    entry = "{name: b, limit: $1000, period: month, group_by: tenant, thresholds: off, forecast: off}"
+    bench = Bench(tmp_path, f"spend: [{entry}]", spend_rules)
+    bursts = {"job": [0.45] * 20, "fast": [3] * 20, "steady": [0.6] * 70, "lasting": [0.19] * 390}
+    for tenant, burst in bursts.items():
+        usd = ([0.012] * 130 + burst + [0.012] * 400)[:520]
+        replica(bench, tenant, usd, group=(("tenant", tenant),))
+        spending = Spending(0, np.full(len(usd), 5), np.array(usd))
+        pages = spending.alerts(bench.config.spend_budgets[0], "burn")
+        assert len(pages) == (tenant != "job")
+        for minute in range(130, 520, 3):
+            firing = any(page.started_at <= minute * 60 < (page.ended_at or np.inf) for page in pages)
+            expect(bench, minute, int(firing), tenant=tenant)
     bench.run()
 
 

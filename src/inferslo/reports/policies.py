@@ -53,7 +53,8 @@ def _spend_lines(budget: SpendBudget) -> Iterator[Text]:
     alerts = [
         (
             budget.burn_severity,
-            f"over {pace} an hour, and {runaway.OVER_USUAL} times the usual, for {minutes}m",
+            f"over {pace} an hour, and {runaway.OVER_USUAL} times the usual, for {minutes}m, "
+            "if that threatens the limit",
         ),
         (budget.forecast_severity, "forecast to pass the limit"),
         *(

@@ -13,10 +13,11 @@ from inferslo.records import LABELS, OTHER
 from inferslo.slo.alerts import AlertKey
 from inferslo.slo.spend import runaway
 from inferslo.slo.spend.budget import BURN, FORECAST, KIND, MOST_THRESHOLDS
+from inferslo.slo.spend.forecast import LEAST_MINUTES
 from inferslo.slo.spend.signals import FORECAST_FROM, FORECAST_HOLDS_AT, ROUNDING
 from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER
 from inferslo.slo.spend.watch import NOTICE_SECONDS
-from inferslo.units import MINUTE, format_window
+from inferslo.units import DAY, MINUTE, format_window
 
 _CASE = "budget, unit, group"
 _ON, _BY = f"on ({_CASE})", f"by ({_CASE})"
@@ -53,6 +54,7 @@ def total_rules(scope: Scope) -> Iterator[Rule]:
 def alert_rules(scope: Scope) -> Iterator[Rule]:
     yield scope.record(names.SPEND_CROSSED, _crossed(scope))
     yield scope.record(names.SPEND_BAR, _bar(scope))
+    yield scope.record(names.SPEND_ROOM, _room(scope))
     crossed, limit = scope.recorded(names.SPEND_CROSSED), _limit(scope)
     lapsed = f"last_over_time({crossed}[1d] offset {format_window(NOTICE_SECONDS)}) < {_PER_BUDGET} {limit}"
     highest = lines(f"topk {_BY} (1, {crossed})", f"unless on ({_CASE}, period, trigger) ({lapsed})")
@@ -104,9 +106,6 @@ def _bar(scope: Scope) -> str:
     level = f"{MINUTE} * {_level(scope, BURN)}"
     floor = f"(0 * sum {_BY} ({recent}) + on (budget, unit) group_left (trigger, severity) {level})"
 
-    def older_than(days: int) -> str:
-        return f"on (budget, unit) last_over_time({_limit(scope)}[1h] offset {days}d)"
-
     def peak(day: int) -> str:
         span, offset = 2 * runaway.AROUND_MINUTES + QUARTER, day * A_DAY - runaway.AROUND_MINUTES - QUARTER
         return f"max {_BY} (max_over_time({recent}[{span}m] offset {offset}m))"
@@ -115,14 +114,31 @@ def _bar(scope: Scope) -> str:
     usual = {
         "second": wrap(f"min {_BY}", wrap(f"topk {_BY}", "2,", peaks)),
         "weekly": peak(A_WEEK_OF_DAYS),
-        "highest": f"{wrap(f'max {_BY}', peaks)} unless {older_than(A_WEEK_OF_DAYS)}",
+        "highest": f"{wrap(f'max {_BY}', peaks)} unless {_older_than(scope, A_WEEK_OF_DAYS * DAY)}",
     }
     bars = {
         "floor": floor,
-        "young": f"{runaway.WHILE_YOUNG} * {floor} unless {older_than(runaway.YOUNG_DAYS)}",
+        "young": f"{runaway.WHILE_YOUNG} * {floor} unless {_older_than(scope, runaway.YOUNG_DAYS * DAY)}",
         "usual": f"{runaway.OVER_USUAL} / {QUARTER} * {wrap(f'max {_BY}', tagged('of', usual))}",
     }
     return wrap(f"max {_BY}", tagged("bar", bars))
+
+
+def _older_than(scope: Scope, seconds: int) -> str:
+    return f"on (budget, unit) last_over_time({_limit(scope)}[1h] offset {format_window(seconds)})"
+
+
+def _room(scope: Scope) -> str:
+    """Return what the forecast leaves of the limit, or 0 while the fleet is too young to have one."""
+
+    def rest(estimate: str) -> str:
+        return wrap(f"sum {_BY}", _ours(scope, gauges.EXPECTED, estimate=estimate))
+
+    likely = f"({rest('likely')} and {_older_than(scope, runaway.YOUNG_DAYS * DAY)})"
+    expected = f"{runaway.FORECAST_MARGIN} * {wrap('', likely, 'or ' + rest('least'))}"
+    room = wrap("", f"-max {_BY} ({_used(scope)})", f"- {expected}", f"+ {_PER_BUDGET} {_limit(scope)}")
+    known = f"({room} and {_older_than(scope, LEAST_MINUTES * MINUTE)})"
+    return lines(known, f"or 0 * max {_BY} ({scope.recorded(names.SPEND_BAR)})")
 
 
 def _burn(scope: Scope) -> str:
@@ -130,19 +146,30 @@ def _burn(scope: Scope) -> str:
         series = scope.recorded(names.SPEND_RECENT, count=count, window=f"{step}m")
         return [series + (f" offset {n * step}m" if n else "") for n in range(runaway.PARTS)]
 
-    def starts(step: int) -> str:
+    def threatens(step: int, minutes: str) -> str:
+        pace = f"({' + '.join(parts('amount', step))}) / {step * runaway.PARTS}"
+        return f"({pace} * {_PER_BUDGET} {minutes} > {_ON} {scope.recorded(names.SPEND_ROOM)})"
+
+    def starts(step: int, horizon_minutes: int) -> str:
         dear = [f"{part} / {step} >= {_ON} {bar}" for part in parts("amount", step)]
         many = f"{' + '.join(parts('requests', step))} >= {runaway.LEAST_REQUESTS}"
-        return wrap("", f"\nand {_ON} ".join([*dear, many]))
+        threats = [threatens(step, f"clamp_max({left}, {horizon_minutes})")]
+        if step == slow:
+            earlier = (f"{parts('amount', step)[0]} offset {ago}m" for ago in runaway.LASTING_SINCE)
+            lasting = [threatens(step, left), *(f"{part} / {step} >= {_ON} {bar}" for part in earlier)]
+            threats.append(wrap("", f"\nand {_ON} ".join(lasting)))
+        return wrap("", f"\nand {_ON} ".join([*dear, many, wrap("", either(threats, _ON))]))
 
     bar, (quick, slow) = scope.recorded(names.SPEND_BAR), runaway.STEPS
+    end = f"max by (budget, unit) ({scope.recorded(names.SPEND_POLICY, setting='end')})"
+    left = f"(({end} - time()) / {MINUTE})"
     lately = (
         f"({' + '.join(parts('amount', quick))}) / {quick * runaway.PARTS}",
         f"{parts('amount', slow)[0]} / {slow}",
     )
     holding = either((f"{pace} >= {_ON} {runaway.HOLDS_AT} * {bar}" for pace in lately), _ON)
     holds = wrap("", wrap("", holding), f"and {_ON} {_open(scope, BURN)}")
-    pace = wrap("", either([*map(starts, runaway.STEPS), holds], _ON))
+    pace = wrap("", either([*map(starts, runaway.STEPS, runaway.HORIZONS), holds], _ON))
     return f"60 * {pace} + {_labelled(scope, BURN)}"
 
 

@@ -7,7 +7,7 @@ from inferslo.records import Floats
 from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, Moments, Usage, spent_between
 from inferslo.units import MINUTE
 
-_LEAST_MINUTES = 60
+LEAST_MINUTES = 60
 _ONE_OFF = 1.25
 """What a day cost beyond this many times an ordinary dear one is not expected again."""
 _SURE_OF_A_WEEK = 0.9
@@ -38,7 +38,7 @@ def outlook(usage: Usage, moments: Moments) -> Outlook:
     # Under a day, the pace so far is all there is to show. `least` takes the hours unseen to be idle.
     if usage.first_minute is not None and not days.all():
         first = np.minimum(usage.first_minute, moments.stop)
-        seen = np.where(elapsed - first >= _LEAST_MINUTES, elapsed - first, np.nan)
+        seen = np.where(elapsed - first >= LEAST_MINUTES, elapsed - first, np.nan)
         likely = np.where(days, likely, usage.between("amount", first, moments.stop) / seen * left)
     return Outlook(spent, likely + fixed * left, least + fixed * left)
 

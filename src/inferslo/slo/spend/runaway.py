@@ -1,14 +1,22 @@
-"""Tells a runaway from a busy hour, and from a few dear requests."""
+"""Tells a runaway from a busy hour, from a few dear requests, and from a job that the budget can bear."""
 
 import numpy as np
 from msgspec import Struct
 
 from inferslo.records import Floats, Mask
+from inferslo.slo.spend.forecast import Outlook
 from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER, Moments, Usage
 from inferslo.units import MINUTE
 
 STEPS = (2, QUARTER)
 """In minutes. The longer is for loops whose requests are minutes apart."""
+HORIZONS = (6 * 60, 18 * 60)
+"""For each step, the minutes within which its pace would have to take the period over its limit."""
+LASTING_SINCE = (3 * 60, 6 * 60)
+"""A pace that was as high this many minutes ago is expected to last the period. By the time it came within a
+horizon of the limit, it would pass for usual."""
+FORECAST_MARGIN = 1.2
+"""The rest of the period is allowed to cost this many times its forecast."""
 PARTS = 3
 """So many steps in a row must be too dear, which one or two requests cannot make them."""
 LEAST_REQUESTS = 20
@@ -31,7 +39,7 @@ class Burn(Struct, frozen=True):
     requests: Floats
 
 
-def burn(usage: Usage, moments: Moments) -> Burn:
+def burn(usage: Usage, moments: Moments, outlook: Outlook) -> Burn:
     """Only whole minutes count, so that the agent and a backtest see the same."""
     now, days = moments.minute, moments.days_seen(usage)
     floor = moments.budget.burn_rate * moments.budget.even_pace() * MINUTE
@@ -46,10 +54,24 @@ def burn(usage: Usage, moments: Moments) -> Burn:
     few, many = (usage.between("counted", now - PARTS * step, now) for step in STEPS)
     quickly = (quick.min(axis=0) >= bar) & (few >= LEAST_REQUESTS)
     slowly = (slow.min(axis=0) >= bar) & (many >= LEAST_REQUESTS)
+    if (quickly | slowly).any():
+        room, left = _room(usage, moments, outlook), moments.period[1] - now
+        earlier = [usage.between("amount", now - ago - QUARTER, now - ago) / QUARTER for ago in LASTING_SINCE]
+        slow_horizon = np.where(np.min(earlier, axis=0) >= bar, left, np.minimum(left, HORIZONS[1]))
+        quickly &= quick.mean(axis=0) * np.minimum(left, HORIZONS[0]) > room
+        slowly &= slow.mean(axis=0) * slow_horizon > room
     by_slow = slowly & ~quickly
     minutes = PARTS * np.where(by_slow, STEPS[1], STEPS[0]).astype(np.float64)
     amount = np.where(by_slow, slow.mean(axis=0), quick.mean(axis=0)) * minutes
     return Burn(quickly | slowly, lately >= HOLDS_AT * bar, minutes, amount, np.where(by_slow, many, few))
+
+
+def _room(usage: Usage, moments: Moments, outlook: Outlook) -> Floats:
+    """Return what the forecast leaves of the limit. Without a forecast, nothing is known to be left."""
+    spent = outlook.spent - usage.between("amount", moments.minute, moments.stop)
+    # A young budget's forecast repeats this very burst every day.
+    rest = np.where(moments.days_seen(usage) < YOUNG_DAYS, outlook.least, outlook.likely)
+    return np.where(np.isnan(outlook.likely), 0, moments.budget.limit - spent - FORECAST_MARGIN * rest)
 
 
 def _usual(usage: Usage, moments: Moments) -> Floats:

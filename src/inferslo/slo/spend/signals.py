@@ -56,7 +56,7 @@ def signals(usage: Usage, moments: Moments) -> Signals:
         groups=usage.groups,
         moments=moments,
         outlook=seen,
-        burn=burn(usage, moments),
+        burn=burn(usage, moments, seen),
         crossed=np.searchsorted(levels, share, side="right"),
         forecast_starts=starts,
         forecast_holds=holds,
