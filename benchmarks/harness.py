@@ -98,7 +98,7 @@ def measure_agent(
     folder.mkdir(exist_ok=True)
     log, settings = folder / "tailed.log", folder / "inferslo.yaml"
     log.touch()
-    settings.write_text(config)
+    settings.write_text(config or "service: inference")
     with running_agent(folder, log, "--config", settings, env=env) as agent:
         cost = _measure(
             agent.process.pid, data, log, requests, lambda: counted_in(agent.get("/metrics").text)

@@ -50,8 +50,8 @@ def test_however_it_was_saved(path, encoding):
     assert load(path) == clean
 
 
-def test_an_empty_file_gives_the_default_objectives(path):
-    path.write_text("# nothing yet\n")
+def test_a_file_without_objectives_gives_the_default_ones(path):
+    path.write_text("service: chat\n")
     assert [(o.name, o.target, o.limits) for o in load(path).objectives] == [
         ("availability", 0.999, ()),
         ("latency", 0.95, (Limit("latency", 3.0),)),

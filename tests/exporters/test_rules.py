@@ -17,7 +17,7 @@ OBJECTIVE = "objectives: [{name: up, kind: availability, target: 99%%, %s}]\n"
 @pytest.fixture
 def generate(cli, tmp_path):
     def run(config="", *flags):
-        (tmp_path / "inferslo.yaml").write_text(config)
+        (tmp_path / "inferslo.yaml").write_text(config or "service: inference")
         return cli("rules", "--config", "inferslo.yaml", *flags)
 
     return run

@@ -15,7 +15,7 @@ USED = {"input_tokens": 900, "output_tokens": 100}
 
 @pytest.fixture
 def cost(cli, tmp_path):
-    def report(log, config="{}", *flags):
+    def report(log, config="service: inference", *flags):
         (tmp_path / "r.log").write_text(log)
         (tmp_path / "c.yaml").write_text(config)
         return cli("report", "r.log", "--config", "c.yaml", "--format", "json", *flags).json()["cost"]

@@ -18,6 +18,7 @@ from tests.support.processes import NO_AUTHORITIES, free_port, running
 from tests.support.traffic import NOON
 
 INFERSLO = [sys.executable, "-m", "inferslo"]
+DEFAULTS = "service: inference\n"
 
 
 class Scraped:
@@ -67,7 +68,7 @@ class SteppedAgent(Routes):
         self.close()
         path = self.folder / "inferslo.yaml"
         if config is not None:
-            path.write_text(config)
+            path.write_text(config or DEFAULTS)
 
         def read():
             loaded = load(path)
@@ -89,7 +90,7 @@ class SteppedAgent(Routes):
     def reload(self, config=None):
         """Do what SIGHUP does."""
         if config is not None:
-            (self.folder / "inferslo.yaml").write_text(config)
+            (self.folder / "inferslo.yaml").write_text(config or DEFAULTS)
         self.reloader.ask()
         self.reloader.step(self.runtime, self.now)
 

@@ -56,7 +56,7 @@ def capped(*arguments):
 @contextmanager
 def capped_agent(folder, config, **options):
     """Run an agent, and check afterwards that it stayed small and met no error of its own."""
-    (folder / "inferslo.yaml").write_text(config)
+    (folder / "inferslo.yaml").write_text(config or "service: inference")
     with running_agent(folder, "-c", folder / "inferslo.yaml", preexec_fn=_cap, **options) as agent:
         yield agent
         status = Path(f"/proc/{agent.process.pid}/status").read_text()

@@ -24,7 +24,7 @@ class Bench:
 
     def __init__(self, folder, config="", groups=rule_groups, *, chart=False):
         self.folder = folder
-        (folder / "inferslo.yaml").write_text(config)
+        (folder / "inferslo.yaml").write_text(config or "service: inference")
         self.config = load(folder / "inferslo.yaml")
         if chart:
             paging = {"alertsFrom": "rules", "prometheusRule": {"enabled": True}}

@@ -8,7 +8,6 @@ from pathlib import Path
 from inferslo.agent.default_state import record_owner
 from inferslo.agent.runtime import Runtime
 from inferslo.agent.warnings import warnings
-from inferslo.config.document import Document
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 
@@ -67,8 +66,6 @@ class Reloader:
         if self._content() != content:
             self._tried, self._asked = self._in_force, forced  # It is being written.
             return
-        if content != self._in_force and not Document.read(path).data:
-            raise UsageError(f"{path}: the file is empty; to go back to the defaults, restart the agent")
         changed = forced or config != self._loaded
         if changed:
             usable = _keeping_what_is_fixed(config, runtime.engine.config)

@@ -149,21 +149,22 @@ def _stated(given: Mapping[str, Any]) -> "PlanSection":
 
 def _observe(config: "Config", *, asked: bool, from_state: bool, optional: bool) -> "Observed | None":
     """With stated figures, a configuration's logs and state need not exist yet."""
+    from inferslo.agent import default_state
     from inferslo.agent.planning.observed import observe
     from inferslo.cli.logs import read_logs
     from inferslo.ledger import database
     from inferslo.ledger.store import Ledger
 
-    has_state = (config.state_folder / database.FILE_NAME).exists() and (config.state or not optional)
     try:
         if config.sources and not from_state:
             # Nothing is judged here, so notices about objectives would only distract.
             with read_logs(config.model_copy(update={"objective_entries": (), "spend": ()})) as offline:
                 return observe(offline.ledger, offline.first_at, offline.last_at)
-        if from_state or has_state:
+        folder = default_state.find(config) if config.state or not optional else None
+        if folder and (from_state or (folder / database.FILE_NAME).exists()):
             if not config.state:
-                tell("notice", f"no log was named, so this is the traffic in {config.state_folder}")
-            with database.readable(config.state_folder) as db:
+                tell("notice", f"no log was named, so this is the traffic in {folder}")
+            with database.readable(folder) as db:
                 return observe(Ledger(db))
     except UsageError as error:
         if asked or not optional:

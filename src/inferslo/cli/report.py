@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _TOKEN = "INFERSLO_PROMETHEUS_TOKEN"
 
+_LEDGERS = ("ledger.*", "services/*/ledger.*")
+
 
 def report(
     logs: options.Logs = None,
@@ -83,6 +85,7 @@ def report(
     ] = False,
 ) -> None:
     """Say whether the objectives were met, from logs, an agent's state or a fleet's Prometheus."""
+    from inferslo.agent import default_state
     from inferslo.cli.logs import read_gpu_csv
     from inferslo.cli.sources import logs_or_pipe
     from inferslo.config.load import load, with_flags
@@ -108,7 +111,7 @@ def report(
         raise UsageError("--where chooses among the lines of a log; name the log, or remove it")
     output = None if output == Path("-") else output
     if output:
-        inputs = (config_file, config.state_folder / "ledger.*", *(gpu_csv or ()))
+        inputs = (config_file, *(config.state_folder / name for name in _LEDGERS), *(gpu_csv or ()))
         check_writable(output, [*inputs, *(source.path for source in config.sources)])
     asked = Asked(period, start, end, at, dashes="--")
     gpus = read_gpu_csv(gpu_csv, config)
@@ -128,8 +131,8 @@ def report(
         tell("notice", NOTICE)
     elif (config.sources or gpus) and not state:
         result = _from_logs(config, asked, gpus)
-    elif state or config.state_folder.exists():
-        result = _from_state(config, asked, configured=config_file is not None)
+    elif folder := default_state.find(config):
+        result = _from_state(folder, config, asked, configured=config_file is not None)
     else:
         raise UsageError("there is nothing to report on; name a log, or give --state an agent's state folder")
     if gpus:
@@ -159,14 +162,14 @@ def _from_logs(config: "Config", asked: "Asked", gpus: "GpuHistory | None") -> "
     return result
 
 
-def _from_state(config: "Config", asked: "Asked", *, configured: bool) -> "Report":
+def _from_state(folder: Path, config: "Config", asked: "Asked", *, configured: bool) -> "Report":
     """Use the agent's own objectives, unless a configuration was given."""
     from inferslo.ledger import database, families
     from inferslo.ledger.profile import Profile, read_profile
     from inferslo.ledger.store import Ledger
     from inferslo.reports.build import asked_report
 
-    with database.readable(config.state_folder) as db:
+    with database.readable(folder) as db:
         ledger = Ledger(db)
         profile = read_profile(ledger) or Profile.of(config)
         if configured:

@@ -24,6 +24,10 @@ def load(path: Path | None) -> Config:
     if path is None:
         return Config()
     document = Document.read(path)
+    if not document.data:
+        raise UsageError(
+            f"{path}: the file is empty; write its settings, or for the defaults leave out --config"
+        )
     try:
         return Config.model_validate(document.data, context={"file": path})
     except ValidationError as failure:
