@@ -133,4 +133,6 @@ def test_endless_change_keeps_totals_exact_and_everything_bounded(stepped, monke
     assert sum(route["requests"] for route in report["routes"]) == 150 and len(report["routes"]) <= most
     for shares in (report["cost"]["by_tenant"], report["cost"]["by_route"]):
         assert sum(one["usd"] for one in shares) == report["cost"]["usd"] == 75
-    assert len(agent.metrics().find("inferslo_objective_requests_total", late="false")) <= 2 * PLACES
+    agent.restart()
+    grouped = {one.labels["group"] for one in agent.metrics().samples if "group" in one.labels}
+    assert "tenant=t29x0" in grouped and len(grouped) <= 2 * PLACES + 1

@@ -13,7 +13,7 @@ from inferslo.collector.calls.output import Joined
 from inferslo.collector.contract import Decoded, Delivery, Notice
 from inferslo.config.limits import Limits
 from inferslo.exporters.metrics.counters import Counters
-from inferslo.ledger.attempts import record_attempts
+from inferslo.ledger.attempts import TARGETS, record_attempts
 from inferslo.ledger.recorder import Recorder
 from inferslo.ledger.store import Ledger
 from inferslo.records import Batch, Floats, Request
@@ -61,6 +61,7 @@ class Calls:
     def count_attempts(self, batch: Batch, now: float) -> None:
         added = record_attempts(self._ledger, batch, _times(batch, now), self._max_targets)
         self._counters.add(ATTEMPTS, {tuple(value for _, value in key): n for key, n in added.items()})
+        self._counters.drop_unlisted(TARGETS, [ATTEMPTS])
 
     def add_usage(self, rows: Sequence[Request], now: float) -> None:
         """Count tokens and cost that belong to no request of their own."""

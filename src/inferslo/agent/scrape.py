@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Self
 
 import psutil
@@ -16,8 +17,10 @@ from inferslo.exporters.metrics.budgets import blind_spot_metric, budget_metrics
 from inferslo.exporters.metrics.distributions import Distributions
 from inferslo.exporters.metrics.exposition import family, render, single
 from inferslo.ledger.blind_spots import unseen
-from inferslo.ledger.budgets import standing
+from inferslo.ledger.budgets import Standing, standing
+from inferslo.ledger.families import verdicts
 from inferslo.ledger.recorder import Entry
+from inferslo.slo.objective import Objective
 from inferslo.slo.windows import Window
 
 
@@ -73,8 +76,16 @@ class Scrape(Feature):
         yield from self.distributions.collect(now)
         for objective in engine.objectives:
             yield burn_metric(service, objective, engine.monitor.watch.tallies(objective.name, now))
-            yield from budget_metrics(service, standing(engine.ledger, objective, now), now)
+            yield from budget_metrics(service, self._standing(objective, now), now)
         windows = [objective.window for objective in engine.objectives] or [Window()]
         yield blind_spot_metric(service, unseen(engine.ledger, [min(each.span(now) for each in windows)]))
         yield from engine.counters.collect()
         yield single(names.LEDGER_SIZE, engine.ledger.size_bytes())
+
+    def _standing(self, objective: Objective, now: float) -> Standing:
+        ledger, most = self._engine.ledger, self._engine.config.limits.combinations
+        stands, gone = (
+            standing(ledger, objective, now),
+            set(ledger.places.unlisted(verdicts(objective), most)),
+        )
+        return replace(stands, groups={key: one for key, one in stands.groups.items() if key not in gone})

@@ -12,7 +12,7 @@ from inferslo.units import MINUTE
 
 TARGET = ("provider", "model", "deployment")
 
-_TARGETS, _ATTEMPTS = "attempt_targets", "attempts"
+TARGETS, _ATTEMPTS = "attempt_targets", "attempts"
 
 
 def record_attempts(ledger: Ledger, batch: Batch, ts: Floats, max_targets: int) -> dict[Labels, int]:
@@ -22,7 +22,7 @@ def record_attempts(ledger: Ledger, batch: Batch, ts: Floats, max_targets: int) 
         return {}
     target, targets = batch.combinations(TARGET)
     target, minute = target[rows], (ts[rows] / MINUTE).astype(np.int64)
-    targets = ledger.places.admit(_TARGETS, targets, Traffic(target, minute), max_targets, [_ATTEMPTS])
+    targets = ledger.places.admit(TARGETS, targets, Traffic(target, minute), max_targets, [_ATTEMPTS])
     keys = [(*labels, ("outcome", outcome.word)) for labels in targets for outcome in Outcome]
     cells, count, _ = sum_by(minute * len(keys) + target * len(Outcome) + batch.outcome[rows])
     minutes, key = np.divmod(cells, len(keys))

@@ -62,8 +62,14 @@ class StoredPlaces:
             family.saved_minute = minute
         return admitted
 
+    def unlisted(self, name: str, most: int) -> list[Labels]:
+        """Return the former holders that /metrics leaves out: all but the latest `most`."""
+        if name not in self._families and self._series.find(name):
+            self._families[name] = self._load(name, most)
+        return list(self._families[name].former)[:-most] if name in self._families else []
+
     def still_listed(self, name: str) -> set[Labels] | None:
-        """Return the holders and as many of the latest former ones, if the last batch pushed any out."""
+        """Return the rest, or None if the last batch did not change who they are."""
         family = self._families.get(name)
         if not family or not family.places.left or len(family.former) <= family.places.most:
             return None

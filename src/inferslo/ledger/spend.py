@@ -1,6 +1,6 @@
 """What each spend budget has used, by the minute."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -75,7 +75,13 @@ def _amounts(budget: SpendBudget, batch: Batch, hosted: Mask) -> tuple[Floats, M
 class StoredUsage:
     """A budget's usage as the ledger has it. Each span is read once, so make another after a write."""
 
-    def __init__(self, ledger: Ledger, budget: SpendBudget, earlier: "StoredUsage | None" = None) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        budget: SpendBudget,
+        earlier: "StoredUsage | None" = None,
+        without: Iterable[Labels] = (),
+    ) -> None:
         """What `earlier` has read is taken over, unless it has been told to `forget` it."""
         self._sums, self._budget = ledger.sums, budget
         family = place_of(budget, "amount")[0]
@@ -83,9 +89,8 @@ class StoredUsage:
         charges = ((budget.payer(charge.hardware), charge) for charge in ledger.tenure.charges())
         self.rents = [Rent(g, c.start, c.stop, c.hardware.usd_per_hour) for g, c in charges if g is not None]
         payers = [*(group for group, _ in budget.hardware), *(rent.group for rent in self.rents)]
-        self.groups: list[Labels] = (
-            sorted({*(found.ids if found else ()), *payers}) if budget.group_by else [()]
-        )
+        named = set(found.ids if found else ()).difference(without)
+        self.groups: list[Labels] = sorted({*named, *payers}) if budget.group_by else [()]
         self.first_minute = ledger.sums.first_minute(family, DATED)
         self._earlier = earlier._read if earlier and earlier.groups == self.groups else {}
         self._read: dict[tuple[str, Span], Floats] = {}

@@ -10,7 +10,7 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.exporters.metrics.spend import spend_metrics
 from inferslo.ledger.recorder import Entry
-from inferslo.ledger.spend import StoredUsage
+from inferslo.ledger.spend import StoredUsage, place_of
 from inferslo.slo.alerts import AlertKey, Condition
 from inferslo.slo.spend.budget import BURN, KIND, SpendBudget
 from inferslo.slo.spend.signals import Signals, signals
@@ -78,5 +78,7 @@ class Spending(Feature):
 
     def _read(self, budget: SpendBudget, reader: str) -> StoredUsage:
         key = (budget.name, reader)
-        self._usage[key] = StoredUsage(self._engine.ledger, budget, self._usage.get(key))
+        ledger, most = self._engine.ledger, self._engine.config.limits.combinations
+        gone = ledger.places.unlisted(place_of(budget, "amount")[0], most)
+        self._usage[key] = StoredUsage(ledger, budget, self._usage.get(key), gone)
         return self._usage[key]

@@ -69,7 +69,7 @@ class Counters:
     def observe(self, entry: Entry, now: float) -> None:
         if not entry.batch.synthetic:
             self._observe_traffic(entry)
-            self._drop_unlisted(families.SCOPES, map(_family, _BY_SCOPE))
+            self.drop_unlisted(families.SCOPES, _BY_SCOPE)
         late = entry.batch.ts < now - LATE_SECONDS
         parts = [(label, rows) for label, rows in zip(_LATE_LABELS, (~late, late), strict=True) if rows.any()]
         for objective in self._objectives:
@@ -120,8 +120,11 @@ class Counters:
             yield family(JUDGED, ((labels, sums.requests) for labels, sums in series))
             yield family(BAD, ((labels, sums.value) for labels, sums in series))
 
-    def _drop_unlisted(self, places: str, counters: Iterable[str]) -> None:
+    def drop_unlisted(self, places: str, specs: Iterable[Spec]) -> None:
         """End the series of labels that lost their place long ago. Any that return start from zero."""
+        self._drop_unlisted(places, map(_family, specs))
+
+    def _drop_unlisted(self, places: str, counters: Iterable[str]) -> None:
         if listed := self._ledger.places.still_listed(places):
             names = {label for label, _ in next(iter(listed))}
             listed.add(other_for(next(iter(listed))))

@@ -66,6 +66,8 @@ class Issues:
 
     def ripe(self, now: float, *, stopping: bool = False) -> Iterator[Notice]:
         """Yield the events that may be sent now, and forget them."""
+        recent = (pair for pair in self._reported_at.items() if abs(now - pair[1]) < self._interval_seconds)
+        self._reported_at = dict(recent)
         for issue in list(self._tallies):
             if stopping or abs(now - self._reported_at.get(issue, -np.inf)) >= self._interval_seconds:
                 tally = self._tallies.pop(issue)
