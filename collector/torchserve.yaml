@@ -6,7 +6,7 @@ service: torchserve
 sources:
   - path: /home/model-server/logs/access_log*
     format: torchserve
-    # timezone: Europe/Berlin  # Its times are local and carry no zone: name the server's, or pages may be missed.
+    # timezone: Europe/Berlin  # Its times carry no zone: name the server's if it is not this machine's.
     # statuses: {503: overloaded}  # By default an error, since a handler that raises gives 503.
 objectives:
   - name: availability

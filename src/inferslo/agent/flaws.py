@@ -53,7 +53,7 @@ def entry_notices(entry: Entry, limits: Limits) -> Iterator[Notice]:
         if requests:
             what = "groups in one objective" if limit == "groups" else "route and model combinations"
             message = (
-                f"there are over {limits.combinations} {what}, so the rest count under `other`; "
+                f"there are over {limits.combinations} {what}, so the least busy count under `other`; "
                 "log fewer distinct values, or raise limits.combinations"
             )
             yield Notice(f"too_many_{limit}", message, requests)

@@ -39,7 +39,7 @@ def _source(survey: Survey) -> Iterator[str]:
         settings["statuses"] = {status: outcome.word for status, outcome in source.statuses.items()}
     yield textwrap.indent(_setting([settings]), "  ")
     if any(kind == "zoneless_time" for kind, _ in survey.notices):
-        yield "    # timezone: Europe/Berlin  # Times are read as UTC: if local, pages may be missed."
+        yield "    # timezone: Europe/Berlin  # If the log's zone is not this machine's."
     if survey.requests and not survey.known["model"] and not source.labels:
         yield "    # labels: {model: NAME}  # The log does not name the model."
     yield from (f"    # {hint}" for reason, hint in _SETTLED_BY.items() if survey.rejected[reason])

@@ -143,7 +143,7 @@ class SmiFiles:
             self._times.append(at if at > 0 else 0)
         if zoneless.any():
             advice = "if that machine was in another zone, name it with --timezone or `timezone:`"
-            self._notices[f"nvidia-smi's times carry no zone and are read as UTC; {advice}"] = None
+            self._notices[f"nvidia-smi's times carry no zone and are read as this machine's; {advice}"] = None
         self._unparsed = []
 
     def _flaw(self, flaw: str, place: str) -> None:

@@ -66,7 +66,7 @@ def flaws(report: Report) -> Iterator[Figure]:
         return
     if known.source_gaps:
         times = format_count(known.source_gaps, "time")
-        yield Figure("Lines lost", times, "part of a log was gone before it was read", "warn")
+        yield Figure("Lines lost", times, "from a log, a pipe or the ledger, so totals may be short", "warn")
     if known.gaps:
         yield Figure("Gaps", f"{len(known.gaps):,}", "silent for longer than chance explains", "warn")
     if known.undated_requests and report.at:
