@@ -2,12 +2,13 @@
 
 import time
 from pathlib import Path
+from uuid import uuid4
 
 import grpc
 
 from benchmarks.harness import cpu_seconds, measure_agent, peak_bytes, write_plain_log
 from tests.support.agent import running_agent
-from tests.support.otlp import JSON, PARENT, PROTOBUF, backend, body, post, vllm_span
+from tests.support.otlp import JSON, PROTOBUF, backend, body, post, vllm_span
 from tests.support.processes import eventually, free_port
 from tests.support.traffic import lines
 
@@ -61,11 +62,12 @@ def _measure(folder: Path, inward: str | None, outward: str | None) -> tuple[int
             if inward:
                 started = cpu_seconds(agent.process.pid)
                 for _ in range(EXPORTS):
-                    spans = [vllm_span(end=time.time(), parentSpanId=PARENT) for _ in range(SPANS)]
+                    spans = [vllm_span(end=time.time(), traceId=uuid4().hex) for _ in range(SPANS)]
                     if inward == "grpc":
                         channel.unary_unary(_EXPORT_METHOD)(body(spans, PROTOBUF))
                     else:
                         post(agent, body(spans, inward), inward).raise_for_status()
+                agent.report()  # Counts the spans that are held.
                 speed = EXPORTS * SPANS / (cpu_seconds(agent.process.pid) - started)
             if agent.metrics().sum("inferslo_requests_total") != 600 + bool(inward) * EXPORTS * SPANS:
                 raise SystemExit("the agent's count is wrong")

@@ -22,8 +22,10 @@ def check(data):
         return
     export = Export.of(spans, Otlp())
     decoded, parts = export.decoded, []
-    if requests := list({span.key: span for span in export.requests}.values()):
-        parts = Columns(requests, Otlp(), 200).parts(np.ones(len(requests), dtype=np.bool_), decoded)
+    others = len(spans) - len(export.requests)
+    export.requests = requests = list({span.key: span for span in export.requests}.values())
+    if requests:
+        parts = Columns(export, Otlp(), 200).parts(np.ones(len(requests), dtype=np.bool_), decoded)
     with database.temporary() as db:
         held = HeldSpans(Ledger(db), Otlp())
         held.add(parts, export.hops, 0)
@@ -31,7 +33,7 @@ def check(data):
     check_decoded(decoded)
     check_decoded(counted)
     assert counted.requests + counted.ignored == len(requests)
-    assert len(export.requests) + decoded.rejected.total() + decoded.ignored == len(spans)
+    assert decoded.rejected.total() + decoded.ignored == others
 
 
 def seeds():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -331,6 +331,9 @@ class _EndToEnd(Sequence[str | None]):
 
     def __len__(self) -> int:
         return self._starts[-1]
+
+    def __iter__(self) -> Iterator[str | None]:
+        return chain.from_iterable(self._parts)
 
     def __getitem__(self, index: Any) -> Any:
         row = range(len(self))[index]

@@ -125,6 +125,8 @@ def test_the_agent_and_a_report_agree_wherever_the_pushes_are_cut(stepped, cli, 
         ([attempt("a", 200, attempts=3)], False, [("ok", 1, 3)]),
         ([attempt("a", 200, attempts=2), attempt("a", 500, -2)], True, [("ok", 3, 2)]),
         ([attempt("a", 500, ts=None), attempt("a", 200, ts=None)], True, [("ok", 2, 2)]),
+        ([attempt("a", 503, -2), attempt("a", 499)], False, [("overloaded", 3, 2)]),
+        ([attempt("a", 503, -2), attempt("a", 499, ttft_s=0.5)], False, [("cancelled", 3, 2)]),
         # An id that is used again hides no failure, and loses no success.
         ([attempt("a", 200, -2), attempt("a", 500)], False, [("ok", 1, 1), ("error", 1, 1)]),
         ([attempt("a", 200, -2), attempt("a", 200)], True, [("ok", 1, 1)] * 2),

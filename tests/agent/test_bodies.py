@@ -18,7 +18,7 @@ from inferslo.agent.app import build_app
 from inferslo.agent.otlp import OtlpReceiver
 from inferslo.collector.inflating import DamagedError, inflate, inflated_size
 from inferslo.collector.otlp import grpc_server
-from tests.support.otlp import CHAT, EXPORT, JSON, PROTOBUF, body, export_over_grpc, post, span, vllm_span
+from tests.support.otlp import CHAT, EXPORT, JSON, PROTOBUF, body, export_over_grpc, post, span
 from tests.support.processes import eventually, free_port
 from tests.support.traffic import line
 
@@ -75,7 +75,7 @@ def test_an_export_of_countless_empty_parts_is_too_large(stepped, content, conte
 def test_large_exports_are_still_read_though_a_character_is_cut(stepped):
     agent = stepped()
     cut = body([span(CHAT | {"gen_ai.prompt": "é" * 400_000 + "\ud83d"})]).replace(b"a span", b"a \xff")
-    whole = body([span(CHAT | {"gen_ai.prompt": ["x" * 500_000], "n": 0.5}), vllm_span()], PROTOBUF)
+    whole = body([span(CHAT | {"gen_ai.prompt": ["x" * 500_000], "n": 0.5}), span(CHAT)], PROTOBUF)
     assert (post(agent, cut).status_code, post(agent, whole, PROTOBUF).status_code) == (200, 200)
     assert (post(agent, whole[:-9], PROTOBUF).status_code, agent.report()["requests"]) == (400, 3)
 

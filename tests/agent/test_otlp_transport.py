@@ -110,7 +110,7 @@ def test_an_unwritable_ledger_asks_for_a_retry_which_then_counts(stepped):
     agent, content = stepped(), body([vllm_span()])
     db = agent.engine.ledger._db
     # The span's receipt is written by then, and must be taken back.
-    db.execute("CREATE TEMP TRIGGER full BEFORE INSERT ON series BEGIN SELECT RAISE(ABORT, 'disk full'); END")
+    db.execute("CREATE TEMP TRIGGER full BEFORE INSERT ON notes BEGIN SELECT RAISE(ABORT, 'disk full'); END")
     reply = post(agent, content)
     assert (reply.status_code, status_of(reply)[0], reply.headers["retry-after"]) == (503, 14, "2")
     db.execute("DROP TRIGGER full")

@@ -16,7 +16,7 @@ import psutil
 import pytest
 from fastapi.testclient import TestClient
 
-from inferslo.agent import otlp, spending
+from inferslo.agent import costing, spending
 from inferslo.agent.notifying import Notifiers
 from inferslo.agent.reloading import CUT_SHORT_SECONDS
 from inferslo.errors import UsageError
@@ -239,7 +239,7 @@ def test_the_old_configuration_comes_back_though_its_secrets_have_gone(stepped, 
     (tmp_path / "secret").write_text("http://127.0.0.1:1/never-called")
     agent = stepped(ONE + SECRETS)
     (tmp_path / "secret").unlink()
-    fail_on_calls(monkeypatch, otlp, 2)  # The first is the rehearsal.
+    fail_on_calls(monkeypatch, costing, 2)  # The first is the rehearsal.
     agent.reload(TWO)
     agent.append(lines(100, NOON, status="error"))
     agent.step()

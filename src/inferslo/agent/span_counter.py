@@ -33,7 +33,7 @@ class SpanCounter:
     def store(self, export: Export) -> int:
         """Put its requests' spans on the disk, and return how many of them had been sent before."""
         engine, spans, decoded = self._engine, export.requests, export.decoded
-        columns = Columns(spans, engine.config.otlp, engine.config.limits.label_length) if spans else None
+        columns = Columns(export, engine.config.otlp, engine.config.limits.label_length) if spans else None
         results, parts = Counter(export.others), []
         with engine.lock:
             with engine.transaction(durable=bool(spans)):

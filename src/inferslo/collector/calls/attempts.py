@@ -6,6 +6,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from inferslo.records import FLAGS, LABELS, BlindSpot, Outcome, Request
+from inferslo.slo.objective import FAILURES
 from inferslo.units import MINUTE
 
 MAX_GAP_SECONDS = 15 * MINUTE
@@ -85,6 +86,10 @@ def merged(attempts: Sequence[Request]) -> Request:
     call = replace(final, attempts=max(len(attempts), *(one.attempts or 0 for one in attempts)))
     if len(attempts) == 1:
         return call
+    failures = [one for one in attempts if one.outcome in FAILURES]
+    if failures and final.outcome is Outcome.CANCELLED and not (final.ttft_seconds or final.output_tokens):
+        # The caller gave up during the retries, having had nothing but failures.
+        call.outcome, call.error_kind = failures[-1].outcome, failures[-1].error_kind
     for name in _SHARED:
         if getattr(call, name) is None and name not in ("model", "provider"):
             known = (value for one in attempts if (value := getattr(one, name)) is not None)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from operator import itemgetter
 from typing import Any, overload
@@ -147,6 +147,13 @@ class LazyTexts(Sequence[str | None]):
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def __iter__(self) -> Iterator[str | None]:
+        rows = self._rows.tolist()
+        columns = [map(self._clean, map(list(column).__getitem__, rows)) for column in self._columns]
+        if len(columns) == 1:
+            return columns[0]
+        return (next(filter(None, texts), None) for texts in zip(*columns, strict=True))
 
     @overload
     def __getitem__(self, index: int) -> str | None: ...

@@ -90,6 +90,12 @@ class Spliced(Sequence[Any]):
         part, index = self._homes[:, row].tolist()
         return None if part < 0 else self.parts[part][1][index]
 
+    def __iter__(self) -> Iterator[Any]:
+        column = np.full(self.rows, None, dtype=object)
+        for rows, values in self.parts:
+            column[rows] = np.fromiter(values, object, len(values))
+        return iter(column.tolist())
+
     def convert(self, convert: Callable[[Sequence[Any]], NDArray[Any]], missing: float) -> NDArray[Any]:
         """Convert each part by itself. `missing` is what None converts to."""
         column = np.full(self.rows, missing)

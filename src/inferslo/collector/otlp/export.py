@@ -17,6 +17,7 @@ from inferslo.collector.otlp import conventions, senders
 from inferslo.collector.otlp.conventions import Role, text_of
 from inferslo.collector.otlp.hops import Hop
 from inferslo.collector.otlp.parts import Part, reply_id
+from inferslo.collector.otlp.senders import DIALECTS, Layer
 from inferslo.collector.otlp.spans import MOST_SPANS, TOO_MANY, RefusedError, Span
 from inferslo.config.otlp import Otlp
 from inferslo.config.sources import Reading
@@ -34,6 +35,8 @@ _RESULTS = {Role.EXPORTED: "from_inferslo", Role.HOUSEKEEPING: "housekeeping"}
 class Export(Struct):
     requests: list[Span] = []
     hops: list[Hop] = []
+    roots: set[bytes] = set()
+    """The traces whose first span is here, unless that is a request's."""
     others: Counter[str] = msgspec.field(default_factory=Counter)
     """How many spans are `unrelated`, `housekeeping`, `from_inferslo` and `rejected`."""
     decoded: Decoded = msgspec.field(default_factory=Decoded)
@@ -58,7 +61,9 @@ class Export(Struct):
                 export.decoded.ignored += 1
                 if role is Role.UNREAD:
                     notify(export.decoded, "unread_span", _unread(span))
-                if role in (Role.HOP, Role.UNREAD) and span.has_ids and span.parent_key:
+                if not span.parent_key:
+                    export.roots.add(span.trace_id)
+                elif role in (Role.HOP, Role.UNREAD) and span.has_ids:
                     ids = span.trace_id.hex(), span.span_id.hex(), span.parent_id.hex()
                     export.hops.append(Hop(*ids, _abort(span, settings)))
         return export
@@ -71,8 +76,11 @@ class Export(Struct):
 class Columns:
     """Requests' spans, converted before it is known which of them are new."""
 
-    def __init__(self, spans: Sequence[Span], settings: Otlp, label_length: int) -> None:
+    def __init__(self, export: Export, settings: Otlp, label_length: int) -> None:
+        spans = export.requests
         dialects = list(map(senders.dialect_of, spans))
+        served = (s for s, name in zip(spans, dialects, strict=True) if DIALECTS[name].layer is Layer.SERVER)
+        self._whole_traces = export.roots & {span.trace_id for span in served}
         reading = Reading().model_copy(
             update={"statuses": settings.statuses, "timeout_after": settings.timeout_after}
         )
@@ -110,6 +118,7 @@ class Columns:
             reply_id=reply_id(request.request_id),
             call_id=request.call_id or "",
             lacks_reason=senders.lacks_reason(span, dialect),
+            whole_trace=span.trace_id in self._whole_traces,
             request=request,
         )
 

@@ -1,8 +1,8 @@
 """Holds spans, in the ledger, until the other spans of their calls have had time to come."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 from inferslo.collector.otlp.counting import Counted
 from inferslo.collector.otlp.hops import Hop, Hops
@@ -67,7 +67,7 @@ class HeldSpans:
 
     def is_due(self, now: float, *, asked: bool) -> bool:
         self._load()
-        return any(self._has_waited(part, now, asked) for part in self._held.entries.values())
+        return any(self._due(now, asked))
 
     def release(self, now: float, *, asked: bool) -> Counted:
         """Count the calls that have waited long enough. When figures are `asked` for, brief waits end."""
@@ -80,8 +80,12 @@ class HeldSpans:
             overdue = abs(now - min(part.arrived_at for part in held)) >= RETRY_SECONDS
             return overdue or all(self._has_waited(part, now, asked) for part in held)
 
-        due = [part for part in self._held.entries.values() if self._has_waited(part, now, asked)]
-        return self._count(due, now, is_over)
+        return self._count(list(self._due(now, asked)), now, is_over)
+
+    def _due(self, now: float, asked: bool) -> Iterator[Part]:
+        oldest_first = self._held.entries.values()
+        old = takewhile(lambda part: asked or abs(now - part.arrived_at) >= BRIEF_SECONDS, oldest_first)
+        return (part for part in old if self._has_waited(part, now, asked))
 
     def _count(
         self, due: Sequence[Part], now: float, is_over: Callable[[Sequence[Part], Part], bool]
@@ -106,7 +110,8 @@ class HeldSpans:
 
     def _has_waited(self, part: Part, now: float, asked: bool) -> bool:
         has_caller = part.layer > 0 and bool(part.ancestors)
-        if has_caller or part.lacks_reason or self._topology.expects_more(part.sender, now):
+        expected = not part.whole_trace and (has_caller or self._topology.expects_more(part.sender, now))
+        if expected or part.lacks_reason:
             return abs(now - part.arrived_at) >= WAIT_SECONDS
         return asked or abs(now - part.arrived_at) >= BRIEF_SECONDS
 

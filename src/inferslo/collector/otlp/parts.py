@@ -26,6 +26,8 @@ class Part(Struct, omit_defaults=True, gc=False):
     call_id: str = ""
     lacks_reason: bool = False
     """Whether it is known to have failed, and a span beneath it has yet to say how."""
+    whole_trace: bool = False
+    """Whether it came together with its trace's root and a server's span, so that little can be missing."""
     arrived_at: float = 0
     request: Request | None = None
     """None once its call has been counted."""
