@@ -126,6 +126,6 @@ def test_saved_power_readings_give_energy_per_token_if_they_cover_the_log(
     ]
     (tmp_path / "gpu.csv").write_text("timestamp, index, power.draw [W]\n" + "".join(rows))
     log = lines(61, NOON, 61 * 60, **USED) + line(NOON, provider="openai", model="gpt-4o", **USED)
-    found = cost(log, "{}", "--gpu-csv", "gpu.csv")
+    found = cost(log, "service: inference", "--gpu-csv", "gpu.csv")
     assert found["energy_joules"] == 200 * 2 * csv_minutes * 60
     assert found["joules_per_token"] == pytest.approx(per_token)
