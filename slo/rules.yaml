@@ -1816,6 +1816,17 @@ groups:
       summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
       runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/ledger_unwritable'
       description: 'First action: Free at least 4 MiB on the volume that holds the state folder, or make it writable again.'
+  - alert: InfersloLinesInDoubt
+    expr: |-
+      inferslo_alert_firing{slo_service="support-copilot", kind="lines_in_doubt"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="lines_in_doubt"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+    labels:
+      kind: lines_in_doubt
+      service: '{{ $labels.slo_service }}'
+    annotations:
+      summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
+      runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/lines_in_doubt'
+      description: 'First action: Copy the `where:` or `fields:` from this alert''s summary to the source, and save the configuration.'
   - alert: InfersloMemoryPressure
     expr: |-
       inferslo_alert_firing{slo_service="support-copilot", kind="memory_pressure"}
@@ -1884,8 +1895,8 @@ groups:
       description: 'First action: Send the server a request, and check that `inferslo_requests_total` rises within a minute.'
   - alert: InfersloAgentAlert
     expr: |-
-      inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|requests_refused|source_unreadable|traffic_stopped|uncounted_requests"}
-      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|memory_pressure|probe_failing|requests_refused|source_unreadable|traffic_stopped|uncounted_requests"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+      inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|lines_in_doubt|memory_pressure|probe_failing|requests_refused|source_unreadable|traffic_stopped|uncounted_requests"}
+      or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|lines_in_doubt|memory_pressure|probe_failing|requests_refused|source_unreadable|traffic_stopped|uncounted_requests"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
     labels:
       kind: agent_alert
       service: '{{ $labels.slo_service }}'

@@ -39,7 +39,7 @@ def test_it_says_why_lines_were_rejected_and_shows_no_content(inspect):
     assert "some.log: 1 request, 1 line ignored, 2 rejected" in text
     assert "invalid_json 1 line, from line 2" in text
     assert "--field latency_s=latency" in text
-    assert "unused keys msg, prompt, spent" in text
+    assert "unused keys prompt, spent" in text
     assert "its latency limit is skipped for 1 successful request" in text
     assert "# timezone:" in text
     assert MARKER not in result.out + result.err

@@ -15,6 +15,7 @@ from inferslo.agent import (
     tracing,
 )
 from inferslo.agent.access import Gate
+from inferslo.agent.doubted import Doubted
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.agent.held_calls import HeldCalls
@@ -55,6 +56,7 @@ def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
         Status(engine, loop, spans.freshen),
         HeldCalls(engine),
         Lateness(engine),
+        Doubted(),
         Timekeeper(engine),
         Unreadable(engine, lambda: loop.health),
         *notifying.features(engine, earlier),

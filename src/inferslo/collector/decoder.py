@@ -16,6 +16,7 @@ from inferslo.collector.framing.documents import DocumentSplitter, is_document
 from inferslo.collector.framing.encoding import Transcoder
 from inferslo.collector.framing.lines import Lines, LineSplitter, TooLong
 from inferslo.collector.wrappers import Unwrapper
+from inferslo.collector.wrappers.exports import Exports
 from inferslo.config.limits import Limits
 from inferslo.config.sources import Reading
 from inferslo.records import BlindSpot
@@ -100,6 +101,7 @@ class StreamDecoder:
         """How much input has followed the start of each line that a snapshot may have to reach back to."""
         self._unwrapper = Unwrapper(limits, saved.wrapper, keep_times=reading.pattern is not None)
         self._router = Router(reading, limits, saved.formats(), saved.detector, saved.overlap)
+        self._exports = Exports(self._router.builder.names)
 
     def feed(self, data: bytes) -> Decoded:
         out, start = Decoded(), 0
@@ -198,8 +200,9 @@ class StreamDecoder:
             yield self._unwrapper.unwrap(lines, out)
 
     def _read(self, lines: Lines, out: Decoded) -> None:
-        lines = abridged(lines, self._limits.json_depth, out)
-        self._router.read(lines, out, document=isinstance(self._splitter, DocumentSplitter))
+        for opened in self._exports.opened(lines):
+            opened = abridged(opened, self._limits.json_depth, out)
+            self._router.read(opened, out, document=isinstance(self._splitter, DocumentSplitter))
 
     def _waiting(self) -> list[int]:
         return [*self._unwrapper.waiting, *self._router.waiting]

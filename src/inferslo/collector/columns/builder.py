@@ -140,13 +140,17 @@ class Builder:
 
     def conclude(self, out: Decoded) -> None:
         """The input has ended: say what was never found."""
-        if doubts := self._screen.doubts(self.used, self._other_keys, ended=True):
-            for doubt in doubts:
-                notify(out, UNSETTLED, f"{doubt.reason}; {doubt.fix}")
-        elif not self._requests and 0 < self._other_lines < _PATIENCE:
+        if not self.report_doubts(out) and not self._requests and 0 < self._other_lines < _PATIENCE:
             self._report_no_requests(out)
         if 0 < self._requests < _ENOUGH_REQUESTS:
             self._report_missing_keys(out)
+
+    def report_doubts(self, out: Decoded) -> bool:
+        """The input has ended: say what a setting has to settle, and return whether there is anything."""
+        doubts = self._screen.doubts(self.used, self._other_keys, ended=True)
+        for doubt in doubts:
+            notify(out, UNSETTLED, f"{doubt.reason}; {doubt.fix}")
+        return bool(doubts)
 
     def _account(
         self, keep: Mask, unread: Mask, places: Places, out: Decoded, record_of: RecordOf | None

@@ -1,6 +1,6 @@
 """Records with any keys, nested or not, as columns under dotted names."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -20,6 +20,16 @@ def gather(records: Sequence[dict[str, Any]], names: Names, note: NoteKeys, pref
     needed = _some(key for key in keys if names.needs(prefix + key))
     note(prefix + key for key in keys - needed)
     return unnest({prefix + key: list(map(dict.get, records, repeat(key))) for key in needed}, names, note)
+
+
+def chosen_columns(
+    records: Sequence[dict[str, Any]], names: Names, note: NoteKeys, own: Collection[str]
+) -> Columns:
+    """Return the columns that the source names. Only `fields:` may replace one of a format's `own`."""
+    found = gather(records, names, note)
+    origins = [origin for field in names.mapped for origin in names.resolve(found).get(field, ())]
+    mapped = {key for origin in origins for key in (origin.key, origin.minus)}
+    return {key: found[key] for key in found if key in mapped or (names.is_chosen(key) and key not in own)}
 
 
 def patch(

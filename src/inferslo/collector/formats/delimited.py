@@ -11,9 +11,11 @@ from inferslo.collector.columns.names import squash
 from inferslo.collector.columns.numbers import decimal_mark_of
 from inferslo.collector.columns.records import Columns
 from inferslo.collector.contract import Decoded
-from inferslo.collector.findings import notify, reject
+from inferslo.collector.findings import notify, plain_keys, reject
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.csv_grammar import DELIMITERS, ends_row, find_header, split_row
+from inferslo.collector.formats.declared_json import JsonFormat
+from inferslo.collector.formats.servers.exported_rows import CSV_FORMATS
 from inferslo.collector.framing.bulk import narrowed
 from inferslo.collector.framing.lines import Lines, Places
 from inferslo.config.sources import DURATIONS, PER_SECOND
@@ -35,7 +37,7 @@ _UNCLOSED = "a quote opens on this line and is never closed; inside a quoted val
 class _Layout(msgspec.Struct):
     delimiter: str = ""
     header: list[str] = []
-    """Only the names that are ours or the source's: the others are empty."""
+    """Only the names that are ours, a declared format's or the source's: the others are empty."""
     decimal_mark: str | None = None
     title_lines: int = 0
 
@@ -51,6 +53,7 @@ class Delimited(Format):
         self._open_size = 0
         self._names: list[str] = []
         """The whole header, which a restart forgets."""
+        self._declared = self._declaration(self._layout.header)
         self._rows: list[list[str]] = []
         self._numbers: list[int] = []
         self._use_mark(self._layout.decimal_mark)
@@ -143,9 +146,14 @@ class Delimited(Format):
             self._deliver(out)
             self._layout.delimiter, names = found
             self._names = names
-            self._layout.header = [name if self.builder.names.wants(name) else "" for name in names]
+            self._declared = self._declaration(names)
+            wanted = set(plain_keys(names) if self._declared else filter(self.builder.names.wants, names))
+            self._layout.header = [name if name in wanted else "" for name in names]
             self.builder.note_keys(set(names) - set(self._layout.header))
         return bool(found)
+
+    def _declaration(self, header: list[str]) -> JsonFormat | None:
+        return next((kind(self.builder) for kind in CSV_FORMATS if kind.has_keys(header)), None)
 
     def _adopt_units(self, cells: list[str], out: Decoded) -> bool:
         """Take a row of units under the header as part of it."""
@@ -176,6 +184,10 @@ class Delimited(Format):
         self._add(rows, numbers, out)
 
     def _add(self, rows: list[list[str]], numbers: list[int], out: Decoded) -> None:
+        if self._declared:
+            records = [dict(zip(self._layout.header, row, strict=True)) for row in rows]
+            self._declared.add(records, Places(numbers), out, self._declared.blind_spots)
+            return
         columns: Columns = {}
         names = self._names or self._layout.header
         for index, name in enumerate(self._layout.header):

@@ -108,6 +108,9 @@ class Router:
         self.merger.conclude(lambda one: one.flush(out), np.inf, out)
         self.doubts.reject(self.builder, out)
         (self.main.builder if self.main else self.builder).conclude(out)
+        for one in self.active:
+            if one is not self.main:
+                one.builder.report_doubts(out)
 
     def _start(self, kind: type[Format], state: Any) -> Format:
         self.active.append(kind(self._new_builder() if self.active else self.builder, state))

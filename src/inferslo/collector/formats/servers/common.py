@@ -1,9 +1,9 @@
 """What the servers' formats share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from inferslo.collector.columns.records import gather
+from inferslo.collector.columns.records import chosen_columns
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import notify, reject
 from inferslo.collector.formats.base import Format
@@ -63,8 +63,10 @@ class ServerFormat(Format):
         if indexes != tuple(range(len(lines))):
             times = lines.times and list(map(list(lines.times).__getitem__, indexes))
             places = Places([lines.numbers[index] for index in indexes], times)
-        if self.keyed and self.builder.names.mapped:
-            columns |= self._mapped_columns(lines.texts[index] for index in indexes)
+        if self.keyed and self.builder.names.chosen:
+            parsed = (parse_object(lines.texts[index]) for index in indexes)
+            records = [record if isinstance(record, dict) else {} for record in parsed]
+            columns |= chosen_columns(records, self.builder.names, self.builder.note_keys, columns)
         self.add(columns, places, out)
 
     def deliver_late(self, rows: Sequence[Row], out: Decoded) -> None:
@@ -87,10 +89,3 @@ class ServerFormat(Format):
     def warn(self, out: Decoded, message: str, requests: int = 1) -> None:
         """Say that the server must be told to log more."""
         notify(out, "limited_log", message, requests)
-
-    def _mapped_columns(self, texts: Iterable[str]) -> Columns:
-        names = self.builder.names
-        records = [record if isinstance(record, dict) else {} for record in map(parse_object, texts)]
-        found = gather(records, names, self.builder.note_keys)
-        origins = [origin for field in names.mapped for origin in names.resolve(found).get(field, ())]
-        return {key: found[key] for origin in origins for key in (origin.key, origin.minus) if key}

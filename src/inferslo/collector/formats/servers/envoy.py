@@ -1,23 +1,22 @@
 """Envoy's access log: the default line, Istio's longer one, and JSON with the usual keys."""
 
-import re
+from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, NO_QUEUE_WAIT, NO_TOKENS, NO_TTFT, Row
-from inferslo.collector.formats.servers.objects import Picker
+from inferslo.collector.findings import notify
+from inferslo.collector.formats.declared_json import JsonFormat
+from inferslo.collector.formats.json_lines import parse_object
+from inferslo.collector.formats.json_paths import Record, at
+from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, NO_QUEUE_WAIT, NO_TOKENS, NO_TTFT
 from inferslo.collector.formats.servers.text import REQUEST, TextFormat
-from inferslo.collector.framing.lines import Lines
+from inferslo.collector.framing.lines import Lines, Places
 from inferslo.collector.probes.marks import REQUEST_ID_PREFIX
 from inferslo.records import BlindSpot
 
-_ABSENT = (None, "", "-")
-_NULL_METHOD = re.compile(rb'"method": ?null')
-"""How typed JSON shows a TCP connection."""
 _NO_PATH = (
     "Envoy's JSON has neither `method` nor `path`, so health checks count as requests; "
     "give them those names in its json_format"
@@ -27,57 +26,58 @@ _ERRORS_IN_STREAMS = BlindSpot(
 )
 
 
-class Entry(msgspec.Struct, gc=False):
-    start_time: Any = None
-    method: Any = None
-    path: Any = None
-    origin_path: Any = msgspec.field(name="x-envoy-origin-path", default=None)
-    response_code: Any = None
-    response_flags: Any = None
-    grpc_status: Any = None
-    bytes_sent: Any = None
-    duration: Any = None
-    duration_ms: Any = None
-    user_agent: Any = None
-    dashed_agent: Any = msgspec.field(name="user-agent", default=None)
-    request_id: Any = None
-    dashed_id: Any = msgspec.field(name="x-request-id", default=None)
-    # The AI Gateway's, read for any Envoy since they may be missing from the line that is detected.
-    asked_model: Any = msgspec.field(name="gen_ai.request.model", default=None)
-    served_model: Any = msgspec.field(name="gen_ai.response.model", default=None)
-    backend: Any = msgspec.field(name="gen_ai.provider.name", default=None)
-    input_tokens: Any = msgspec.field(name="gen_ai.usage.input_tokens", default=None)
-    output_tokens: Any = msgspec.field(name="gen_ai.usage.output_tokens", default=None)
-    token_latency_ttft: Any = None
-    genai_model_name: Any = None
-    genai_tokens_input: Any = None
-    genai_tokens_output: Any = None
+_PATH, _AGENT, _ID = "x-envoy-origin-path | path", "user_agent | user-agent", "request_id | x-request-id"
 
-    def request(self, line: bytes) -> Row:
-        """Return the values of `Envoy.columns`, or none for a TCP connection or one of our probes."""
-        # Envoy writes a dash for a header that is absent.
-        path = self.path if self.origin_path in _ABSENT else self.origin_path
-        agent, request = self.user_agent or self.dashed_agent, self.request_id or self.dashed_id
-        if self.method == "-" or (self.method is path is None and _NULL_METHOD.search(line)):
-            return ()
-        if not agent and str(request).startswith(REQUEST_ID_PREFIX):
-            return ()
+
+def _backend(record: Record) -> str | None:
+    """The AI Gateway writes it as namespace/name/route/..."""
+    backend = record.get("gen_ai.provider.name")
+    return backend.split("/")[:2][-1] if type(backend) is str and backend != "-" else None
+
+
+def _is_backends_answer(record: Record) -> bool | None:
+    """The gateway holds the keys and picks the model, so a backend's 401 or 404 is no fault of the caller."""
+    return (_backend(record) and record.get("response_code_details") in (None, "via_upstream")) or None
+
+
+class EnvoyJson(JsonFormat):
+    """The AI Gateway's keys are read for any Envoy, since the line that is detected may lack them."""
+
+    name = "envoy"
+    keys = ("response_code",)
+    fields = {
+        "start_ts": "start_time",
+        "method": "method",
+        "route": _PATH,
+        "status": "response_code",
+        "response_flags": "response_flags",
+        "grpc_status": "grpc_status",
+        "from_upstream": _is_backends_answer,
+        "response_bytes": "bytes_sent",
+        "latency_ms": "duration | duration_ms",
+        "user_agent": _AGENT,
+        "request_id": _ID,
         # A failure has only the model that was asked for, and must count under the same name as a success.
-        model = self.served_model if self.asked_model in (None, "-") else self.asked_model
-        # The backend is written as namespace/name/route/...
-        backend = self.backend.split("/")[:2][-1] if type(self.backend) is str else None
-        return (
-            *(self.start_time, self.method, path, self.response_code, self.response_flags, self.grpc_status),
-            *(self.bytes_sent, self.duration_ms if self.duration is None else self.duration, agent, request),
-            model or self.genai_model_name,
-            backend,
-            self.genai_tokens_input if self.input_tokens is None else self.input_tokens,
-            self.genai_tokens_output if self.output_tokens is None else self.output_tokens,
-            self.token_latency_ttft,
-        )
+        "model": "gen_ai.request.model | gen_ai.response.model | genai_model_name",
+        "provider": _backend,
+        "input_tokens": "gen_ai.usage.input_tokens | genai_tokens_input",
+        "output_tokens": "gen_ai.usage.output_tokens | genai_tokens_output",
+        "ttft_ms": "token_latency_ttft",
+    }
 
+    def is_request(self, record: Record) -> bool:
+        """Leave out TCP connections, which have a dash or null for a method, and our own probes."""
+        method = record.get("method", "")
+        if record.get("response_code") is None or method == "-" or (method is None and not at(_PATH)(record)):
+            return False
+        return bool(at(_AGENT)(record)) or not str(at(_ID)(record)).startswith(REQUEST_ID_PREFIX)
 
-pick = Picker(Entry).pick
+    def add(
+        self, records: Sequence[Record], places: Places, out: Decoded, blind_spots: Sequence[BlindSpot] = ()
+    ) -> None:
+        unnamed = (one for one in records if "method" not in one and not at(_PATH)(one))
+        notify(out, "limited_log", _NO_PATH, sum(map(self.is_request, unnamed)))
+        super().add(records, places, out, blind_spots)
 
 
 class Envoy(TextFormat):
@@ -92,11 +92,6 @@ class Envoy(TextFormat):
     )
     signs = rf'{damaged}"- '  # A TCP connection.
     banner = r"\[\d{4}-\d\d-\d\d [\d:.]++\]\[\d++\]\[\w++\]\[\w++\]|\dZ\t(?:info|warn)\t"
-    columns = (
-        *("start_ts", "method", "route", "status", "response_flags", "grpc_status", "response_bytes"),
-        *("latency_ms", "user_agent", "request_id"),
-        *("model", "provider", "input_tokens", "output_tokens", "ttft_ms"),
-    )
     origins = {
         "start_ts": "START_TIME",
         "route": "the path",
@@ -113,8 +108,8 @@ class Envoy(TextFormat):
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
-        entry = pick(line) if '"response_flags"' in line else None
-        return entry.response_code is not None if entry else super().detect(line, builder)
+        entry = _entry(line) if '"response_flags"' in line else None
+        return entry.get("response_code") is not None if entry else super().detect(line, builder)
 
     def owns(self, line: str) -> bool:
         return '"response_flags"' in line or '"start_time"' in line or super().owns(line)
@@ -122,16 +117,7 @@ class Envoy(TextFormat):
     def read_others(self, lines: Lines, out: Decoded) -> None:
         objects = lines.holding([b'{"'])
         super().read_others(lines.some(np.flatnonzero(~objects)), out)
-        lines = lines.some(np.flatnonzero(objects))
-        rows: list[Row] = []
-        damaged = []
-        for index, line in enumerate(lines.rows):
-            if (entry := pick(line)) is None:
-                damaged += [index] * line.startswith(b"{")
-            elif entry.response_code is not None and (row := entry.request(line)):
-                rows.append((index, *row))
-        self.warn(out, _NO_PATH, sum(row[2] is row[3] is None for row in rows))
-        self.deliver(rows, lines, out, damaged)
+        EnvoyJson(self.builder).read(lines.some(np.flatnonzero(objects)), out)
 
 
 class EnvoyAiGateway(Envoy):
@@ -151,5 +137,9 @@ class EnvoyAiGateway(Envoy):
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
-        entry = pick(line) if '"gen_ai.' in line or '"genai_' in line else None
-        return entry is not None and entry.response_code is not None and entry.start_time is not None
+        entry = _entry(line) if '"gen_ai.' in line or '"genai_' in line else {}
+        return entry.get("response_code") is not None and entry.get("start_time") is not None
+
+
+def _entry(line: str) -> dict[str, Any]:
+    return record if isinstance(record := parse_object(line), dict) else {}
