@@ -306,7 +306,62 @@ _SGLANG_OUTCOMES = "ok overloaded timeout oom invalid cancelled"
 _NGINX_OUTCOMES = "ok invalid cancelled timeout error"
 _INGRESS = f" 154 2.500 [default-llm-80] [] 10.0.0.2:80, 10.0.0.3:80 0, 900 1.000, 1.500 502, 200 {'ab' * 16}"
 
+
+def _calls(line, codes=(200, 500, 504, 429)):
+    """Return a health check, and a request with each of these statuses."""
+    calls = [("GET", "/healthz", 200), *(("POST", _CHAT, code) for code in codes)]
+    return lines(*(line.format(method=method, path=path, code=code) for method, path, code in calls))
+
+
+def _tei(level, spans, message):
+    where = "text_embeddings_core::infer: core/src/infer.rs:9"
+    return f"2026-03-01T12:00:02.500000Z {level:>5} {spans}: {where}: {message}"
+
+
+_CALLED = "ok error timeout overloaded"
+_EMBEDDED = '{total_time="2.5s" tokenization_time="1.1ms" queue_time="200µs" inference_time="2.4s"}'
+_POOLED = "embed:embed_pooled{truncate=false normalize=true}"
+_TEI = lines(
+    "2026-03-01T12:00:00.000000Z  INFO text_embeddings_router: router/src/main.rs:1: Args { api_key: None }",
+    _tei("INFO", f"openai_embed{_EMBEDDED}", "Success"),
+    _tei("ERROR", "openai_embed:try_acquire_permit", "no permits available"),
+    _tei("ERROR", _POOLED, f"Input validation error: `inputs` must have less than 512 tokens. {MARKER}"),
+    _tei("ERROR", _POOLED, 'DriverError(CUDA_ERROR_OUT_OF_MEMORY, "out of memory")'),
+    _tei("ERROR", "health:health", "backend is unhealthy"),
+)
+_BENTOML = (
+    "2026-03-01T12:00:02+0000 [INFO] [entry_service:Llm:1] 10.0.0.1:5 "
+    "(scheme=http,method={method},path={path},type=application/json,length=9) "
+    "(status={code},type=application/json,length=4) 2500.000ms (trace=1,span=2)"
+)
+_ALB = (
+    "h2 2026-03-01T12:00:02.500000Z app/llm/01 10.0.0.1:5 10.0.1.9:8000 0.000 -1 -1 {code} - 34 36 "
+    '"{method} https://llm.example.org:443{path} HTTP/2.0" "curl" ECDHE TLSv1.2 arn:aws:x "Root=1-0" '
+    '"llm.example.org" "-" 0 2026-03-01T12:00:00.000000Z "forward" "-" "-" "10.0.1.9:8000" "-" "-" "-"'
+)
+_TRAEFIK = (
+    '10.0.0.1 - - [01/Mar/2026:12:00:00 +0000] "{method} {path} HTTP/1.1" {code} 512 "-" "-" 1 "llm@docker" '
+    '"http://10.0.0.2:8000" 2500ms'
+)
+_RAY = "INFO 2026-03-01 12:00:02,500 app_Llm zq81xk0a r1 -- "
+_UVICORN = 'INFO:     10.0.0.1:5 - "{method} {path} HTTP/1.1" {code} Reason'
+_KSERVE = "2026-03-01 12:00:02.500 uvicorn.access " + _UVICORN.replace(":5 -", ":5 76 -")
+
 SAMPLES = {
+    "tei": Sample("tei", _TEI, "ok overloaded invalid oom"),
+    "bentoml": Sample(
+        "bentoml", _calls(_BENTOML) + _calls(_BENTOML.replace("entry_service", "runner")), _CALLED
+    ),
+    "alb": Sample("alb", _calls(_ALB, (200, 500, 504, 429, 460)), f"{_CALLED} cancelled"),
+    "traefik": Sample("traefik", _calls(_TRAEFIK), _CALLED),
+    "ray-serve": Sample(
+        "ray-serve",
+        _calls(_RAY + "{method} {path} {code} 2500.0ms") + f"{_RAY}CALL encode OK 1.5ms\n",
+        _CALLED,
+    ),
+    "uvicorn": Sample("uvicorn", _calls(_UVICORN), _CALLED),
+    "vllm": Sample("vllm", VLLM + _calls(f"(APIServer pid=1) {_UVICORN}"), f"ok {_CALLED}"),
+    "kserve": Sample("kserve", _calls(_KSERVE), _CALLED),
     "tgi": Sample("tgi", _TGI, _TGI_OUTCOMES),
     "tgi-colour": Sample("tgi", _coloured(_TGI), _TGI_OUTCOMES),
     "tgi-json": Sample("tgi", lines(*(_tgi_json(*event) for event in _TGI_EVENTS)), _TGI_OUTCOMES),

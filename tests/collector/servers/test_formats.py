@@ -41,6 +41,12 @@ FIRST = {
     **dict.fromkeys(
         ("torchserve", "torchserve-file"), replace(ENDED, route="/predictions/{model}", model="resnet-18")
     ),
+    **dict.fromkeys(("alb", "traefik"), replace(ENDED, route=CHAT)),
+    **dict.fromkeys(("uvicorn", "vllm"), Request(route=CHAT)),
+    "bentoml": ACCESS,
+    "kserve": Request(ts=NOON + 2.5, route=CHAT),
+    "ray-serve": ENVOY,
+    "tei": replace(ENDED, route="/v1/embeddings", queue_wait_seconds=0.0002),
     "sglang": replace(SGLANG, stream=True),
     "litellm": replace(
         ENDED, route="acompletion", stream=True, cost_usd=0.002, request_id="chatcmpl-1", **OPENAI

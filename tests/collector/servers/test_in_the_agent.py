@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.agent import running_agent
 from tests.support.processes import eventually
-from tests.support.server_logs import LITELLM, MARKER, NOON, SAMPLES, VLLM, cri, docker, lines
+from tests.support.server_logs import LITELLM, MARKER, NOON, SAMPLES, cri, docker, lines
 
 BODIES = {
     "array": [json.dumps([None, *LITELLM[:4], None, *LITELLM[4:]])],
@@ -41,7 +41,7 @@ def test_a_restart_in_the_middle_of_a_split_line_loses_and_repeats_nothing(stepp
 def test_prompts_and_credentials_reach_no_output(tmp_path, cli):
     logs = tmp_path / "logs"
     logs.mkdir()
-    texts = {**{name: sample.text for name, sample in SAMPLES.items()}, "vllm": VLLM}
+    texts = {name: sample.text for name, sample in SAMPLES.items()}
     for name, text in texts.items():
         assert MARKER in text
         secret = next(row for row in reversed(text.splitlines()) if MARKER in row)
@@ -50,7 +50,9 @@ def test_prompts_and_credentials_reach_no_output(tmp_path, cli):
         (logs / f"{name}.log").write_text(f"{text}{cut}\n{cut}")
         (logs / f"{name}-cri.log").write_bytes(cri(text, 200) + cri(cut).replace(b" F ", b" P "))
         (logs / f"{name}-docker.log").write_bytes(docker(text) + docker(secret)[:-9] + b"\n")
-    expected = 3 * sum(len(sample.outcomes.split()) for sample in SAMPLES.values()) + 7
+    # Access lines are held in the state for a while, in case better lines follow.
+    at_once = [sample for sample in SAMPLES.values() if sample.format not in ("uvicorn", "vllm", "kserve")]
+    expected = 3 * sum(len(sample.outcomes.split()) for sample in at_once) + 7
     with running_agent(tmp_path, logs / "*.log") as agent:
         (body,) = BODIES["array"]
         agent.http.post("/v1/requests", content=body, headers=HEADERS).raise_for_status()

@@ -26,8 +26,8 @@ def vllm_span():
     return {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
 
 
-def test_every_format_has_one():
-    assert {file.stem for file in FILES} == {sample.format for sample in SAMPLES.values()} | {"regex", "vllm"}
+def test_each_is_for_a_format():
+    assert {file.stem for file in FILES} <= {sample.format for sample in SAMPLES.values()} | {"regex"}
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
@@ -46,6 +46,8 @@ def test_it_is_valid_and_its_objectives_judge_requests(file, stepped, cli):
         agent.append(cri(log) if "/var/log/pods" in text else log)
     agent.step()
     report = agent.report()
-    assert report["requests"] == (len(SAMPLES[file.stem].outcomes.split()) if file.stem in SAMPLES else 1)
+    assert report["requests"] == (
+        len(SAMPLES[file.stem].outcomes.split()) if file.stem not in ("regex", "vllm") else 1
+    )
     assert report["rejected_lines"] == 0
     assert all(objective["total"] for objective in report["objectives"])

@@ -25,7 +25,12 @@ class Format(ABC):
     name: ClassVar[str]
     """What `format:` calls it. When `pattern:` is set, the format named `regex` is used."""
     markers: ClassVar[Sequence[bytes]] = ()
-    """One of these is in every line that `detect` accepts, which spares asking it of the others."""
+    """One of these is in every line that `detect` accepts, which spares asking it of the others.
+
+    Those for its JSON lines start with a quote.
+    """
+    text_only: ClassVar[bool] = False
+    """Whether none of its lines is a JSON object."""
     yields: ClassVar[bool] = False
     """Whether its requests are too vague to be matched with another format's, and give way to any."""
     shares_stream: ClassVar[bool] = False

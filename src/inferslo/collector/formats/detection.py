@@ -15,7 +15,6 @@ from inferslo.collector.formats.csv_grammar import column_names
 from inferslo.collector.formats.generic import GENERIC
 from inferslo.collector.formats.json_lines import JsonLines
 from inferslo.collector.formats.logfmt import Logfmt
-from inferslo.collector.formats.servers.text import TextFormat
 from inferslo.collector.framing.lines import Lines
 from inferslo.config.base import suggest
 from inferslo.config.sources import Reading
@@ -61,9 +60,12 @@ def first_proof(
         end = found[0] if found else len(lines)
         if not end:
             break
-        if issubclass(kind, TextFormat) and not kind.keyed and lines.objects.all():
-            continue
-        marked = np.flatnonzero(lines.holding(kind.markers)[:end]).tolist() if kind.markers else range(end)
+        markers = kind.markers
+        if lines.objects.all():  # Searching for every server's words would take as long as parsing.
+            if kind.text_only:
+                continue
+            markers = [marker for marker in markers if marker.startswith(b'"')] or markers
+        marked = np.flatnonzero(lines.holding(markers)[:end]).tolist() if markers else range(end)
         found = next(((index, kind) for index in marked if proves(kind, lines.text(index))), found)
     return found
 

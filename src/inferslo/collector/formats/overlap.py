@@ -71,10 +71,20 @@ class Yielding(Struct, omit_defaults=True):
             self.held, self.since = [], None
             waiting.clear()
 
-        events = sorted([*((at, False) for at in better.tolist()), *((at, True) for at in restarts)])
-        ends = np.searchsorted(part.order, [at for at, _ in events]).tolist()
         start = 0
-        for end, restart in [*zip(ends, (kind for _, kind in events), strict=True), (len(part.order), None)]:
+        if len(better) and not (restarts or self.alone) and (wary or self.better):
+            # As a rule the two kinds take turns, and only the last better request changes anything.
+            ends = part.order.searchsorted(better := np.sort(better))
+            if np.diff(ends, prepend=-len(self.held)).max() <= _MOST_HELD:
+                self.better = min(self.better + len(better) - 1, _MOST_IN_FLIGHT)
+                self.covered |= len(self.held) + int(ends[-1]) > 0
+                self.held, start, better = [], int(ends[-1]), better[-1:]
+        events = sorted([*((at, False) for at in better.tolist()), *((at, True) for at in restarts)])
+        ends = part.order.searchsorted([at for at, _ in events])
+        for end, restart in [
+            *zip(ends.tolist(), (kind for _, kind in events), strict=True),
+            (len(part.order), None),
+        ]:
             (kept if self.alone or not (wary or self.better or self.covered) else waiting).extend(
                 range(start, end)
             )

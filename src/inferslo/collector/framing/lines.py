@@ -107,7 +107,7 @@ class Lines:
         """Return the lines that hold any of these."""
         found = np.zeros(len(self), dtype=np.bool_)
         for marker in markers:
-            if marker in self.data and not found.all():
+            if not found.all() and marker in self.data:
                 found |= np.array([marker in row for row in self.rows], dtype=np.bool_)
         return found
 

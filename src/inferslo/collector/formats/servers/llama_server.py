@@ -20,24 +20,25 @@ from inferslo.records import BlindSpot, Mask, Outcome
 _UPTIME = r"\d++\.\d\d\.\d{3}\.\d{3}"
 # In router mode, each model's process has its port before its lines.
 _HEAD = rf"{PREFIX}(?:\[ *+(?P<port>\d{{1,5}})\] )?(?:(?P<uptime>{_UPTIME}) )?(?P<level>[IWED] )?"
+_SPEAKER = r"slot ++\S++ id ++\d++ \| task -?\d++ \||srv  [ \w()]{12}: "
 # Some builds put the timings on the slot's own lines, and some on bare lines after it.
-_EVENT = re.compile(
-    rf"{_HEAD}(?:slot ++(?P<step>launch_slot_|print_timing|release|load_model|init|get_availabl): "
+_LINE = re.compile(
+    rf"(?>{_HEAD}(?={_SPEAKER}|(?:prompt| {{6}}) eval time = ))"
+    r"(?P<event>slot ++(?P<step>launch_slot_|print_timing|release|load_model|init|get_availabl): "
     r"id ++(?P<slot>\d{1,4}) \| task (?P<task>-?\d{1,12}) \| ?"
     r"|srv ++\S++ (?:(?P<idle>all slots are idle)|cancel task, id_task = (?P<cancelled>\d{1,12})"
     r'|task id = (?P<failed>\d{1,12}), error: |got exception: \{"error":\{"code":(?P<code>\d{3})'
     r"|initializing(?: slots)?, n_slots = (?P<slots>\d{1,4})"
     r"|proxying request to model (?P<model>\S{1,200}) on port (?P<child>\d{1,5}))"
-    r"|(?=(?:prompt |(?<=  ))eval time = ))"
+    r"|(?=[p ]))?"
 )
-_EVENT_MARKERS = (b"slot ", b"srv ", b"eval time = ")
 _TIMED = re.compile(
     r" *+(?P<phase>prompt )?eval time = ++(?P<ms>\d{1,12}\.\d++) ms / ++(?P<tokens>\d{1,9}) t"
 )
 _RELEASED = re.compile(r"stop processing: n_(?:tokens|past) = (\d{1,9}), truncated = 0")
 _TOO_LONG = re.compile(r"exceeds the available context|larger than the max context|too large to process")
 _OF_2024 = r"(?:INFO|WARN| ERR) \[[ \w]{24}\] .*\| tid="
-_OWN = re.compile(rf"{PREFIX}(?:slot ++\S++ id ++\d++ \| task -?\d++ \||srv  [ \w()]{{12}}: |{_OF_2024})")
+_OWN = re.compile(rf"{PREFIX}(?:{_SPEAKER}|{_OF_2024})")
 _BANNER = re.compile(
     rf"{PREFIX}(?:{_UPTIME} [IWED] |\b(?:(?:ggml|llama)_\w++: |load_backend: |build: \d++ \(|system[_ ]info: "
     r"|log_info: |common_\w++: ))"
@@ -59,8 +60,8 @@ _NOT_IDLE = BlindSpot(
 
 class LlamaServer(ServerFormat):
     name = "llama-server"
-    markers = (*_EVENT_MARKERS, b"| tid=")
-    yields = True
+    markers = (b"slot ", b"srv  ", b"eval time = ", b"| tid=")
+    text_only = yields = True
     blind_spots = (_WAITS, _BUSY, _NOT_IDLE)
     notes = (
         "The log has no times of day. `run` dates each request when it is read, and `report` gives totals "
@@ -85,6 +86,7 @@ class LlamaServer(ServerFormat):
     def __init__(self, builder: Builder, state: Any = None) -> None:
         super().__init__(builder)
         self._servers = msgspec.convert(state or {}, Servers, str_keys=True)
+        self._matched: tuple[Lines | None, list[re.Match[str] | None]] = None, []
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
@@ -95,12 +97,14 @@ class LlamaServer(ServerFormat):
         return _BANNER.match(without_colour(line)) is not None
 
     def claim(self, lines: Lines) -> Mask:
-        claimed = lines.holding(self.markers)
-        rows = np.flatnonzero(claimed)
-        claimed[rows] = [
-            bool(_OWN.match(line) or _EVENT.match(line)) for line in plain_texts(lines.some(rows))
-        ]
-        return claimed
+        claimed = np.array([found is not None for found in self._match(lines)], dtype=np.bool_)
+        return claimed | lines.holding([b"| tid="]) & lines.holding([b"INFO [", b"WARN [", b" ERR ["])
+
+    def _match(self, lines: Lines) -> list[re.Match[str] | None]:
+        if self._matched[0] is not lines:
+            marked = zip(plain_texts(lines), lines.holding(self.markers).tolist(), strict=True)
+            self._matched = lines, [_LINE.match(text) if wanted else None for text, wanted in marked]
+        return self._matched[1]
 
     @property
     def may_be_embedded(self) -> bool:
@@ -113,9 +117,9 @@ class LlamaServer(ServerFormat):
     def read(self, lines: Lines, out: Decoded) -> None:
         rows: list[Row] = []
         self._servers.waiting_since = None
-        texts = plain_texts(lines)
-        for index in np.flatnonzero(lines.holding(_EVENT_MARKERS)).tolist():
-            if event := _EVENT.match(texts[index]):
+        found, self._matched = self._match(lines), (None, [])
+        for index, event in enumerate(found):
+            if event and event["event"] is not None:
                 slots = self._servers.on(event["port"])
                 time = lines.times[index] if lines.times else None
                 rows += [(index, *self._row(slots, ended)) for ended in self._follow(slots, event, time)]
@@ -140,14 +144,14 @@ class LlamaServer(ServerFormat):
     def _follow(self, slots: Slots, event: re.Match[str], time: Any) -> Iterator[Row]:
         """Yield the time, the status and the first values of each request that this line ends."""
         rest, step = event.string[event.end() :], event["step"]
-        port, uptime, level, _, slot, task, idle, cancelled, failed, code, count, model, child = (
+        port, uptime, level, _, _, slot, task, idle, cancelled, failed, code, count, model, child = (
             event.groups()
         )
         self._servers.standalone |= bool(port or uptime or level)
         starts = count or (step and rest.startswith("new slot"))
-        if idle or starts or step in ("launch_slot_", "release", "get_availabl"):
+        if slots.released and (idle or starts or step in ("launch_slot_", "release", "get_availabl")):
             yield from map(_ended, slots.close())
-        if step in ("get_availabl", "launch_slot_"):
+        if slots.emptied_at and step in ("get_availabl", "launch_slot_"):
             slots.arrive(_seconds(uptime))
         if step == "launch_slot_" and rest.startswith("processing task"):
             slots.launch(int(slot), int(task), child="is_child = 1" in rest)
@@ -175,7 +179,7 @@ class LlamaServer(ServerFormat):
                 slots.printing = int(task)
             if timing := _TIMED.match(rest):
                 slots.time(bool(timing["phase"]), float(timing["ms"]), int(timing["tokens"]))
-                if not timing["phase"]:
+                if slots.released and not timing["phase"]:
                     yield from map(_ended, slots.close(only=slots.printing))
 
 

@@ -68,6 +68,7 @@ class Slots(msgspec.Struct):
         self.just_launched = False
         known = self.running.pop(task, None)
         self.emptied_at = None if self.running else uptime
+        self.idle = not (self.running or self.may_queue)
         if task in self.ended:
             return None
         if known and not known.counted:

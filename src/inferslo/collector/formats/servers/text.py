@@ -1,9 +1,10 @@
 """The one reader of the text formats that are declared: a pattern, a time format and a table of names."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import compress
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ REQUEST = r'"(?P<method>[A-Z]++) (?P<route>[^ ?"]*+)[^"]*+"'
 
 _EXPONENTS = {"ms": "e-3", "ns": "e-9", **dict.fromkeys(("µs", "\u03bcs", "\ufffds"), "e-6")}
 """An editor may save the micro sign as the Greek letter, or in an encoding other than UTF-8."""
-_WIDTHS = {"Y": 4, "m": 2, "b": 3, "d": 2, "H": 2, "M": 2, "S": 2, "z": 5}
+_PICTURES = {"%Y": "YYYY", "%m": "MM", "%b": "MMM", "%d": "DD", "%H:%M:%S": "TTTTTTTT", "%z": "ZZZZZ"}
 _MONTHS = {"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * n : 3 * n + 3]: f"{n + 1:02}" for n in range(12)}
 
 
@@ -46,6 +47,9 @@ class TextFormat(ServerFormat):
     """Another server's lines that it copies into its own log."""
     codes: ClassVar[Mapping[str, str]] = {}
     """Statuses that mean something else here than usual. A source's `statuses:` come first."""
+
+    def __init_subclass__(cls) -> None:
+        cls.text_only = not cls.keyed
 
     _matched: tuple[Lines, Columns, Mask] | None = None
     """What `claim` found, for the `read` that follows it."""
@@ -159,17 +163,19 @@ def _only(columns: Columns, rows: Mask) -> Columns:
 
 
 def _as_iso(times: Sequence[str], time_format: str) -> Sequence[str]:
-    """Respell the times that have this format. strptime would take ten times as long as the whole line."""
-    distinct = list(dict.fromkeys(times))
-    pattern, template = _respelling(time_format)
-    text = pattern.sub(template, "\n".join(distinct))
-    for month, number in _MONTHS.items() if "%b" in time_format else ():
-        text = text.replace(month, number)
-    return list(map(dict(zip(distinct, text.split("\n"), strict=True)).__getitem__, times))
+    """Respell the times that have this format's length. strptime would take longer than all the rest."""
+    length, fields = _layout(time_format)
+    spelled = {}
+    for time in dict.fromkeys(times):
+        year, month, day, clock, zone = fields(time)
+        spelled[time] = (
+            f"{year}-{_MONTHS.get(month, month)}-{day}T{clock}{zone}" if len(time) == length else time
+        )
+    return list(map(spelled.__getitem__, times))
 
 
 @cache
-def _respelling(time_format: str) -> tuple[re.Pattern[str], str]:
-    pattern = re.sub("%(.)", lambda code: f"(?P<{code[1]}>.{{{_WIDTHS[code[1]]}}})", re.escape(time_format))
-    month, zone = "b" if "%b" in time_format else "m", r"\g<z>" * ("%z" in time_format)
-    return re.compile(f"^{pattern}$", re.M), rf"\g<Y>-\g<{month}>-\g<d>T\g<H>:\g<M>:\g<S>{zone}"
+def _layout(time_format: str) -> tuple[int, Callable[[str], tuple[str, ...]]]:
+    """Return the length of such a time, and what cuts out its year, month, day, time of day and zone."""
+    picture = re.sub("%H:%M:%S|%.", lambda code: _PICTURES[code[0]], time_format)
+    return len(picture), itemgetter(*(slice(picture.find(mark), picture.rfind(mark) + 1) for mark in "YMDTZ"))

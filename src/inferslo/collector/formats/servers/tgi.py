@@ -77,7 +77,7 @@ _pick, _pick_success = Picker(_Event).pick, Picker(_Success).pick
 
 class Tgi(TextFormat):
     name = "tgi"
-    markers = (b"text_generation_", b" validation_time=")
+    markers = (b"text_generation_", b'"text_generation_', b" validation_time=")
     keyed = True
     # The parameters hold the caller's stop strings, so everything is looked for from the right.
     pattern = (
