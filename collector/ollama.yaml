@@ -8,7 +8,7 @@ service: ollama
 sources:
   - path: /var/log/ollama/ollama.log*
     format: ollama
-    # timezone: Europe/Berlin  # Its times are local and carry no zone: name the server's, or pages may be missed.
+    # timezone: Europe/Berlin  # Its times carry no zone: name the server's if it is not this machine's.
 objectives:
   - name: availability
     kind: availability

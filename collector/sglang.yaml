@@ -10,7 +10,7 @@ sources:
   - path: /var/log/sglang/*.log*
     format: sglang
     labels: {model: llama-3.1-8b}  # The log does not name the model.
-    # timezone: Europe/Berlin  # Its times are local and carry no zone: name the server's, or pages may be missed.
+    # timezone: Europe/Berlin  # Its times carry no zone: name the server's if it is not this machine's.
 objectives:
   - name: availability
     kind: availability
