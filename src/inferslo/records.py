@@ -112,7 +112,7 @@ class BlindSpot(Struct, frozen=True):
 
 NO_STATUS = BlindSpot(
     "failures",
-    "these requests have no status or error, so each one reads as ok",
+    "no status or error was logged, so every request reads as ok",
     "log a status on every line, or map the log's own with --field status=NAME",
 )
 

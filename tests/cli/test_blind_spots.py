@@ -128,6 +128,31 @@ def test_a_blind_agent_says_so_everywhere_and_after_a_restart(stepped, cli):
     assert metrics.sum("inferslo_blind_spot_requests", hides="failures") == 300
 
 
+@pytest.mark.parametrize("before", ["", lines(600, NOON - 600, 600)], ids=["always", "since a deploy"])
+def test_a_blind_agent_raises_a_ticket_with_the_fix_until_it_sees(stepped, before):
+    agent = stepped()
+    agent.append(before)
+    for _ in range(15):
+        agent.append(lines(60, agent.now, 60, status=None))
+        agent.step(60)
+    (alert,) = agent.alerts()
+    assert (alert["kind"], alert["severity"], alert["objective"]) == ("no_data", "ticket", "availability")
+    assert alert["summary"].startswith("availability is unmeasurable")
+    assert alert["summary"].endswith("--field status=NAME")
+    agent.append(lines(60, agent.now, 60))
+    agent.step(60)
+    assert agent.alerts() == []
+
+
+def test_pushes_that_name_only_failures_count_whole_though_their_calls_wait_to_be_joined(stepped):
+    agent = stepped()
+    for call, error in enumerate([None, None, "boom", None]):
+        text = line(agent.now, status=None, error=error, call_id=f"c{call}")
+        agent.http.post("/v1/requests", content=text).raise_for_status()
+        agent.step(60)
+    assert counts(agent.report()["objectives"][0]) == ("missed", 3, 4, 0)
+
+
 def test_a_first_failure_brings_in_the_good_requests_before_it_and_pages_no_one(stepped):
     agent = stepped(now=NOON + 600)
     agent.append(lines(6000, NOON, 600, status=None))

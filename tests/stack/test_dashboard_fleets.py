@@ -114,6 +114,14 @@ def test_silence_is_never_healthy(bench):
     expect_verdict(bench, 45, "Agent down", board="agent")
 
 
+def test_an_unmeasurable_objective_is_not_hidden_by_one_that_is_met(bench):
+    agent = serving(bench, "a", 10, bad=0, total=10)
+    agent.gauge(slo.STATE, 1, objective="blind", state="unmeasurable").gauge(slo.BLIND, 70, objective="blind")
+    expect_verdict(bench, 9, "Unmeasurable")
+    bench.expect(9, f"sum({filled(column(OBJECTIVES, 'Unmeasurable'))})", 70)
+    bench.expect(9, f"min({filled(column(OBJECTIVES, 'Unmeasurable'))})", 0)
+
+
 def test_a_pod_that_was_scaled_down_is_not_down(bench):
     serving(bench, "stays", 20, bad=0, total=10)
     serving(bench, "goes", 10, bad=0, total=10)

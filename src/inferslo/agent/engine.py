@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
+from inferslo.agent.blind_spots import explained
 from inferslo.agent.calls import Calls
 from inferslo.agent.clock import Clock
 from inferslo.agent.feature import Feature
@@ -196,6 +197,8 @@ class Engine:
                     feature.on_entry(entry, now)
 
     def _detailed(self, condition: Condition) -> Condition:
+        with self.surviving("alerts"):
+            condition = explained(condition, self.ledger, self.objectives, self.clock())
         details = dict(condition.details)
         for feature in self.features:
             with self.surviving(feature):

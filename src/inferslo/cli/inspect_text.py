@@ -64,6 +64,8 @@ def _objectives(log: Inspection) -> Iterator[tuple[str, str]]:
 def _overview(log: Inspection) -> Iterator[tuple[str, str]]:
     is_empty = not (log.requests or log.ignored_lines or log.rejected_lines)
     yield "format", log.format or ("unknown, since the log is empty" if is_empty else "not recognised")
+    if log.other_formats:
+        yield "also", ", ".join(log.other_formats)
     yield "wrapper", log.wrapper or "none"
     yield "encoding", log.encoding or "unknown"
     if log.first_request_at:

@@ -61,7 +61,8 @@ class BlindSpotRecorder:
 
         Also return, by objective name, the earlier requests that have only now proved to be good.
         """
-        if NO_STATUS not in batch.blind_rows and not batch.names_only_failures:
+        spots = batch.blind()
+        if NO_STATUS not in spots and not batch.names_only_failures:
             return batch, {}
         trusted = json.decode(self._ledger.note(_NOTE) or b"[]", type=list[str])
         log, released = _unrotated(source), {}
@@ -69,9 +70,12 @@ class BlindSpotRecorder:
             trusted = [*trusted, log][-MAX_SPOTS:]
             self._ledger.set_note(_NOTE, json.encode(trusted))
             released = self._release(log)
-        if log in trusted or any(spot.hides == "failures" for spot in batch.blind_spots):
-            rest = {spot: rows for spot, rows in batch.blind_rows.items() if spot != NO_STATUS}
-            batch = replace(batch, blind_rows=rest)
+        # Where a format says itself that it hides failures, its reason is the better one.
+        if log in trusted or any(
+            spot.hides == "failures" and spot != NO_STATUS for spot in batch.blind_spots
+        ):
+            spots.pop(NO_STATUS, None)
+            batch = replace(batch, blind_spots=(), blind_rows=spots)
         return batch, released
 
     def record(

@@ -52,6 +52,7 @@ class Judged(msgspec.Struct):
 class Inspection(msgspec.Struct):
     path: str
     format: str | None
+    other_formats: list[str]
     wrapper: str | None
     encoding: str | None
     requests: int
@@ -77,6 +78,7 @@ def summarise(survey: Survey) -> Inspection:
     return Inspection(
         path=survey.file.name,
         format=detected.format,
+        other_formats=list(detected.other_formats),
         wrapper=detected.wrapper,
         encoding=detected.encoding,
         requests=survey.requests,

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from glob import has_magic
 
 import numpy as np
 
@@ -93,7 +94,9 @@ class Offline:
             if batch.call_ids is not None:
                 batch = replace(batch, call_ids=list(batch.call_ids))
                 self._add_attempts(batch)
-            notices += self._add_calls(self._joiner.add(source or origin, batch))
+            notices += self._add_calls(
+                self._joiner.add(source if source and has_magic(source) else origin, batch)
+            )
         self._recorder.record_rejected(spread(decoded.rejected.total(), self._minutes))
         self._minutes = self._minutes[-1:]
         self.ignored += decoded.ignored

@@ -29,6 +29,7 @@ class Attempt(Struct, omit_defaults=True):
     request: Request
     origin: Origin
     blind_spots: tuple[BlindSpot, ...] = ()
+    names_only_failures: bool = False
 
 
 def ends_call(attempt: Request) -> bool:

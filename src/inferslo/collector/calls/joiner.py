@@ -62,7 +62,8 @@ class Joiner:
                 blind = batch.blind()
                 for row in np.flatnonzero(named & ~whole).tolist():
                     spots = tuple(spot for spot, rows in blind.items() if rows[row])
-                    arrived[own[row] or ""].append(Attempt(batch.request(row), origin, spots))
+                    attempt = Attempt(batch.request(row), origin, spots, batch.names_only_failures)
+                    arrived[own[row] or ""].append(attempt)
             for call_id, attempts in arrived.items():
                 self._join(call_id, attempts, now, out)
             for call_id in list(islice(self._held.entries, max(len(self._held.entries) - MAX_HELD, 0))):

@@ -66,8 +66,10 @@ class Output:
             if request.ts is not None:
                 request.ts += self.delays.get(request.call_id, 0)
             rows[call[final].origin, spots].append(request)
+        proven = {one.origin for call in self.calls for one in call if one.names_only_failures}
         for (origin, spots), requests in rows.items():
-            self._batches.append((origin, replace(Batch.of(requests), call_ids=None, blind_spots=spots)))
+            batch = replace(Batch.of(requests), call_ids=None, names_only_failures=origin in proven)
+            self._batches.append((origin, replace(batch, blind_spots=spots)))
         return Joined(
             self._batches,
             [_cost_alone(flat[row], usd[row]) for row in extra if usd[row] > 0],

@@ -15,7 +15,7 @@ _NAME = "{{objective}} ({{slo_service}})"
 _LEFT: Steps = ((None, "red"), (0, "orange"), (0.25, "green"))
 _BURN = rising(1, 6)
 _WHOLE, _GROUPED = Budgets(), Budgets(groups=True)
-_UNSEEN = total(named_groups(series(BLIND)), f"{OBJECTIVE}, group")
+_UNSEEN = f"{total(named_groups(series(BLIND)), f'{OBJECTIVE}, group')} or 0 * {_GROUPED.judged}"
 
 
 def board() -> Board:
@@ -66,7 +66,7 @@ def _budgets() -> Line:
         Column("Budget left", _GROUPED.remaining, "percentunit", 1, _LEFT),
         Column("Bad", _GROUPED.bad, "locale", 0),
         Column("Judged", _GROUPED.judged, "locale", 0),
-        Column("Unmeasurable", _UNSEEN, "locale", 0, ((None, "orange"),), absent="-"),
+        Column("Unmeasurable", _UNSEEN, "locale", 0, ((None, "text"), (1, "orange"))),
         burn("1h"),
         burn("6h"),
         Column("Empty in", _GROUPED.seconds_left("1h"), "dtdurations", steps=soon, absent="-"),

@@ -51,7 +51,7 @@ def _verdict(objective: ObjectiveResult, report: Report) -> Card:
         wording.verdict(objective, objective.target),
         "warn"
         if objective.state == "met"
-        and (missed or outages or objective.exhausted_in_seconds or _mostly_blind(objective))
+        and (missed or outages or objective.exhausted_in_seconds or _could_be_missed(objective))
         else TONES[objective.state],
         notes,
         left=objective.budget_remaining,
@@ -64,10 +64,11 @@ def _is_first_concerned(objective: ObjectiveResult, report: Report) -> bool:
     return objective is min(report.objectives, key=lambda each: each.kind == "latency")
 
 
-def _mostly_blind(objective: ObjectiveResult) -> bool:
-    return objective.blind_requests > objective.total or any(
-        group.state == "unmeasurable" for group in objective.groups
-    )
+def _could_be_missed(objective: ObjectiveResult) -> bool:
+    """Say whether the requests that it could not judge would be enough to miss the target."""
+    at_worst = objective.good / (objective.total + objective.blind_requests)
+    unsure = objective.blind_requests > 0 and at_worst < objective.target
+    return unsure or any(group.state == "unmeasurable" for group in objective.groups)
 
 
 def _groups(objective: ObjectiveResult) -> Table:
