@@ -70,6 +70,19 @@ def test_a_zone_that_is_set_wins_over_the_machines(machine_zone):
     assert decode(text, timezone="UTC").column("ts") == [NOON]
 
 
+@pytest.mark.parametrize("machine", ["America/Los_Angeles", "UTC"])
+def test_sglangs_aborts_are_dated_as_its_finished_requests_are(machine_zone, machine):
+    def finished(ts, **meta):
+        out = {"meta_info": {"id": f"r{ts}", "e2e_latency": 0.5, **meta}}
+        stamp = local(ts, "America/Los_Angeles").replace(" ", "T")
+        return {"timestamp": stamp, "event": "request.finished", "rid": f"r{ts}", "out": out}
+
+    machine_zone(machine)
+    done = finished(NOON, finish_reason={"type": "stop"}, request_finished_ts=NOON)
+    aborted = finished(NOON + 5, finish_reason={"type": "abort", "status_code": 503})
+    assert decode(jsonl(done, aborted), format="sglang").column("ts") == [NOON, NOON + 5]
+
+
 @pytest.mark.parametrize("named", [False, True])
 @pytest.mark.parametrize(
     "change", [datetime(2026, 3, 29, 1, tzinfo=UTC), datetime(2026, 10, 25, 1, tzinfo=UTC)], ids=str

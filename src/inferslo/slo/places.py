@@ -65,10 +65,13 @@ class Activity(Struct, array_like=True):
         return self.excess >= _FAILING_FROM and self.failed_minute == self.minute
 
     def add(self, minute: int, amount: float, excess: float) -> None:
-        later = max(minute, self.minute)
-        self.recent = self.at(later) + amount * math.exp2((minute - later) / _HALF_LIFE_MINUTES)
-        self.minute, self.total = later, self.total + amount
-        if excess:
+        if minute >= self.minute:
+            self.recent = self.recent * math.exp2((self.minute - minute) / _HALF_LIFE_MINUTES) + amount
+            self.minute = minute
+        else:
+            self.recent += amount * math.exp2((minute - self.minute) / _HALF_LIFE_MINUTES)
+        self.total += amount
+        if excess > 0 or self.excess:
             self.excess = min(max(self.excess + excess, 0), _MAX_EXCESS)
             if excess > 0 and self.excess >= _FAILING_FROM:
                 self.failed_minute = max(minute, self.failed_minute)
@@ -97,9 +100,10 @@ class Places:
         """Return `keys`, with `other` in place of those that have requests and no place."""
         self.entered, self.left = [], {}
         newcomers: dict[Labels, int] = {}
+        other = other_for(keys[0]) if keys else ()
         for code, first, last, amount, excess in _by_code(traffic):
             if (activity := self.holders.get(key := keys[code])) is None:
-                if is_other(key):
+                if key == other:
                     continue
                 activity = self._waiting[key] = self._waiting.pop(key, Activity())
                 newcomers.setdefault(key, first // _DAY_MINUTES)
@@ -116,7 +120,7 @@ class Places:
             self._seat(list(arrivals), lead)
         self._trim_waiting()
         unplaced = newcomers.keys() - self.entered
-        return [other_for(key) if key in unplaced else key for key in keys]
+        return [other if key in unplaced else key for key in keys]
 
     def _seat(self, arrivals: list[Labels], lead: float) -> None:
         waiting, contenders = self._waiting, []
