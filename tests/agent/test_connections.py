@@ -122,12 +122,15 @@ def test_a_reply_is_sent_for_as_long_as_it_is_read(served):
     assert served.connections == 0
 
 
-def test_a_connection_in_use_is_kept(served):
+@pytest.mark.parametrize("interval", [3, 5, 30, 90])
+def test_a_connection_is_kept_between_pushes_and_closed_once_they_stop(served, interval):
     client = served.connect()
     for _ in range(12):
-        served.send(client, GET)
+        served.send(client, post(b"/v1/requests", len(line())) + line().encode())
         assert served.status(client) == 200
-        served.wait(3)
+        served.wait(interval)
+    served.wait(101 - interval)
+    assert served.connections == 0
 
 
 def test_a_slow_but_live_body_is_taken(served):

@@ -5,6 +5,9 @@ import asyncio
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 STALL_SECONDS = 30
+KEEP_ALIVE_SECONDS = 100
+"""Longer than clients keep an idle connection: 15 s in aiohttp, 90 s in Go. A push that is sent while we
+close the connection is lost, and LiteLLM posts every 5 s, which is uvicorn's default."""
 
 
 class Connection(H11Protocol):
@@ -16,6 +19,11 @@ class Connection(H11Protocol):
         super().connection_made(transport)
         self._wait()
 
+    def data_received(self, data: bytes) -> None:
+        if self._is_idle:
+            self._wait()
+        super().data_received(data)
+
     def on_response_complete(self) -> None:
         self._wait()
         super().on_response_complete()
@@ -23,6 +31,11 @@ class Connection(H11Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_waiting()
         super().connection_lost(exc)
+
+    @property
+    def _is_idle(self) -> bool:
+        """Whether nothing has come since the last reply. uvicorn times that itself."""
+        return self.timeout_keep_alive_task is not None
 
     def _wait(self, unsent_bytes: int = 0) -> None:
         self._stop_waiting()
@@ -37,7 +50,7 @@ class Connection(H11Protocol):
             return  # asyncio limits how long that takes.
         unsent = self.transport.get_write_buffer_size()
         answering = self.cycle is not None and not self.cycle.response_complete
-        if unsent != unsent_before if unsent else answering:
+        if unsent != unsent_before if unsent else (answering or self._is_idle):
             self._wait(unsent)
         else:
             self.transport.abort()  # `close` would wait for the reply to be read.

@@ -13,7 +13,7 @@ import uvicorn
 from inferslo.agent import process
 from inferslo.agent.access import tls_options
 from inferslo.agent.clock import Clock
-from inferslo.agent.connections import Connection
+from inferslo.agent.connections import KEEP_ALIVE_SECONDS, Connection
 from inferslo.agent.reloading import Reloader
 from inferslo.agent.runtime import Runtime
 from inferslo.agent.wiring import Agent
@@ -46,6 +46,7 @@ class Server:
             lifespan="off",
             http=Connection,
             ws="none",
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_REQUEST_SECONDS,
             **tls_options(runtime.engine.config),
         )
