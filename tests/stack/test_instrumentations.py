@@ -21,19 +21,10 @@ PACKAGES = {
     "openinference": ("openinference-instrumentation-openai==0.1.81",),
     "openlit": ("openlit==1.45.0",),
 }
-FAULTS = (
-    "ok",
-    "stream",
-    "400",
-    "429",
-    "500",
-    "503",
-    "hang",
-    "reset",
-    "stream-cut",
-    "stream-error",
-    "stream-stall",
-)
+BROKEN_STREAMS = ("stream-cut", "stream-error", "stream-stall")
+FAULTS = ("ok", "stream", "400", "429", "500", "503", "hang", "reset", *BROKEN_STREAMS)
+BLIND = {"openllmetry": Counter(cancelled=3), "openlit": Counter()}
+"""What the broken streams read as where the spans hide them: one marks them OK, the other sends none."""
 
 
 @pytest.mark.parametrize("name", PACKAGES)
@@ -46,9 +37,12 @@ def test_its_spans_give_what_the_caller_saw(tmp_path, name):
         assert result.returncode == 0, result.stderr[-3000:]
         seen = Counter(json.loads(result.stdout.splitlines()[-1]))
         assert seen == {"ok": 2, "invalid": 1, "failed": len(FAULTS) - 3}
-        eventually(lambda: agent.report()["requests"] >= len(FAULTS), "every call", 90)
+        visible = seen - Counter(failed=3) + BLIND[name] if name in BLIND else seen
+        eventually(lambda: agent.report()["requests"] >= visible.total(), "every call", 90)
         report = agent.report()
-    assert endings(report) == seen
+    assert endings(report) == visible
+    if name in BLIND:
+        assert any("stream" in spot["reason"] for spot in report["completeness"]["blind_spots"])
     assert report["tokens"]["input"] >= 2 * INPUT_TOKENS
     assert report["tokens"]["output"] >= 2 * OUTPUT_TOKENS
     assert not any(b"MARKER-5c1e" in path.read_bytes() for path in (tmp_path / "state").iterdir())
