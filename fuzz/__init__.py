@@ -7,6 +7,7 @@ atheris, so `make test` runs them too.
 TARGETS = (
     "logs",
     "scanning",
+    "objects",
     "values",
     "reports",
     "spans",

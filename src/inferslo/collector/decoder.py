@@ -200,7 +200,7 @@ class StreamDecoder:
             yield self._unwrapper.unwrap(lines, out)
 
     def _read(self, lines: Lines, out: Decoded) -> None:
-        for opened in self._exports.opened(lines):
+        for opened in self._exports.opened(lines, out):
             opened = abridged(opened, self._limits.json_depth, out)
             self._router.read(opened, out, document=isinstance(self._splitter, DocumentSplitter))
 

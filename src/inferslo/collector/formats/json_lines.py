@@ -55,7 +55,7 @@ class JsonLines(ScannedFormat):
     def learn(self, samples: Lines) -> Layout | None:
         return JsonLayout.learned(samples, self.builder)
 
-    def keys_in(self, line: str) -> dict[str, Any]:
+    def record_in(self, line: str) -> dict[str, Any]:
         record = parse_object(line)
         return record if isinstance(record, dict) else {}
 
@@ -88,7 +88,7 @@ class JsonLines(ScannedFormat):
 
         def record_of(row: int) -> dict[str, Any]:
             block, starts, ends = whole.located
-            return self.keys_in(block[starts[kept[row]] : ends[kept[row]]].decode(errors="replace"))
+            return self.record_in(block[starts[kept[row]] : ends[kept[row]]].decode(errors="replace"))
 
         return Parsed(unnest(columns, names, note), failed, record_of)
 

@@ -68,7 +68,7 @@ class Logfmt(ScannedFormat):
         self.builder.note_keys(pair.key for pair in pairs if not pair.needed)
         return LogfmtLayout(pairs) if pairs else None
 
-    def keys_in(self, line: str) -> dict[str, Any]:
+    def record_in(self, line: str) -> dict[str, Any]:
         return parse_pairs(line)
 
     def parse(self, lines: Lines, out: Decoded) -> Parsed:

@@ -4,7 +4,7 @@ Scanning makes no Python object for a value. A line that does not fit is parsed,
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ from inferslo.collector.formats.base import Format
 from inferslo.collector.framing.cells import Part, pick, splice
 from inferslo.collector.framing.lines import Lines
 from inferslo.collector.framing.scanner import Scanner, worth_scanning
+from inferslo.collector.screening.sample import RecordOf
 from inferslo.records import Mask
 
 _SAMPLES = 64
@@ -27,7 +28,7 @@ class Parsed(Struct, frozen=True):
     columns: Mapping[str, Sequence[Any]]
     failed: Collection[int]
     """The indexes of the lines that hold no record, and so have no row."""
-    keys_of: Callable[[int], Iterable[str]]
+    record_of: RecordOf
 
 
 class Layout(Protocol):
@@ -65,8 +66,8 @@ class ScannedFormat(Format):
         """Return a layout that most of these lines fit, and tell the builder of its unused keys."""
 
     @abstractmethod
-    def keys_in(self, line: str) -> Iterable[str]:
-        """Return the keys of a line that fits the layout."""
+    def record_in(self, line: str) -> Mapping[str, Any]:
+        """Parse one line that fits the layout."""
 
     @property
     def is_frugal(self) -> bool:
@@ -98,7 +99,7 @@ class ScannedFormat(Format):
                 self._parse_all(lines.take(half), out)
             return
         parsed = self.parse(lines, out)
-        self.builder.add(parsed.columns, lines.places.without(parsed.failed), out, parsed.keys_of)
+        self.builder.add(parsed.columns, lines.places.without(parsed.failed), out, parsed.record_of)
 
     def _layout_for(self, lines: Lines) -> Layout | None:
         self._next_lesson -= 1
@@ -124,10 +125,11 @@ class ScannedFormat(Format):
             for key, values in parsed.columns.items():
                 found.setdefault(key, []).append((row_of[strays], values))
 
-        def keys_of(row: int) -> Iterable[str]:
+        def record_of(row: int) -> Mapping[str, Any]:
             if parsed and not fits[kept[row]]:
-                return parsed.keys_of(int(strays.searchsorted(kept[row])))
-            return self.keys_in(lines.texts[kept[row]])
+                return parsed.record_of(int(strays.searchsorted(kept[row])))
+            block, starts, ends = lines.located
+            return self.record_in(block[starts[kept[row]] : ends[kept[row]]].decode(errors="replace"))
 
         columns = {key: splice(parts, len(kept)) for key, parts in found.items()}
-        self.builder.add(columns, lines.places.take(kept), out, keys_of)
+        self.builder.add(columns, lines.places.take(kept), out, record_of)

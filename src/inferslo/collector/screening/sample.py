@@ -16,7 +16,7 @@ from inferslo.collector.columns.texts import to_request_id, to_text
 from inferslo.collector.findings import plain_keys
 from inferslo.records import Ints
 
-RecordOf = Callable[[int], Any]
+RecordOf = Callable[[int], Mapping[str, Any]]
 """Parses one row's line again, with all its keys."""
 
 _FIRST = 24

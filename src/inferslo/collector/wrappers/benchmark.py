@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-_SUMMARY = b"a benchmark's summary, which holds no request unless the benchmark is run with --save-detailed"
+SUMMARY_ONLY = "this is a benchmark's summary; run the benchmark with --save-detailed to get each request"
 
 
 class _Result(Struct):
@@ -29,4 +29,4 @@ def benchmark_rows(row: bytes) -> list[bytes]:
             line = {"model": result.model_id, "status": "ok", "input_tokens": prompt, "output_tokens": output}
             line |= {"ttft_s": ttft, "latency_s": round(ttft + sum(gaps), 6)}
         lines.append(msgspec.json.encode(line))
-    return lines or [_SUMMARY]
+    return lines
