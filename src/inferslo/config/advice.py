@@ -10,6 +10,7 @@ from inferslo.advice.evidence import Cause
 from inferslo.advice.policy import ACTIONS, LOWEST_CAP, PARAMETERS, Policy, Rule
 from inferslo.config.base import FaultInsideError, Section, as_list, one_of
 from inferslo.config.choices import plain_switch
+from inferslo.instrument.label_values import normalise
 from inferslo.records import LABELS
 
 MOST_SCOPES = 32
@@ -18,7 +19,7 @@ MOST_SCOPES = 32
 def _exact(value: str) -> str:
     if "*" in value:
         raise ValueError("applications compare these values exactly; list each one instead of using *")
-    return value
+    return normalise(value)
 
 
 def _not_an_address(name: str) -> str:

@@ -32,7 +32,7 @@ _HEADERS = {
     for name in (
         *("content-type", "content-length", "content-encoding", "x-request-id", "request-id", "traceparent"),
         *_TGI_HEADERS.values(),
-        *(PROBE_HEADER, ATTEMPT_HEADER, *RETRY_HEADERS),
+        *("user-agent", PROBE_HEADER, ATTEMPT_HEADER, *RETRY_HEADERS),
     )
 }
 
@@ -56,6 +56,7 @@ class Exchange:
         self._headers: Mapping[str, str] = {}
         self._body: Body | None = None
         self._feed: Feed | None = None
+        self._last_token_at: float | None = None
         self._written = False
 
     def asked(self) -> dict[str, object]:
@@ -99,6 +100,8 @@ class Exchange:
             return  # The request that follows the redirect is the one that counts.
         self._finish_body()
         ending, fields = self._ending(interruption), self._fields() or {}
+        if ending is endings.CANCELLED and self._last_token_at:
+            fields["stall_ms"] = max(ended - self._last_token_at, 0) * 1000
         self._feed, self.request_body = None, Excerpt()
         self.measurement._write(ending, ended, fields, self.attempt, self._hold_seconds(ending))
 
@@ -119,6 +122,7 @@ class Exchange:
     def _on_token(self) -> None:
         if self._body and self._body.streamed:
             self.measurement.first_token()
+            self._last_token_at = time.perf_counter()
 
     def _ending(self, interruption: Ending | None) -> Ending:
         reply = self._reply

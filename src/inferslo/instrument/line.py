@@ -48,7 +48,7 @@ _FIELDS: dict[str, Callable[[Any], object]] = {
     "stream": bool,
     **dict.fromkeys(("input_tokens", "cached_input_tokens", "output_tokens"), _count),
     **dict.fromkeys(("cache_write_tokens", "cache_write_1h_tokens"), _count),
-    **dict.fromkeys(("queue_wait_ms", "ttft_ms", "latency_ms"), _milliseconds),
+    **dict.fromkeys(("queue_wait_ms", "ttft_ms", "latency_ms", "stall_ms"), _milliseconds),
     "cost_usd": _amount,
     "cold_start": bool,
     "degraded": bool,

@@ -127,13 +127,13 @@ _PHRASES = (
         "out of memory|(?<![a-z])(?:cuda |gpu )?oom(?: kill(?:ed)?| error)?(?![a-z])|alloc failed"
         "|memoryerror|failed to allocate|requires more system memory",
     ),
-    (TIMEOUT, "time[ds]? out|deadline exceeded"),
+    (TIMEOUT, "time[ds]? out(?!put)|deadline exceeded"),
     (_RATE_LIMITED, "rate limit|too many requests|throttl|resource exhausted"),
     (_QUEUE_FULL, "queue (?:is )?full|queue overflow|pending requests exceeded"),
     (OVERLOADED, "overload|unavailable|(?:at|over) capacity"),
     (CRASH, ENGINE_CRASH),
     (CANCELLED, "client (?:has )?(?:went away|gone|disconnect|closed|abort)"),
-    (Verdict("error", "dns"), "name or service not known|name resolution|no such host|getaddrinfo|enotfound"),
+    (Verdict("error", "dns"), "name or service not known|name resolution|no such host|getaddrinfo"),
     (Verdict("error", "tls"), "ssl error|ssl:|certificate verify|tls handshake|x509:"),
     (
         _REFUSED,

@@ -13,7 +13,6 @@ from inferslo.instrument.endings import Ending
 from inferslo.instrument.exchange import Exchange, header_texts
 from inferslo.instrument.labels import Labels
 from inferslo.instrument.outbox import flush_or_warn
-from inferslo.instrument.routes import PROBE_HEADER
 from inferslo.instrument.safety import guarded
 from inferslo.instrument.settings import Settings
 
@@ -60,7 +59,7 @@ class Middleware:
         scope["inferslo"] = measurement = self._settings.begin()
         path, root = scope["path"], scope.get("root_path", "").rstrip("/")
         path = path.removeprefix(root) if path.startswith(f"{root}/") else path
-        if not self._settings.counts(scope["method"], path) or PROBE_HEADER in (headers := _headers(scope)):
+        if not self._settings.counts(scope["method"], path, headers := _headers(scope)):
             return None
         return _Call(Exchange(measurement, headers), scope, path, receive, send)
 

@@ -115,9 +115,11 @@ class Transport(_Base):  # type: ignore[misc]
     @guarded
     def _begin(self, request: Any) -> Exchange | None:
         url = request.url
-        if not self._settings.counts(request.method, path := url.path):
+        if not self._settings.counts(
+            request.method, path := url.path, headers := header_texts(request.headers.raw)
+        ):
             return None
-        exchange = Exchange(self._settings.begin(), headers := header_texts(request.headers.raw))
+        exchange = Exchange(self._settings.begin(), headers)
         exchange.attempt = begin_attempt(headers)
         exchange.seen.update(route=path, provider=provider_of(url))
         exchange.request_body.add(content_of(request) or b"")

@@ -52,6 +52,7 @@ _NAMES = {
     "response_flags": "response_flags",
     "from_upstream": "from_upstream",
     "response_bytes": "response_bytes body_bytes_sent bytes_sent",
+    "stall_ms": "stall_ms",
     "method": "method http_method request_method",
     "user_agent": "user_agent http_user_agent user_agent.original",
     "route": "route http_route endpoint path url.path request_path uri request_uri request_url url",
@@ -77,9 +78,9 @@ _ENDS = frozenset(("endts", "endtime", "endedat", "finishedat", "completedat"))
 _KINDS = [name.replace("_", "") for name in KIND_NAMES.split()]
 # Any other object may describe something else: `cache.status` is not the request's.
 _CONTAINER_NAMES = (
-    "usagemetadata usage tokens tokenusage timing timings latency metrics stats request req response res resp result http "
-    "httprequest llm genai inference attributes fields data payload jsonpayload record extra context "
-    "labels meta metadata details event"
+    "usage usagemetadata tokens tokenusage timing timings latency metrics stats request req response res "
+    "resp result http httprequest llm genai inference attributes fields data payload jsonpayload record "
+    "extra context labels meta metadata details event"
 )
 _CONTAINERS = frozenset(_CONTAINER_NAMES.split())
 _DEEPEST = 5

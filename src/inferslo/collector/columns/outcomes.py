@@ -31,6 +31,8 @@ _BOOLEAN_KEY = re.compile("(?:is|was)?(?:success(?:ful)?|succeeded|ok)")
 _HTTP_CODE = re.compile(r"[1-5]\d\d", re.ASCII)
 _SHOWABLE = re.compile(r"-?\d{1,5}|[A-Za-z]{1,16}(?:[ _-][A-Za-z]{1,12}){0,2}", re.ASCII)
 _MOST_WORDS = 20
+_TRANSIT_SECONDS = 0.05
+"""A caller's 10 s deadline starts before the request arrives, so the server times a little less."""
 
 
 class Endings:
@@ -60,22 +62,22 @@ class Endings:
         codes = np.where(self._abandoned, len(self._kinds.values), self._kinds.codes[self._codes])
         return LabelColumn(codes, [*self._kinds.values, "abandoned"])
 
-    def time_out_waits(
-        self, numbers: Mapping[str, Floats], stream: LabelColumn, sent_bytes: Floats, after: TimeoutAfter
-    ) -> None:
-        """Turn the cancellations of callers who had waited too long for nothing into timeouts."""
-        left = self.outcome == Outcome.CANCELLED.value
+    def time_out_waits(self, numbers: Mapping[str, Floats], stream: LabelColumn, after: TimeoutAfter) -> None:
+        """Count the callers who left after waiting too long for nothing as timeouts."""
+        no_token, no_reply = after.no_token - _TRANSIT_SECONDS, after.no_reply - _TRANSIT_SECONDS
+        waited, sent = numbers["latency_seconds"], numbers["response_bytes"]
         flags = np.array(stream.values)[stream.codes]
         accepted = self._where(list(map(is_accepted, self._stated)))
-        # Only a stream sends its 200 ahead of its body.
-        streamed = (flags == "true") | (accepted & (sent_bytes == 0))
-        token = ~np.isnan(numbers["ttft_seconds"]) | (numbers["output_tokens"] > 0) | (sent_bytes > 0)
+        token = ~np.isnan(numbers["ttft_seconds"]) | (numbers["output_tokens"] > 0) | (sent > 0)
+        # Only a stream sends its 200 ahead of its body. nginx logs no more than that when the caller leaves.
+        headers_only = self._where([status == "200" for status in self._stated]) & (sent == 0) & ~token
+        left = (self.outcome == Outcome.CANCELLED.value) | (headers_only & (self.outcome == Outcome.OK.value))
         # Tokens that were generated for a call that does not stream never reached its caller.
         replied = accepted | (token & (flags != "false"))
-        waited = numbers["latency_seconds"]
-        self._abandoned = left & np.where(
-            streamed, ~token & (waited >= after.no_token), ~replied & (waited >= after.no_reply)
+        too_long = np.where(
+            (flags == "true") | headers_only, ~token & (waited >= no_token), ~replied & (waited >= no_reply)
         )
+        self._abandoned = left & (too_long | (numbers["stall_ms"] >= 1000 * no_token))
         self.outcome[self._abandoned] = Outcome.TIMEOUT.value
 
     def unknown_statuses(self) -> Iterator[tuple[Mask, str]]:
@@ -94,11 +96,15 @@ class Endings:
 
     def _status(self, row: Mapping[str, list[str]]) -> str:
         """The first status decides, unless it says ok and another does not."""
-        first, *others = row.get("status") or [""]
+        first, *others = [text for text in row.get("status", ()) if not self._is_false(text)] or [""]
         if others and of_status(first, self._statuses) == meanings.OK:
             bad = (text for text in others if of_status(text, self._statuses) not in (None, meanings.OK))
             return next(bad, first)
         return first
+
+    def _is_false(self, status: str) -> bool:
+        """`success: false` leaves the reason to the rest of the line."""
+        return status == "false" and status not in self._statuses
 
     def _verdict(self, row: Mapping[str, list[str]], status: str) -> Verdict:
         first = {field: values[0] for field, values in row.items()}
@@ -112,12 +118,11 @@ class Endings:
             errors = [*errors, kind]
         if status == "invalid" and errors == ["error_in_body"]:
             return meanings.BROKEN_STREAM  # After a 200, `instrument` blames the caller only with a 4xx code.
-        failed = status == "false" and status not in self._statuses
         return classify(
-            "" if failed else status,
+            status,
             *(code for code in codes if code != status),
             *errors,
-            failed=failed,
+            failed=any(map(self._is_false, row.get("status", ()))),
             finish_reason=first.get("finish_reason", ""),
             grpc_status=first.get("grpc_status", ""),
             response_flags=first.get("response_flags", ""),

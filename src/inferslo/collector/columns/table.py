@@ -133,9 +133,10 @@ class Table:
         if (failed := ~self.is_request & (endings.outcome != Outcome.OK.value)).any():
             # An application logs other errors too, which name no request.
             self.is_request |= failed & self._has_any("route", "model", "request_id")
-        if (endings.outcome == Outcome.CANCELLED.value).any():
+        if (endings.outcome == Outcome.CANCELLED.value).any() or "response_bytes" in self._origins:
+            clues = {field: self._clue(field) for field in ("response_bytes", "stall_ms")}
             stream = labels.get("stream") or LabelColumn.constant("", rows)
-            endings.time_out_waits(numbers, stream, self._sent_bytes(), self._reading.timeout_after)
+            endings.time_out_waits(numbers | clues, stream, self._reading.timeout_after)
         numbers["outcome"] = endings.outcome
         if kinds := endings.error_kinds():
             labels[ERROR_KIND] = kinds
@@ -218,9 +219,10 @@ class Table:
             found |= np.array([bool(to_label(text)) for text in column.values])[column.codes]
         return found
 
-    def _sent_bytes(self) -> Floats:
-        sizes = [to_numbers(values, None, whole=True) for values in self.raw("response_bytes")]
-        return sizes[0] if sizes else self._unknown
+    def _clue(self, field: str) -> Floats:
+        """Read a number that only helps to tell the outcome, so that a bad one needs no notice."""
+        found = [to_numbers(values, None, whole=field == "response_bytes") for values in self.raw(field)[:1]]
+        return found[0] if found else self._unknown
 
     def _convert(self, field: str, origin: Origin) -> Floats:
         values, mark = self._columns[origin.key], self._reading.decimal_mark
