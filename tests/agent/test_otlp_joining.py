@@ -263,6 +263,18 @@ def test_a_request_that_sglang_gave_up_is_no_success(stepped, order, reason, sec
     assert sorted(one.outcome.word for one in requests) == sorted(["ok", outcome])
 
 
+def test_a_gateway_tells_openllmetry_whether_its_stream_broke(stepped):
+    agent = stepped()
+    requests = listen(agent)
+    for status in ({}, FAILED):
+        unfinished = span(CHAT | {"gen_ai.is_streaming": True}, status={"code": 1})
+        _, gateway = traced(unfinished, proxy_span(under=unfinished, status=status))
+        send(agent, unfinished, resource=APP, scope="opentelemetry.instrumentation.openai.v1")
+        send(agent, gateway, resource=GATEWAY)
+    agent.step(WAIT)
+    assert [one.outcome.word for one in requests] == ["cancelled", "error"]
+
+
 def test_no_more_spans_are_held_than_the_limit(stepped, monkeypatch):
     monkeypatch.setattr(holding, "MAX_HELD", 10)
     agent = stepped()

@@ -94,7 +94,7 @@ class Spliced(Sequence[Any]):
         column = np.full(self.rows, None, dtype=object)
         for rows, values in self.parts:
             column[rows] = np.fromiter(values, object, len(values))
-        return iter(column.tolist())
+        return iter(column)
 
     def convert(self, convert: Callable[[Sequence[Any]], NDArray[Any]], missing: float) -> NDArray[Any]:
         """Convert each part by itself. `missing` is what None converts to."""

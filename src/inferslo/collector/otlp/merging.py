@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from inferslo.collector.calls.attempts import merged
 from inferslo.collector.otlp.parts import Part
-from inferslo.records import LABELS, Request
+from inferslo.records import LABELS, Outcome, Request
+from inferslo.slo.objective import FAILURES
 
 _INPUT = ("input_tokens", "cached_input_tokens", "cache_write_tokens")
 _FILLED = ("queue_wait_seconds", "output_tokens", "cost_usd", "stream", "request_id", *LABELS)
@@ -34,6 +35,13 @@ def request_of(parts: Sequence[Part], lead: Part, nested: Collection[str]) -> Re
         for name in (*_FILLED, *(_INPUT if same_input else ())):
             if getattr(request, name) is None:
                 setattr(request, name, getattr(inner, name))
+        if (
+            lead.dialect == "openllmetry"
+            and request.outcome is Outcome.CANCELLED
+            and inner.outcome in FAILURES
+        ):
+            # It cannot tell a broken stream from one that was left. Whoever sent the stream can.
+            request.outcome, request.error_kind = inner.outcome, inner.error_kind
         request.attempts = max(request.attempts or 0, inner.attempts or 0) or None
     return replace(request, call_id=None)
 
