@@ -139,7 +139,12 @@ def test_an_id_that_callers_repeat_joins_nothing(stepped):
 
 
 @pytest.mark.parametrize(
-    ("ids", "inputs"), [(["chatcmpl-a"] * 3, 100), (["cmpl-a-0", "cmpl-a-1", "cmpl-a-2"], 300)]
+    ("ids", "inputs"),
+    [
+        (["chatcmpl-a"] * 3, 100),
+        (["cmpl-a-0", "cmpl-a-1", "cmpl-a-2"], 300),
+        ([f"chatcmpl-{'a' * 16}_{n}" for n in range(3)], 300),
+    ],
 )
 @pytest.mark.parametrize("late", [False, True])
 def test_vllms_choices_and_prompts_are_one_request_with_all_their_tokens(stepped, ids, inputs, late):

@@ -192,6 +192,19 @@ def test_openinferences_own_names_are_read(stepped, content_type):
     assert (done.input_tokens, done.cached_input_tokens, done.cache_write_tokens) == (70, 40, 9)
 
 
+def test_reasoning_that_the_output_leaves_out_is_added_to_it(stepped):
+    agent = stepped()
+    requests = listen(agent)
+    usage = CHAT | {"gen_ai.usage.input_tokens": 1000, "gen_ai.usage.output_tokens": 200}
+    extras = (
+        {"gen_ai.usage.total_tokens": 2700},
+        {"gen_ai.usage.reasoning.output_tokens": 1500},
+        {"gen_ai.usage.reasoning_tokens": 50},
+    )
+    send(agent, *(span(usage | extra) for extra in extras))
+    assert [one.output_tokens for one in requests] == [1700, 1700, 200]
+
+
 def test_probes_and_health_checks_are_not_requests(stepped):
     agent = stepped()
     send(

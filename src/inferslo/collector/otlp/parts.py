@@ -7,7 +7,9 @@ from msgspec import Struct
 from inferslo.collector.otlp.senders import DIALECTS, Layer
 from inferslo.records import Outcome, Request
 
-_NUMBERED = re.compile(r"((?:cmpl|embd|pool|score|rerank|classify)-.+)-\d+|(resp_.+)_\d+")
+_NUMBERED = re.compile(
+    r"((?:cmpl|embd|pooling|score|classify)-.+)-\d+|((?:resp_.+|chatcmpl-[0-9a-f]{16,}))_\d+"
+)
 
 
 class Part(Struct, omit_defaults=True, gc=False):

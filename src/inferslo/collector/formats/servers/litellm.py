@@ -78,7 +78,11 @@ class LiteLlm(ServerFormat):
     name = "litellm"
     markers = (b'"startTime"', b'"call_type"')
     blind_spots = (
-        BlindSpot("queue_wait", "LiteLLM does not see its upstreams' queues", "send the servers' spans"),
+        BlindSpot(
+            "queue_wait",
+            "LiteLLM does not see its upstreams' queues",
+            "scrape their queue depth under `servers:`",
+        ),
     )
     notes = (
         "LiteLLM logs TTFT only for streams.",
