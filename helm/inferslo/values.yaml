@@ -46,7 +46,7 @@ sharedLogs:
   sizeLimit: 1Gi
 
 # Sidecar mode: read a container's standard output from the node instead. This needs a hostPath volume,
-# which the baseline and restricted Pod Security profiles forbid.
+# which the baseline and restricted Pod Security profiles forbid. On CRI-O it needs conmon 2.1.13 or later.
 nodeLogs:
   enabled: false
   container: ""
@@ -65,7 +65,8 @@ gpu:
   # Shows the agent every GPU on its node without taking one from a workload. Where the cluster
   # forbids that, set config.telemetry.gpu.dcgm_url instead.
   visible: false
-  runtimeClassName: nvidia  # Standalone mode.
+  # For sidecars, include "inferslo.runtimeClass" in your pod's spec. Empty it if the cluster has no such class.
+  runtimeClassName: nvidia
 
 # Credentials stay in Secrets. The configuration refers to one as {env: NAME}, or as
 # {file: /etc/inferslo/secrets/SECRET/KEY} for a Secret listed under `secrets`.

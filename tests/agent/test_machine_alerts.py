@@ -2,6 +2,8 @@
 
 import pytest
 
+from inferslo.collector.telemetry import nvml_process
+from inferslo.collector.telemetry.nvml_process import NvmlProcess
 from inferslo.slo.gpu_faults import FORGET_SECONDS, QUIET_SECONDS
 from inferslo.units import DAY, MINUTE
 from tests.support.disks import unreadable_ledger
@@ -47,6 +49,53 @@ def machine(stepped, tmp_path, monkeypatch):
     yield make
     for one in made:
         one.agent.parts.sampler.stop()
+
+
+@pytest.fixture
+def impatient(machine, monkeypatch):
+    """A machine whose driver is given up on as soon as the fake one is known to hang."""
+    gpus, ask = machine(), NvmlProcess.ask
+
+    def ask_briefly(process, question):
+        hangs = gpus.driver.hangs_on(question, starting=process._child is None)
+        process._timeout_seconds = 0.05 if hangs else 30
+        return ask(process, question)
+
+    monkeypatch.setattr(NvmlProcess, "ask", ask_briefly)
+    monkeypatch.setattr(nvml_process, "_START_SECONDS", 0)
+    return gpus
+
+
+def test_a_gpu_that_hangs_twice_pages_once_across_a_restart_until_it_answers(impatient):
+    gpus = impatient
+    assert gpus.run(hang=0b10) == gpus.run(hang=0) == gpus.run(hang=0b10) == []
+    page = ["GPU 1 (NVIDIA Fake) hangs every call to the driver; move traffic off it, then reset it"]
+    assert gpus.run() == gpus.run(20 * MINUTE) == page
+    assert gpus.agent.metrics().sum("inferslo_gpu_hung", uuid="GPU-fake-1") == 1
+    gpus.restart()
+    assert gpus.run() == gpus.run() == page
+    assert (gpus.run(6 * MINUTE, hang=0), gpus.episodes()) == ([], (0, 1))
+
+
+@pytest.mark.parametrize("fault", [{"hang": 0b11}, {"hang": 0b11, "init_hang": 1}])
+def test_a_driver_that_hangs_for_every_gpu_is_one_page(impatient, fault):
+    gpus = impatient
+    assert gpus.run(**fault) == []
+    (page,) = gpus.run(2 * MINUTE)
+    assert page.startswith("calls to the NVIDIA driver hang")
+    gpus.restart(DAY)
+    assert gpus.run() == gpus.run() == [page]
+    assert (gpus.run(6 * MINUTE, hang=0, init_hang=0), gpus.episodes()) == ([], (0, 1))
+
+
+def test_xids_page_if_they_need_a_reset_and_not_if_they_are_often_harmless(machine):
+    gpus = machine()
+    gpus.driver.raise_xids(8, 92, 121, 137, 144, 149, 155, 157)
+    assert gpus.run() == []
+    gpus.driver.raise_xids(46, 109, 110, 136, 140, 143, 151, 154, 156, 158)
+    gpus.run()
+    (alert,) = gpus.agent.alerts(kind="gpu_fault", severity="page")
+    assert alert["details"]["xids"] == "46,109,110,136,140,143,151,154,156,158"
 
 
 def test_a_reset_class_xid_pages_once_across_a_restart_and_ends_after_a_quiet_hour(machine):

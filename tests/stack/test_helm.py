@@ -35,7 +35,6 @@ EVERYTHING = {
         "alerting": {"labels": {"team": "ml"}, "external_url": "https://slo.example.com/"},
     },
     "alertsFrom": "rules",
-    "access": {"protectReads": True},
     "secrets": ["pager"],
     "gpu": {"visible": True, "runtimeClassName": ""},
     **{part: {"enabled": True} for part in ("otlpGrpc", "monitor", "prometheusRule", "dashboards")},
@@ -157,6 +156,7 @@ def test_the_sidecar_installs_and_upgrades_in_a_users_own_pod(cluster, example, 
     assert {rule["alert"] for rule in rules if "alert" in rule} == {"InfersloAgentGone"}
 
     with start_on(cluster, "llm-inferslo", tmp_path) as agent:
+        agent.http.headers["Authorization"] = f"Bearer {(tmp_path / 'read-token').read_text()}"
         (tmp_path / "server.log").write_text(lines(4, time.time()))
         eventually(lambda: agent.report()["requests"] == 4, "the shared log to be read")
 
@@ -183,6 +183,25 @@ def test_tls_and_a_secret_of_your_own_reach_the_probes_the_monitor_and_the_serve
     (endpoint,) = cluster.get("podmonitor", "tls-inferslo")["spec"]["podMetricsEndpoints"]
     assert (endpoint["scheme"], endpoint["tlsConfig"]["ca"]["secret"]["name"]) == ("https", "issued")
     assert cluster.attempt("kubectl", "get", "secret", "tls-inferslo-access").returncode
+
+
+def test_a_sidecar_that_is_to_see_the_gpus_gets_their_runtime_and_its_nodes_name(cluster, example, tmp_path):
+    for visible, runtime in ((False, None), (True, "nvidia")):
+        values = yaml.safe_dump({"inferslo": {"gpu": {"visible": visible}}})
+        pod = render(tmp_path, values, example)["Deployment"]["spec"]["template"]["spec"]
+        assert pod.get("runtimeClassName") == runtime
+    node = {"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
+    assert node in pod["initContainers"][0]["env"]
+
+
+def test_the_monitor_sends_the_read_token_of_your_own_secret_if_it_has_one(cluster):
+    literals = ("--from-literal=token=writer", "--from-literal=read-token=reader")
+    cluster.run("kubectl", "create", "secret", "generic", "both", *literals)
+    deploy(
+        cluster, "install", "own", CHART, {"access": {"existingSecret": "both"}, "monitor": {"enabled": True}}
+    )
+    (endpoint,) = cluster.get("servicemonitor", "own-inferslo")["spec"]["endpoints"]
+    assert endpoint["authorization"]["credentials"] == {"name": "both", "key": "read-token"}
 
 
 def test_reading_the_nodes_logs_is_valid_but_outside_the_restricted_profile(cluster, example):

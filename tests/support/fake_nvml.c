@@ -42,6 +42,7 @@ int nvmlInitWithFlags(unsigned flags) {
   reload();
   puts("A warning that the library prints by itself");
   fflush(stdout);
+  while (setting("init_hang", 0)) pause();
   return setting("init_error", OK);
 }
 int nvmlSystemGetDriverVersion(char *out, unsigned size) { snprintf(out, size, "580.0"); return OK; }

@@ -45,6 +45,11 @@ class FakeDriver:
         self._settings |= settings
         _replace(self._file, "".join(f"{key} {int(value)}\n" for key, value in self._settings.items()))
 
+    def hangs_on(self, question, starting):
+        if starting and self._settings.get("init_hang"):
+            return True
+        return question.isdigit() and bool(self._settings.get("hang", 0) >> int(question) & 1)
+
     def raise_xids(self, *xids, gpu=0):
         _replace(self._xids, "".join(f"{gpu} {xid}\n" for xid in xids))
 

@@ -15,6 +15,7 @@ spec:
       annotations:
         {{- include "inferslo.podAnnotations" $inferslo | nindent 8 }}
     spec:
+      {{- include "inferslo.runtimeClass" $inferslo | nindent 6 }}
       initContainers:
         {{- include "inferslo.sidecar" $inferslo | nindent 8 }}
       containers:

@@ -32,6 +32,13 @@ It has no startup or readiness probe: those would make the server's start and it
 {{- end }}
 {{- end -}}
 
+{{/* For the pod's spec. Only NVIDIA's runtime acts on NVIDIA_VISIBLE_DEVICES, and it is often not the default. */}}
+{{- define "inferslo.runtimeClass" -}}
+{{- if and .Values.gpu.visible .Values.gpu.runtimeClassName -}}
+runtimeClassName: {{ .Values.gpu.runtimeClassName | quote }}
+{{- end -}}
+{{- end -}}
+
 {{- define "inferslo.container" -}}
 {{- $sidecar := eq .Values.mode "sidecar" -}}
 name: inferslo
@@ -47,6 +54,9 @@ env:
   - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
   - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
   - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+  {{- if $sidecar }}
+  - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+  {{- end }}
   {{- if .Values.gpu.visible }}
   - {name: NVIDIA_VISIBLE_DEVICES, value: all}
   - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}

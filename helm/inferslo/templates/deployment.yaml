@@ -23,9 +23,7 @@ spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- if and .Values.gpu.visible .Values.gpu.runtimeClassName }}
-      runtimeClassName: {{ .Values.gpu.runtimeClassName | quote }}
-      {{- end }}
+      {{- include "inferslo.runtimeClass" . | nindent 6 }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $key }}
       {{ $key }}: {{- toYaml . | nindent 8 }}

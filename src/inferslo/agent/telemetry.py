@@ -1,5 +1,6 @@
 """Gives the sampler the machine's sources, and the engine their alerts."""
 
+import os
 from collections.abc import Collection, Iterator
 
 from inferslo.agent.engine import Engine
@@ -11,7 +12,7 @@ from inferslo.collector.telemetry.dcgm import Dcgm
 from inferslo.collector.telemetry.host import Host
 from inferslo.collector.telemetry.nvml import Nvml
 from inferslo.collector.telemetry.process import ServingProcess
-from inferslo.collector.telemetry.source import NothingToReadError, TelemetrySource
+from inferslo.collector.telemetry.source import DriverHangError, NothingToReadError, TelemetrySource
 from inferslo.config.telemetry import Telemetry
 from inferslo.slo.alerts import AlertKey, Condition
 from inferslo.slo.machine import MachineRules, MachineState
@@ -28,7 +29,8 @@ def features(engine: Engine, sampler: Sampler) -> list[Feature]:
 def _sources(settings: Telemetry, state: MachineState) -> Iterator[TelemetrySource]:
     interval, gpu, host = settings.interval, settings.gpu, settings.host
     if gpu.enabled and gpu.dcgm_url:
-        yield Dcgm(gpu.dcgm_url, interval, gpu.only, gpu.dcgm_token)
+        node = os.environ.get("NODE_NAME") or os.uname().nodename
+        yield Dcgm(gpu.dcgm_url, interval, gpu.only, gpu.dcgm_token, node=node, last_xids=state.dcgm_xids)
     elif gpu.enabled:
         yield Nvml(interval, gpu.only, {known.index: uuid for uuid, known in state.faults.gpus.items()})
     if host.enabled:
@@ -52,9 +54,15 @@ class MachineAlerts(Feature):
     def hear(self, reading: Reading) -> None:
         self._heard = True
         self.rules.observe(reading.samples, reading.at)
-        failed = not isinstance(reading.problem, NothingToReadError | None)
-        if failed and reading.source in (Nvml.name, Dcgm.name):
-            self.rules.state.faults.hold(reading.at)
+        if reading.source not in (Nvml.name, Dcgm.name):
+            return
+        faults = self.rules.state.faults
+        if isinstance(reading.problem, NothingToReadError | None):
+            faults.driver_hung_at = None
+        else:
+            faults.hold(reading.at)
+        if isinstance(reading.problem, DriverHangError):
+            faults.driver_hung_at = reading.at
 
     def hand_over(self) -> None:
         if stored := self._note.read():

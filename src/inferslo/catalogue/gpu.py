@@ -16,6 +16,7 @@ LOST = Spec(
     _GPU,
     "1 while the driver has lost this GPU or wants it reset. Absent while that cannot be told.",
 )
+HUNG = Spec("inferslo_gpu_hung", "gauge", _GPU, "1 while calls for this GPU do not return. Otherwise absent.")
 UTILIZATION = Spec("inferslo_gpu_utilization_ratio", "gauge", _GPU, "The share of time that a kernel ran.")
 MEMORY_BUSY = Spec(
     "inferslo_gpu_memory_busy_ratio", "gauge", _GPU, "The share of time that memory was read or written."

@@ -1,4 +1,4 @@
-"""When a GPU has failed: it is lost, or it has just had an error that calls for a reset."""
+"""When a GPU has failed: it is lost or hangs, or it has just had an error that calls for a reset."""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,21 +10,35 @@ from inferslo.slo.alerts import AlertKey, Condition, Severity
 from inferslo.units import HOUR, MINUTE, format_count
 
 RESET_XIDS = {
+    "46": "stopped processing",
     "48": "double-bit ECC error",
     "62": "microcontroller halt",
     "64": "row remapping failed",
     "74": "NVLink error",
     "79": "fallen off the bus",
     "95": "uncontained ECC error",
+    "109": "context switch timeout",
+    "110": "security fault",
     "119": "GSP timeout",
     "120": "GSP error",
+    "136": "link training failed",
+    "140": "unrecovered ECC error",
+    "143": "initialisation error",
+    "151": "key rotation error",
+    "154": "the driver asks for recovery",
+    "156": "a unit was retired",
+    "158": "fatal timeout",
 }
+"""Those for which NVIDIA's catalogue prescribes a reset or a reboot. 144 to 150 and 155 are often harmless,
+and 154 reports those that are not. It also follows other errors, and is then all that dcgm-exporter shows."""
 QUIET_SECONDS = HOUR
 """An error's alert ends after this long without another, if no reset is seen first."""
 FORGET_SECONDS = 15 * MINUTE
 """What is no longer listed is given up after this long: it has been taken out or replaced."""
 
-_USED = {spec.name for spec in (names.INFO, names.LOST, names.ENERGY, names.ECC_ERRORS, names.XID_SEEN)}
+_USED = {
+    spec.name for spec in (names.INFO, names.LOST, names.HUNG, names.ENERGY, names.ECC_ERRORS, names.XID_SEEN)
+}
 
 
 def stand_in_uuid(index: str) -> str:
@@ -37,6 +51,7 @@ class GpuState(Struct):
     index: str = ""
     name: str = ""
     lost: bool = False
+    hung: bool = False
     energy_joules: float | None = None
     uncorrected: float | None = None
     xid_at: float = 0
@@ -55,6 +70,8 @@ class GpuState(Struct):
 class GpuFaults(Struct):
     gpus: dict[str, GpuState] = {}
     """By UUID."""
+    driver_hung_at: float | None = None
+    """When the driver was last known to answer for no GPU at all."""
 
     def observe(self, samples: Iterable[Sample], now: float) -> None:
         by_gpu: dict[str, list[Sample]] = {}
@@ -63,13 +80,15 @@ class GpuFaults(Struct):
                 by_gpu.setdefault(sample.labels[0][1], []).append(sample)
         for uuid, own in by_gpu.items():
             _update(gpu := self.gpus.setdefault(uuid, GpuState(first_heard_at=now)), own, now)
-            if uuid != (stand_in := stand_in_uuid(gpu.index)) and not gpu.lost:
+            if uuid != (stand_in := stand_in_uuid(gpu.index)) and not (gpu.lost or gpu.hung):
                 self.gpus.pop(stand_in, None)  # It was first seen lost, and has now given its UUID.
 
     def hold(self, now: float) -> None:
         """Note that the GPUs could not be seen, which is no sign that they have recovered."""
         for gpu in self.gpus.values():
             gpu.heard_at = now
+        if self.driver_hung_at is not None:
+            self.driver_hung_at = now
 
     def recall(self, earlier: "GpuFaults") -> None:
         """Add the GPUs and the errors that were known before this memory began."""
@@ -82,11 +101,16 @@ class GpuFaults(Struct):
                 gpu.first_heard_at, gpu.error_at = was.first_heard_at, max(gpu.error_at, was.error_at)
 
     def conditions(self, now: float, severity: Severity | None) -> Iterator[Condition]:
+        if self.driver_hung_at is not None and now - self.driver_hung_at >= FORGET_SECONDS:
+            self.driver_hung_at = None
+        if self.driver_hung_at is not None and severity:
+            summary = "calls to the NVIDIA driver hang; move traffic off this machine, then reboot it"
+            yield Condition(AlertKey("gpu_fault", severity), summary)
         for uuid, gpu in list(self.gpus.items()):
             if now - gpu.error_at >= QUIET_SECONDS:
                 gpu.clear()
             if now - gpu.heard_at >= FORGET_SECONDS:
-                gpu.lost = False
+                gpu.lost = gpu.hung = False
             faults = list(_faults(gpu))
             if faults and severity:
                 details = {"gpu_index": gpu.index, "gpu_name": gpu.name, "xids": ",".join(gpu.xids)}
@@ -113,13 +137,16 @@ def _update(gpu: GpuState, samples: list[Sample], now: float) -> None:
         if sample.name == names.INFO.name:
             gpu.index, gpu.name = labels["index"], labels["name"] or gpu.name
         elif sample.name == names.LOST.name:
-            gpu.lost = bool(sample.value)
+            gpu.lost, gpu.hung = bool(sample.value), False
+        elif sample.name == names.HUNG.name:
+            gpu.hung = True
         elif sample.name == names.ENERGY.name:
             energy = sample.value
         elif labels.get("kind") == "uncorrected":
             uncorrected = sample.value
         elif (xid := labels.get("xid", "")) in RESET_XIDS:
-            if sample.value != gpu.xid_times.get(xid) and (sample.value > gpu.xid_at or gpu.xid_at > now):
+            unheard = sample.value != gpu.xid_times.get(xid) and now - sample.value < QUIET_SECONDS
+            if unheard and (sample.value > gpu.xid_at or gpu.xid_at > now):
                 xids[xid] = sample.value
             gpu.xid_times[xid] = sample.value
 
@@ -147,6 +174,8 @@ def _fell(before: float | None, after: float | None) -> bool:
 def _faults(gpu: GpuState) -> Iterator[str]:
     if gpu.lost:
         yield "is lost to the driver"
+    if gpu.hung:
+        yield "hangs every call to the driver"
     if gpu.xids:
         yield "reported " + ", ".join(f"XID {xid} ({RESET_XIDS[xid]})" for xid in gpu.xids)
     if gpu.new_uncorrected:

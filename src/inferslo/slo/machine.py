@@ -50,6 +50,8 @@ class MachineState(Struct):
 
     faults: GpuFaults = msgspec.field(default_factory=GpuFaults)
     strains: dict[str, Strain] = {}
+    dcgm_xids: dict[str, int] = {}
+    """By UUID, the code that dcgm-exporter last showed."""
 
 
 class MachineRules:
@@ -80,6 +82,8 @@ class MachineRules:
         for device in self.state.faults.gpus.values():
             device.heard_at += seconds
             device.error_at += seconds
+        if self.state.faults.driver_hung_at is not None:
+            self.state.faults.driver_hung_at += seconds
         for strain in self.state.strains.values():
             strain.since += seconds
             strain.heard_at += seconds

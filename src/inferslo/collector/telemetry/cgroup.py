@@ -16,6 +16,7 @@ Figures = dict[Spec, float | None]
 
 _UNLIMITED = 2**62  # v1 writes "no limit" as nearly 2^63.
 _MOUNT = "mount the host's /sys/fs/cgroup read-only, and name the server's folder in telemetry.host.cgroup"
+_SAME_USER = f"run the agent as the same user and group, or {_MOUNT}"
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +83,7 @@ class Cgroup:
         if self._folder:
             return TelemetryError(f"{self._folder} is not a cgroup's folder", _MOUNT)
         if self._server_pid:
-            return TelemetryError("the serving process's cgroup cannot be seen from here", _MOUNT)
+            return TelemetryError("the serving process's cgroup cannot be seen from here", _SAME_USER)
         return NothingToReadError(
             "no container telemetry: no cgroup is mounted", "outside Linux that is normal"
         )

@@ -33,6 +33,7 @@ _LONGEST_LABEL = 200
 _PLAIN: dict[str, tuple[Spec, Labels]] = {
     "up": (names.UP, ()),
     "lost": (names.LOST, ()),
+    "hung": (names.HUNG, ()),
     "utilization": (names.UTILIZATION, ()),
     "memory_busy": (names.MEMORY_BUSY, ()),
     "temperature": (names.TEMPERATURE, ()),

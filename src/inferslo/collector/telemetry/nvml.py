@@ -1,12 +1,13 @@
 """GPUs through NVML, one question for each, so that a bad one hides no other."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from inferslo.collector.telemetry.gpu import Gpu, Mig, Xids
 from inferslo.collector.telemetry.nvml_process import NvmlProcess
-from inferslo.collector.telemetry.source import NothingToReadError, TelemetryError
+from inferslo.collector.telemetry.source import DriverHangError, NothingToReadError, TelemetryError
 from inferslo.records import Sample
 from inferslo.slo.gpu_faults import stand_in_uuid
 from inferslo.units import MINUTE
@@ -16,6 +17,8 @@ RETRY_SECONDS = 30
 REST_SECONDS = 5 * MINUTE
 """How long a GPU that hung or crashed a read is left alone, and how often a lost one is looked for anew."""
 
+_HANGS_OF_A_FAULT = 2
+"""A busy driver, or an agent short of CPU, may miss one deadline."""
 _NO_DRIVER = {12: "no NVIDIA driver was found", 9: "the NVIDIA driver is not loaded"}
 _HIDDEN = "check nvidia-smi on the host: if it works there, recreate this container, which has lost access"
 _REFUSALS = {
@@ -46,6 +49,8 @@ class Nvml:
         self._resting: dict[int, tuple[float, TelemetryError]] = {}
         self._failure: tuple[float, TelemetryError] | None = None
         self._ailing_since: float | None = None
+        self._hangs: Counter[str] = Counter()
+        """By question, how many times in a row it got no answer."""
 
     def read(self, now: float) -> list[Sample]:
         if self._failure is None or abs(now - self._failure[0]) >= RETRY_SECONDS:
@@ -69,7 +74,8 @@ class Nvml:
         found = [self._gpu(str(index), reply, driver, any_answers) for index, reply in enumerate(replies)]
         # A GPU's last XID may be all that there is to tell.
         if not (any("lost" in gpu.figures for gpu in found) or self._xids.came_at(now)):
-            raise next((error for _, error in self._resting.values()), _cannot_see("gives no figures"))
+            errors = [*(error for _, error in self._resting.values()), _cannot_see("gives no figures")]
+            raise next((error for error in errors if isinstance(error, DriverHangError)), errors[0])
         gpus = {gpu.uuid: gpu for gpu in found if not gpu.figures["up"]}
         gpus |= {gpu.uuid: gpu for gpu in found if gpu.figures["up"]}
         for uuid, before in self._seen.items():
@@ -83,7 +89,7 @@ class Nvml:
         raise TelemetryError("no GPU is among telemetry.gpu.only", "compare that list with `nvidia-smi -L`")
 
     def _census(self, now: float) -> tuple[int, str]:
-        census = self._process.ask("census")
+        census = self._question("census")
         for uuid, xid in census.get("xids", ()):
             self._xids.add(uuid, xid, now)
         if census.get("count"):
@@ -103,19 +109,31 @@ class Nvml:
 
     def _ask(self, index: int, now: float) -> dict[str, Any]:
         resting = self._resting.get(index)
-        if resting and abs(now - resting[0]) < REST_SECONDS:
+        unconfirmed = 0 < self._hangs[str(index)] < _HANGS_OF_A_FAULT
+        if resting and abs(now - resting[0]) < REST_SECONDS and not unconfirmed:
             return {}
         try:
-            reply = self._process.ask(str(index))
+            reply = self._question(str(index))
         except TelemetryError as error:
             if not resting:
                 log.warning("cannot read GPU %d: %s", index, error)
-            self._resting[index] = now, error
+            self._resting[index] = resting[0] if resting and unconfirmed else now, error
             self._census(now)  # If the whole driver is stuck, this fails too, and spares the other GPUs.
             return {}
         if self._resting.pop(index, None):
             log.info("GPU %d can be read again", index)
         return reply
+
+    def _question(self, question: str) -> dict[str, Any]:
+        """Raise DriverHangError only once a new process has hung on it too."""
+        hangs = self._hangs.pop(question, 0)
+        try:
+            return self._process.ask(question)
+        except DriverHangError as error:
+            self._hangs[question] = hangs + 1
+            if hangs + 1 < _HANGS_OF_A_FAULT:
+                raise TelemetryError(error.cause, error.fix) from None
+            raise
 
     def _gpu(self, index: str, reply: Mapping[str, Any], driver: str, any_answers: bool) -> Gpu:
         uuid = self._uuids[index] = reply.get("uuid") or self._uuids.get(index) or stand_in_uuid(index)
@@ -125,6 +143,8 @@ class Nvml:
         # "Unknown error" from one GPU among others means that it is lost; from all, that access is.
         if (lost := reply.get("lost") or (reply.get("odd") and any_answers)) or figures["up"]:
             figures["lost"] = float(bool(lost))
+        if self._hangs[index] >= _HANGS_OF_A_FAULT:
+            figures["hung"] = 1
         migs = {instance: Mig(**mig) for instance, mig in reply.get("migs", {}).items()}
         return Gpu(uuid, index, name, driver, figures, migs)
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from inferslo.collector.telemetry.source import TelemetryError
+from inferslo.collector.telemetry.source import DriverHangError, TelemetryError
 
 _SCRIPT = Path(__file__).with_name("nvml_child.py")
 _START_SECONDS = 30  # Without persistence mode, the driver takes seconds to wake each GPU.
@@ -42,7 +42,7 @@ class NvmlProcess:
         while not line.endswith(b"\n"):
             if not readable.poll(max(deadline - time.monotonic(), 0) * 1000):
                 self.end()
-                raise TelemetryError(f"the NVIDIA driver gave no answer in {seconds:g} s", _SEE_KERNEL_LOG)
+                raise DriverHangError(f"the NVIDIA driver gave no answer in {seconds:g} s", _SEE_KERNEL_LOG)
             if not (more := os.read(child.stdout.fileno(), 2**16)):
                 self.end()
                 code = child.returncode or 0
@@ -81,7 +81,9 @@ class NvmlProcess:
         self._undead = [child for child in self._undead if child.poll() is None]
         with self._lock:
             if self._closed or len(self._undead) >= _MOST_UNDEAD:
-                raise TelemetryError("the NVIDIA driver is stuck", f"{_SEE_KERNEL_LOG}; it may take a reboot")
+                raise DriverHangError(
+                    "the NVIDIA driver is stuck", f"{_SEE_KERNEL_LOG}; it may take a reboot"
+                )
             try:
                 # A session of its own keeps Ctrl-C from looking like a crash.
                 self._child = subprocess.Popen(

@@ -22,6 +22,10 @@ class NothingToReadError(TelemetryError):
     """The machine lacks what the source reads, such as a GPU. That is normal, and no error is counted."""
 
 
+class DriverHangError(TelemetryError):
+    """A call to the GPU's driver did not return."""
+
+
 class TelemetrySource(Protocol):
     @property
     def name(self) -> str:
