@@ -263,6 +263,24 @@ def test_a_hint_quotes_no_more_of_a_message_than_its_first_words():
     assert "alice" not in doubt
 
 
+def test_a_hint_quotes_neither_an_errors_text_nor_what_a_user_typed():
+    (doubt,) = decode(
+        jsonl(*fastify(1, 200, 1), *fastify(2, 500, 1)), fields={"latency_ms": "responseTime"}
+    ).doubts
+    assert '"upstream*"' in doubt
+    typed_in = {"message": "my secret plan", "session": "s", "duration_ms": 3}
+    (doubt,) = decode(jsonl(*[typed_in, unnamed(200, 1)] * 3)).doubts
+    assert "secret" not in doubt
+
+
+def test_inspect_proposes_the_settings_that_a_report_would_ask_for(cli, tmp_path):
+    (tmp_path / "app.log").write_text(
+        jsonl(*(line for n, call in enumerate(CALLS) for line in fastify(n, *call)))
+    )
+    (tmp_path / "c.yaml").write_text(cli("inspect", "app.log", "--format", "yaml").out)
+    check(cli("report", "--config", "c.yaml", "--format", "json").json())
+
+
 @pytest.mark.parametrize(
     ("where", "kept"),
     [

@@ -52,7 +52,9 @@ def read_logs(
             offline.finish()
         findings = list(offline.findings())
         if doubts:
-            rejections = [finding for finding in findings if ": line rejected: " in finding]
+            # A duration's unit is asked for as well, so that one more run is enough.
+            told = any("no unit" in doubt for doubt in doubts)
+            rejections = [finding for finding in findings if "no unit" in finding and not told]
             raise UsageError("\n".join([*rejections[:_MOST_SHOWN], *doubts[:_MOST_SHOWN]]))
         if files and not offline.requests:
             names = files[0].name if len(files) == 1 else format_count(len(files), "file")

@@ -1,14 +1,17 @@
 """A configuration to start from, with only the objectives that the logs can measure."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
 import yaml
 
 from inferslo.agent.inspection.survey import Survey
+from inferslo.collector.findings import UNSETTLED
 from inferslo.units import format_duration, format_window
 
+_SPELLED = re.compile(r"\(`(fields|where): (\{.*?\})` on the source\)")
 _ROUND_NUMBERS = (1, 2, 3, 5, 10)
 _SETTLED_BY = {
     "ambiguous_date": "date_order: day_first  # Or month_first. Lines are rejected until this is set.",
@@ -37,15 +40,29 @@ def _source(survey: Survey) -> Iterator[str]:
     settings = {"path": source.path, **source.model_dump(exclude_defaults=True)}
     if source.statuses:
         settings["statuses"] = {status: outcome.word for status, outcome in source.statuses.items()}
+    if asked := _asked_for(survey):
+        settings |= {name: {**settings.get(name, {}), **asked[name]} for name in asked}
     yield textwrap.indent(_setting([settings]), "  ")
+    if asked:
+        yield f"    # Check the guesses under {' and '.join(asked)}, then inspect again with this file."
     if any(kind == "zoneless_time" for kind, _ in survey.notices):
         yield "    # timezone: Europe/Berlin  # If the log's zone is not this machine's."
     if survey.requests and not survey.known["model"] and not source.labels:
         yield "    # labels: {model: NAME}  # The log does not name the model."
     yield from (f"    # {hint}" for reason, hint in _SETTLED_BY.items() if survey.rejected[reason])
     unmapped = detected.unused_keys or survey.rejected.keys() - _SETTLED_BY
-    if not survey.known["latency"] and not source.fields and unmapped:
+    if not survey.known["latency"] and "fields" not in settings and unmapped:
         yield "    # fields: {latency_ms: KEY}  # Or latency_s, with the key that holds the duration."
+
+
+def _asked_for(survey: Survey) -> dict[str, dict[str, object]]:
+    """Return the `fields:` and `where:` that the messages about this log spell out."""
+    messages = [message for kind, message in survey.notices if kind == UNSETTLED]
+    messages += [first.message for first in survey.examples.values() if first.reason == "no_unit"]
+    asked: dict[str, dict[str, object]] = {}
+    for name, value in _SPELLED.findall("\n".join(messages)):
+        asked.setdefault(name, {}).update(yaml.safe_load(value))
+    return asked
 
 
 def _objectives(surveys: Sequence[Survey]) -> Iterator[str]:

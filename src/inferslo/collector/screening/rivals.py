@@ -8,10 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inferslo.collector.screening.sample import Example, Sample, Shape
 from inferslo.collector.screening.where import Where
-from inferslo.collector.screening.words import names_a_request, names_a_step, names_other_work, words_of
+from inferslo.collector.screening.words import (
+    names_a_request,
+    names_a_step,
+    names_other_work,
+    start_of_failure,
+    words_of,
+)
 from inferslo.config.sources import NOT
 
 MIN_SHARE = 0.01
@@ -48,7 +55,10 @@ class Kind(Struct):
 
 def kinds_of(sample: Sample) -> list[Kind]:
     groups: defaultdict[tuple[Shape, str], list[Example]] = defaultdict(list)
+    good = {example.label for example in sample if Shape.FAILED not in example.shape}
     for example in sample:
+        if example.label not in good:
+            example = replace(example, label=start_of_failure(example.label))
         groups[example.shape, example.label].append(example)
     return [
         Kind(shape, label, examples, sum(map(sample.weight, examples)), sample.last_line[shape])

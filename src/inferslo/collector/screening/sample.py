@@ -109,11 +109,13 @@ class Sample:
 
     def _label(self, values: Mapping[str, Any]) -> tuple[str, str, bool]:
         markers = self._names.markers(values)
-        for key in (*markers.messages, *markers.kinds):
+        # Without a level, `message` may be what a user typed.
+        messages = [key for key in markers.messages if markers.levels or key not in markers.texts]
+        for key in (*messages, *markers.kinds):
             if type(text := values[key]) is str:
                 start = _LABEL_START.match(text)
                 label = text if _LABEL.fullmatch(text) else f"{start[0]}*" if start else ""
-                return key, label, key in markers.messages
+                return key, label, key in messages
         return "", "", False
 
 

@@ -1,6 +1,7 @@
 """The words by which a line's message, level or keys show what it is about."""
 
 import re
+from itertools import takewhile
 
 _HUMPS = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _WORD = re.compile(r"[a-z0-9]+")
@@ -56,6 +57,13 @@ def names_a_request(message: str) -> bool:
 def names_a_failed_request(message: str) -> bool:
     words = words_of(message)[:3]
     return not (_CALLS.isdisjoint(words) or _FAILURES.isdisjoint(words) or names_a_step(message))
+
+
+def start_of_failure(label: str) -> str:
+    """Return a pattern for a failure's message that gives away no more of an error's text than one word."""
+    first, *rest = label.rstrip("*").split(" ")
+    known = list(takewhile(lambda word: word.lower() in _CALLS or word.lower() in _FAILURES, rest))
+    return label if known == rest else " ".join([first, *known]) + "*"
 
 
 def is_unfinished(status: str) -> bool:
