@@ -28,7 +28,7 @@ _PATTERN = (
 # A real payload also describes the model's prices and limits, which makes it about 9 kB.
 _FULL_PAYLOAD = litellm_payload(model_map_information={f"input_cost_per_token_{n}": None for n in range(235)})
 _TYPICAL_LINE = {"sglang-export": 0, "litellm": 0, "envoy-json": 0, "envoy-ai-gateway": 0, "ollama": 2}
-_TYPICAL_LINE |= {"sglang": 4, "sglang-text": 4}
+_TYPICAL_LINE |= {"sglang": 4, "sglang-text": 4, "vllm": 2}
 
 
 @dataclass(frozen=True)

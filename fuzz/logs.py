@@ -64,7 +64,8 @@ def read(log, **options):
 
 
 def check_same(one, other):
-    assert one.requests == other.requests
+    # Within a block, requests come format by format.
+    assert sorted(map(repr, one.requests)) == sorted(map(repr, other.requests))
     assert (one.rejected, one.ignored) == (other.rejected, other.ignored)
 
 

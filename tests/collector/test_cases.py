@@ -8,7 +8,7 @@ import pytest
 from tests.support.hints import outcomes_of, report_following_hints
 
 CASES = sorted(path.parent for path in (Path(__file__).parent / "cases").glob("*/expected.json"))
-CASES = [case for case in CASES if case.name not in ("apisix-ai", "llama-2024")]
+CASES.remove(LLAMA_2024 := Path(__file__).parent / "cases/llama-2024")
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -26,3 +26,10 @@ def test_it_is_read_or_refused_with_a_fix_that_works(case, cli):
         assert report["latency_seconds"]["p50"] == pytest.approx(expected["latency_p50_seconds"], rel=0.01)
     if "cost_usd" in expected:
         assert report["cost"]["usd"] == pytest.approx(expected["cost_usd"], rel=1e-4)
+
+
+def test_llama_server_of_2024_is_refused_with_a_way_to_its_availability(cli, tmp_path):
+    refused = cli("report", LLAMA_2024 / "input.log")
+    assert (refused.code, "`format: logfmt`" in refused.err) == (2, True)
+    (tmp_path / "c.yaml").write_text(f"sources: [{{path: {LLAMA_2024 / 'input.log'}, format: logfmt}}]")
+    assert outcomes_of(cli("report", "--config", "c.yaml", "--format", "json").json()) == {"ok": 3}

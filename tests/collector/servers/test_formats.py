@@ -157,10 +157,10 @@ def test_nginx_finds_the_request_time_where_people_put_it(after):
     assert set(decode(nginx(after)).column("latency_seconds")) == {2.5}
 
 
-def test_nginx_without_a_duration_says_what_to_add():
-    result = decode(nginx())
-    assert result.column("latency_seconds") == [None] * 5
-    assert "add $request_time" in {spot.hides: spot.fix for spot in result.detected.blind_spots}["latency"]
+@pytest.mark.parametrize("after", ["", " 2.500"])
+def test_nginx_says_what_to_add_only_if_it_has_no_duration(after, cli, tmp_path):
+    (tmp_path / "access.log").write_text(nginx(after))
+    assert ("add $request_time" in " ".join(cli("inspect", "access.log").out.split())) == (not after)
 
 
 def test_a_remapped_status_wins_over_the_formats_reading_of_it():

@@ -8,7 +8,7 @@ from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.units import DAY, format_duration
 
-SKIPPING_FORMATS = ("nginx", "ingress-nginx", "envoy", "envoy-ai-gateway")
+SKIPPING_FORMATS = ("nginx", "ingress-nginx", "envoy", "envoy-ai-gateway", "alb")
 """The formats whose readers leave out requests with a probe's User-Agent."""
 
 _BYTES_PER_TOKEN = 3

@@ -1,7 +1,7 @@
 """Collects the requests that a stream's formats find in a block, and passes on each of them once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from inferslo.collector.formats import servers
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.overlap import Held, Part, Twins, Yielding
 from inferslo.collector.framing.lines import Lines
-from inferslo.records import Batch, Ints, Request
+from inferslo.records import MEASURES, Batch, BlindSpot, Ints, Request
 
 _NO_ROWS = np.zeros(0, dtype=np.int64)
 
@@ -106,8 +106,7 @@ class Merger:
         for batch, (numbers, rows) in zip(out.batches[start:], origins, strict=True):
             places = order(np.asarray(numbers)[rows]) if order else np.arange(done, done + len(batch))
             done += len(batch)
-            spots = (*batch.blind_spots, *one.blind_spots)
-            parts.append(Part(one.name, rank, replace(batch, blind_spots=spots) if spots else batch, places))
+            parts.append(Part(one.name, rank, _with_spots(batch, one.blind_spots), places))
         del out.batches[start:]
         return parts
 
@@ -129,12 +128,26 @@ class Merger:
         rows: defaultdict[str, list[Request]] = defaultdict(list)
         for name, row in released:
             rows[name].append(Request(**row))
-        spots = {one.name: tuple(one.blind_spots) for one in self._active}
-        batches = [
-            (name, replace(Batch.of(some), blind_spots=spots.get(name, ()))) for name, some in rows.items()
-        ]
+        spots = {one.name: one.blind_spots for one in self._active}
+        batches = [(name, _with_spots(Batch.of(some), spots.get(name, ()))) for name, some in rows.items()]
         parts = sorted((part for part in parts if len(part.batch)), key=lambda part: part.order[0])
         for name, batch in (*batches, *((part.format, part.batch) for part in parts)):
             self.counts[name] += len(batch)
             out.batches.append(batch)
         return sum(map(len, rows.values())) + sum(len(part.batch) for part in parts)
+
+
+def _with_spots(batch: Batch, spots: Sequence[BlindSpot]) -> Batch:
+    """Add a format's blind spots. One that hides a measure is kept to the successes that lack it."""
+    whole, some = list(batch.blind_spots), dict(batch.blind_rows)
+    for spot in spots:
+        if spot.hides == "tokens":
+            lacking = np.isnan(batch.input_tokens + batch.output_tokens)
+        elif spot.hides in MEASURES:
+            lacking = np.isnan(batch.measure(spot.hides))
+        else:
+            whole.append(spot)
+            continue
+        if (lacking := lacking & batch.ok).any():
+            some[spot] = lacking
+    return replace(batch, blind_spots=tuple(whole), blind_rows=some) if spots else batch

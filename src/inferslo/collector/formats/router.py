@@ -37,6 +37,8 @@ from inferslo.records import Ints, Mask
 Owners = NDArray[np.int8]
 """For each line, its format's index among the active ones."""
 _UNCLAIMED, _IGNORED = -1, -2
+_FIRST_LINES = 16
+_DETECTED = tuple(kind for kind in servers.FORMATS if kind.name != "regex")
 
 
 class Router:
@@ -84,22 +86,25 @@ class Router:
         return states, self.merger.hand_over()
 
     def read(self, lines: Lines, out: Decoded, *, document: bool) -> None:
+        reach = _FIRST_LINES
         while lines:
-            owners, found = self._assign(lines, document)
-            end = found[0] if found else len(lines)
+            # The first format is usually proved at once, and every format would search the whole block.
+            head = lines if self.active else lines.some(np.arange(min(reach, len(lines))))
+            owners, found = self._assign(head, document)
+            end, reach = found[0] if found else len(head), 16 * reach
             self._deliver(lines.some(np.arange(end)), owners[:end], out)
+            lines = lines.some(np.arange(end, len(lines)))
             if found is None:
-                return
+                continue
             self.doubts.excuse(out)
             new = self._start(found[1], None)
             for old in [one for one in self.active if one is not new and new.replaces(one)]:
                 self.merger.replace(old, new, out)
-            lines = lines.some(np.arange(end, len(lines)))
             if isinstance(new, Delimited):
                 # Which lines are a table's is known only from its header, which may follow a `sep=` line.
-                head = min(1 + lines.data.lstrip(b'"').lower().startswith(b"sep="), len(lines))
-                self.merger.read(lines, [(new, np.arange(head))], out)
-                lines = lines.some(np.arange(head, len(lines)))
+                count = min(1 + lines.data.lstrip(b'"').lower().startswith(b"sep="), len(lines))
+                self.merger.read(lines, [(new, np.arange(count))], out)
+                lines = lines.some(np.arange(count, len(lines)))
 
     def tick(self, now: float, out: Decoded) -> None:
         self.merger.conclude(lambda one: one.tick(now, out), now, out)
@@ -121,11 +126,12 @@ class Router:
         owners = np.full(len(lines), 0 if self._fixed else _UNCLAIMED, dtype=np.int8)
         if self._fixed:
             return owners, None
-        if len(self.active) == 1 and isinstance(self.active[0], ScannedFormat):
-            owners[self.active[0].fitting(lines)] = 0
         active, found, end = set(map(type, self.active)), None, len(lines)
+        scanned = next((one for one in self.active if isinstance(one, ScannedFormat)), None)
+        if scanned and Delimited not in active:
+            owners[scanned.fitting(lines)] = self.active.index(scanned)
         # Anything may stand inside a table's quotes, so it is asked first.
-        for claiming, proving in (((Delimited,), ()), (servers.FORMATS,) * 2, ((JsonLines, Logfmt), GENERIC)):
+        for claiming, proving in (((Delimited,), ()), (_DETECTED, _DETECTED), ((JsonLines, Logfmt), GENERIC)):
             for place, one in enumerate(self.active):
                 if type(one) in claiming and len(rows := np.flatnonzero(owners[:end] == _UNCLAIMED)):
                     owners[rows[self._claim(one, lines.some(rows))]] = place

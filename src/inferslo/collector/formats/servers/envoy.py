@@ -1,7 +1,7 @@
 """Envoy's access log: the default line, Istio's longer one, and JSON with the usual keys."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -82,7 +82,7 @@ class EnvoyJson(JsonFormat):
 
 class Envoy(TextFormat):
     name = "envoy"
-    markers = (b'Z] "', b'"response_code"')
+    markers: ClassVar[Sequence[bytes]] = (b'Z] "', b'"response_flags"')
     keyed = True
     damaged = r'\[(?P<start_ts>\d{4}-\d\d-\d\dT[\d:.]++Z)\] (?=")'
     pattern = (
@@ -111,9 +111,6 @@ class Envoy(TextFormat):
         entry = _entry(line) if '"response_flags"' in line else None
         return entry.get("response_code") is not None if entry else super().detect(line, builder)
 
-    def owns(self, line: str) -> bool:
-        return '"response_flags"' in line or '"start_time"' in line or super().owns(line)
-
     def read_others(self, lines: Lines, out: Decoded) -> None:
         objects = lines.holding([b'{"'])
         super().read_others(lines.some(np.flatnonzero(~objects)), out)
@@ -124,6 +121,7 @@ class EnvoyAiGateway(Envoy):
     """Envoy's JSON, with the keys that the gateway's documentation suggests."""
 
     name = "envoy-ai-gateway"
+    markers = (*Envoy.markers, b'"gen_ai.request.model"', b'"gen_ai.usage.', b'"genai_')
     blind_spots = (
         _ERRORS_IN_STREAMS,
         NO_QUEUE_WAIT,

@@ -8,14 +8,14 @@ import msgspec
 import numpy as np
 
 from inferslo.collector.columns.builder import Builder
-from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.base import PREFIX
 from inferslo.collector.formats.colour import plain_texts, without_colour
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
 from inferslo.collector.formats.servers.llama_slots import Servers, Slots, Task
 from inferslo.collector.framing.lines import Lines
-from inferslo.records import BlindSpot, Mask, Outcome
+from inferslo.instrument.outcomes import classify
+from inferslo.records import BlindSpot, Mask
 
 _UPTIME = r"\d++\.\d\d\.\d{3}\.\d{3}"
 # In router mode, each model's process has its port before its lines.
@@ -109,7 +109,7 @@ class LlamaServer(ServerFormat):
     @property
     def may_be_embedded(self) -> bool:
         """Ollama runs it without times and levels."""
-        return not self._servers.standalone
+        return not (self._servers.standalone or self.builder.reading.format)
 
     def state(self) -> Any:
         return msgspec.to_builtins(self._servers)
@@ -191,7 +191,7 @@ def _seconds(uptime: str | None) -> float | None:
 
 
 def _failure(message: str, otherwise: str) -> str:
-    return "oom" if outcome_of_phrase(message) is Outcome.OOM else otherwise
+    return "oom" if classify("error", message).outcome == "oom" else otherwise
 
 
 def _ended(task: Task) -> Row:

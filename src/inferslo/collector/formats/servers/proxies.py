@@ -1,7 +1,5 @@
 """The access logs of nginx, ingress-nginx, Traefik and AWS's Application Load Balancer."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from inferslo.collector.columns.builder import Builder
@@ -13,7 +11,8 @@ from inferslo.records import BlindSpot
 
 _CLF_TIME = r"\d\d/\w{3}/\d{4}:\d\d:\d\d:\d\d [+-]\d{4}"
 _START = rf'(?:[^\s"{{]++ - [^\["\n]*+)?\[(?P<ts>{_CLF_TIME}|\d{{4}}-\d\d-\d\dT[\d:+-]++)\] '
-_COMMON = rf"{_START}{REQUEST} (?P<status>\d{{3}}) (?:\d++|-)"
+_HOST = r'(?:[^ "]++ |)'  # APISIX has it, as do many of nginx's users.
+_COMMON = rf"{_START}{_HOST}{REQUEST} (?P<status>\d{{3}}) (?:(?P<response_bytes>\d++)|-)"
 _AGENT = r' "[^"]*+" "(?P<user_agent>[^"]*+)"'
 _SECONDS = r"\d{1,6}\.\d{3}(?![\d.])"
 _INGRESS = rf" \d++ (?={_SECONDS} \[)"
@@ -33,7 +32,7 @@ _NO_DURATION = BlindSpot(
 
 class Nginx(TextFormat):
     name = "nginx"
-    markers = (b'] "',)
+    markers = (b'] "', b" HTTP/")
     pattern = (
         rf'{_COMMON}(?:{_AGENT}|(?= [^"]|$))(?:(?:{"|".join(_BEFORE_SECONDS)})(?P<latency_s>{_SECONDS})'
         rf"(?: \[.*+(?<= (?P<request_id>[0-9a-f]{{32}}))|)|{_TRAEFIK}|)"
@@ -47,12 +46,7 @@ class Nginx(TextFormat):
     )
     origins = {"ts": "$time_local", "route": "$request", "status": "$status", "latency": "$request_time"}
     origins |= {"request_id": "$req_id"}
-    blind_spots: Sequence[BlindSpot] = ACCESS_LOG
-
-    def refine(self, columns: Columns) -> None:
-        self.blind_spots = (
-            ACCESS_LOG if {"latency_s", "latency_ms"} & set(columns) else (*ACCESS_LOG, _NO_DURATION)
-        )
+    blind_spots = (*ACCESS_LOG, _NO_DURATION)
 
 
 class IngressNginx(Nginx):

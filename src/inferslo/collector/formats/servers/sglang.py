@@ -12,7 +12,6 @@ import numpy as np
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.dates import leading_time
-from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.base import PREFIX
 from inferslo.collector.formats.colour import plain_texts
@@ -21,6 +20,7 @@ from inferslo.collector.formats.servers.objects import Picker
 from inferslo.collector.formats.servers.sglang_requests import OpenRequests, key_of
 from inferslo.collector.framing.lines import Lines
 from inferslo.config.sources import Source
+from inferslo.instrument.outcomes import classify
 from inferslo.records import BlindSpot, Mask
 
 _FLAGS = "--log-requests --log-requests-format json --log-requests-level 0 --enable-metrics"
@@ -285,5 +285,5 @@ def _status(reason: Any) -> Any:
         return details.get("type") or "ok"
     code = details.get("status_code")
     # Timeouts and a full queue are all 503, and running out of memory is 500.
-    phrase = None if str(code).startswith("4") else outcome_of_phrase(str(details.get("message")))
-    return phrase.word if phrase else code or "cancelled"
+    outcome = classify("error", str(details.get("message"))).outcome
+    return outcome if outcome != "error" and not str(code).startswith("4") else code or "cancelled"

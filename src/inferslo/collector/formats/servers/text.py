@@ -64,20 +64,17 @@ class TextFormat(ServerFormat):
         return cls.banner != NEVER and after_prefix(cls.banner).match(without_colour(line)) is not None
 
     def claim(self, lines: Lines) -> Mask:
-        if not any(marker in lines.data for marker in self.markers):
-            return np.zeros(len(lines), dtype=np.bool_)
-        requests = np.zeros(len(lines), dtype=np.bool_)
-        if not lines.objects.all():
-            self._matched = _, _, requests = lines, *self._match(lines)
-        claimed = requests.copy()
-        if not requests.all():
-            others = np.flatnonzero(~requests & lines.holding(self.markers)).tolist()
-            claimed[others] = [self.owns(without_colour(lines.text(index))) for index in others]
+        claimed = lines.holding(marker for marker in self.markers if marker.startswith(b'"'))
+        if lines.objects.all() or not any(marker in lines.data for marker in self.markers):
+            return claimed
+        self._matched = _, _, requests = lines, *self._match(lines)
+        claimed |= requests
+        if not claimed.all():
+            own = after_prefix(self.embedded), after_prefix(self.signs), after_prefix(self.damaged)
+            for index in np.flatnonzero(~claimed & lines.holding(self.markers)).tolist():
+                line = without_colour(lines.text(index))
+                claimed[index] = any(pattern.match(line) for pattern in own)
         return claimed
-
-    def owns(self, line: str) -> bool:
-        """Say whether a line that has a marker, and that `pattern` does not match, is this server's."""
-        return any(after_prefix(own).match(line) for own in (self.embedded, self.signs, self.damaged))
 
     def read(self, lines: Lines, out: Decoded) -> None:
         matched, self._matched = self._matched, None

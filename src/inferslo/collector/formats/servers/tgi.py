@@ -8,14 +8,14 @@ import numpy as np
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.numbers import to_seconds
-from inferslo.collector.columns.outcomes import outcome_of_phrase
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, NO_TOKENS, NO_TTFT, Columns, Row
 from inferslo.collector.formats.servers.objects import Picker
 from inferslo.collector.formats.servers.text import TextFormat, in_seconds
 from inferslo.collector.framing.cells import Scalars
 from inferslo.collector.framing.lines import Lines
-from inferslo.records import BlindSpot, Outcome
+from inferslo.instrument.outcomes import classify
+from inferslo.records import BlindSpot
 
 _ROUTES = {
     "generate": "/generate",
@@ -100,9 +100,6 @@ class Tgi(TextFormat):
         if '{"timestamp"' in line and (event := _pick(line)):
             return event.target.startswith("text_generation_")
         return super().detect(line, builder)
-
-    def owns(self, line: str) -> bool:
-        return '"target"' in line or super().owns(line)
 
     def read_others(self, lines: Lines, out: Decoded) -> None:
         objects = lines.holding([b'{"timestamp"'])
@@ -192,7 +189,7 @@ def _success(time: Any, span: _Span) -> Row:
 def _failure(route: str | None, sent: bool, target: str, message: str) -> str | None:
     """One failed batch is logged by the shard, the client and the launcher, and then sent to each request."""
     if sent:
-        return "oom" if outcome_of_phrase(message) is Outcome.OOM else "error"
+        return classify("error", message).outcome
     if "client" in target or message.startswith("Request failed during generation"):
         return None
     for start, status in _OF_ONE_REQUEST.items():
