@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from inferslo.catalogue.self_health import SOURCE_GAPS
+from inferslo.agent.losses import record_gap
 from inferslo.simulation.incidents import Incident
 from inferslo.simulation.lines import request_lines
 from inferslo.simulation.service import Simulation
@@ -250,7 +250,7 @@ def test_lines_that_the_agent_lost_show_in_that_period_only(stepped):
     agent = stepped(UP)
     agent.append(lines(3, NOON - DAY) + lines(3, NOON))
     with agent.engine.transaction():
-        agent.engine.counters.add(SOURCE_GAPS, {("a.log",): 1, ("b.log",): 1})
+        record_gap(agent.engine, "a.log", times=2)
     agent.step()
     agent.restart()
     agent.step()
