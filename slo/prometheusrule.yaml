@@ -437,38 +437,38 @@ spec:
           clamp_min (
             max by (objective, counter_id, group, late, count) (
               label_replace(label_join (
-                label_replace(inferslo_objective_requests_total{slo_service="support-copilot"}, "count", "judged", "", "")
-                or label_replace(inferslo_objective_bad_requests_total{slo_service="support-copilot"}, "count", "bad", "", ""),
+                label_replace(last_over_time(inferslo_objective_requests_total{slo_service="support-copilot"}[5m]), "count", "judged", "", "")
+                or label_replace(last_over_time(inferslo_objective_bad_requests_total{slo_service="support-copilot"}[5m]), "count", "bad", "", ""),
                 "both", "|", "exported_group", "group"
               ), "group", "$1$2", "both", "(?s)[|](.*)|(.+)[|].*")
             ) - on (objective, counter_id, group, late, count) last_over_time(inferslo:counting{slo_service="support-copilot", part="seen"}[6h])
             or on (objective, counter_id, group, late, count) max by (objective, counter_id, group, late, count) (
               label_replace(label_join (
-                label_replace(inferslo_objective_requests_total{slo_service="support-copilot"}, "count", "judged", "", "")
-                or label_replace(inferslo_objective_bad_requests_total{slo_service="support-copilot"}, "count", "bad", "", ""),
+                label_replace(last_over_time(inferslo_objective_requests_total{slo_service="support-copilot"}[5m]), "count", "judged", "", "")
+                or label_replace(last_over_time(inferslo_objective_bad_requests_total{slo_service="support-copilot"}[5m]), "count", "bad", "", ""),
                 "both", "|", "exported_group", "group"
               ), "group", "$1$2", "both", "(?s)[|](.*)|(.+)[|].*")
             ) and on (counter_id) group by (objective, counter_id) (
               last_over_time(inferslo:counting{slo_service="support-copilot", count="since", part="seen"}[6h])
-              or inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""} > time() - 21600
+              or last_over_time(inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""}[5m]) > time() - 21600
             ), 0
           )
           * on (counter_id) group_left (delayed) (
             group by (objective, counter_id) (
               last_over_time(inferslo:counting{slo_service="support-copilot", count="since", part="seen"}[5m])
-              or inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""} > time() - 300
+              or last_over_time(inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""}[5m]) > time() - 300
             )
-            or on (counter_id) label_replace(group by (objective, counter_id) (inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""}), "delayed", "true", "", "")
+            or on (counter_id) label_replace(group by (objective, counter_id) (last_over_time(inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""}[5m])), "delayed", "true", "", "")
           )
           * on (objective) group_left (period) (
             group by (objective, period) (topk by (objective) (1, max by (objective, period) (inferslo_objective_period_end_timestamp_seconds{slo_service="support-copilot"})))
-            or on (objective) group by (objective) (inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""})
+            or on (objective) group by (objective) (last_over_time(inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""}[5m]))
           )
         ), "part", "step", "", "")
         or label_replace(max by (objective, counter_id, group, late, count) (
           label_replace(label_join (
-            label_replace(inferslo_objective_requests_total{slo_service="support-copilot"}, "count", "judged", "", "")
-            or label_replace(inferslo_objective_bad_requests_total{slo_service="support-copilot"}, "count", "bad", "", "")
+            label_replace(last_over_time(inferslo_objective_requests_total{slo_service="support-copilot"}[5m]), "count", "judged", "", "")
+            or label_replace(last_over_time(inferslo_objective_bad_requests_total{slo_service="support-copilot"}[5m]), "count", "bad", "", "")
             or label_replace(inferslo_counting_since_timestamp_seconds{slo_service="support-copilot", objective!=""}, "count", "since", "", ""),
             "both", "|", "exported_group", "group"
           ), "group", "$1$2", "both", "(?s)[|](.*)|(.+)[|].*")
@@ -1400,6 +1400,269 @@ spec:
       labels:
         slo_service: support-copilot
         sloth_service: support-copilot
+  - name: inferslo-support-copilot-traffic
+    interval: '1m'
+    rules:
+    - record: inferslo:minute_outcomes
+      expr: 'sum by (route, outcome) (clamp_min(last_over_time(inferslo_requests_total{}[5m]) - last_over_time(inferslo_requests_total{}[5m] offset 1m), 0) and on (job, instance) last_over_time(inferslo_info{slo_service="support-copilot"}[5m])) > 0'
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:in_maintenance
+      expr: 'min(inferslo_objective_maintenance{slo_service="support-copilot"}) or (max(inferslo:in_maintenance{slo_service="support-copilot"}) and on () last_over_time(inferslo_info{slo_service="support-copilot"}[6h]))'
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:minute_requests
+      expr: '(sum(inferslo:minute_outcomes{slo_service="support-copilot"}) or (vector(0) and on () last_over_time(inferslo:silent_since{slo_service="support-copilot"}[6h]))) unless on () inferslo:in_maintenance{slo_service="support-copilot"} == 1'
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:silent_since
+      expr: '(max(inferslo:silent_since{slo_service="support-copilot"}) and on () inferslo:minute_requests{slo_service="support-copilot"} == 0) or (vector(time()) and on () (sum(inferslo:minute_outcomes{slo_service="support-copilot"}) or (vector(0) and on () last_over_time(inferslo:silent_since{slo_service="support-copilot"}[6h]))))'
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:silent_minutes
+      expr: '(time() - inferslo:silent_since{slo_service="support-copilot"}) / 60'
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:minute_is
+      expr: 'inferslo:minute_requests{slo_service="support-copilot"} > bool 0'
+      labels:
+        slo_service: support-copilot
+        state: heard
+    - record: inferslo:minute_is
+      expr: 'inferslo:minute_requests{slo_service="support-copilot"} >= bool 3'
+      labels:
+        slo_service: support-copilot
+        state: busy
+    - record: inferslo:minute_is
+      expr: 'inferslo:silent_minutes{slo_service="support-copilot"} >= bool 3'
+      labels:
+        slo_service: support-copilot
+        state: pause
+    - record: inferslo:stretch_wait_minutes
+      expr: |-
+        clamp_max(clamp_min(max (
+          label_replace(20 * (sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[5399s])) + (sum(count_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[5399s])) - sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[5399s])))) / clamp_min(sum(sum_over_time(inferslo:minute_requests{slo_service="support-copilot"}[5399s])), 1), "by", "rate", "", "")
+          or label_replace(-16.118 / ln(((sum(count_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[5399s])) - sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[5399s]))) + 0.1) / (sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[5399s])) + (sum(count_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[5399s])) - sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[5399s]))) + 1)), "by", "gaps", "", "")
+          or label_replace(2 * sum(max_over_time(inferslo:silent_minutes{slo_service="support-copilot"}[5399s])), "by", "longest", "", "")
+        ), 3), 100) and on () inferslo:silent_since{slo_service="support-copilot"} offset 89m
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:workday_requests
+      expr: 'sum_over_time(inferslo:minute_requests{slo_service="support-copilot"}[86399s]) and on () sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="busy"}[86399s]) >= 300'
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:day_wait_minutes
+      expr: |-
+        sum by (day) (
+          label_replace(inferslo:stretch_wait_minutes{slo_service="support-copilot"} offset 1365m, "day", "1", "", "")
+          or label_replace(inferslo:stretch_wait_minutes{slo_service="support-copilot"} offset 2805m, "day", "2", "", "")
+          or label_replace(inferslo:stretch_wait_minutes{slo_service="support-copilot"} offset 4245m, "day", "3", "", "")
+          or label_replace(inferslo:stretch_wait_minutes{slo_service="support-copilot"} offset 5685m, "day", "4", "", "")
+          or label_replace(inferslo:stretch_wait_minutes{slo_service="support-copilot"} offset 7125m, "day", "5", "", "")
+          or label_replace(inferslo:stretch_wait_minutes{slo_service="support-copilot"} offset 8565m, "day", "6", "", "")
+          or label_replace(inferslo:stretch_wait_minutes{slo_service="support-copilot"} offset 10005m, "day", "7", "", "")
+        )
+        and on (day) (
+          label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 720m, "day", "1", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 2160m, "day", "2", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 3600m, "day", "3", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 5040m, "day", "4", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 6480m, "day", "5", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 7920m, "day", "6", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 9360m, "day", "7", "", "")
+        ) >= scalar(max(
+          label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 720m, "day", "1", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 2160m, "day", "2", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 3600m, "day", "3", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 5040m, "day", "4", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 6480m, "day", "5", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 7920m, "day", "6", "", "")
+          or label_replace(inferslo:workday_requests{slo_service="support-copilot"} offset 9360m, "day", "7", "", "")
+        )) * 0.333
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:usual_wait_minutes
+      expr: 'min(topk(scalar(floor((count(inferslo:day_wait_minutes{slo_service="support-copilot"}) or vector(0)) / 3)) + 1, inferslo:day_wait_minutes{slo_service="support-copilot"}))'
+      labels:
+        slo_service: support-copilot
+        of: workdays
+    - record: inferslo:usual_wait_minutes
+      expr: |-
+        min(
+          label_replace(inferslo:stretch_wait_minutes{slo_service="support-copilot"} offset 10005m, "day", "7", "", "")
+          or label_replace(inferslo:stretch_wait_minutes{slo_service="support-copilot"} offset 20085m, "day", "14", "", "")
+        )
+      labels:
+        slo_service: support-copilot
+        of: weekday
+    - record: inferslo:drained
+      expr: '(sum(inferslo_server_seen_healthy{} and on (job, instance) last_over_time(inferslo_info{slo_service="support-copilot"}[5m])) == 1 and count(inferslo_info{slo_service="support-copilot"}) == 1) and on () inferslo:silent_minutes{slo_service="support-copilot"} >= 1'
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:page_wait_minutes
+      expr: |-
+        (max (
+          label_replace(min (
+            label_replace((clamp_max(clamp_min(max (
+              label_replace(20 * (sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[1799s])) + clamp_min(sum(count_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[1799s])) - sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[1799s])) - sum(max_over_time(inferslo:silent_minutes{slo_service="support-copilot"}[1799s])), 0)) / clamp_min(sum(sum_over_time(inferslo:minute_requests{slo_service="support-copilot"}[1799s])), 1), "by", "rate", "", "")
+              or label_replace(-16.118 / ln((clamp_min(sum(count_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[1799s])) - sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[1799s])) - sum(max_over_time(inferslo:silent_minutes{slo_service="support-copilot"}[1799s])), 0) + 0.1) / (sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[1799s])) + clamp_min(sum(count_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[1799s])) - sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[1799s])) - sum(max_over_time(inferslo:silent_minutes{slo_service="support-copilot"}[1799s])), 0) + 1)), "by", "gaps", "", "")
+            ), 3), 100) and on () sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[1799s]) >= 20) or vector(100), "by", "traffic", "", "")
+            or label_replace(vector(5) and on () count_over_time(ALERTS{slo_service="support-copilot", alertname="InfersloTrafficStopped", alertstate="firing"}[1199s]), "by", "relapse", "", "")
+          ), "by", "recent", "", "")
+          or label_replace(((clamp_max(clamp_min(max (
+            label_replace(20 * (sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[7199s])) + clamp_min(sum(count_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[7199s])) - sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[7199s])) - sum(max_over_time(inferslo:silent_minutes{slo_service="support-copilot"}[7199s])), 0)) / clamp_min(sum(sum_over_time(inferslo:minute_requests{slo_service="support-copilot"}[7199s])), 1), "by", "rate", "", "")
+            or label_replace(-16.118 / ln((clamp_min(sum(count_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[7199s])) - sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[7199s])) - sum(max_over_time(inferslo:silent_minutes{slo_service="support-copilot"}[7199s])), 0) + 0.1) / (sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[7199s])) + clamp_min(sum(count_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[7199s])) - sum(sum_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[7199s])) - sum(max_over_time(inferslo:silent_minutes{slo_service="support-copilot"}[7199s])), 0) + 1)), "by", "gaps", "", "")
+          ), 3), 100)
+          and on () avg_over_time(inferslo:minute_is{slo_service="support-copilot", state="heard"}[35999s]) > 0.5
+          and on () changes(inferslo:minute_is{slo_service="support-copilot", state="pause"}[600m]) <= 4) or vector(100)) unless on () inferslo:usual_wait_minutes{slo_service="support-copilot", of="workdays"} unless on () count_over_time(ALERTS{slo_service="support-copilot", alertname="InfersloTrafficStopped", alertstate="firing"}[1199s]), "by", "new", "", "")
+          or label_replace(max(inferslo:usual_wait_minutes{slo_service="support-copilot"}), "by", "usual", "", "")
+        ) and on () inferslo:minute_requests{slo_service="support-copilot"} > 0)
+        or (vector(100) and on () inferslo:drained{slo_service="support-copilot"})
+        or max(inferslo:page_wait_minutes{slo_service="support-copilot"})
+      labels:
+        slo_service: support-copilot
+    - alert: InfersloTrafficStopped
+      expr: |-
+        group by (slo_service) (
+          (
+            (
+              (inferslo:silent_minutes{slo_service="support-copilot"} + 1 >= (inferslo:page_wait_minutes{slo_service="support-copilot"} <= 10)
+              unless on () inferslo:usual_wait_minutes{slo_service="support-copilot"} > 10)
+              or (inferslo:silent_minutes{slo_service="support-copilot"} >= 90
+              and on () count(inferslo:usual_wait_minutes{slo_service="support-copilot"} offset 75m <= 10) == 2
+              unless on () count_over_time(inferslo:drained{slo_service="support-copilot"}[5399s]))
+            )
+            and inferslo:silent_minutes{slo_service="support-copilot"} + 1 >= 3
+            unless on () ((sum(inferslo_server_seen_healthy{} and on (job, instance) last_over_time(inferslo_info{slo_service="support-copilot"}[5m])) == 1 and count(inferslo_info{slo_service="support-copilot"}) == 1) or inferslo_alert_firing{slo_service="support-copilot", kind="hung"})
+          )
+          or (
+            count by (slo_service) (inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"}) >= on () group_left () count(inferslo_info{slo_service="support-copilot"})
+            unless on () inferslo:silent_since{slo_service="support-copilot"} offset 120m
+          )
+          or (
+            group by (slo_service) (ALERTS{slo_service="support-copilot", alertname="InfersloTrafficStopped", alertstate="firing"})
+            unless on () (sum(sum_over_time(inferslo:minute_outcomes{slo_service="support-copilot"}[179s])) >= 5 or inferslo:drained{slo_service="support-copilot"})
+            and on () last_over_time(inferslo_info{slo_service="support-copilot"}[1d])
+          )
+        )
+      for: '1m'
+      labels:
+        kind: traffic_stopped
+        service: '{{ $labels.slo_service }}'
+        severity: page
+      annotations:
+        summary: 'no agent is reading requests, at a time when the service should be busy: it is down, or its logs are not arriving. The silence is in no budget'
+        runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/traffic_stopped'
+        description: 'First action: Send the service a request by the way that its callers do, and check that it answers and that a line reaches the log.'
+    - record: inferslo:served_routes
+      expr: 'group by (route) ((inferslo_requests_total{outcome="ok"} > 0 and on (job, instance) last_over_time(inferslo_info{slo_service="support-copilot"}[5m])) or (last_over_time(inferslo:served_routes{slo_service="support-copilot"}[1h]) and on (route) (inferslo_requests_total{outcome="ok"} and on (job, instance) last_over_time(inferslo_info{slo_service="support-copilot"}[5m]))))'
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:minute_replies
+      expr: '(sum(inferslo:minute_outcomes{slo_service="support-copilot", outcome="ok"} and on (route) inferslo:served_routes{slo_service="support-copilot"}) and 0 * sum(inferslo:minute_requests{slo_service="support-copilot"})) or 0 * sum(inferslo:minute_requests{slo_service="support-copilot"})'
+      labels:
+        slo_service: support-copilot
+        outcome: served
+    - record: inferslo:minute_replies
+      expr: '(sum(inferslo:minute_outcomes{slo_service="support-copilot", outcome="invalid"} and on (route) inferslo:served_routes{slo_service="support-copilot"}) and 0 * sum(inferslo:minute_requests{slo_service="support-copilot"})) or 0 * sum(inferslo:minute_requests{slo_service="support-copilot"})'
+      labels:
+        slo_service: support-copilot
+        outcome: refused
+    - record: inferslo:served_step
+      expr: '(sqrt(sum(inferslo:minute_replies{slo_service="support-copilot", outcome="served"})) - sqrt(sum(inferslo:minute_replies{slo_service="support-copilot", outcome="served"} offset 1m))) ^ 2'
+      labels:
+        slo_service: support-copilot
+    - record: inferslo:window_served_requests
+      expr: 'sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[59s]))'
+      labels:
+        slo_service: support-copilot
+        window: '1m'
+    - record: inferslo:window_served_requests
+      expr: 'sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[119s]))'
+      labels:
+        slo_service: support-copilot
+        window: '2m'
+    - record: inferslo:window_served_requests
+      expr: 'sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s]))'
+      labels:
+        slo_service: support-copilot
+        window: '5m'
+    - record: inferslo:window_served_requests
+      expr: 'sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1199s]))'
+      labels:
+        slo_service: support-copilot
+        window: '20m'
+    - record: inferslo:calm_refused_share
+      expr: '(max(inferslo:calm_refused_share{slo_service="support-copilot"}) and on () ALERTS{slo_service="support-copilot", alertname="InfersloRequestsRefused", alertstate="firing"}) or (0.1 + 0.9 * (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[3599s] offset 5m)) / (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[3599s] offset 5m)) + sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[3599s] offset 5m)) > 0) or vector(0)))'
+      labels:
+        slo_service: support-copilot
+    - alert: InfersloRequestsRefused
+      expr: |-
+        group by (slo_service) (
+          inferslo:calm_refused_share{slo_service="support-copilot"} and on () ((
+            (
+              sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[59s])) >= 10
+              and sum(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}) > 0
+              and sqrt(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[59s]))) - sqrt((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s] offset 1m)) / 5)) >= 2.2
+              and sqrt((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s] offset 1m)) / 5)) - sqrt(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[59s]))) >= 2.2 * clamp_min(sqrt(2 * sum(avg_over_time(inferslo:served_step{slo_service="support-copilot"}[3599s] offset 1m))), 1)
+              and (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[59s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s] offset 1m)) / 5)) >= 0.2 * (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s] offset 1m)) / 5)
+              and 3 * (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[59s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s] offset 1m)) / 5)) >= ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s] offset 1m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[59s])))
+              and (2 * ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s] offset 1m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[59s]))) >= (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[59s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s] offset 1m)) / 5)) or 2 * ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s] offset 1m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[59s]))) >= (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s] offset 1m)) / 5))
+              and sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[59s])) <= 0.8 * sum(min_over_time(inferslo:window_served_requests{slo_service="support-copilot", window="1m"}[299s] offset 1m))
+              and ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s] offset 1m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[59s]))) >= 2.5 * sum(stddev_over_time(inferslo:window_served_requests{slo_service="support-copilot", window="1m"}[299s] offset 1m))
+            )
+            or (
+              sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[119s])) >= 10
+              and sum(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}) > 0
+              and sqrt(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[119s]))) - sqrt((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[599s] offset 2m)) / 5)) >= 2.2
+              and sqrt((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[599s] offset 2m)) / 5)) - sqrt(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[119s]))) >= 2.2 * clamp_min(sqrt(2 * sum(avg_over_time(inferslo:served_step{slo_service="support-copilot"}[3599s] offset 2m))), 1)
+              and (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[119s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[599s] offset 2m)) / 5)) >= 0.2 * (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[599s] offset 2m)) / 5)
+              and 3 * (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[119s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[599s] offset 2m)) / 5)) >= ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[599s] offset 2m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[119s])))
+              and (2 * ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[599s] offset 2m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[119s]))) >= (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[119s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[599s] offset 2m)) / 5)) or 2 * ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[599s] offset 2m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[119s]))) >= (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[599s] offset 2m)) / 5))
+              and sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[119s])) <= 0.8 * sum(min_over_time(inferslo:window_served_requests{slo_service="support-copilot", window="2m"}[539s] offset 2m))
+              and ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[599s] offset 2m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[119s]))) >= 2.5 * sum(stddev_over_time(inferslo:window_served_requests{slo_service="support-copilot", window="2m"}[539s] offset 2m))
+            )
+            or (
+              sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s])) >= 10
+              and sum(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}) > 0
+              and sqrt(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s]))) - sqrt((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1499s] offset 5m)) / 5)) >= 2.2
+              and sqrt((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1499s] offset 5m)) / 5)) - sqrt(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s]))) >= 2.2 * clamp_min(sqrt(2 * sum(avg_over_time(inferslo:served_step{slo_service="support-copilot"}[3599s] offset 5m))), 1)
+              and (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1499s] offset 5m)) / 5)) >= 0.2 * (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1499s] offset 5m)) / 5)
+              and 3 * (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1499s] offset 5m)) / 5)) >= ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1499s] offset 5m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s])))
+              and (2 * ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1499s] offset 5m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s]))) >= (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1499s] offset 5m)) / 5)) or 2 * ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1499s] offset 5m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s]))) >= (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1499s] offset 5m)) / 5))
+              and sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s])) <= 0.8 * sum(min_over_time(inferslo:window_served_requests{slo_service="support-copilot", window="5m"}[1259s] offset 5m))
+              and ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1499s] offset 5m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s]))) >= 2.5 * sum(stddev_over_time(inferslo:window_served_requests{slo_service="support-copilot", window="5m"}[1259s] offset 5m))
+              and abs(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[119s])) / sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s])) - 0.5) <= 0.4
+            )
+            or (
+              sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1199s])) >= 10
+              and sum(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}) > 0
+              and sqrt(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1199s]))) - sqrt((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[5999s] offset 20m)) / 5)) >= 2.2
+              and sqrt((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[5999s] offset 20m)) / 5)) - sqrt(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1199s]))) >= 2.2 * clamp_min(sqrt(2 * sum(avg_over_time(inferslo:served_step{slo_service="support-copilot"}[3599s] offset 20m))), 1)
+              and (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1199s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[5999s] offset 20m)) / 5)) >= 0.2 * (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[5999s] offset 20m)) / 5)
+              and 3 * (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1199s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[5999s] offset 20m)) / 5)) >= ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[5999s] offset 20m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1199s])))
+              and (2 * ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[5999s] offset 20m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1199s]))) >= (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1199s])) - (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[5999s] offset 20m)) / 5)) or 2 * ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[5999s] offset 20m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1199s]))) >= (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[5999s] offset 20m)) / 5))
+              and sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1199s])) <= 0.8 * sum(min_over_time(inferslo:window_served_requests{slo_service="support-copilot", window="20m"}[4859s] offset 20m))
+              and ((sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[5999s] offset 20m)) / 5) - sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[1199s]))) >= 2.5 * sum(stddev_over_time(inferslo:window_served_requests{slo_service="support-copilot", window="20m"}[4859s] offset 20m))
+              and abs(sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[599s])) / sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[1199s])) - 0.5) <= 0.4
+            )
+          )
+          unless on () 2 * sum(inferslo_one_tenant_refused_requests{} and on (job, instance) last_over_time(inferslo_info{slo_service="support-copilot"}[5m])) > sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s]))
+          unless on () inferslo:usual_wait_minutes{slo_service="support-copilot", of="workdays"} > 60)
+          or (ALERTS{slo_service="support-copilot", alertname="InfersloRequestsRefused", alertstate="firing"} and on () (
+            sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[119s])) / (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[119s])) + sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[119s])) > 0) > max(inferslo:calm_refused_share{slo_service="support-copilot"})
+            or sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s])) / (sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="served"}[299s])) + sum(sum_over_time(inferslo:minute_replies{slo_service="support-copilot", outcome="refused"}[299s])) > 0) > max(inferslo:calm_refused_share{slo_service="support-copilot"})
+          ))
+          or last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="requests_refused"}[90s])
+        )
+      labels:
+        kind: requests_refused
+        service: '{{ $labels.slo_service }}'
+        severity: page
+      annotations:
+        summary: 'traffic that used to succeed is being refused with a 4xx, across the fleet or on one of its agents, whose status page has the figures. Refusals are in no budget'
+        runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/requests_refused'
+        description: 'First action: Find what was deployed or rotated when the refusals began, and roll it back.'
   - name: inferslo-support-copilot-agents
     interval: '30s'
     rules:
@@ -1488,35 +1751,42 @@ spec:
         slo_service: support-copilot
     - alert: InfersloNoData
       expr: |-
-        count by (slo_service, severity, objective) (
-          inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}
-          or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
-        )
-        unless on () (
-          inferslo_info{slo_service="support-copilot"}
-          unless on (job, instance) (inferslo_process_start_time_seconds{} > time() - 900 unless inferslo_last_request_timestamp_seconds{})
-          unless on (job, instance) (
+        (
+          count by (slo_service, severity, objective) (
             inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}
             or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+            or label_replace((inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"} and inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"} offset 7m), "severity", "ticket", "", "")
+          )
+          unless on () (
+            inferslo_info{slo_service="support-copilot"}
+            unless on (job, instance) (inferslo_process_start_time_seconds{} > time() - 900 unless inferslo_last_request_timestamp_seconds{})
+            unless on (job, instance) (
+              inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}
+              or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+              or label_replace((inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"} and inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"} offset 7m), "severity", "ticket", "", "")
+            )
+          )
+          or count by (slo_service, severity, objective) (
+            (
+              inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective!=""}
+              or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective!=""}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+            )
+            unless on (job, instance) (
+              inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}
+              or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+              or label_replace((inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"} and inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"} offset 7m), "severity", "ticket", "", "")
+            )
+          ) >= on () group_left () count (
+            inferslo_info{slo_service="support-copilot"}
+            unless on (job, instance) (inferslo_process_start_time_seconds{} > time() - 900 unless inferslo_last_request_timestamp_seconds{})
+            unless on (job, instance) (
+              inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}
+              or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+              or label_replace((inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"} and inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"} offset 7m), "severity", "ticket", "", "")
+            )
           )
         )
-        or count by (slo_service, severity, objective) (
-          (
-            inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective!=""}
-            or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective!=""}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
-          )
-          unless on (job, instance) (
-            inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}
-            or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
-          )
-        ) >= on () group_left () count (
-          inferslo_info{slo_service="support-copilot"}
-          unless on (job, instance) (inferslo_process_start_time_seconds{} > time() - 900 unless inferslo_last_request_timestamp_seconds{})
-          unless on (job, instance) (
-            inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}
-            or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="no_data", objective=""}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
-          )
-        )
+        unless on () ALERTS{slo_service="support-copilot", alertname="InfersloTrafficStopped", alertstate="firing"}
       labels:
         kind: no_data
         service: '{{ $labels.slo_service }}'
@@ -1854,17 +2124,6 @@ spec:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/probe_failing'
         description: 'First action: Read the cause in the summary, and send the same request by hand from where the agent runs.'
-    - alert: InfersloRequestsRefused
-      expr: |-
-        inferslo_alert_firing{slo_service="support-copilot", kind="requests_refused"}
-        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="requests_refused"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
-      labels:
-        kind: requests_refused
-        service: '{{ $labels.slo_service }}'
-      annotations:
-        summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
-        runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/requests_refused'
-        description: 'First action: Find what was deployed or rotated when the refusals began, and roll it back.'
     - alert: InfersloSourceUnreadable
       expr: |-
         inferslo_alert_firing{slo_service="support-copilot", kind="source_unreadable"}
@@ -1876,17 +2135,6 @@ spec:
         summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
         runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/source_unreadable'
         description: 'First action: Run `ls -ld` on the file that the alert names, and on its folder, as the agent''s user.'
-    - alert: InfersloTrafficStopped
-      expr: |-
-        inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"}
-        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind="traffic_stopped"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
-      labels:
-        kind: traffic_stopped
-        service: '{{ $labels.slo_service }}'
-      annotations:
-        summary: 'the agent at {{ $labels.instance }} reports {{ $labels.kind }}{{ with $labels.objective }} for {{ . }}{{ end }}{{ with $labels.group }} ({{ . }}){{ end }}; its status page has the figures'
-        runbook_url: 'http://{{ with printf "slo_service=%q" (or $labels.slo_service "") | printf "inferslo_info{%s}" | query }}{{ . | first | label "instance" }}{{ else }}localhost:9821{{ end }}/runbooks/traffic_stopped'
-        description: 'First action: Send the service a request by the way that its callers do, and check that it answers and that a line reaches the log.'
     - alert: InfersloUncountedRequests
       expr: |-
         inferslo_alert_firing{slo_service="support-copilot", kind="uncounted_requests"}
@@ -1900,8 +2148,8 @@ spec:
         description: 'First action: Send the server a request, and check that `inferslo_requests_total` rises within a minute.'
     - alert: InfersloAgentAlert
       expr: |-
-        inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|lines_in_doubt|memory_pressure|probe_failing|requests_refused|source_unreadable|traffic_stopped|uncounted_requests"}
-        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|lines_in_doubt|memory_pressure|probe_failing|requests_refused|source_unreadable|traffic_stopped|uncounted_requests"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
+        inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|traffic_stopped|requests_refused|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|lines_in_doubt|memory_pressure|probe_failing|source_unreadable|uncounted_requests"}
+        or (last_over_time(inferslo_alert_firing{slo_service="support-copilot", kind!~"burn|no_data|rejected_lines|spend|agent_gone|agent_alert|traffic_stopped|requests_refused|advice|clock_stepped|config_rejected|gpu_fault|hung|late_lines|ledger_damaged|ledger_unwritable|lines_in_doubt|memory_pressure|probe_failing|source_unreadable|uncounted_requests"}[5m]) unless on (job, instance) inferslo_info{slo_service="support-copilot"})
       labels:
         kind: agent_alert
         service: '{{ $labels.slo_service }}'

@@ -4,6 +4,7 @@ rule_files:
 group_eval_order:
 - inferslo-support-copilot-burn
 - inferslo-support-copilot-budgets
+- inferslo-support-copilot-traffic
 - inferslo-support-copilot-agents
 tests:
 - name: 'a replica with a tenth of the traffic fails for five minutes'

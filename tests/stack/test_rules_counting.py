@@ -66,6 +66,16 @@ def test_counts_are_exact_whatever_happens_to_the_pods(tmp_path):
     bench.run()
 
 
+def test_a_departing_pods_last_scrape_is_counted(tmp_path):
+    """Each pod is scraped for the last time, and then removed, between two evaluations."""
+    bench = Bench(tmp_path, ONE % "", lambda config: rule_groups(config)[:2])
+    bench.agent("scaled-down", 4).count([1, 1, 2], [1500, 1590, 41])
+    bench.agent("short-lived", 1, 5, born=0).count([], [], first=(1, 9))
+    bench.test["interval"] = "25s"
+    expect_budget(bench, 10, 5, 3131 + 9)
+    bench.run()
+
+
 def test_idleness_leaves_no_nan_and_keeps_the_budget_under_sloths_names_too(tmp_path):
     bench = Bench(tmp_path, "service: chat\n" + ONE % "alerts: workbook")
     bench.agent("a", 15).count([1] + [0] * 13, [400] + [0] * 13)
@@ -156,6 +166,14 @@ def test_the_agents_own_alerts_are_relayed_and_no_data_needs_them_all(tmp_path):
         bench.expect_alerts(minute, count)
     bench.expect_alerts(9, 1, alertname="InfersloNoData", objective="latency")
     bench.expect_alerts(13, 1, alertname="InfersloNoData", objective="")
+    bench.run()
+
+
+def test_agents_that_page_for_a_silence_that_the_fleet_finds_usual_make_a_ticket(tmp_path):
+    bench = Bench(tmp_path, "", lambda config: rule_groups(config)[-1:])
+    bench.agent("a", 12).gauge(FIRING, [None] + [1] * 11, kind="traffic_stopped", severity="page")
+    bench.expect_alerts(7, 0)
+    bench.expect_alerts(8, 1, alertname="InfersloNoData", severity="ticket")
     bench.run()
 
 

@@ -40,10 +40,34 @@ the agents' own gauges, so only the objectives' windows are needed here.
 {{- $gonePages := eq (dig "alerting" "no_data" "severity" "" .Values.config | toString) "page" -}}
 {{- $agents := toRawJson $pieces.agents | replace "__GONE_SEVERITY__" (ternary "page" "ticket" $gonePages) | mustFromJson -}}
 
+{{- /* YAML reads a bare `off` as false. */ -}}
+{{- $off := list "off" "false" -}}
+{{- $noData := dig "alerting" "no_data" "severity" "" .Values.config | toString -}}
+{{- $minutes := div (dig "alerting" "no_data" "after" "0m" .Values.config | default "0m" | include "inferslo.seconds") 60 -}}
+{{- $defaults := dict "traffic_stopped" (ternary "off" "page" (has $noData $off)) "requests_refused" "page" -}}
+{{- $traffic := $pieces.traffic -}}
+{{- range $kind := list "traffic_stopped" "requests_refused" -}}
+  {{- $severity := dig "alerting" $kind "severity" (get $defaults $kind) $.Values.config | toString -}}
+  {{- range $.Values.config.objectives -}}
+    {{- $pages := not (or .match (has (toString .alerts) $off) (eq (toString .traffic) "probes")) -}}
+    {{- if and $pages (eq $kind "requests_refused") (contains "invalid" (toString .bad_outcomes)) -}}
+      {{- $severity = "off" -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if not (has $severity $off) -}}
+    {{- $traffic = concat $traffic (get $pieces $kind | toRawJson | replace "__SEVERITY__" $severity
+          | replace "__MINUTES__" (ternary $minutes 3 (gt $minutes 10) | toString) | mustFromJson) -}}
+  {{- end -}}
+{{- end -}}
+
 {{- $groups := list
       (dict "name" "burn" "interval" "30s" "rules" (concat $burn $tiers $pieces.last))
       (dict "name" "budgets" "interval" "2m" "rules" (concat $budgets $pieces.budget_last))
+      (dict "name" "traffic" "interval" "1m" "rules" $traffic)
       (dict "name" "agents" "interval" "30s" "rules" $agents) -}}
+{{- if ne .Values.alertsFrom "rules" -}}
+  {{- $groups = without $groups (index $groups 2) -}}
+{{- end -}}
 {{- range $groups -}}
   {{- $_ := set . "name" (printf "inferslo-%s-%s" $service .name) -}}
   {{- $_ := set . "rules" (include "inferslo.finishRules" (list $ (uniq .rules)) | mustFromJson) -}}

@@ -13,6 +13,7 @@ from inferslo import __version__
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue import self_health as names
+from inferslo.catalogue import traffic
 from inferslo.exporters.metrics.budgets import blind_spot_metric, budget_metrics, burn_metric, firing_metric
 from inferslo.exporters.metrics.distributions import Distributions
 from inferslo.exporters.metrics.exposition import family, render, single
@@ -73,6 +74,9 @@ class Scrape(Feature):
         yield single(names.MEMORY, psutil.Process().memory_info().rss)
         yield family(names.INTERNAL_ERRORS, (({"part": part}, n) for part, n in dict(engine.errors).items()))
         yield firing_metric(service, engine.monitor.open)
+        yield single(traffic.SEEN_HEALTHY, float(engine.monitor.seen_healthy))
+        if refusals := engine.monitor.refusals:
+            yield single(traffic.ONE_TENANT_REFUSED, refusals.one_tenants_refusals(now))
         yield from self.distributions.collect(now)
         for objective in engine.objectives:
             yield burn_metric(service, objective, engine.monitor.watch.tallies(objective.name, now))

@@ -5,16 +5,27 @@ from collections.abc import Iterator
 from inferslo import runbooks
 from inferslo.catalogue.objectives import FIRING
 from inferslo.catalogue.self_health import INFO, LAST_REQUEST, STARTED
-from inferslo.exporters.promql import one_of
+from inferslo.exporters.promql import one_of, relabel
 from inferslo.exporters.rules import names, spend
 from inferslo.exporters.rules.scope import Rule, Scope, lines, wrap
 from inferslo.slo.spend.budget import KIND, UNCOUNTED
+from inferslo.slo.traffic import refused, stopped
 from inferslo.units import MINUTE
 
-_FLEET_KINDS = ("burn", "no_data", "rejected_lines", "spend", "agent_gone", "agent_alert")
+_FLEET_KINDS = (
+    "burn",
+    "no_data",
+    "rejected_lines",
+    "spend",
+    "agent_gone",
+    "agent_alert",
+    stopped.KIND,
+    refused.KIND,
+)
 _TARGET = "on (job, instance)"
 _GONE_AFTER = "5m"
 _FORGOTTEN_AFTER = "1d"
+_PAGE_BEFORE_NO_DATA = "7m"
 _SETTLING_SECONDS = 15 * MINUTE
 
 
@@ -80,6 +91,10 @@ def _firing(scope: Scope, *matchers: str) -> str:
 def _no_data(scope: Scope) -> Rule:
     """The fleet has no data when every agent says so. One idle replica is not news."""
     service, objective = (_firing(scope, 'kind="no_data"', m) for m in ('objective=""', 'objective!=""'))
+    # An agent's page stands for its no-data alert. The fleet's history may show that silence to be usual.
+    paging = f"{scope.scraped(FIRING, kind=stopped.KIND)} offset {_PAGE_BEFORE_NO_DATA}"
+    paging = relabel(f"({scope.scraped(FIRING, kind=stopped.KIND)} and {paging})", "severity", "ticket")
+    service = lines(service, f"or {paging}")
     # An agent that has only just joined a silent fleet has not had time to agree.
     settling = f"{scope.scraped(STARTED)} > time() - {_SETTLING_SECONDS} unless {scope.scraped(LAST_REQUEST)}"
     hearing = lines(scope.scraped(INFO), f"unless {_TARGET} ({settling})", wrap(f"unless {_TARGET}", service))
@@ -92,7 +107,7 @@ def _no_data(scope: Scope) -> Rule:
     )
     return scope.alert(
         "no_data",
-        expression,
+        lines(wrap("", expression), f"unless on () {scope.firing(stopped.KIND)}"),
         "{{ with $labels.objective }}{{ . }} has judged no request on any agent, though requests are arriving"
         "{{ else }}no agent has read a request for unusually long: "
         "the service is idle or down, or its log is not arriving{{ end }}",

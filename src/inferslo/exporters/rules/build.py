@@ -8,7 +8,7 @@ from inferslo.catalogue.objectives import JUDGED, POLICY
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.exporters.metrics.budgets import policy_settings, tier_labels
-from inferslo.exporters.rules import budgets, names, sloth, spend
+from inferslo.exporters.rules import budgets, names, refused, sloth, spend, stopped
 from inferslo.exporters.rules.agents import presence_rules, relay_rules
 from inferslo.exporters.rules.burn import alert_rules, tier_rules
 from inferslo.exporters.rules.counting import step_rules, sum_range, window_rules
@@ -18,6 +18,8 @@ from inferslo.records import Labels
 from inferslo.slo import policy
 from inferslo.slo.burn import LADDER
 from inferslo.slo.objective import Objective
+from inferslo.slo.traffic.refused import RefusedRule
+from inferslo.slo.traffic.stopped import StoppedRule, least_wait_minutes
 from inferslo.units import MINUTE, format_window
 
 INTERVAL_SECONDS = 30
@@ -83,13 +85,28 @@ def rule_groups(
     groups = {
         "burn": (interval_seconds, burn),
         "budgets": (min(4 * interval_seconds, _LONGEST_BUDGET_INTERVAL), [*budget, *remaining_rules(scope)]),
+        "traffic": (MINUTE, [] if agents_page else list(_traffic_rules(scope, config))),
         "agents": (interval_seconds, agents),
     }
     owner = "-".join(scope.labels.values())
     return [
         {"name": f"inferslo-{owner}-{name}", "interval": format_window(seconds), "rules": rules}
         for name, (seconds, rules) in groups.items()
+        if rules
     ]
+
+
+def _traffic_rules(scope: Scope, config: Config) -> Iterator[Rule]:
+    health = config.alerting.health()
+    stops = StoppedRule.of(config.objectives, health, 0)
+    refusals = RefusedRule.of(config.objectives, health)
+    if stops or refusals:
+        yield from stopped.minute_rules(scope)
+        yield from stopped.history_rules(scope)
+    if stops:
+        yield from stopped.alert_rules(scope, stops.key.severity, least_wait_minutes(health))
+    if refusals:
+        yield from refused.alert_rules(scope, refusals.key.severity)
 
 
 def judging_rules(scope: Scope, objectives: Iterable[Objective]) -> Iterator[Rule]:

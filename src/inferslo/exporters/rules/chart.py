@@ -7,7 +7,7 @@ and policies follow the running agents.
 from typing import Any, get_args
 
 from inferslo.catalogue.objectives import POLICY
-from inferslo.exporters.rules import budgets, names, spend
+from inferslo.exporters.rules import budgets, names, refused, spend, stopped
 from inferslo.exporters.rules.agents import presence_rules, relay_rules
 from inferslo.exporters.rules.build import USUAL_WINDOWS, judging_rules, remaining_rules
 from inferslo.exporters.rules.burn import tier_rules
@@ -46,6 +46,9 @@ def recipe() -> dict[str, Any]:
             for name in get_args(Calendar)
         },
         "budget_last": remaining_rules(scope),
+        "traffic": [*stopped.minute_rules(scope), *stopped.history_rules(scope)],
+        "traffic_stopped": list(stopped.alert_rules(scope, "__SEVERITY__", "__MINUTES__")),
+        "requests_refused": list(refused.alert_rules(scope, "__SEVERITY__")),
         "agents": [
             *presence_rules(scope, "__GONE_SEVERITY__"),
             *spend.total_rules(scope),

@@ -8,7 +8,7 @@ are per group and not per replica.
 
 from collections.abc import Iterator
 
-from inferslo.catalogue import objectives
+from inferslo.catalogue import Spec, objectives
 from inferslo.catalogue.self_health import INFO
 from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.exporters.promql import relabel
@@ -45,8 +45,12 @@ def step_rules(scope: Scope) -> Iterator[Rule]:
         seen = noted(seconds, 'count="since"')
         return wrap(f"group by ({_COUNTER})", seen, f"or {since} > time() - {seconds}")
 
-    since = scope.scraped(objectives.COUNTING_SINCE, 'objective!=""')
-    counters = {"judged": scope.scraped(objectives.JUDGED), "bad": scope.scraped(objectives.BAD)}
+    def last(spec: Spec, *matchers: str) -> str:
+        """A pod that leaves marks its series stale, perhaps before an evaluation sees its last scrape."""
+        return f"last_over_time({scope.scraped(spec, *matchers)}[{format_window(LATE_SECONDS)}])"
+
+    since = last(objectives.COUNTING_SINCE, 'objective!=""')
+    counters = {"judged": last(objectives.JUDGED), "bad": last(objectives.BAD)}
     periods = f"max by (objective, period) ({scope.scraped(objectives.PERIOD_END)})"
     period_end = f"topk by (objective) (1, {periods})"
     yield while_agents_are_away(scope, names.PERIOD_END, period_end)
@@ -71,7 +75,7 @@ def step_rules(scope: Scope) -> Iterator[Rule]:
         f"* on (objective) group_left (period) {period}",
     )
     # One rule, so one view of the data: a scrape stored between two would be noted but never counted.
-    seen = _highest({**counters, "since": since})
+    seen = _highest({**counters, "since": scope.scraped(objectives.COUNTING_SINCE, 'objective!=""')})
     yield scope.record(names.COUNTING, tagged("part", {"step": steps, "seen": seen}))
 
 

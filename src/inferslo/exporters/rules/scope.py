@@ -39,6 +39,10 @@ class Scope:
     def recorded(self, name: str, *matchers: str, **equal: str) -> str:
         return select(name, *spell((k, "=", v) for k, v in self.labels.items()), *matchers, **equal)
 
+    def firing(self, kind: str) -> str:
+        """Select these rules' own open alerts of a kind."""
+        return self.recorded("ALERTS", alertname=AlertKey(kind, "page").name, alertstate="firing")
+
     def record(self, name: str, expression: str, /, **labels: str) -> Rule:
         return {"record": name, "expr": expression, "labels": {**self.labels, **labels}}
 

@@ -7,12 +7,14 @@ from inferslo.records import Batch, Ints, Labels, Outcome
 from inferslo.slo.alerts import Condition
 from inferslo.slo.traffic.displacement import callers
 from inferslo.slo.traffic.history import DAY_MINUTES
+from inferslo.slo.traffic.outcomes import SERVICE
 from inferslo.slo.traffic.refused import HISTORY_MINUTES, RefusedRule
 from inferslo.slo.windows import minute_of
 from inferslo.units import MINUTE
 
+ONE_TENANT_MINUTES = 5
+
 _MAX_ROWS = 30_000
-_ONE_CALLER_MINUTES = 5
 _MAX_LAG_MINUTES = 5
 
 
@@ -37,12 +39,13 @@ class RefusedWatch:
         """Take the counts by route, model and tenant, which the ledger does not hold."""
         self.rule.counts = previous.rule.counts
 
-    def one_caller(self, now: float) -> bool:
-        """Whether one tenant accounts for the refusals of the last few minutes, while others are served."""
-        stop = minute_of(now) + 1
-        if self._last_refusal < stop - _ONE_CALLER_MINUTES:
-            return False
-        return callers(self.rule.counts, stop, _ONE_CALLER_MINUTES, math.inf) == "one"
+    def one_tenants_refusals(self, now: float) -> int:
+        """Return the refusals of the last few minutes, if one tenant accounts for their rise."""
+        stop, counts = minute_of(now) + 1, self.rule.counts
+        start = stop - ONE_TENANT_MINUTES - 1
+        if self._last_refusal < start or callers(counts, stop, stop - start, math.inf) != "one":
+            return 0
+        return int(counts.sums(SERVICE, start, stop)[1])
 
     def shift(self, minutes: int) -> None:
         self.rule.shift(minutes)
