@@ -1717,7 +1717,7 @@ spec:
       expr: |-
         (
           max by (budget, unit, group, period, state_id) (
-            label_replace(label_join(inferslo_spend_used{slo_service="support-copilot"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
+            label_replace(label_join(last_over_time(inferslo_spend_used{slo_service="support-copilot"}[5m]), "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
           )
           or max by (budget, unit, group, period, state_id) (last_over_time(inferslo:spend_by_state{slo_service="support-copilot"}[6h]))
         )

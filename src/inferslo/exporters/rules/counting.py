@@ -8,7 +8,7 @@ are per group and not per replica.
 
 from collections.abc import Iterator
 
-from inferslo.catalogue import Spec, objectives
+from inferslo.catalogue import objectives
 from inferslo.catalogue.self_health import INFO
 from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.exporters.promql import relabel
@@ -29,6 +29,11 @@ def sum_range(seconds: int) -> str:
     return f"{seconds - 1}s"
 
 
+def last_scraped(series: str) -> str:
+    """A pod that leaves marks its series stale, perhaps before any evaluation has seen its last scrape."""
+    return f"last_over_time({series}[{format_window(LATE_SECONDS)}])"
+
+
 def while_agents_are_away(scope: Scope, name: str, scraped: str) -> Rule:
     """Record something that the agents say, and keep their last word while there are none."""
     kept = f"{scope.recorded(name)} unless on () {scope.scraped(INFO)}"
@@ -45,12 +50,10 @@ def step_rules(scope: Scope) -> Iterator[Rule]:
         seen = noted(seconds, 'count="since"')
         return wrap(f"group by ({_COUNTER})", seen, f"or {since} > time() - {seconds}")
 
-    def last(spec: Spec, *matchers: str) -> str:
-        """A pod that leaves marks its series stale, perhaps before an evaluation sees its last scrape."""
-        return f"last_over_time({scope.scraped(spec, *matchers)}[{format_window(LATE_SECONDS)}])"
-
-    since = last(objectives.COUNTING_SINCE, 'objective!=""')
-    counters = {"judged": last(objectives.JUDGED), "bad": last(objectives.BAD)}
+    present = scope.scraped(objectives.COUNTING_SINCE, 'objective!=""')
+    since = last_scraped(present)
+    specs = {"judged": objectives.JUDGED, "bad": objectives.BAD}
+    counters = {count: last_scraped(scope.scraped(spec)) for count, spec in specs.items()}
     periods = f"max by (objective, period) ({scope.scraped(objectives.PERIOD_END)})"
     period_end = f"topk by (objective) (1, {periods})"
     yield while_agents_are_away(scope, names.PERIOD_END, period_end)
@@ -75,7 +78,7 @@ def step_rules(scope: Scope) -> Iterator[Rule]:
         f"* on (objective) group_left (period) {period}",
     )
     # One rule, so one view of the data: a scrape stored between two would be noted but never counted.
-    seen = _highest({**counters, "since": scope.scraped(objectives.COUNTING_SINCE, 'objective!=""')})
+    seen = _highest({**counters, "since": present})
     yield scope.record(names.COUNTING, tagged("part", {"step": steps, "seen": seen}))
 
 

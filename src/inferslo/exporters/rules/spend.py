@@ -7,7 +7,7 @@ from inferslo.catalogue import spend as gauges
 from inferslo.catalogue.self_health import INFO
 from inferslo.exporters.rules import names
 from inferslo.exporters.rules.burn import with_group_labels
-from inferslo.exporters.rules.counting import MEMORY_SECONDS
+from inferslo.exporters.rules.counting import MEMORY_SECONDS, last_scraped
 from inferslo.exporters.rules.scope import Rule, Scope, either, lines, tagged, wrap
 from inferslo.records import LABELS, OTHER
 from inferslo.slo.alerts import AlertKey
@@ -41,7 +41,8 @@ def total_rules(scope: Scope) -> Iterator[Rule]:
     current = f"and on (budget, unit, period) {scope.recorded(names.SPEND_POLICY, setting='end')} > time()"
     kept = f"last_over_time({scope.recorded(names.SPEND_BY_STATE)}[{memory}])"
     states = f"{_CASE}, period, state_id"
-    both = lines(wrap(f"max by ({states})", _ours(scope, gauges.USED)), f"or max by ({states}) ({kept})")
+    used = _with_our_group(last_scraped(scope.scraped(gauges.USED)))
+    both = lines(wrap(f"max by ({states})", used), f"or max by ({states}) ({kept})")
     yield scope.record(names.SPEND_BY_STATE, lines(wrap("", both), current))
     by_state = scope.recorded(names.SPEND_BY_STATE)
     yield scope.record(names.SPEND_USED, wrap(f"sum by ({_CASE}, period)", by_state, current))
@@ -220,6 +221,10 @@ def _open(scope: Scope, trigger: str) -> str:
 
 
 def _ours(scope: Scope, spec: Spec, **equal: str) -> str:
+    return _with_our_group(scope.scraped(spec, **equal))
+
+
+def _with_our_group(series: str) -> str:
     """A scrape configuration may set `group` too, though not with `=`; ours is then `exported_group`."""
-    both = f'label_join({scope.scraped(spec, **equal)}, "both", "|", "exported_group", "group")'
+    both = f'label_join({series}, "both", "|", "exported_group", "group")'
     return f'label_replace({both}, "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")'
