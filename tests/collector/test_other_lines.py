@@ -128,7 +128,20 @@ def metrics(n, code, seconds):
     ]
 
 
+def traced(n, code, seconds):
+    run = {"status": code, "output_tokens": 5, "latency_ms": seconds * 1000}
+    return [run | {"run_type": kind} for kind in ("chain", "retriever", "llm")]
+
+
 IN_DOUBT = {
+    "a trace's steps": traced,
+    "two spellings": with_other(
+        {"status": "ok", "worker": 1},
+        lambda code, s: {"path": "/chat", "status_code": code, "latency_ms": s * 1000},
+    ),
+    "the same keys": with_other(
+        {"logged": "x", "latency_ms": 4}, lambda *call: unnamed(*call) | {"logged": "y"}
+    ),
     "fastify": fastify,
     "structlog": structlog,
     "typed": typed,
@@ -211,6 +224,16 @@ OTHER_KEYS = {
         if code == 200
         else {"code": code, "request_id": "a"}
     ),
+    "api gateway": lambda code, s: {
+        "requestTime": "01/Mar/2026:12:00:00 +0000",
+        "status": code,
+        "totalMs": s * 1000,
+    },
+    "heroku": lambda code, s: {"status": code, "connect": "1ms", "service": f"{s * 1000}ms"},
+    "jmeter": lambda code, s: {"responseCode": code, "elapsed": s * 1000, "Latency": s * 100},
+    "loguru": lambda code, s: {
+        "record": {"elapsed": {"seconds": 500.5}, "extra": {"status": code, "latency_ms": s * 1000}}
+    },
     "nanoseconds": lambda code, s: {"status": code, "duration": int(s * 1e9)},
     "microseconds": lambda code, s: {"status": code, "took": int(s * 1e6)},
     "two without a unit": lambda code, s: {"status": code, "latency": s, "ttft": int(s * 100)},

@@ -104,6 +104,9 @@ class Builder:
             table.is_request |= ~ok
         keep, unread = wanted & table.is_request & ~table.housekeeping(numbers), wanted & ~table.is_request
         if record_of:
+            block.timed = ~np.isnan(numbers["latency_seconds"])
+            for bare in (one for one in table.unitless if one.field == "latency"):
+                block.timed |= bare.rows
             keep = self._screen.requests(
                 block, keep, unread, ~ok, places.numbers, record_of, bool(self._other_keys)
             )

@@ -18,11 +18,11 @@ PREFIX_TIME = "(line prefix)"
 _NAMES = {
     "ts": "ts end_ts end_time ended_at finished_at completed_at timestamp time datetime date_time "
     "timestamp_utc time_utc ts_ms ts_us ts_ns ts_s timestamp_ms timestamp_us timestamp_ns timestamp_s "
-    "time_unix_nano time_iso8601 time_local asctime date line_prefix",
+    "time_unix_nano time_iso8601 time_local time.timestamp asctime date line_prefix",
     "start_ts": "start_ts start_time started_at arrival_time received_at",
     "latency": "latency latency.total total_latency e2e_latency end_to_end_latency request_latency "
     "request_time duration request_duration total_duration total_time response_time elapsed "
-    "elapsed_time took",
+    "elapsed_time took response_latency",
     "ttft": "ttft time_to_first_token first_token_latency",
     "queue_wait": "queue_wait queue_wait_time queue_time queue_duration queue time_in_queue",
     "input_tokens": "input_tokens prompt_tokens context_tokens tokens.input tokens.in tokens.prompt "
@@ -87,6 +87,8 @@ _DEEPEST = 5
 _LONGEST_KEY = 200
 _PLURAL = re.compile(r"(?:[qQ]ueue|[dD]uration|[tT]ime|ttft)s$")
 """These do not end in the unit `s`."""
+_UPTIME = "record.elapsed"
+"""Loguru's time since the program started."""
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
@@ -230,7 +232,7 @@ def _tails(key: str) -> Iterator[str]:
 def _alias(key: str) -> tuple[int, int, str, float | None] | None:
     """Return how deep the key is nested, its rank, its field and its unit."""
     for depth, tail in enumerate(_tails(key)):
-        if tail in _ALIASES and not _PLURAL.search(key):
+        if tail in _ALIASES and not _PLURAL.search(key) and not key.startswith(_UPTIME):
             return (depth, *_ALIASES[tail])
     return None
 

@@ -28,9 +28,10 @@ class Unitless(Struct, frozen=True):
 def unit_hint(found: Sequence[Unitless], among: Mask) -> str:
     """Return what to tell the user of these rows: one message, so that one change settles every field."""
     units: dict[str, tuple[str, str]] = {}
-    for one in sorted(found, key=lambda one: -np.count_nonzero(one.rows & among)):
-        if (rows := one.rows & among).any():
-            units.setdefault(one.field, (one.key, likely_unit(one.field, one.sizes[rows])))
+    asked = [(one, one.sizes[rows]) for one in found if (rows := one.rows & among).any()]
+    # Of two keys for one field, the smaller is a part of the request, as JMeter's `Latency` is.
+    for one, sizes in sorted(asked, key=lambda pair: (-len(pair[1]), -np.median(pair[1]))):
+        units.setdefault(one.field, (one.key, likely_unit(one.field, sizes)))
     bare = ", and ".join(
         f"{key} is a number with no unit, whose size suggests {UNIT_WORDS[unit]}"
         for key, unit in units.values()

@@ -19,6 +19,8 @@ class Block:
         self, columns: Mapping[str, Sequence[Any]], origins: Mapping[str, list[Origin]], rows: int
     ) -> None:
         self.columns, self.origins, self.rows = columns, origins, rows
+        self.timed = self.none()
+        """Once the values have been read, the rows whose latency is a duration."""
         self._filled: dict[str, Mask] = {}
 
     def none(self) -> Mask:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from inferslo.collector.columns.names import keys_named, names_for
 from inferslo.collector.screening.sample import Example, Sample, Shape
 from inferslo.collector.screening.where import Where
 from inferslo.collector.screening.words import (
@@ -19,7 +20,7 @@ from inferslo.collector.screening.words import (
     start_of_failure,
     words_of,
 )
-from inferslo.config.sources import NOT
+from inferslo.config.sources import FIELDS, NOT
 
 MIN_SHARE = 0.01
 """Fewer good lines than this, as a share of the requests, move no verdict."""
@@ -111,9 +112,8 @@ def _is_unlike(kind: Kind, main: Kind, fields: set[str]) -> bool:
     bare = not kind.shape & _SUBJECT
     if kind.label == main.label:
         own = kind.keys - main.keys - fields
-        return (
-            bare and bool(lacks) and bool(own) and bool(lacks & _MEASURES or any(map(names_other_work, own)))
-        )
+        other = bool(own) and bool(lacks & _MEASURES or any(map(names_other_work, own)))
+        return bare and bool(lacks) and (other or Shape.ROUTE | Shape.STATUS in lacks)
     # A table of metrics has a row for each, and so several for a request.
     if "metric" in kind.examples[0].label_key.lower():
         return True
@@ -163,4 +163,6 @@ def _all_have(examples: Sequence[Example], key: str) -> bool:
 
 
 def _none_has(examples: Sequence[Example], key: str) -> bool:
-    return not any(key in example.values for example in examples)
+    """`where:` takes a key in any spelling, and a field's name for each of that field's keys."""
+    keys = {other for example in examples for other in example.values}
+    return not keys_named(key, keys) and not (key in FIELDS and key in names_for(()).resolve(keys))

@@ -133,7 +133,7 @@ class Screen:
 
 def _shapes(block: Block, failed: Mask, timed: Mask) -> NDArray[np.uint8]:
     parts = {
-        Shape.LATENCY: block.has("latency"),
+        Shape.LATENCY: block.timed,
         Shape.INFERENCE: block.has(*INFERENCE, "model"),
         Shape.ROUTE: block.has("route"),
         Shape.STATUS: block.has("status"),

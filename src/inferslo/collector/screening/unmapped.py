@@ -95,9 +95,11 @@ def _durations(values: Values) -> Iterator[tuple[bool, bool, float, str]]:
     for key, seen in values.items():
         words = words_of(key)
         named = not _WHOLE.isdisjoint(words)
-        if not (named or (words and words[-1] in _UNITS)) or not _PARTS.isdisjoint(words):
-            continue
         numbers, field = to_numbers(seen), "latency"
+        # A value such as `1200ms` says what it is under any name.
+        spelled = all(type(value) is str and value.endswith("s") for value in seen)
+        if not (named or spelled or (words and words[-1] in _UNITS)) or not _PARTS.isdisjoint(words):
+            continue
         if not (numbers >= 0).all():
             seconds = to_seconds(seen, None)
         else:

@@ -16,7 +16,9 @@ _OTHER_WORK = word_set(
     "db database sql postgres postgresql mysql sqlite mongo mongodb orm cache redis memcached vector "
     "vectorstore heartbeat gc cron migration startup warmup shutdown checkpoint"
 )
-_OUTBOUND = word_set("upstream outgoing outbound downstream external webhook tool retry retrying")
+_STEPS = word_set(
+    "upstream outgoing outbound downstream external webhook tool retry retrying chain retriever parser"
+)
 _CALLS = word_set(
     "request req response inference completion completions generation generate generated chat prediction "
     "predict embedding embeddings llm served serve handled answered reply access http post"
@@ -45,8 +47,8 @@ def names_other_work(message: str) -> bool:
 
 
 def names_a_step(message: str) -> bool:
-    """Say whether it names other work, or a call that the service itself makes."""
-    return names_other_work(message) or not _OUTBOUND.isdisjoint(words_of(message)[:2])
+    """Say whether it names other work, or a step that the service takes towards its answer."""
+    return names_other_work(message) or not _STEPS.isdisjoint(words_of(message)[:2])
 
 
 def names_a_request(message: str) -> bool:
