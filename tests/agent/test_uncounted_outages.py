@@ -130,3 +130,5 @@ def test_refusals_in_a_backlog_page_only_if_they_go_on(stepped, recovered, expec
     agent.step(0)
     assert firing(agent) == expected
     assert len(agent.engine.alerts_since(0)) == len(expected)
+    [incident] = agent.report()["incidents"]
+    assert (incident["kind"], incident["alerted_at"] is None) == ("requests_refused", not expected)

@@ -119,7 +119,7 @@ def test_the_chart_keeps_a_bare_off(tmp_path):
 def test_what_a_pod_spent_just_before_it_left_is_counted(tmp_path):
     """Its last scrape and its removal both fall between two evaluations."""
     bench = Bench(tmp_path, "spend: [{name: b, limit: $100, period: day}]", spend_rules)
-    replica(bench, "gone", [1, 1, 1, 5])
+    replica(bench, "gone", [1, 1, 6, 0])
     bench.test["interval"] = "25s"
     bench.expect(4, names.SPEND_USED, 8)
     bench.run()

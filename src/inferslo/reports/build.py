@@ -79,6 +79,7 @@ def asked_report(
     replayed = Span(frame.previous.span.start, minute_of(fired_by) + 2)
     for objective in profile.objectives:
         alerts += replays.alerts(ledger, objective, unwatched.backlogs, replayed)
+    alerts += [outage.alert() for outage in unwatched.outages if outage.started_at <= fired_by]
     advice = ledger.advice.between(start, stop)
     source_gaps = unwatched.source_gaps_in(frame.period.span)
     return build(ledger, profile, frame, Past(alerts, as_recorded(advice), advice, source_gaps))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Literal
 
 from inferslo.records import Labels
@@ -59,6 +60,12 @@ class Alert:
     ended_at: float | None
     summary: str
     details: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def began_at(self) -> float:
+        """When the trouble began, for the kinds whose details say so, and else when the alert did."""
+        since = self.details.get("since")
+        return min(datetime.fromisoformat(since).timestamp(), self.started_at) if since else self.started_at
 
     def as_json(self) -> dict[str, Any]:
         return {

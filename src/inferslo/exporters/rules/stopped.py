@@ -160,9 +160,10 @@ def _wait(scope: Scope, minutes: int, *, recent: bool = True) -> str:
     gap = f"sum({over('max', scope.recorded(names.SILENT_MINUTES), minutes)})"
     empty = f"clamp_min({known} - {heard} - {gap}, 0)" if recent else f"({known} - {heard})"
     requests = f"sum({over('sum', scope.recorded(names.MINUTE_REQUESTS), minutes)})"
+    empty_share = f"({empty} + {history.EMPTY_PRIOR}) / ({heard} + {empty} + 1)"
     waits = {
         "rate": f"{history.MISSED_REQUESTS} * ({heard} + {empty}) / clamp_min({requests}, 1)",
-        "gaps": f"{math.log(history.CHANCE):.3f} / ln(({empty} + {history.EMPTY_PRIOR}) / ({heard} + {empty} + 1))",
+        "gaps": f"{math.log(history.CHANCE):.3f} / ln({empty_share})",
         **({} if recent else {"longest": f"2 * {gap}"}),
     }
     return f"clamp_max(clamp_min({wrap('max', tagged('by', waits))}, {MIN_WAIT_MINUTES}), {NEVER})"

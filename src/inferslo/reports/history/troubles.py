@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from inferslo.advice.advisor import EXPLAINED_KINDS
 from inferslo.ledger.store import Ledger
@@ -60,7 +59,7 @@ def troubles_of(
         if key.kind in _TICKETS or (key.severity == "page" and key.kind != "advice"):
             stop = math.inf if alert.ended_at is None or alert.ended_at > now + MINUTE else alert.ended_at
             subject = (key.kind, key.objective, () if key.kind == "burn" else key.group)
-            subjects[subject].append(Trouble((alert,), _began(alert), stop))
+            subjects[subject].append(Trouble((alert,), alert.began_at, stop))
     by_name = {objective.name: objective for objective in objectives}
     found: list[Trouble] = []
     for (kind, name, _), troubles in subjects.items():
@@ -71,12 +70,6 @@ def troubles_of(
         else:
             found += _joined(troubles)
     return sorted(found, key=lambda one: one.start)
-
-
-def _began(alert: Alert) -> float:
-    if alert.key.kind in (stopped.KIND, refused.KIND):
-        return min(datetime.fromisoformat(alert.details["since"]).timestamp(), alert.started_at)
-    return alert.started_at
 
 
 def _measured(ledger: Ledger, objective: Objective, troubles: list[Trouble], now: float) -> Iterator[Trouble]:

@@ -12,7 +12,7 @@ from inferslo.ledger.budgets import counted_tally, line_counts, readable_span
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import DAYS, QUARTER_HOURS
 from inferslo.reports.history.troubles import REACH_SECONDS, UNRAISED
-from inferslo.slo.alerts import Alert
+from inferslo.slo.alerts import Alert, AlertKey, Severity
 from inferslo.slo.counts import Counts, Tally
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.objective import Objective
@@ -22,11 +22,25 @@ from inferslo.units import MINUTE
 
 _NOTE = "unwatched"
 _RUN_UP_MINUTES = REACH_SECONDS["ticket"] // MINUTE
-_BURNS_ONLY = HealthPolicy(no_data_severity=None, rejected_severity=None)
+_BURNS_ONLY = HealthPolicy(no_data_severity=None, stopped_severity=None, rejected_severity=None)
 _MOST_KEPT = 500
 _WEEK_MINUTES = 7 * DAYS
 _MOST_GROUP_WEEKS = 60
 """For each objective, so that a report stays quick."""
+
+
+class Outage(Struct):
+    """Traffic that stopped or was refused, and was over by the time that the agent read of it."""
+
+    kind: str
+    severity: Severity
+    started_at: float
+    ended_at: float
+    details: dict[str, str]
+
+    def alert(self) -> Alert:
+        key, details = AlertKey(self.kind, self.severity), {**self.details, UNRAISED: "true"}
+        return Alert(key, self.started_at, self.ended_at, "", details)
 
 
 class Unwatched(Struct):
@@ -36,13 +50,14 @@ class Unwatched(Struct):
     """As `losses`, without the first minute. Only stored ledgers have these."""
     losses: list[tuple[int, int, int]] = []
     """The first and last minute that lost requests may be from, and how many losses that was."""
+    outages: list[Outage] = []
 
     @classmethod
     def read(cls, ledger: Ledger) -> "Unwatched":
         return json.decode(ledger.note(_NOTE) or b"{}", type=cls)
 
     def save(self, ledger: Ledger) -> None:
-        self.backlogs = self.backlogs[-_MOST_KEPT:]
+        self.backlogs, self.outages = self.backlogs[-_MOST_KEPT:], self.outages[-_MOST_KEPT:]
         if len(self.losses) > _MOST_KEPT:  # The oldest are joined, so that none is forgotten.
             firsts, lasts, times = zip(*self.losses[:2], strict=True)
             self.losses[:2] = [(min(firsts), max(lasts), sum(times))]
