@@ -4,10 +4,15 @@ import json
 import random
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from unittest.mock import patch
 
 from fuzz.promises import check_decoded
+from inferslo.collector.columns.builder import Builder
+from inferslo.collector.formats.delimited import Delimited
 from inferslo.collector.formats.detection import known_formats
+from inferslo.config.limits import Limits
+from inferslo.config.sources import Reading
 from tests.support import decoding
 from tests.support.server_logs import SAMPLES, cri, docker, prefixed
 
@@ -75,13 +80,17 @@ def _check_accounts(log, result):
     if detected.document or detected.encoding != "utf-8":
         return
     lines, counted = log.splitlines(), len(result.requests) + result.rejected.total() + result.ignored
-    if detected.format not in _SEVERAL_LINES_A_REQUEST:
+    builder = Builder(Reading(), Limits())
+    tables = any(Delimited.detect(line.decode(errors="replace"), builder) for line in lines)
+    if not tables and {detected.format, *detected.other_formats}.isdisjoint(_SEVERAL_LINES_A_REQUEST):
         assert counted <= len(lines)
         if not detected.wrapper and b"\x1b" not in log:
             assert counted >= sum(bool(_VISIBLE.search(line)) for line in lines)
 
 
 def texts():
+    mixed = [sample.text.splitlines(keepends=True)[-6:] for sample in SAMPLES.values()]
+    yield from ("".join(map(str.__add__, one, other)) + JSON for one, other in pairwise(mixed))
     yield from (JSON, LOGFMT, CSV, CSV.replace(",", ";"), json.dumps(RECORDS, indent=1), json.dumps(RECORDS))
     for sample in SAMPLES.values():
         lines = sample.text.splitlines(keepends=True)

@@ -35,8 +35,6 @@ class Format(ABC):
     """Whether its requests are too vague to be matched with another format's, and give way to any."""
     shares_stream: ClassVar[bool] = False
     """Whether an application's own request lines are expected among its lines."""
-    spans_lines: ClassVar[bool] = False
-    """Whether it uses `waiting`, and so needs its lines' true numbers."""
     blind_spots: Sequence[BlindSpot] = ()
     notes: ClassVar[Sequence[str]] = ()
     """What else `inspect` should say of this log."""

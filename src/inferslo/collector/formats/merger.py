@@ -11,7 +11,10 @@ import numpy as np
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats import servers
 from inferslo.collector.formats.base import Format
+from inferslo.collector.formats.delimited import Delimited
 from inferslo.collector.formats.overlap import Held, Part, Twins, Yielding
+from inferslo.collector.formats.scanned import ScannedFormat
+from inferslo.collector.framing.cells import Scalars
 from inferslo.collector.framing.lines import Lines
 from inferslo.records import MEASURES, Batch, BlindSpot, Ints, Request
 
@@ -37,7 +40,7 @@ class Merger:
     def read(self, lines: Lines, shares: list[tuple[Format, Ints]], out: Decoded) -> None:
         """Have each format read its lines, and add to `out` the requests that count."""
         held = self._held()
-        parts = [part for one, rows in shares for part in self._read(one, lines, rows, out, len(shares) > 1)]
+        parts = [part for one, rows in shares for part in self._read(one, lines, rows, out)]
         found = sum(len(part.batch) for part in parts)
         restarts = {
             one.name: rows[list(one.restarts(lines.some(rows)))] for one, rows in shares if one.yields
@@ -71,23 +74,22 @@ class Merger:
         waiting = sum(seen.held is not None for seen in self.state.twins.recent)
         return waiting + sum(len(one.held) for one in self.state.yielding.values())
 
-    def _read(self, one: Format, lines: Lines, rows: Ints, out: Decoded, mixed: bool) -> list[Part]:
+    def _read(self, one: Format, lines: Lines, rows: Ints, out: Decoded) -> list[Part]:
         own = lines.some(rows)
-        if not (mixed or one.yields):
+        if isinstance(one, ScannedFormat) and own is lines:  # Its rows come in order, and its speed matters.
             return self._collect(one, lambda _: one.read(own, out), out)
-        numbers = np.asarray(own.numbers)
-        if (np.diff(numbers) > 0).all() or one.spans_lines:
-            return self._collect(
-                one,
-                lambda _: one.read(own, out),
-                out,
-                lambda at: rows.take(numbers.searchsorted(at), mode="clip"),
-            )
+        numbers = _array(own.numbers)
+        if isinstance(one, Delimited) or (np.diff(numbers) > 0).all():
+
+            def order(at: Ints) -> Ints:
+                return rows.take(
+                    numbers.searchsorted(at), mode="clip"
+                )  # A row may begin in an earlier block.
+
+            return self._collect(one, lambda _: one.read(own, out), out, order)
         # Lines that were joined from parts, or that came in one envelope, cannot be ordered by their numbers.
-        start = len(out.rejections)
-        parts = self._collect(
-            one, lambda _: one.read(Lines(own.data, range(len(own)), own.times), out), out, rows.__getitem__
-        )
+        start, indexed = len(out.rejections), Lines(own.data, range(len(own)), own.times)
+        parts = self._collect(one, lambda _: one.read(indexed, out), out, rows.__getitem__)
         out.rejections[start:] = [replace(bad, line=own.numbers[bad.line]) for bad in out.rejections[start:]]
         return parts
 
@@ -104,7 +106,7 @@ class Merger:
         deliver(one)
         rank = servers.FORMATS.index(type(one)) if type(one) in servers.FORMATS else -1
         for batch, (numbers, rows) in zip(out.batches[start:], origins, strict=True):
-            places = order(np.asarray(numbers)[rows]) if order else np.arange(done, done + len(batch))
+            places = order(_array(numbers)[rows]) if order else np.arange(done, done + len(batch))
             done += len(batch)
             parts.append(Part(one.name, rank, _with_spots(batch, one.blind_spots), places))
         del out.batches[start:]
@@ -135,6 +137,12 @@ class Merger:
             self.counts[name] += len(batch)
             out.batches.append(batch)
         return sum(map(len, rows.values())) + sum(len(part.batch) for part in parts)
+
+
+def _array(numbers: Sequence[int]) -> Ints:
+    if isinstance(numbers, range):
+        return np.arange(numbers.start, numbers.stop, numbers.step)
+    return np.asarray(numbers.array if isinstance(numbers, Scalars) else numbers, dtype=np.int64)
 
 
 def _with_spots(batch: Batch, spots: Sequence[BlindSpot]) -> Batch:
