@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import subprocess
+import sys
 import time
 
 import anthropic
@@ -30,6 +32,7 @@ from tests.instrument.mocks import (
     TOKEN,
     sse,
 )
+from tests.support.decoding import read_one
 from tests.support.processes import free_port
 
 ASK = {"model": "gpt-x", "messages": MESSAGES}
@@ -176,6 +179,40 @@ def test_an_abandoned_stream_ended_when_it_was_last_read(server, gpt, log, monke
     gc.collect()
     assert log.only()["status"] == "cancelled"
     assert log.only()["latency_ms"] < 600_000
+
+
+def test_a_stream_that_is_still_open_at_exit_has_its_line(server, log):
+    server.answer([TOKEN, HANG])
+    code = f"""
+import httpx
+from inferslo.instrument import instrument_client
+client = instrument_client(httpx.Client(verify=False))
+chunks = client.send(client.build_request("POST", {server.url!r}), stream=True).iter_raw()
+next(chunks)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
+    assert log.only("status", "stream") == ("cancelled", True)
+
+
+@pytest.mark.parametrize("chunks", [[ROLE], [ROLE, TOKEN]])
+def test_a_deadline_on_a_frozen_stream_is_a_timeout(server, async_gpt, log, monkeypatch, chunks):
+    def give_up(task):
+        monkeypatch.setattr(time, "perf_counter", lambda real=time.perf_counter: real() + 10)
+        task.cancel()
+
+    async def ask():
+        async with async_gpt:
+            stream = await async_gpt.chat.completions.create(**ASK, stream=True)
+            for _ in chunks:
+                await anext(stream)
+            asyncio.get_running_loop().call_later(0.02, give_up, asyncio.current_task())
+            await anext(stream)
+
+    server.answer([*chunks, HANG])
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(ask())
+    request = read_one(log.only())
+    assert (request.outcome.word, request.error_kind) == ("timeout", "abandoned")
 
 
 def test_a_cancelled_task(server, async_gpt, log):

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from inferslo import instrument
-from inferslo.collector.probes.marks import marks
+from inferslo.collector.probes.marks import marks, new_request_id
 from inferslo.instrument import outbox
 from inferslo.instrument.scopes import as_agent_sees
 from tests.support import otlp
@@ -74,6 +74,14 @@ def test_instrument_writes_only_inference(tmp_path, monkeypatch):
 def test_a_call_that_used_the_model_or_has_a_label_for_a_route_counts():
     lines = [{"route": "/ping", "output_tokens": 5}, {"route": "/live", "ttft_ms": 5}, {"route": "health"}]
     assert len(decode(jsonl(*(line | {"status": 200} for line in lines))).requests) == 3
+
+
+@pytest.mark.parametrize("others", [["a", None], ["a", 5, {"b": 1}], ["inferslo-1"] * 3000])
+def test_a_probe_is_known_by_its_request_id(others):
+    ids = [*others, new_request_id(), *others]
+    assert len(decode(jsonl(*({"request_id": one, "status": 200} for one in ids))).requests) == 2 * len(
+        others
+    )
 
 
 def test_a_scanners_paths_are_not_routes():

@@ -151,3 +151,10 @@ def test_both_waits_are_settings():
     lines = jsonl(*(LEFT | {"stream": stream, "latency_s": 20} for stream in (True, False)))
     found = decode(lines, timeout_after={"no_token": "30s", "no_reply": "15s"}).column("outcome")
     assert [outcome.word for outcome in found] == ["cancelled", "timeout"]
+
+
+def test_what_nginx_logs_when_callers_leave_after_eleven_seconds():
+    """As nginx 1.22.1 did with `proxy_buffering off`, after no headers, only headers, and one token."""
+    line = '::1 - - [31/Dec/2026:06:31:41 +0000] "POST /chat HTTP/1.1" {} "-" "httpx" 11.039\n'
+    found = decode("".join(map(line.format, ("499 0", "200 0", "200 80")))).column("outcome")
+    assert [outcome.word for outcome in found] == ["cancelled", "timeout", "ok"]

@@ -8,6 +8,7 @@ from inferslo.instrument.placeholders import with_placeholders
 
 PROBE_HEADER = "x-inferslo-probe"
 PROBE_USER_AGENT = "inferslo-probe/"
+PROBE_REQUEST_ID = "inferslo-probe-"
 
 _LONGEST_PATH = 1024
 _PATH = re.compile(

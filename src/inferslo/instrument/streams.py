@@ -1,12 +1,18 @@
 """Response streams that show each chunk to an exchange on its way to the caller."""
 
+import atexit
 import functools
+import os
 import time
+import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from inferslo.instrument.endings import CANCELLED
 from inferslo.instrument.exchange import Exchange
+from inferslo.instrument.safety import guarded
+
+_streams: "weakref.WeakSet[_Watched]" = weakref.WeakSet()
 
 
 class _Watched:
@@ -15,6 +21,7 @@ class _Watched:
         self._inner, self._exchange, self._check = inner, exchange, check
         self._unread_since: float | None = time.perf_counter()
         """None while the caller waits for a chunk."""
+        _streams.add(self)
 
     def _saw(self, chunk: bytes) -> None:
         if self._check:
@@ -90,3 +97,14 @@ def watched(stream: object, watcher: Watcher, exchange: Exchange, check: Callabl
 @functools.cache
 def _combined(bases: tuple[type, type]) -> type:
     return type(bases[0].__name__, bases, {})
+
+
+@guarded
+def _leave_all() -> None:
+    """A stream that is still referred to at exit would be collected only after the last flush."""
+    for stream in list(_streams):
+        stream._leave()
+
+
+atexit.register(_leave_all)  # After the outbox's hook, so that it runs before it.
+os.register_at_fork(after_in_child=_streams.clear)

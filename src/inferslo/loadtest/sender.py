@@ -26,7 +26,10 @@ _AS_NAMED = (
     "cold_start",
     "input_tokens",
     "cached_input_tokens",
+    "cache_write_tokens",
+    "cache_write_1h_tokens",
     "output_tokens",
+    "error_kind",
 )
 
 

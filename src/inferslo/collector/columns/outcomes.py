@@ -172,8 +172,3 @@ def spell_error(value: Any) -> str:
 def _unknown_status_message(text: str) -> str:
     subject = f'the status "{text}"' if len(text) <= 24 and _SHOWABLE.fullmatch(text) else "a status"
     return f"{subject} is not known and counts as an error; say what it means under `statuses:` on the source"
-
-
-def outcome_of_phrase(text: str) -> Outcome | None:
-    verdict = meanings.of_phrase(text[-4000:].lower())
-    return Outcome[verdict.outcome.upper()] if verdict else None

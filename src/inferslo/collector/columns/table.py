@@ -10,13 +10,13 @@ from inferslo.collector.columns.names import Origin, squash
 from inferslo.collector.columns.numbers import AMBIGUOUS, NO_UNIT, UNUSABLE, to_numbers, to_seconds
 from inferslo.collector.columns.outcomes import OUTCOME_FIELDS, Endings, spell_error, to_method
 from inferslo.collector.columns.repeated_hour import RepeatedHour
-from inferslo.collector.columns.texts import distinct_rows, encode, to_flag
+from inferslo.collector.columns.texts import distinct_rows, encode, starting_with, to_flag
 from inferslo.collector.columns.times import to_instants
-from inferslo.collector.columns.tokens import token_columns
+from inferslo.collector.columns.tokens import MAX_TOKENS, token_columns
 from inferslo.collector.columns.units import Unitless
 from inferslo.config.sources import DURATIONS, TOKEN_CLUES, TOKENS, Reading
 from inferslo.instrument.label_values import to_label
-from inferslo.instrument.routes import is_housekeeping, is_prober, split_request, to_route
+from inferslo.instrument.routes import PROBE_REQUEST_ID, is_housekeeping, is_prober, split_request, to_route
 from inferslo.instrument.token_counts import listed_count
 from inferslo.instrument.usage_paths import LISTS
 from inferslo.records import (
@@ -34,7 +34,7 @@ from inferslo.units import DAY
 
 _LARGEST = {
     **dict.fromkeys(DURATIONS, 7.0 * DAY),
-    **dict.fromkeys(TOKENS + TOKEN_CLUES, 1e9),
+    **dict.fromkeys(TOKENS + TOKEN_CLUES, MAX_TOKENS),
     "cost_usd": 1e6,
     "attempts": 1e6,
 }
@@ -157,6 +157,8 @@ class Table:
             rows &= np.isnan(numbers["input_tokens"])
         for agents in self._texts("user_agent"):
             rows |= np.array(list(map(is_prober, agents.values)), dtype=np.bool_)[agents.codes]
+        for ids in self.raw("request_id"):
+            rows |= starting_with(ids, PROBE_REQUEST_ID)
         return rows
 
     def label(self, field: str, longest: int) -> LabelColumn | None:

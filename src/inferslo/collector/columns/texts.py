@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from operator import itemgetter
 from typing import Any, overload
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from inferslo.collector.framing.cells import Scalars, Spliced, Texts, Words, pick
 from inferslo.instrument.label_values import to_label
-from inferslo.records import Ints, LabelColumn
+from inferslo.records import Ints, LabelColumn, Mask
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FLAGS = {
@@ -113,6 +114,24 @@ def distinct_rows(columns: Sequence[LabelColumn], rows: int) -> tuple[Ints, list
 
 def _ranks(keys: NDArray[Any]) -> Ints:
     return np.unique(keys, return_inverse=True)[1]
+
+
+def starting_with(values: Sequence[Any], prefix: str) -> Mask:
+    """Return the rows whose text starts with a prefix, of 8 bytes or more, that hardly any has."""
+    if isinstance(values, Spliced):
+        return values.convert(lambda part: starting_with(part, prefix), False)
+    found = np.zeros(len(values), dtype=np.bool_)
+    rows: Sequence[int] = range(len(values))
+    if isinstance(values, Texts):
+        rows = np.flatnonzero(values.words[0] == int.from_bytes(prefix.encode()[:8], "little")).tolist()
+    elif isinstance(values, Scalars):
+        rows = ()
+    else:
+        with suppress(TypeError):
+            rows = rows if prefix in "".join(filter(None, values)) else ()
+    for row in rows:
+        found[row] = type(text := values[row]) is str and text.startswith(prefix)
+    return found
 
 
 def to_flag(text: str) -> str:

@@ -8,6 +8,8 @@ from inferslo.collector.columns.texts import distinct_rows
 from inferslo.instrument.token_counts import Count, reconcile
 from inferslo.records import Floats, LabelColumn
 
+MAX_TOKENS = 1e9
+
 _WHOLES = ("input_tokens", "output_tokens")
 
 
@@ -29,5 +31,5 @@ def token_columns(counts: Sequence[Count], providers: Callable[[], LabelColumn])
         for field, values in reconcile(stated, name).items():
             if field not in columns:
                 columns[field] = np.full(rows, np.nan)
-            columns[field][some] = values
+            columns[field][some] = np.minimum(values, MAX_TOKENS)
     return columns

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from inferslo.catalogue.traces import OUTCOME_ATTRIBUTE, SCOPE
 from inferslo.collector.columns.texts import to_text
 from inferslo.collector.otlp.spans import SERVER, Span
-from inferslo.collector.probes.marks import REQUEST_ID_PREFIX
+from inferslo.instrument.routes import PROBE_REQUEST_ID
 
 NUMBERS = {
     "latency": ("gen_ai.latency.e2e",),
@@ -36,6 +36,7 @@ NUMBERS = {
     "reasoning_tokens": (
         "gen_ai.usage.reasoning.output_tokens",
         "gen_ai.usage.reasoning_tokens",
+        "llm.usage.reasoning_tokens",
         "llm.token_count.completion_details.reasoning",
     ),
     "total_tokens": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total"),
@@ -127,7 +128,7 @@ def role_of(span: Span) -> Role:
     role = _role(span)
     if role is Role.REQUEST:
         request_id = text_of(span, (*REQUEST_ID, SGLANG_ID))
-        if request_id.startswith("HEALTH_CHECK") or REQUEST_ID_PREFIX in request_id:
+        if request_id.startswith("HEALTH_CHECK") or PROBE_REQUEST_ID in request_id:
             return Role.HOUSEKEEPING
     return role
 

@@ -3,13 +3,11 @@
 import secrets
 
 from inferslo import __version__
-from inferslo.instrument.routes import PROBE_HEADER, PROBE_USER_AGENT
-
-REQUEST_ID_PREFIX = "inferslo-probe-"
+from inferslo.instrument.routes import PROBE_HEADER, PROBE_REQUEST_ID, PROBE_USER_AGENT
 
 
 def new_request_id() -> str:
-    return REQUEST_ID_PREFIX + secrets.token_hex(8)
+    return PROBE_REQUEST_ID + secrets.token_hex(8)
 
 
 def marks(request_id: str) -> dict[str, str]:

@@ -14,7 +14,6 @@ from inferslo.collector.formats.json_paths import Record, at
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, NO_QUEUE_WAIT, NO_TOKENS, NO_TTFT
 from inferslo.collector.formats.servers.text import REQUEST, TextFormat
 from inferslo.collector.framing.lines import Lines, Places
-from inferslo.collector.probes.marks import REQUEST_ID_PREFIX
 from inferslo.records import BlindSpot
 
 _NO_PATH = (
@@ -26,7 +25,7 @@ _ERRORS_IN_STREAMS = BlindSpot(
 )
 
 
-_PATH, _AGENT, _ID = "x-envoy-origin-path | path", "user_agent | user-agent", "request_id | x-request-id"
+_PATH = "x-envoy-origin-path | path"
 
 
 def _backend(record: Record) -> str | None:
@@ -55,8 +54,8 @@ class EnvoyJson(JsonFormat):
         "from_upstream": _is_backends_answer,
         "response_bytes": "bytes_sent",
         "latency_ms": "duration | duration_ms",
-        "user_agent": _AGENT,
-        "request_id": _ID,
+        "user_agent": "user_agent | user-agent",
+        "request_id": "request_id | x-request-id",
         # A failure has only the model that was asked for, and must count under the same name as a success.
         "model": "gen_ai.request.model | gen_ai.response.model | genai_model_name",
         "provider": _backend,
@@ -66,11 +65,10 @@ class EnvoyJson(JsonFormat):
     }
 
     def is_request(self, record: Record) -> bool:
-        """Leave out TCP connections, which have a dash or null for a method, and our own probes."""
+        """Leave out TCP connections, which have a dash or null for a method."""
         method = record.get("method", "")
-        if record.get("response_code") is None or method == "-" or (method is None and not at(_PATH)(record)):
-            return False
-        return bool(at(_AGENT)(record)) or not str(at(_ID)(record)).startswith(REQUEST_ID_PREFIX)
+        connection = method == "-" or (method is None and not at(_PATH)(record))
+        return record.get("response_code") is not None and not connection
 
     def add(
         self, records: Sequence[Record], places: Places, out: Decoded, blind_spots: Sequence[BlindSpot] = ()
