@@ -1,13 +1,15 @@
 # LiteLLM's proxy posts its payloads to the agent. In LiteLLM's configuration:
 #
 #   litellm_settings:
-#     callbacks: [generic_api]
+#     callbacks: [inferslo]
 #     turn_off_message_logging: true
-#
-# and in its environment: GENERIC_LOGGER_ENDPOINT=http://127.0.0.1:9821/v1/requests
-# If the agent has a token:  GENERIC_LOGGER_HEADERS="Authorization=Bearer $INFERSLO_TOKEN"
-#
-# LiteLLM drops a batch that it cannot deliver, so requests go uncounted while the agent is down.
+#   callback_settings:
+#     inferslo:
+#       callback_type: generic_api
+#       endpoint: http://127.0.0.1:9821/v1/requests
+#       headers: {}  # If the agent has a token: {Authorization: os.environ/NAME}, with NAME="Bearer TOKEN"
+#       max_retries: 7  # Without retries, LiteLLM drops what it sends while the agent restarts.
+#       retry_delay: 1
 
 service: litellm
 push:

@@ -1,6 +1,8 @@
 """Real LiteLLM posts its payloads and its spans to real agents. The caller's own record is the truth."""
 
-from contextlib import ExitStack
+import os
+import time
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -14,9 +16,10 @@ pytestmark = [pytest.mark.heavy, pytest.mark.timeout(1200)]
 CHAT = {"path": "/v1/chat/completions", "messages": [{"role": "user", "content": "Hi"}]}
 PRICES = {"input_cost_per_token": 0.001, "output_cost_per_token": 0.002}
 SLOW_SECONDS = 4
+TOKEN = "sesame"
 
 
-def config(upstream):
+def config(upstream, agent):
     def model(name, fault, **more):
         base = f"{upstream}/{fault}/v1" if fault else f"http://127.0.0.1:{free_port()}/v1"
         parameters = {"model": "openai/smol", "api_base": base, "api_key": "none", "num_retries": 0}
@@ -25,27 +28,40 @@ def config(upstream):
     models = [model(fault, fault) for fault in ("ok", "400", "401", "404", "500", "stream", "stream-cut")]
     models += [model("dead", None), model("slow", "hang", timeout=SLOW_SECONDS), model("doomed", "503")]
     models.append(model("retried", "500", num_retries=2))
+    callback = {"callback_type": "generic_api", "endpoint": f"{agent}/v1/requests", "max_retries": 7}
+    callback["retry_delay"] = 1
+    callback["headers"] = {"Authorization": "os.environ/INFERSLO_AUTHORIZATION"}
     return {
+        "callback_settings": {"inferslo": callback},
         "model_list": models,
         "router_settings": {"fallbacks": [{"dead": ["ok"]}, {"slow": ["ok"]}, {"doomed": ["500"]}]},
-        "litellm_settings": {"callbacks": ["generic_api", "otel"], "turn_off_message_logging": True},
+        "litellm_settings": {"callbacks": ["inferslo", "otel"], "turn_off_message_logging": True},
     }
+
+
+@contextmanager
+def guarded_agent(folder, port):
+    with running_agent(folder, port=port, env=os.environ | {"INFERSLO_TOKEN": TOKEN}) as agent:
+        agent.http.headers["Authorization"] = f"Bearer {TOKEN}"
+        yield agent
 
 
 @pytest.fixture(scope="module")
 def called(tmp_path_factory):
-    """Yield the caller and two agents. The one that takes payloads is killed while it holds attempts."""
+    """Yield the caller and two agents. The one that takes payloads is killed, and misses a batch."""
     folder, port = tmp_path_factory.mktemp("litellm"), free_port()
     for name in ("payloads", "spans"):
         (folder / name).mkdir()
     with ExitStack() as stack:
         upstream = stack.enter_context(faulty_upstream())
         spans = stack.enter_context(running_agent(folder / "spans"))
-        environment = {"GENERIC_LOGGER_ENDPOINT": f"http://127.0.0.1:{port}/v1/requests"}
+        environment = {"INFERSLO_AUTHORIZATION": f"Bearer {TOKEN}"}
         environment |= {"OTEL_EXPORTER": "otlp_http", "OTEL_ENDPOINT": f"{spans.url}/v1/traces"}
-        url = stack.enter_context(litellm(folder, config(upstream.url), **environment))
+        url = stack.enter_context(
+            litellm(folder, config(upstream.url, f"http://127.0.0.1:{port}"), **environment)
+        )
         caller = Caller(url, {"Authorization": f"Bearer {KEY}"})
-        with running_agent(folder / "payloads", port=port) as payloads:
+        with guarded_agent(folder / "payloads", port) as payloads:
             for model in ("400", "500", "doomed", "retried"):
                 caller.call(**CHAT, model=model)
             for model in ("401", "404"):
@@ -57,8 +73,10 @@ def called(tmp_path_factory):
             assert caller.endings() == {"ok": 8, "failed": 6, "invalid": 1}
             eventually(lambda: payloads.report()["outcomes"]["ok"] == 8, "LiteLLM to post its last payload")
             payloads.process.kill()
+        caller.call(**CHAT, model="dead")
+        time.sleep(7)  # LiteLLM posts every 5 s.
         agents = {
-            "payloads": stack.enter_context(running_agent(folder / "payloads", port=port)),
+            "payloads": stack.enter_context(guarded_agent(folder / "payloads", port)),
             "spans": spans,
         }
         for name, agent in agents.items():
