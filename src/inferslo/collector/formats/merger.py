@@ -12,8 +12,9 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.formats import servers
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.delimited import Delimited
-from inferslo.collector.formats.overlap import Held, Part, Twins, Yielding
+from inferslo.collector.formats.overlap import Held, Part, Yielding
 from inferslo.collector.formats.scanned import ScannedFormat
+from inferslo.collector.formats.twins import Twins
 from inferslo.collector.framing.cells import Scalars
 from inferslo.collector.framing.lines import Lines
 from inferslo.records import MEASURES, Batch, BlindSpot, Ints, Request

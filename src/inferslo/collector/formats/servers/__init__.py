@@ -19,7 +19,8 @@ from inferslo.collector.formats.servers.pattern import Pattern
 from inferslo.collector.formats.servers.proxies import Alb, IngressNginx, Nginx, Traefik
 from inferslo.collector.formats.servers.ray_json import RayServeJson
 from inferslo.collector.formats.servers.sglang import Sglang
-from inferslo.collector.formats.servers.tgi import Tei, Tgi
+from inferslo.collector.formats.servers.tei import Tei
+from inferslo.collector.formats.servers.tgi import Tgi
 from inferslo.collector.formats.servers.uvicorn import KServe, Uvicorn, Vllm
 
 FORMATS: tuple[type[Format], ...] = (

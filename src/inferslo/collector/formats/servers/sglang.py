@@ -16,11 +16,10 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.base import PREFIX
 from inferslo.collector.formats.colour import plain_texts
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, Row, ServerFormat
-from inferslo.collector.formats.servers.objects import Picker
+from inferslo.collector.formats.servers.sglang_records import Meta, from_json, from_text, pick_record, row_of
 from inferslo.collector.formats.servers.sglang_requests import OpenRequests, key_of
 from inferslo.collector.framing.lines import Lines
 from inferslo.config.sources import Source
-from inferslo.instrument.outcomes import classify
 from inferslo.records import BlindSpot, Mask
 
 _FLAGS = "--log-requests --log-requests-format json --log-requests-level 0 --enable-metrics"
@@ -39,46 +38,12 @@ _GONE = re.compile(
     r"[^\"']{0,320}?Request is disconnected from the client side [^=]{0,60}rid='([^']{1,200})'"
 )
 _UNLOGGED = re.compile(r" log_requests=False|'log_requests': False")
-_SCALAR = re.compile(r"""'(\w++)': (?:<[\w.]++: )?(\d[\d.e+-]*+|'[^']*+'|"[^"]*+")""")
 _UNFINISHED = "unfinished"
 """The status of a request that has no last line. It is a timeout unless `statuses:` says otherwise."""
 _RUNNING = (
     "these requests had not finished when SGLang's log ended, and are not counted; if the server crashed "
     "there, they failed"
 )
-
-
-class _Meta(msgspec.Struct, gc=False):
-    id: Any = None
-    finish_reason: Any = None
-    request_finished_ts: Any = None
-    e2e_latency: Any = None
-    first_token_latency: Any = None
-    queue_time: Any = None
-    prompt_tokens: Any = None
-    cached_tokens: Any = None
-    completion_tokens: Any = None
-
-
-class _Reply(msgspec.Struct, gc=False):
-    meta_info: _Meta | None = None
-
-
-class _Asked(msgspec.Struct, gc=False):
-    stream: Any = None
-
-
-class _Record(_Meta, gc=False):
-    """A log line has `meta_info` under `out`, and an exported line has its keys at the top."""
-
-    event: Any = None
-    timestamp: Any = None
-    obj: _Asked | str | None = None
-    out: _Reply | list[_Reply] | None = None
-
-
-_pick = Picker(_Record).pick
-_decode_meta = msgspec.json.Decoder(_Meta).decode
 
 
 class Sglang(ServerFormat):
@@ -91,8 +56,8 @@ class Sglang(ServerFormat):
         BlindSpot(
             "some_failures",
             "SGLang's request log does not say why a request never finished, so a stream that its caller "
-            "stopped counts as a timeout, and an unfinished call with several prompts is not seen",
-            FROM_THE_CLIENT,
+            "stopped and a prompt that was too long count as timeouts, and a lost batch is not seen",
+            f"{FROM_THE_CLIENT}, or set `statuses: {{unfinished: cancelled}}` to leave them unjudged",
         ),
     )
     notes = (
@@ -128,7 +93,7 @@ class Sglang(ServerFormat):
     def detect(cls, line: str, builder: Builder) -> bool:
         if _OWN.match(line) or (_EVENT.search(line) and '"rid"' in line and '"obj"' in line):
             return True
-        if '"e2e_latency"' in line and (record := _pick(line)):
+        if '"e2e_latency"' in line and (record := pick_record(line)):
             return type(record.finish_reason) is dict or '"request_parameters"' in line
         return False
 
@@ -137,7 +102,7 @@ class Sglang(ServerFormat):
         return _ACCESS.match(line) is not None
 
     def claim(self, lines: Lines) -> Mask:
-        claimed = lines.holding([b'"event": "request.', b'"event":"request.', b'"request_parameters"'])
+        claimed = lines.holding([b'"request.finished"', b'"request.received"', b'"request_parameters"'])
         rows = np.flatnonzero(~claimed & lines.holding([*self.markers, b"] INFO:  "]))
         claimed[rows] = [
             bool(_ACCESS.match(line) or _GONE.match(line) or self.detect(line, self.builder))
@@ -180,9 +145,10 @@ class Sglang(ServerFormat):
     def flush(self, out: Decoded) -> None:
         """A request that has waited for longer than any other took will not finish. A push is only a part."""
         if isinstance(self.builder.reading, Source) and self.pending:
-            if longest := self._open.longest:
-                last = datetime.fromtimestamp(self._open.clock, UTC).isoformat()[:19]
-                self.deliver_late(list(self._lost(self._open.clock - longest, self._open.clock, last)), out)
+            if self._open.longest:
+                clock, longest = self._open.clock, max(self._open.longest, 1)  # Its times are whole seconds.
+                last = datetime.fromtimestamp(clock, UTC).isoformat()[:19]
+                self.deliver_late(list(self._lost(clock - longest, clock, last)), out)
             self.warn(out, _RUNNING, len(self._open.received))
 
     def _follow(self, text: str, start: int, out: Decoded) -> Row | None:
@@ -191,7 +157,7 @@ class Sglang(ServerFormat):
         if text.startswith("Receive: obj=", start):
             self._receive(_TEXT_ID.search(text, start))
         elif text.startswith("Finish: obj=", start):
-            found = _from_text(text)
+            found = from_text(text)
         elif text.startswith("server_args=", start):
             self.warn(
                 out, f"SGLang was started without its request log; add {_FLAGS}", bool(_UNLOGGED.search(text))
@@ -201,11 +167,11 @@ class Sglang(ServerFormat):
             if event and event[1] == "received":
                 self._receive(_JSON_ID.search(text, start))
             else:
-                found = _from_json(text, start)
+                found = from_json(text, start)
         elif "disconnected from the client" in text and (gone := _GONE.match(text)):
             came = self._open.received.get(key_of(gone[1]))
             waited = None if came is None else self._open.clock - came
-            found = _row(_Meta(gone[1], {"type": "abort"}, e2e_latency=waited), leading_time(text), None)
+            found = row_of(Meta(gone[1], {"type": "abort"}, e2e_latency=waited), leading_time(text), None)
         if not found or not found[1]:
             return found
         status, request, ended, _, took, *_ = found
@@ -238,52 +204,3 @@ def _as_if_utc(time: str) -> float | None:
         return datetime.fromisoformat(time).replace(tzinfo=UTC).timestamp()
     except ValueError:
         return None
-
-
-def _from_json(line: str, start: int) -> Row | None:
-    record = _pick(line[start:])
-    if record is None:
-        return None
-    if record.event is None:
-        return () if record.finish_reason is record.e2e_latency is None else _row(record, None, None)
-    if record.event != "request.finished":
-        return ()
-    reply = record.out[0] if isinstance(record.out, list) and record.out else record.out
-    if not isinstance(reply, _Reply) or reply.meta_info is None:
-        return None
-    stream = record.obj.stream if isinstance(record.obj, _Asked) else None
-    return _row(reply.meta_info, record.timestamp or leading_time(line[:start]), stream)
-
-
-def _from_text(line: str) -> Row | None:
-    # The prompt and the reply come first, and may hold anything.
-    start = line.rfind("'meta_info': {")
-    if start < 0 or not line.rstrip().endswith("}"):
-        return None
-    text = line[start + len("'meta_info': ") :]
-    try:
-        # Python's spelling of plain values is nearly JSON, which is read several times as fast.
-        meta = _decode_meta(text[:-1].replace("'", '"').replace("None", "null").replace("False", "false"))
-    except (ValueError, RecursionError):
-        values = {key: value.strip("'") for key, value in reversed(_SCALAR.findall(text))}
-        meta = _Meta(*map(values.get, _Meta.__struct_fields__))
-        meta.finish_reason = values
-    return _row(meta, meta.request_finished_ts or leading_time(line), None)
-
-
-def _row(meta: _Meta, time: Any, stream: Any) -> Row:
-    if type(meta.id) is str and meta.id.startswith("HEALTH_CHECK"):
-        return ()
-    _, reason, finished, *measures = msgspec.structs.astuple(meta)[: len(_Meta.__struct_fields__)]
-    return (_status(reason), meta.id, finished or time, stream, *measures)
-
-
-def _status(reason: Any) -> Any:
-    details = reason if type(reason) is dict else {}
-    if "abort" not in (reason, details.get("type")):
-        # `stop` and `length` are known as good statuses, and any other is reported.
-        return details.get("type") or "ok"
-    code = details.get("status_code")
-    # Timeouts and a full queue are all 503, and running out of memory is 500.
-    outcome = classify("error", str(details.get("message"))).outcome
-    return outcome if outcome != "error" and not str(code).startswith("4") else code or "cancelled"

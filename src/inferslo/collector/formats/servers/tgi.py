@@ -1,4 +1,4 @@
-"""Text Generation Inference, as text or JSON, and Text Embeddings Inference."""
+"""Text Generation Inference, as text or JSON."""
 
 import re
 from typing import Any, Literal
@@ -9,7 +9,7 @@ import numpy as np
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.columns.numbers import to_seconds
 from inferslo.collector.contract import Decoded
-from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, NO_TOKENS, NO_TTFT, Columns, Row
+from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, NO_TTFT, Columns, Row
 from inferslo.collector.formats.servers.objects import Picker
 from inferslo.collector.formats.servers.text import TextFormat, in_seconds
 from inferslo.collector.framing.cells import Scalars
@@ -23,18 +23,8 @@ _ROUTES = {
     "chat_completions": "/v1/chat/completions",
     "completions": "/v1/completions",
 }
-_TEI_ROUTES = {
-    **{
-        span: f"/{span}" for span in ("embed", "embed_all", "embed_sparse", "predict", "rerank", "similarity")
-    },
-    "openai_embed": "/v1/embeddings",
-    "vertex_compatibility": "/vertex",
-}
-_TIME = r"(?P<ts>\d{4}-\d\d-\d\dT[\d:.]++Z) ++"
+TIME = r"(?P<ts>\d{4}-\d\d-\d\dT[\d:.]++Z) ++"
 _TARGET = re.compile(r" (text_generation_[\w:]+?): (?:[\w./-]++:(?: ?\d++:)? (?<=\d: ))?")
-_TEI_INVALID = re.compile(
-    r"Input validation error|Tokenizer error|batch size \d++ >|`\w++(?:\.\w++)?` cannot be"
-)
 _OF_ONE_REQUEST = {
     "no permits available": "overloaded",
     "Model is overloaded": "overloaded",
@@ -43,7 +33,9 @@ _OF_ONE_REQUEST = {
 }
 """These messages count even outside a request's span."""
 _NO_TIMINGS = ("",) * 4
-_UNLOGGED = BlindSpot("some_failures", "most calls whose caller gave up leave no line", FROM_THE_CLIENT)
+UNLOGGED_CANCELS = BlindSpot(
+    "some_failures", "most calls whose caller gave up leave no line", FROM_THE_CLIENT
+)
 
 
 class _Span(msgspec.Struct, gc=False):
@@ -81,19 +73,23 @@ class Tgi(TextFormat):
     keyed = True
     # The parameters hold the caller's stop strings, so everything is looked for from the right.
     pattern = (
-        rf"{_TIME}(?:INFO|ERROR(?=(?P<failure> .*text_generation_.*+))) "
+        rf"{TIME}(?:INFO|ERROR(?=(?P<failure> .*text_generation_.*+))) "
         rf"(?:(?:\w++(?:\{{[^}}\n]*+\}})?:){{0,3}}?(?P<route>{'|'.join(_ROUTES)})[{{:]|)"
         r'(?(failure)|.*total_time="(?P<latency_s>[^"]++)" validation_time="[^"]*+" '
         r'queue_time="(?P<queue_wait_s>[^"]++)" inference_time="(?P<inference>[^"]++)" '
         r'time_per_token="(?P<per_token>[^"]++)".*: Success *+$)'
     )
-    signs = rf"{_TIME}(?:INFO|ERROR|WARN)(?!.*: Success *+$).* text_generation_[\w:]+: "
-    damaged = rf'{_TIME}INFO .*(?:total_time="|text_generation_.*: Success *+$)'
+    signs = rf"{TIME}(?:INFO|ERROR|WARN)(?!.*: Success *+$).* text_generation_[\w:]+: "
+    damaged = rf'{TIME}INFO .*(?:total_time="|text_generation_.*: Success *+$)'
     columns = ("ts", "route", "status", "latency_s", "queue_wait_s", "inference", "per_token")
     origins = {"ts": "the line's time", "route": "the span's name", "status": "the message"}
     origins |= {"latency": "total_time", "queue_wait": "queue_time"}
     origins |= {"output_tokens": "inference_time ÷ time_per_token"}
-    blind_spots = (_UNLOGGED, NO_TTFT, BlindSpot("tokens", "TGI logs no input tokens", FROM_THE_CLIENT))
+    blind_spots = (
+        UNLOGGED_CANCELS,
+        NO_TTFT,
+        BlindSpot("tokens", "TGI logs no input tokens", FROM_THE_CLIENT),
+    )
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
@@ -121,35 +117,6 @@ class Tgi(TextFormat):
             known = (inference > 0) & (per_token > 0)
             tokens = np.divide(inference, per_token, out=np.full(len(known), np.nan), where=known)
             columns["output_tokens"] = Scalars(np.round(tokens))
-
-
-class Tei(TextFormat):
-    name = "tei"
-    markers = (b"text_embeddings_", b" tokenization_time=")
-    pattern = (
-        rf"{_TIME}(?:INFO|(?P<failed>ERROR)) (?P<route>{'|'.join(_TEI_ROUTES)})"
-        r"(?(failed)(?=[:{]).*? text_embeddings_[\w:]+: (?:\S+:\d++: |\S++ \d++: )?(?P<error>.*)|"
-        r'\{total_time="(?P<latency_s>[^"]++)" tokenization_time="[^"]*+" '
-        r'queue_time="(?P<queue_wait_s>[^"]++)".*: Success *+$)'
-    )
-    signs = rf"{_TIME}(?:INFO|ERROR|WARN)(?!.*: Success *+$).* text_embeddings_[\w:]+: "
-    damaged = rf'{_TIME}INFO \w++\{{total_time="[^"]*+" tokenization_time='
-    origins = {"ts": "the line's time", "route": "the span's name", "status": "the message"}
-    origins |= {"latency": "total_time", "queue_wait": "queue_time"}
-    blind_spots = (_UNLOGGED, NO_TOKENS)
-    notes = ("A call with several inputs logs an error for each input that fails, and each of those counts.",)
-
-    def refine(self, columns: Columns) -> None:
-        columns.pop("failed", None)
-        columns["route"] = list(map(_TEI_ROUTES.get, columns["route"]))
-        columns["status"] = list(map(_tei_status, columns.get("error") or [None] * len(columns["ts"])))
-        columns |= {key: in_seconds(columns[key]) for key in ("latency_s", "queue_wait_s") if key in columns}
-
-
-def _tei_status(error: str | None) -> str:
-    if error is None:
-        return "ok"
-    return "overloaded" if "no permits" in error else "invalid" if _TEI_INVALID.match(error) else "error"
 
 
 def _text_status(failure: str | None, route: str | None) -> str | None:
