@@ -11,6 +11,7 @@ sources:
     format: sglang
     labels: {model: llama-3.1-8b}  # The log does not name the model.
     # timezone: Europe/Berlin  # Its times carry no zone: name the server's if it is not this machine's.
+    # statuses: {unfinished: cancelled}  # By default a timeout, although its caller may have stopped it.
 objectives:
   - name: availability
     kind: availability

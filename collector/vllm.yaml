@@ -1,4 +1,4 @@
-# vLLM writes no line for each request, so it sends spans instead:
+# vLLM's access lines give availability alone. For speed, it sends spans:
 #
 #   OTEL_EXPORTER_OTLP_TRACES_INSECURE=true vllm serve MODEL --otlp-traces-endpoint grpc://127.0.0.1:4317
 #
