@@ -104,4 +104,5 @@ def test_a_call_that_fell_back_takes_its_whole_time(called, source):
 def test_the_cost_is_that_of_the_answers(called):
     caller, agents = called
     each = INPUT_TOKENS * PRICES["input_cost_per_token"] + OUTPUT_TOKENS * PRICES["output_cost_per_token"]
-    assert agents["payloads"].report()["cost"]["usd"] == pytest.approx(caller.endings()["ok"] * each)
+    cost = agents["payloads"].report()["cost"]  # LiteLLM also charges for the start of the stream that broke.
+    assert cost["usd"] - cost["failed_usd"] == pytest.approx(caller.endings()["ok"] * each)

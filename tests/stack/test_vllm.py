@@ -137,8 +137,8 @@ def test_envoys_log_gives_what_the_caller_saw_or_says_that_it_cannot(phases, log
     assert endings(phases["frozen"].reports[log]) == phases["frozen"].truth
     # The stream that the crash cut ended with an error event, in a 200 that Envoy does not look into.
     report, truth = phases["killed"].reports[log], phases["killed"].truth
-    assert endings(report) == truth | {"ok": truth["ok"] + 1, "failed": truth["failed"] - 1}
-    assert report["completeness"]["blind_spots"]
+    assert (report["requests"], endings(report)["failed"]) == (truth.total(), truth["failed"] - 1)
+    assert any("inside a stream" in spot["reason"] for spot in report["completeness"]["blind_spots"])
 
 
 def test_the_access_lines_have_the_refusals_and_say_what_they_miss(phases):

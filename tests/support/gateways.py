@@ -12,6 +12,7 @@ KEY = "sk-only-for-this-test"
 
 # Without these, LiteLLM fetches each of them as it starts.
 _LOCAL_COPIES = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS")
+_ENVOY_KEYS = ("start_time", "response_code", "response_flags", "duration", "bytes_sent")
 _EXTENSIONS = "type.googleapis.com/envoy.extensions"
 
 
@@ -45,8 +46,8 @@ def envoy(folder, routes, upstreams):
     `upstreams` gives each cluster's port. The JSON has the keys that collector/envoy.yaml asks for.
     """
     port, admin = free_port(), free_port()
-    keys = {name: f"%{name.upper()}%" for name in ("start_time", "response_code", "response_flags")}
-    keys |= {"duration": "%DURATION%", "method": "%REQ(:METHOD)%", "path": "%REQ(:PATH)%"}
+    keys = {name: f"%{name.upper()}%" for name in _ENVOY_KEYS}
+    keys |= {"method": "%REQ(:METHOD)%", "path": "%REQ(:PATH)%"}
     logs = [
         {"path": f"{folder}/envoy.log"},
         {"path": f"{folder}/envoy.json", "log_format": {"json_format": keys}},
