@@ -21,7 +21,10 @@ from inferslo.collector.formats.json_shapes import Shape, shape_of
 from inferslo.collector.formats.scanned import Layout, Parsed, ScannedFormat
 from inferslo.collector.framing.bulk import LONG_BYTES, MESSAGES, without_long_lines
 from inferslo.collector.framing.lines import Lines, remove
+from inferslo.records import Mask
 
+_SLACK_BYTES = 2**16
+"""A block is as long as was read, and the line that was unfinished before it."""
 _OBJECT_START = re.compile(r'\{\s*"')
 _PREFIXED = re.compile(rb'([^{\n]*+(?=\{")|)([^\n]*+\n)')
 _decode_strictly = msgspec.json.Decoder(dict[str, Any]).decode
@@ -42,6 +45,8 @@ _MESSAGES = {
 class JsonLines(ScannedFormat):
     name = "json"
     _shape: Shape | None = None
+    _decoded: tuple[Lines, list[Any]] | None = None
+    """What `fitting` decoded, for the `read` that follows it."""
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
@@ -51,6 +56,21 @@ class JsonLines(ScannedFormat):
     @staticmethod
     def resembles(line: str) -> bool:
         return line.lstrip().startswith("{") or isinstance(parse_object(line), dict)
+
+    def fitting(self, lines: Lines) -> Mask:
+        """A block with no key that is new is in no other format either, which spares a search for each."""
+        self._decoded = None
+        if self.is_frugal or self._shape is None or len(lines.data) > LONG_BYTES + _SLACK_BYTES:
+            return super().fitting(lines)
+        try:
+            self._decoded = lines, list(map(self._shape.decode, BytesIO(lines.data)))
+        except (ValueError, RecursionError):
+            return super().fitting(lines)
+        return np.ones(len(lines), dtype=np.bool_)
+
+    def read(self, lines: Lines, out: Decoded) -> None:
+        super().read(lines, out)
+        self._decoded = None
 
     def learn(self, samples: Lines) -> Layout | None:
         return JsonLayout.learned(samples, self.builder)
@@ -67,7 +87,8 @@ class JsonLines(ScannedFormat):
             prefixes, rows = zip(*_PREFIXED.findall(lines.data), strict=True)
             lines = Lines(b"".join(rows), lines.numbers, lines.times)
         shape = self._shape = self._shape or self._first_shape(lines)
-        structs, failed = _decode_each(lines, shape.decode, self.builder.limits.json_depth, out)
+        done = self._decoded[1] if self._decoded and self._decoded[0] is lines else None
+        structs, failed = _decode_each(lines, shape.decode, done, self.builder.limits.json_depth, out)
         strays = {}
         if dict in map(type, structs):
             strays = {row: record for row, record in enumerate(structs) if type(record) is dict}
@@ -128,17 +149,19 @@ def parse_object(line: str) -> dict[str, Any] | str:
 def _decode_each(
     lines: Lines,
     decode: Callable[[bytes], Any],
+    done: list[Any] | None,
     json_depth: int,
     out: Decoded,
 ) -> tuple[list[Any], Collection[int]]:
     """Return the records, and the indexes of the lines that held none.
 
     A line that `decode` refuses is parsed leniently, into a dictionary, and slows no other line.
+    `done` has the records if every line has been decoded already.
     """
-    records: list[Any] = []
+    records: list[Any] = done or []
     failed: dict[int, str | None] = {}
     stream = BytesIO(lines.data)
-    while True:
+    while done is None:
         try:
             # What was decoded before an error stays in the list, and the stream is already past the line.
             records.extend(map(decode, stream))

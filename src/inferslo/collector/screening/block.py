@@ -58,6 +58,7 @@ def _filled(values: Sequence[Any]) -> Mask:
         return values.convert(_filled, False)
     if isinstance(values, Texts):
         return values.lengths > 0
-    if isinstance(values, Scalars) or not (None in values or "" in values):
+    # `all` is the quickest way to ask, and only a zero or false sends a full column the slow way.
+    if isinstance(values, Scalars) or all(values):
         return np.ones(len(values), dtype=np.bool_)
     return np.array([value is not None and value != "" for value in values])

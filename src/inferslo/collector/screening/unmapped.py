@@ -77,7 +77,7 @@ def latency_mapping(values: Values) -> str | None:
     return found[-1][-1] if found else None
 
 
-def _status_rank(words: list[str], texts: list[str], of_status: OfStatus) -> int | None:
+def _status_rank(words: Sequence[str], texts: list[str], of_status: OfStatus) -> int | None:
     if not words or words[-1] in _AMOUNTS:
         return None
     named = words[-1] in _OUTCOMES

@@ -1,6 +1,8 @@
 """The words by which a line's message, level or keys show what it is about."""
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 
 _HUMPS = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
@@ -33,9 +35,14 @@ _ERROR_LEVELS = word_set("error err eror fatal critical crit panic alert emerg e
 """Pino and Bunyan number their levels. Python's 50 is critical."""
 
 
-def words_of(text: str) -> list[str]:
+def words_of(text: str) -> Sequence[str]:
     """Return the first words of a message or a key: `cacheHit.ms` has cache, hit and ms."""
-    return _WORD.findall(_HUMPS.sub(" ", text[:_LONGEST]).lower())
+    return _words(text[:_LONGEST])
+
+
+@lru_cache(maxsize=1024)
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(_HUMPS.sub(" ", text).lower()))
 
 
 def names_other_work(message: str) -> bool:
