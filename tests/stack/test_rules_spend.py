@@ -123,3 +123,12 @@ def test_what_a_pod_spent_just_before_it_left_is_counted(tmp_path):
     bench.test["interval"] = "25s"
     bench.expect(4, names.SPEND_USED, 8)
     bench.run()
+
+
+def test_the_fleet_does_not_judge_other_as_one_tenant(tmp_path):
+    bench = Bench(tmp_path, "spend: [{name: b, limit: $10, period: day, group_by: [tenant]}]", spend_rules)
+    for tenant in ("other", "mother"):
+        replica(bench, tenant, [2] * 15, group=(("tenant", tenant),))
+    expect(bench, 14, 1, tenant="mother", trigger="100%")
+    expect(bench, 14, 0, tenant="other")
+    bench.run()
