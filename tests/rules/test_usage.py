@@ -1,14 +1,18 @@
 """Token counts and cost are what genai-prices itself makes of the same usage object."""
 
+import json
 import random
 from collections import defaultdict
 from datetime import UTC, datetime
 
+import httpx
 import pytest
 from genai_prices import extract_usage
 from genai_prices.data_snapshot import get_snapshot
 
+from inferslo import instrument
 from inferslo.config.cost import CostSection
+from inferslo.instrument import outbox
 from inferslo.instrument.usage import Usage
 from inferslo.pricing.pricer import Pricer
 from inferslo.records import Batch
@@ -228,3 +232,33 @@ def test_nothing_is_added_twice_or_left_out(line, settings, fields):
 def test_litellms_zero_is_a_price_only_for_a_cache_hit():
     lines = [{"response_cost": 0.0}, {"response_cost": 0.0, "cache_hit": True}, {"cost_usd": 0}]
     assert decode(jsonl(*(line | {"status": 200} for line in lines))).column("cost_usd") == [None, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("url", "body", "usd"),
+    [
+        (
+            f"bedrock-runtime.us-east-1.amazonaws.com/model/{BEDROCK['model']}/converse",
+            {"usage": BEDROCK["usage"]},
+            1.1 * 0.11367,
+        ),
+        (
+            "generativelanguage.googleapis.com/v1beta/models/gemini-2.5-pro:generateContent",
+            {
+                "usageMetadata": {
+                    "promptTokenCount": 300,
+                    "candidatesTokenCount": 100,
+                    "thoughtsTokenCount": 1000,
+                }
+            },
+            0.011375,
+        ),
+    ],
+)
+def test_a_client_whose_model_is_in_the_url_is_priced(tmp_path, monkeypatch, url, body, usd):
+    monkeypatch.setattr(outbox, "_outboxes", {})
+    mock = httpx.MockTransport(lambda _: httpx.Response(200, json=body))
+    httpx.Client(transport=instrument.Transport(mock, destination=tmp_path / "lines")).post(f"https://{url}")
+    assert instrument.flush(60)
+    request = read_one(json.loads((tmp_path / "lines").read_text()) | {"ts": NOON})
+    assert Pricer(CostSection()).priced(Batch.of([request])).cost_usd[0] == pytest.approx(usd)

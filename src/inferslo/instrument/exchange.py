@@ -10,6 +10,7 @@ from inferslo.instrument.documents import Excerpt
 from inferslo.instrument.endings import Ending
 from inferslo.instrument.line import TRACEPARENT
 from inferslo.instrument.measurement import Measurement
+from inferslo.instrument.providers import model_in
 from inferslo.instrument.reply import Reply
 from inferslo.instrument.retries import ATTEMPT_HEADER, RETRY_HEADERS, Attempt
 from inferslo.instrument.routes import PROBE_HEADER
@@ -149,7 +150,8 @@ class Exchange:
         fields: dict[str, object] = {"stream": stream}
         # The model that was asked for wins: a failure has no other, and must count with the successes.
         replied = self._reply.fields(str(self.measurement.provider or self.seen.get("provider")))
-        for source in (replied, stated, {"model": asked.get("model")}, self.seen):
+        model = asked.get("model") or model_in(str(self.seen.get("route")))
+        for source in (replied, stated, {"model": model}, self.seen):
             for name, value in source.items():
                 if value is not None and (name not in _SHAPES or _fits(name, value)):
                     fields[name] = value

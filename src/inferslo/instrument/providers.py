@@ -1,5 +1,6 @@
-"""Names the provider behind a URL."""
+"""Names the provider behind a URL, and the model where the URL holds it."""
 
+import re
 from typing import Any
 
 _PROVIDERS = {
@@ -14,6 +15,12 @@ _PROVIDERS = {
     "fireworks.ai": "fireworks",
     "openrouter.ai": "openrouter",
 }
+_MODEL = re.compile(r"/model/(.+)/(?:converse|invoke)[\w-]*$|/models/([^/:]+):\w+$")
+
+
+def model_in(path: str) -> str | None:
+    """Bedrock, Gemini and Vertex AI take the model in the path, and not in the body."""
+    return (found := _MODEL.search(path)) and (found[1] or found[2])
 
 
 def provider_of(url: Any) -> str:

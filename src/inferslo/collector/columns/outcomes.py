@@ -30,6 +30,7 @@ _BLANKS = frozenset(BLANKS)
 _BOOLEAN_KEY = re.compile("(?:is|was)?(?:success(?:ful)?|succeeded|ok)")
 _HTTP_CODE = re.compile(r"[1-5]\d\d", re.ASCII)
 _SHOWABLE = re.compile(r"-?\d{1,5}|[A-Za-z]{1,16}(?:[ _-][A-Za-z]{1,12}){0,2}", re.ASCII)
+_NUMBER = re.compile(r"\b(?![1-5]\d\d\b)[a-f]*+\d[\da-f]*+\b", re.ASCII)
 _MOST_WORDS = 20
 _TRANSIT_SECONDS = 0.05
 """A caller's 10 s deadline starts before the request arrives, so the server times a little less."""
@@ -66,16 +67,16 @@ class Endings:
         """Count the callers who left after waiting too long for nothing as timeouts."""
         no_token, no_reply = after.no_token - _TRANSIT_SECONDS, after.no_reply - _TRANSIT_SECONDS
         waited, sent = numbers["latency_seconds"], numbers["response_bytes"]
-        flags = np.array(stream.values)[stream.codes]
+        streamed, whole = ((np.array(stream.values) == flag)[stream.codes] for flag in ("true", "false"))
         accepted = self._where(list(map(is_accepted, self._stated)))
         token = ~np.isnan(numbers["ttft_seconds"]) | (numbers["output_tokens"] > 0) | (sent > 0)
         # Only a stream sends its 200 ahead of its body. nginx logs no more than that when the caller leaves.
         headers_only = self._where([status == "200" for status in self._stated]) & (sent == 0) & ~token
         left = (self.outcome == Outcome.CANCELLED.value) | (headers_only & (self.outcome == Outcome.OK.value))
         # Tokens that were generated for a call that does not stream never reached its caller.
-        replied = accepted | (token & (flags != "false"))
+        replied = accepted | (token & ~whole)
         too_long = np.where(
-            (flags == "true") | headers_only, ~token & (waited >= no_token), ~replied & (waited >= no_reply)
+            streamed | headers_only, ~token & (waited >= no_token), ~replied & (waited >= no_reply)
         )
         self._abandoned = left & (too_long | (numbers["stall_ms"] >= 1000 * no_token))
         self.outcome[self._abandoned] = Outcome.TIMEOUT.value
@@ -141,9 +142,15 @@ def _texts(field: str, key: str, column: LabelColumn, statuses: Statuses) -> Lab
         texts = list(map(to_flag, texts))
     elif field == "method":
         texts = list(map(to_method, texts))
+    elif field == "error":  # In an outage each line has its own text, which differs only in its ids.
+        return LabelColumn.joined([LabelColumn(column.codes, list(map(_without_ids, texts)))])
     elif field == "code":
         texts = [text if _HTTP_CODE.fullmatch(text) else "" for text in texts]
     return LabelColumn(column.codes, texts)
+
+
+def _without_ids(text: str) -> str:
+    return _NUMBER.sub("0", text) if 40 < len(text) < 4000 else text
 
 
 def to_method(text: str) -> str:

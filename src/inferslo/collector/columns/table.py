@@ -8,28 +8,19 @@ from msgspec import Struct
 
 from inferslo.collector.columns.names import Origin, squash
 from inferslo.collector.columns.numbers import AMBIGUOUS, NO_UNIT, UNUSABLE, to_numbers, to_seconds
-from inferslo.collector.columns.outcomes import OUTCOME_FIELDS, Endings, spell_error, to_method
+from inferslo.collector.columns.outcomes import Endings
 from inferslo.collector.columns.repeated_hour import RepeatedHour
-from inferslo.collector.columns.texts import distinct_rows, encode, starting_with, to_flag
+from inferslo.collector.columns.text_fields import TextFields, coalesced
+from inferslo.collector.columns.texts import to_flag
 from inferslo.collector.columns.times import to_instants
 from inferslo.collector.columns.tokens import MAX_TOKENS, token_columns
 from inferslo.collector.columns.units import Unitless
 from inferslo.config.sources import DURATIONS, TOKEN_CLUES, TOKENS, Reading
 from inferslo.instrument.label_values import to_label
-from inferslo.instrument.routes import PROBE_REQUEST_ID, is_housekeeping, is_prober, split_request, to_route
+from inferslo.instrument.routes import to_route
 from inferslo.instrument.token_counts import listed_count
 from inferslo.instrument.usage_paths import LISTS
-from inferslo.records import (
-    ATTEMPT_COLUMNS,
-    ERROR_KIND,
-    FLAGS,
-    LABELS,
-    Floats,
-    Ints,
-    LabelColumn,
-    Mask,
-    Outcome,
-)
+from inferslo.records import ATTEMPT_COLUMNS, ERROR_KIND, FLAGS, LABELS, Floats, LabelColumn, Mask, Outcome
 from inferslo.units import DAY
 
 _LARGEST = {
@@ -41,7 +32,6 @@ _LARGEST = {
 """Anything more is a wrong unit or a sentinel, and one such value would swamp a sum."""
 _ZERO_IF_UNKNOWN = ("responsecost", "spend")
 """LiteLLM's names for a cost, which is 0 for a model that it has no price for."""
-_ANY_TYPE = ("error", "finish_reason")
 
 
 class Fault(Struct, frozen=True):
@@ -65,7 +55,7 @@ class Table:
         self._columns, self._origins, self._reading = columns, origins, reading
         self._unknown = np.full(rows, np.nan)
         self._latency = self._unknown
-        self._encoded: dict[str, LabelColumn] = {}
+        self._texts = TextFields(columns, origins, rows)
         self.is_request = np.zeros(rows, dtype=np.bool_)
         """The rows with a duration, a status or a token count among the fields read so far."""
         self.has_status = np.zeros(rows, dtype=np.bool_)
@@ -101,7 +91,7 @@ class Table:
                 self._explain(field, origin, numbers, bad & wanted)
                 numbers[bad] = np.nan
             if field == "cost_usd" and squash(origin.key.rpartition(".")[2]) in _ZERO_IF_UNKNOWN:
-                hit = self._first("cache_hit")
+                hit = self._texts.first("cache_hit")
                 free = np.array([to_flag(text) == "true" for text in hit.values])[hit.codes]
                 numbers[(numbers == 0) & ~free] = np.nan
             merged = numbers if merged is self._unknown else np.where(wanted, numbers, merged)
@@ -121,18 +111,13 @@ class Table:
     def endings(self, numbers: dict[str, Any], labels: dict[str, LabelColumn]) -> None:
         """Add `outcome` to the numbers and `error_kind` to the labels."""
         rows = len(self._unknown)
-        raw = [
-            (field, origin.key, self._errors(origin.key) if field in _ANY_TYPE else self._encode(origin.key))
-            for field in OUTCOME_FIELDS
-            for origin in self._origins.get(field, ())
-        ]
-        endings = Endings(raw, rows, self._reading.statuses)
+        endings = Endings(self._texts.about_outcomes(), rows, self._reading.statuses)
         self.notices += [Fault(some, "unknown_status", text) for some, text in endings.unknown_statuses()]
         self.has_status = endings.has_status
         self.is_request |= endings.has_status
         if (failed := ~self.is_request & (endings.outcome != Outcome.OK.value)).any():
             # An application logs other errors too, which name no request.
-            self.is_request |= failed & self._has_any("route", "model", "request_id")
+            self.is_request |= failed & self._texts.has_any("route", "model", "request_id")
         if (endings.outcome == Outcome.CANCELLED.value).any() or "response_bytes" in self._origins:
             clues = {field: self._clue(field) for field in ("response_bytes", "stall_ms")}
             stream = labels.get("stream") or LabelColumn.constant("", rows)
@@ -148,31 +133,21 @@ class Table:
 
     def housekeeping(self, numbers: Mapping[str, Floats]) -> Mask:
         """Return the rows that are probes, health checks, look-ups or upkeep."""
-        calls = [self._first(field) for field in ("method", "route")]
-        codes, found = distinct_rows(calls, len(self._unknown))
-        checks = [is_housekeeping(to_method(method) or lead, route) for method, lead, route in _split(found)]
-        rows = np.array(checks, dtype=np.bool_)[codes]
-        if any(checks):  # Whatever its path, a call that used the model is inference.
-            rows &= np.isnan(numbers["ttft_seconds"]) & np.isnan(numbers["output_tokens"])
-            rows &= np.isnan(numbers["input_tokens"])
-        for agents in self._texts("user_agent"):
-            rows |= np.array(list(map(is_prober, agents.values)), dtype=np.bool_)[agents.codes]
-        for ids in self.raw("request_id"):
-            rows |= starting_with(ids, PROBE_REQUEST_ID)
-        return rows
+        return self._texts.housekeeping(numbers)
 
     def label(self, field: str, longest: int) -> LabelColumn | None:
         """Read a label or a flag, or return None if no row has it."""
         clean: Callable[[str], str] = (
             to_flag if field in (*FLAGS, "will_retry") else to_route if field == "route" else to_label
         )
-        columns = [LabelColumn(raw.codes, list(map(clean, raw.values))) for raw in self._texts(field)]
+        columns = [LabelColumn(raw.codes, list(map(clean, raw.values))) for raw in self._texts.each(field)]
         if default := self._reading.labels.get(field):
             columns.append(LabelColumn.constant(default, len(self._unknown)))
         columns = [column for column in columns if any(column.values)]
         if not columns:
             return None
-        codes, texts = _coalesced(columns)
+        merged = coalesced(columns)
+        codes, texts = merged.codes, merged.values
         if max(map(len, texts)) > longest:
             message = f"{field} was cut to {longest} characters; shorten it, or raise limits.label_length"
             self.notices.append(
@@ -198,28 +173,8 @@ class Table:
         return {field: found.get(field, self._unknown) for field in TOKENS}
 
     def _provider(self) -> LabelColumn:
-        codes, names = self._first("provider").codes, self._first("provider").values
-        return LabelColumn(codes, [name or self._reading.labels.get("provider", "") for name in names])
-
-    def _encode(self, key: str) -> LabelColumn:
-        if key not in self._encoded:
-            self._encoded[key] = encode(self._columns[key])
-        return self._encoded[key]
-
-    def _errors(self, key: str) -> LabelColumn:
-        return encode(self._columns[key], spell_error)
-
-    def _texts(self, field: str) -> list[LabelColumn]:
-        return [self._encode(origin.key) for origin in self._origins.get(field, ())]
-
-    def _first(self, field: str) -> LabelColumn:
-        return LabelColumn(*_coalesced(self._texts(field) or [LabelColumn.constant("", len(self._unknown))]))
-
-    def _has_any(self, *fields: str) -> Mask:
-        found = np.zeros(len(self._unknown), dtype=np.bool_)
-        for column in map(self._first, fields):
-            found |= np.array([bool(to_label(text)) for text in column.values])[column.codes]
-        return found
+        default = LabelColumn.constant(self._reading.labels.get("provider", ""), len(self._unknown))
+        return coalesced([*self._texts.each("provider"), default])
 
     def _clue(self, field: str) -> Floats:
         """Read a number that only helps to tell the outcome, so that a bad one needs no notice."""
@@ -301,17 +256,3 @@ class Table:
             self.notices.append(Fault(wanted & bad, "unusable_time", unusable))
             instants[bad] = np.nan
         return np.where(wanted, instants + wait, ts)
-
-
-def _coalesced(columns: Sequence[LabelColumn]) -> tuple[Ints, list[str]]:
-    """Take each row's text from the first column that has one."""
-    codes, texts = columns[0].codes, list(columns[0].values)
-    for column in columns[1:]:
-        if not all(texts):
-            codes = np.where(np.array([not text for text in texts])[codes], column.codes + len(texts), codes)
-            texts += column.values
-    return codes, texts
-
-
-def _split(calls: Sequence[tuple[str, ...]]) -> list[tuple[str, str, str]]:
-    return [(method, *split_request(path)) for method, path in calls]
