@@ -75,7 +75,7 @@ class ScannedFormat(Format):
 
     def fitting(self, lines: Lines) -> Mask:
         """Return the lines that are laid out like those before them, and so are in no other format."""
-        self._scanned = _scan(self._layout, lines) if self.is_frugal else None
+        self._scanned = _scan(self._layout, lines)
         return self._scanned[2] if self._scanned else np.zeros(len(lines), dtype=np.bool_)
 
     def read(self, lines: Lines, out: Decoded) -> None:

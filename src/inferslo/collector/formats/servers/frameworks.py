@@ -57,12 +57,13 @@ def _inference(path: str | None, status: str) -> tuple[str | None, str | None, s
 class BentoMl(TextFormat):
     name = "bentoml"
     markers = (b" (scheme=",)
-    damaged = r"(?P<ts>\d{4}-\d\d-\d\dT[\d:]{8}[+-]\d{4}) \[INFO\] \[[^\]]*+\] \S++ \(scheme="
     # Runners and inner services log their part of the same request.
-    signs = r"\[INFO\] \[(?:runner|service)[:\]]\S*+ \S++ \(scheme="
+    _inner = r"\[(?:runner|service)[:\]]"
+    signs = rf"\[INFO\] {_inner}\S*+ \S++ \(scheme="
+    damaged = rf"(?P<ts>[\d-]{{10}}T[\d:]{{8}}[+-]\d{{4}}) \[INFO\] (?!{_inner})\[\S++ \S++ \(scheme="
     pattern = (
-        rf"(?!\S++ {signs}){damaged}\w++,method=(?P<method>\w++),path=(?P<route>[^,]*+).*? "
-        r"\(status=(?P<status>\d{3}),[^)]*+\) (?P<latency_ms>[\d.]++)ms"
+        rf"{damaged}\w++,method=(?P<method>\w++),path=(?P<route>[^,\n]*+).*? "
+        r"\(status=(?P<status>\d{3}),[^)\n]{0,200}+\) (?P<latency_ms>[\d.]++)ms"
     )
     origins = {"ts": "the line's time", "route": "path", "latency": "the time after the status"}
     blind_spots = ACCESS_LOG

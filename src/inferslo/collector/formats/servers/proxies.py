@@ -10,7 +10,7 @@ from inferslo.collector.framing.cells import Scalars
 from inferslo.records import BlindSpot
 
 _CLF_TIME = r"\d\d/\w{3}/\d{4}:\d\d:\d\d:\d\d [+-]\d{4}"
-_START = rf'(?:[^\s"{{]++ - [^\["\n]*+)?\[(?P<ts>{_CLF_TIME}|\d{{4}}-\d\d-\d\dT[\d:+-]++)\] '
+_START = rf'(?:[^\s"{{]{{1,60}}+ - [^\["\n]{{0,200}}+)?\[(?P<ts>{_CLF_TIME}|\d{{4}}-\d\d-\d\dT[\d:+-]++)\] '
 _HOST = r'(?:[^ "]++ |)'  # APISIX has it, as do many of nginx's users.
 _COMMON = rf"{_START}{_HOST}{REQUEST} (?P<status>\d{{3}}) (?:(?P<response_bytes>\d++)|-)"
 _AGENT = r' "[^"]*+" "(?P<user_agent>[^"]*+)"'
@@ -20,8 +20,8 @@ _INGRESS = rf" \d++ (?={_SECONDS} \[)"
 _BEFORE_SECONDS = (
     r" (?=[\d.]++$)",
     _INGRESS,
-    r'(?:"[^"\n]*+"|[^"\n])*? (?:rt|request_time|req_time|duration)[=:]"?',
-    r'(?: "[^"\n]*+"| [^\s"]\S*+(?:"[^"\n]*+")?)*? ',
+    r'(?:"[^"\n]*+"|[^"\n]){0,2000}? (?:rt|request_time|req_time|duration)[=:]"?',
+    r'(?: "[^"\n]*+"| [^\s"]\S*+(?:"[^"\n]*+")?){0,50}? ',
     r'.* "(?=[\d.]++"$)',
 )
 _TRAEFIK = r' \d++ (?:"[^"]*+"|-) (?:"[^"]*+"|-) (?P<latency_ms>\d++)ms'

@@ -80,7 +80,7 @@ class Tgi(TextFormat):
         r'time_per_token="(?P<per_token>[^"]++)".*: Success *+$)'
     )
     signs = rf"{TIME}(?:INFO|ERROR|WARN)(?!.*: Success *+$).* text_generation_[\w:]+: "
-    damaged = rf'{TIME}INFO .*(?:total_time="|text_generation_.*: Success *+$)'
+    damaged = rf'{TIME}INFO (?:.*total_time="|(?=.*text_generation_).*: Success *+$)'
     columns = ("ts", "route", "status", "latency_s", "queue_wait_s", "inference", "per_token")
     origins = {"ts": "the line's time", "route": "the span's name", "status": "the message"}
     origins |= {"latency": "total_time", "queue_wait": "queue_time"}
