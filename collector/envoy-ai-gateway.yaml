@@ -1,5 +1,5 @@
 # Envoy AI Gateway. Set llmRequestCosts on the route, and add these keys to the JSON access log's
-# start_time, method, x-envoy-origin-path, response_code, response_flags and duration:
+# start_time, method, x-envoy-origin-path, response_code, response_flags, duration and bytes_sent:
 #
 #   gen_ai.request.model: "%REQ(X-AI-EG-MODEL)%"
 #   gen_ai.usage.input_tokens: "%DYNAMIC_METADATA(io.envoy.ai_gateway:llm_input_token)%"

@@ -1,5 +1,5 @@
 # Envoy or Istio, with the default access line or with JSON. JSON needs the keys start_time, method,
-# path, response_code, response_flags and duration.
+# path, response_code, response_flags, duration and bytes_sent, which tells a frozen stream from a cancel.
 #
 # It logs no model, tokens or TTFT.
 

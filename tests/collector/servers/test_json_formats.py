@@ -124,6 +124,26 @@ def test_litellms_rows_are_in_utc_and_a_zero_is_a_price_only_from_its_cache():
     assert result.requests == [first, replace(first, cost_usd=0)]
 
 
+@pytest.mark.parametrize("name", ["k6-csv", "openrouter-csv", "litellm-spend-csv", "burstgpt"])
+def test_a_declared_csv_reads_the_same_with_its_header_in_capitals(name):
+    header, _, rows = case(name).partition("\n")
+    assert decode(f"{header.upper()}\n{rows}") == decode(f"{header}\n{rows}")
+
+
+def test_the_point_in_a_time_is_not_the_tables_decimal_mark():
+    text = "start_time;end_time;input_tokens\n2026-03-01T12:00:00.100Z;2026-03-01T12:00:02.600Z;2.200\n"
+    assert [(one.latency_seconds, one.input_tokens) for one in decode(text).requests] == [(2.5, 2200)]
+
+
+@pytest.mark.parametrize(("more", "said"), [({}, True), ({"bytes_sent": 0}, False)])
+def test_envoy_without_bytes_sent_says_that_it_cannot_see_a_frozen_stream(more, said, cli, tmp_path):
+    line = {"start_time": START, "method": "POST", "path": CHAT, "response_code": 200, "response_flags": "DC"}
+    (tmp_path / "a.log").write_text(jsonl(line | {"duration": 12_000} | more))
+    report = cli("report", "a.log", "--format", "json").json()
+    assert ("bytes_sent" in str(report["completeness"]["blind_spots"])) == said
+    assert report["outcomes"]["timeout"] == (not said)
+
+
 def test_ollamas_chunks_are_not_requests_and_its_replies_cannot_show_a_failure():
     chunk = {"model": "m", "created_at": START, "response": "a", "done": False}
     result = decode(jsonl(chunk, chunk) + case("ollama-api-replies"))

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from inferslo.collector.columns.builder import Builder
+from inferslo.collector.columns.names import squash
 from inferslo.collector.columns.records import chosen_columns
 from inferslo.collector.columns.texts import to_text
 from inferslo.collector.columns.times import to_instants
@@ -53,6 +54,17 @@ class JsonFormat(Format):
     @classmethod
     def has_keys(cls, keys: Collection[str]) -> bool:
         return all(key in keys for key in cls.keys) and not any(key in keys for key in cls.unless)
+
+    @classmethod
+    def respelled(cls, header: Sequence[str]) -> list[str]:
+        """Return a table's header in this format's spelling, whatever a spreadsheet's user did to it."""
+        paths = [
+            path for source in cls.fields.values() if isinstance(source, str) for path in source.split(" | ")
+        ]
+        own = {squash(key): key for key in (*paths, *cls.keys)}
+        if cls.has_keys(header):
+            return list(header)
+        return [own.get(squash(name), name.lower().replace(" ", "_")) for name in header]
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:

@@ -147,13 +147,16 @@ class Delimited(Format):
             self._layout.delimiter, names = found
             self._names = names
             self._declared = self._declaration(names)
+            names = self._declared.respelled(names) if self._declared else names
             wanted = set(plain_keys(names) if self._declared else filter(self.builder.names.wants, names))
             self._layout.header = [name if name in wanted else "" for name in names]
             self.builder.note_keys(set(names) - set(self._layout.header))
         return bool(found)
 
     def _declaration(self, header: list[str]) -> JsonFormat | None:
-        return next((kind(self.builder) for kind in CSV_FORMATS if kind.has_keys(header)), None)
+        return next(
+            (kind(self.builder) for kind in CSV_FORMATS if kind.has_keys(kind.respelled(header))), None
+        )
 
     def _adopt_units(self, cells: list[str], out: Decoded) -> bool:
         """Take a row of units under the header as part of it."""
@@ -203,9 +206,8 @@ class Delimited(Format):
         """Return the first row that shows the decimal mark, which then holds for the rest of the file."""
         header = self._layout.header
         origins = self.builder.names.resolve(header)
-        amounts = [
-            header.index(found.key) for field in (*DURATIONS, "cost_usd") for found in origins.get(field, ())
-        ]
+        found = [one for field in (*DURATIONS, "cost_usd") for one in origins.get(field, ())]
+        amounts = [header.index(one.key) for one in found if not one.implied]
         for index, row in enumerate(rows):
             marked = [row[column] for column in amounts if "," in row[column] or "." in row[column]]
             if mark := next(filter(None, map(decimal_mark_of, marked)), None):

@@ -23,8 +23,11 @@ _NO_PATH = (
 _ERRORS_IN_STREAMS = BlindSpot(
     "some_failures", "an error that the server sends inside a stream is logged as 200", FROM_THE_CLIENT
 )
-
-
+_FROZEN_STREAMS = BlindSpot(
+    "some_failures",
+    "without bytes_sent, a frozen stream whose caller gave up reads as cancelled",
+    'add bytes_sent: "%BYTES_SENT%" to the json_format',
+)
 _PATH = "x-envoy-origin-path | path"
 
 
@@ -75,6 +78,8 @@ class EnvoyJson(JsonFormat):
     ) -> None:
         unnamed = (one for one in records if "method" not in one and not at(_PATH)(one))
         notify(out, "limited_log", _NO_PATH, sum(map(self.is_request, unnamed)))
+        if any("bytes_sent" not in one for one in records if "response_code" in one):
+            blind_spots = (*blind_spots, _FROZEN_STREAMS)
         super().add(records, places, out, blind_spots)
 
 
