@@ -1,4 +1,4 @@
-"""Lines inside what a log store or an API exports. The envelopes are laid out as their documentation says."""
+"""Lines inside what a log store or an API exports. The envelopes are invented, in each one's shape."""
 
 import csv
 import io
