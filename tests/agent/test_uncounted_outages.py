@@ -132,3 +132,16 @@ def test_refusals_in_a_backlog_page_only_if_they_go_on(stepped, recovered, expec
     assert len(agent.engine.alerts_since(0)) == len(expected)
     [incident] = agent.report()["incidents"]
     assert (incident["kind"], incident["alerted_at"] is None) == ("requests_refused", not expected)
+
+
+def test_a_silence_within_a_backlog_is_an_incident_that_paged_no_one(stepped):
+    agent = stepped()
+    agent.append(lines(1800, NOON - 3 * 3600, 3600) + lines(1800, NOON - 3600, 3600))
+    agent.step(0)
+    assert agent.engine.alerts_since(0) == []
+    [incident] = agent.report()["incidents"]
+    assert [incident[key] for key in ("kind", "started_at", "alerted_at")] == [
+        "traffic_stopped",
+        "2026-03-01T10:00:00Z",
+        None,
+    ]

@@ -227,7 +227,7 @@ def test_a_backlog_of_weeks_has_the_incidents_that_its_log_has(stepped, cli):
     keys = ("started_at", "ended_at", "severity", "bad_requests")
     expected = from_log(cli, "".join(texts))["incidents"]
     assert [[one[key] for key in keys] for one in found] == [[one[key] for key in keys] for one in expected]
-    assert [one["kind"] for one in found].count("burn") == len(starts) < len(found)
+    assert len(found) == len(starts)
 
 
 def test_trouble_while_the_agent_was_down_is_one_incident_with_what_it_then_alerted_on(stepped):

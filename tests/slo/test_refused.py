@@ -60,6 +60,13 @@ def test_callers_that_have_all_moved_to_a_path_that_does_not_exist_page(random):
     assert len(refusal_alerts(served, (refused, True, {"route": "/v2/chat"}))) == 1
 
 
+def test_refusals_that_all_go_to_one_placeholder_tenant_page(random):
+    (served, *_), (refused, *_) = stream(random, 100, 1)
+    assert (
+        len(refusal_alerts((served, False, {"tenant": "a"}), (refused, True, {"tenant": "anonymous"}))) == 1
+    )
+
+
 def test_a_deploy_at_night_pages_when_the_morning_is_refused(random):
     streams = refused_from(arrivals(office(3, random, 20), random), at(2, 3), at(2, 12), 1, random)
     [(first, last)] = spans(refusal_alerts(*streams))

@@ -130,7 +130,15 @@ def test_replay_equals_the_live_evaluator_over_days(random):
     watcher = Watcher(health=ONLY_STOPPED, at=int(np.argmax(requests > 0)))
     for count in requests[watcher.at :]:
         watcher.run(1, 0, count)
-    replayed = Traffic(ONSET + np.arange(len(requests)), 0 * requests, requests).alerts(
+    assert watcher.spans() == silence_pages(requests) != []
+
+
+@pytest.mark.parametrize("rhythm", [office, nightly])
+def test_a_logs_first_closing_time_is_no_outage_in_hindsight(random, rhythm):
+    rates = rhythm(7, random)
+    rates[at(0, 11) : at(0, 11, 30)] = 0
+    requests = arrivals(rates, random)
+    alerts = Traffic(ONSET + np.arange(len(rates)), 0 * requests, requests).alerts(
         availability(), ONLY_STOPPED
     )
-    assert watcher.spans() == spans(replayed) != []
+    assert spans(alerts) == ([(at(0, 11, 3), at(0, 11, 31))] if rhythm is office else [])

@@ -5,7 +5,8 @@ import numpy as np
 from inferslo.records import NUMBERS, Batch, LabelColumn, Outcome
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.traffic.refused import RefusedRule
-from tests.support.scenarios import DAY_MINUTES, ONSET, Traffic, availability, spans
+from inferslo.slo.traffic.stopped import StoppedRule
+from tests.support.scenarios import DAY_MINUTES, ONSET, availability, spans
 
 ONLY_STOPPED = HealthPolicy(no_data_severity=None, rejected_severity=None)
 
@@ -45,9 +46,11 @@ def arrivals(rates, random, clump=1):
 
 
 def silence_pages(requests, objective=None):
-    """Return when each stopped-traffic page starts and ends, in minutes."""
-    minutes = ONSET + np.arange(len(requests))
-    return spans(Traffic(minutes, 0 * requests, requests).alerts(objective or availability(), ONLY_STOPPED))
+    """Return when each stopped-traffic page starts and ends, in minutes, as the agent would raise it."""
+    rule = StoppedRule.of(
+        [objective or availability()], ONLY_STOPPED, (ONSET + np.argmax(requests > 0)) * 60.0
+    )
+    return spans(rule.replay(ONSET + np.arange(len(requests)), requests, (ONSET + len(requests)) * 60.0))
 
 
 def batch_of(*streams):

@@ -5,8 +5,9 @@ from inferslo.ledger.budgets import line_counts
 from inferslo.reports.history.unwatched import Outage
 from inferslo.slo.alerts import Alert
 from inferslo.slo.traffic.history import HISTORY_MINUTES
+from inferslo.slo.traffic.past_silences import past_silences
 from inferslo.slo.traffic.refused import RefusedRule
-from inferslo.slo.traffic.stopped import MAX_WAIT_MINUTES, StoppedRule
+from inferslo.slo.traffic.stopped import MAX_WAIT_MINUTES
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import MINUTE
 
@@ -27,12 +28,11 @@ def updated(stored: list[Outage], engine: Engine, backlog: Span, now: float) -> 
 
 
 def _replayed(engine: Engine, backlog: Span, now: float) -> list[Alert]:
-    health, alerts = engine.config.alerting.health(), []
+    health = engine.config.alerting.health()
     minute, requests, _ = line_counts(
         engine.ledger, Span(backlog.start - HISTORY_MINUTES, minute_of(now) + 1)
     )
-    if len(minute) and (stops := StoppedRule.of(engine.objectives, health, int(minute[0]) * MINUTE)):
-        alerts += stops.replay(minute, requests, now)
+    alerts = past_silences(engine.objectives, health, minute, requests, now)
     if engine.monitor.refusals and (refusals := RefusedRule.of(engine.objectives, health)):
         refusals.counts = engine.monitor.refusals.rule.counts
         alerts += refusals.replay(now)

@@ -15,7 +15,7 @@ from inferslo.slo.objective import Objective
 from inferslo.slo.rejects import RejectRule
 from inferslo.slo.silence import SilenceRule
 from inferslo.slo.timeline import latch, moments_after, view_at
-from inferslo.slo.traffic.stopped import StoppedRule
+from inferslo.slo.traffic.past_silences import past_silences
 from inferslo.slo.windows import in_maintenance, minute_of
 from inferslo.units import MINUTE
 
@@ -52,11 +52,10 @@ def replay(
     seen = np.concatenate(
         [minute[requests + rejected > 0], *(c.minute[c.total > 0] for c in judged.values())]
     )
-    started_at = float(seen.min(initial=minute_of(end)) * MINUTE)
-    stopped = StoppedRule.of(objectives, health, started_at)
-    paged = stopped.replay(minute, requests, end) if stopped else []
+    paged = past_silences(objectives, health, minute, requests, end)
     alerts += paged
     if health.no_data_severity and len(seen):
+        started_at = float(seen.min() * MINUTE)
         silence = SilenceRule(objectives, health.no_data_severity, health.no_data_after_seconds, started_at)
         alerts += _silences(silence, judged, minute, requests, started_at, end, paged)
     return sorted(alerts, key=lambda alert: alert.started_at)

@@ -76,13 +76,17 @@ def change(counts: Outcomes, key: Ints, stop: Ints, window: int) -> Change:
 def refused_from_opening(counts: Outcomes, stop: Ints) -> Mask:
     """Return where all is refused at a time that was busy a week ago, or in the first week a day ago."""
     first = int(counts.rows().cell[:1].sum())
-    then = stop - np.where(stop - 7 * DAY_MINUTES > first, 7, 1) * DAY_MINUTES
+    weekly = stop - 7 * DAY_MINUTES > first
+    then = stop - np.where(weekly, 7, 1) * DAY_MINUTES
+    # In the first week today may be a day off, on which a caller's burst is all that there is.
+    lasting = counts.sums(SERVICE, stop - _HALF_HOUR - OPENING_MINUTES, stop - _HALF_HOUR)[1] > 0
     around = then + np.array([[-_HALF_HOUR], [0], [_HALF_HOUR]])
     usual, usual_refused = counts.sums(SERVICE, around - OPENING_MINUTES, around).min(axis=1)
     halves = stop - np.array([[0], [OPENING_MINUTES // 2]])
     served, refused = counts.sums(SERVICE, halves - OPENING_MINUTES // 2, halves)
     return np.asarray(
-        (usual >= 2 * MIN_REFUSED)
+        (weekly | lasting)
+        & (usual >= 2 * MIN_REFUSED)
         & (served.sum(axis=0) <= TOTAL_OUTAGE_SHARE * usual)
         & (4 * refused.min(axis=0) >= usual + 2 * usual_refused)
         & (refused.sum(axis=0) <= 4 * usual)

@@ -80,7 +80,7 @@ class History:
 
     def weekday_wait(self, minute: int) -> float | None:
         """Return the wait by this time on this weekday, in the steadier of two weeks. None in the first."""
-        return min(map(self._wait_around, self._known(minute, SAME_WEEKDAYS)), default=None)
+        return min(map(self.wait_around, self._known(minute, SAME_WEEKDAYS)), default=None)
 
     def workday_wait(self, minute: int) -> float | None:
         """Return the wait by this time on the last week's working days, less the least steady third."""
@@ -88,7 +88,7 @@ class History:
         days = {then: self.between(then - half, then + half) for then in self._known(minute, EARLIER_DAYS)}
         least = WORKDAY_SHARE * max((counts.sum() for counts in days.values()), default=0)
         waits = sorted(
-            self._wait_around(then)
+            self.wait_around(then)
             for then, counts in days.items()
             if counts.sum() >= least and np.count_nonzero(counts >= BUSY_REQUESTS) >= WORKDAY_MINUTES
         )
@@ -104,7 +104,8 @@ class History:
         earlier = (minute - day * DAY_MINUTES for day in days)
         return [then for then in earlier if self.heard and then - BEFORE_MINUTES >= self.heard.start]
 
-    def _wait_around(self, minute: int) -> float:
+    def wait_around(self, minute: int) -> float:
+        """Return the minutes of silence that one day's stretch around `minute` makes unusual."""
         counts = self._counted(minute - BEFORE_MINUTES, minute + AFTER_MINUTES)
         if not len(counts):
             return MIN_WAIT_MINUTES

@@ -110,16 +110,13 @@ class Outcomes:
         )
         return np.asarray(self._sums[:, high] - self._sums[:, low])
 
-    def on_served_routes(self, start: int, stop: int) -> bool:
-        """Whether most refusals are on routes that have had successes, or no route is known."""
+    def of_a_stranger(self, start: int, stop: int) -> bool:
+        """Whether refusals are mostly on routes that never worked, or nearly all from one of the tenants."""
         start = min(max(start, self.detail_from), stop)
-        routes = np.array(list(self._served_routes - {-1}), dtype=np.int64)
-        refused = self.sums(SERVICE, start, stop)[1]
-        return bool(not len(routes) or 2 * self.sums(routes, start, stop)[1].sum() > refused)
-
-    def of_one_among_tenants(self, start: int, stop: int) -> bool:
-        """Whether nearly all refusals are one tenant's, in a service that has served others."""
         refused = self.sums(np.arange(SERVICE, TENANTS.stop), start, stop)[1]
+        routes = np.array(list(self._served_routes - {-1}), dtype=np.int64)
+        if len(routes) and 2 * self.sums(routes, start, stop)[1].sum() <= refused[SERVICE]:
+            return True
         worst = TENANTS.start + int(refused[TENANTS.start :].argmax())
         return bool(refused[worst] >= 0.9 * refused[SERVICE] and self._served_tenants - {worst, -1})
 

@@ -135,10 +135,9 @@ class RefusedRule:
                 if self._is_outage(key, one, stop, window):
                     usual_share = float(one.usual_refused / (one.usual_refused + one.usual_served))
                     yield key, self._measured(key, stop, window, usual_share)
-        if len(keys) and displacement.refused_from_opening(counts, np.array([stop]))[0]:
-            start = stop - OPENING_MINUTES
-            if counts.on_served_routes(start, stop) and not counts.of_one_among_tenants(start, stop):
-                yield SERVICE, self._measured(SERVICE, stop, OPENING_MINUTES, 0)
+        opens_refused = len(keys) and displacement.refused_from_opening(counts, np.array([stop]))[0]
+        if opens_refused and not counts.of_a_stranger(stop - OPENING_MINUTES, stop):
+            yield SERVICE, self._measured(SERVICE, stop, OPENING_MINUTES, 0)
 
     def _is_outage(self, key: int, change: Change, stop: int, window: int) -> bool:
         counts = self.counts
@@ -149,10 +148,11 @@ class RefusedRule:
             return callers == "many" and fall >= margin / 2
         if fall < margin or not change.unprecedented or displacement.closing_time(counts, stop, window):
             return False
-        # On paths that never worked it is a scanner, unless all the callers have moved there at once.
-        moved = change.served <= displacement.TOTAL_OUTAGE_SHARE * change.usual_served and key == SERVICE
-        moved = moved and fall >= 2 * margin and window <= WINDOWS[2]
-        return bool(moved) or counts.on_served_routes(stop - min(window, displacement.DETAIL_MINUTES), stop)
+        if not counts.of_a_stranger(stop - min(window, displacement.DETAIL_MINUTES), stop):
+            return True
+        # All the callers may have moved to a wrong path, or lost their names with their keys.
+        total = change.served <= displacement.TOTAL_OUTAGE_SHARE * change.usual_served
+        return bool(total and key == SERVICE and fall >= 2 * margin and window <= WINDOWS[2])
 
     def _measured(self, key: int, stop: int, window: int, usual_share: float) -> _Refusing:
         """Find the first minute of the refusals, looking back a little beyond the window."""
