@@ -103,9 +103,11 @@ class Request:
 class BlindSpot(Struct, frozen=True):
     """Something that a source cannot see."""
 
-    hides: Literal["failures", "some_failures", "latency", "ttft", "queue_wait", "tokens", "requests"]
+    hides: Literal[
+        "failures", "some_failures", "latency", "ttft", "queue_wait", "tokens", "requests", "slow_requests"
+    ]
     """With `failures`, every request reads as ok, whatever its caller got. With `requests`, it is in doubt
-    which lines are requests at all."""
+    which lines are requests at all. With `slow_requests`, the times that are missing are the longest."""
     reason: str
     fix: str
 

@@ -31,6 +31,7 @@ CAUSE_NAMES = {
 HIDDEN_NAMES = {
     "failures": "failures",
     "some_failures": "some failures",
+    "slow_requests": "the slowest requests",
     "latency": "latency",
     "ttft": "time to first token",
     "queue_wait": "queue wait",

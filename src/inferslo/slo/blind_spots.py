@@ -67,7 +67,8 @@ def _explain(batch: Batch, rows: Mask, needs: Sequence[str]) -> dict[BlindSpot, 
     def causes() -> Iterator[tuple[BlindSpot, Mask]]:
         for need in needs:
             lacking = rows if need == "tokens" else np.isnan(batch.measure(need))
-            for spot, mask in _declared(batch, need):
+            waits = _declared(batch, "slow_requests") if need in ("latency", "ttft") else []
+            for spot, mask in (*_declared(batch, need), *waits):
                 yield spot, mask & lacking
             yield MISSING[need], lacking
 

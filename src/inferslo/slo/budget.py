@@ -38,7 +38,9 @@ class Budget(Struct, frozen=True):
         """The share of the budget that is left; negative once overspent. Doubtful lines prove none left."""
         allowed = self.objective.allowance * self.tally.total
         doubtful = sum(one.requests for one in self.unseen if one.judged)
-        if not allowed or (self.tally.bad <= allowed and 2 * doubtful > self.tally.total):
+        slow = sum(one.requests for one in self.unseen if one.spot.hides == "slow_requests")
+        could_miss = self.tally.bad + slow > allowed + self.objective.allowance * slow
+        if not allowed or (self.tally.bad <= allowed and (2 * doubtful > self.tally.total or could_miss)):
             return None
         return float(1 - self.tally.bad / allowed)
 

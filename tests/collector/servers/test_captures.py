@@ -118,6 +118,16 @@ def test_llama_servers_last_embedding_counts_although_no_line_follows(stepped):
     assert agent.report()["requests"] == 1
 
 
+def test_latency_is_not_met_where_llama_server_leaves_out_the_requests_that_queued(cli):
+    slow = [call for call in truth("llama-server") if call["total_ms"] > 3000]
+    assert len(slow) > 0.05 * 34, "its client saw the objective missed"
+    for log, state in (("llama-server", "unmeasurable"), ("llama-server-one-slot", "met")):
+        report = cli("report", CAPTURES / f"{log}.log", "--format", "json").json()
+        assert {objective["name"]: objective["state"] for objective in report["objectives"]}[
+            "latency"
+        ] == state
+
+
 def test_llama_server_gets_times_from_the_journal():
     result = decode(prefixed("2026-03-01T13:00:00+0100 gpu1 llama-server[7]: ", LLAMA))
     assert result.column("ts") == [NOON] * 40

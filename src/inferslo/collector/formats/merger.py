@@ -152,6 +152,8 @@ def _with_spots(batch: Batch, spots: Sequence[BlindSpot]) -> Batch:
     for spot in spots:
         if spot.hides == "tokens":
             lacking = np.isnan(batch.input_tokens + batch.output_tokens)
+        elif spot.hides == "slow_requests":
+            lacking = np.isnan(batch.latency_seconds + batch.ttft_seconds)
         elif spot.hides in MEASURES:
             lacking = np.isnan(batch.measure(spot.hides))
         else:

@@ -49,12 +49,10 @@ _TOO_OLD = (
 )
 _WAITS = BlindSpot("queue_wait", "llama-server does not log how long a request waited", FROM_THE_CLIENT)
 _BUSY = BlindSpot(
-    "latency",
-    "llama-server's log gives latency only for requests that found a free slot, so the slowest are missing",
+    "slow_requests",
+    "llama-server's log gives latency only for completions that found a free slot, and TTFT only for those "
+    "that found it idle",
     FROM_THE_CLIENT,
-)
-_NOT_IDLE = BlindSpot(
-    "ttft", "llama-server's log gives TTFT only for requests that found it idle", FROM_THE_CLIENT
 )
 
 
@@ -62,7 +60,7 @@ class LlamaServer(ServerFormat):
     name = "llama-server"
     markers = (b"slot ", b"srv  ", b"eval time = ", b"| tid=")
     text_only = yields = True
-    blind_spots = (_WAITS, _BUSY, _NOT_IDLE)
+    blind_spots = (_WAITS, _BUSY)
     notes = (
         "The log has no times of day. `run` dates each request when it is read, and `report` gives totals "
         "without windows, unless the lines come through a container runtime or `journalctl -o short-iso`.",

@@ -93,12 +93,12 @@ class Tgi(TextFormat):
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
-        if '{"timestamp"' in line and (event := _pick(line)):
+        if '"target"' in line and (event := _pick(line)):
             return event.target.startswith("text_generation_")
         return super().detect(line, builder)
 
     def read_others(self, lines: Lines, out: Decoded) -> None:
-        objects = lines.holding([b'{"timestamp"'])
+        objects = lines.objects if lines.objects.all() else lines.objects | lines.holding([b'{"timestamp"'])
         super().read_others(lines.some(np.flatnonzero(~objects)), out)
         events = list(map(_from_json, (lines := lines.some(np.flatnonzero(objects))).rows))
         rows = [(index, *event) for index, event in enumerate(events) if event]
@@ -135,7 +135,7 @@ def _from_json(line: bytes) -> Row | None:
         return _success(done.timestamp, done.span)
     event = _pick(line)
     if event is None:
-        return () if line.rstrip().endswith(b"}") else None
+        return None if b'{"timestamp"' in line and not line.rstrip().endswith(b"}") else ()
     spans = [*event.spans, event.span] if event.span else event.spans
     route = next((_ROUTES[span.name] for span in spans if span.name in _ROUTES), None)
     if event.level == "ERROR":
