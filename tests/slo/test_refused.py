@@ -111,6 +111,15 @@ def test_the_live_rule_in_bounded_memory_equals_the_replay(random, monkeypatch):
     assert watch.rule.counts.rows().minute[watch.rule.counts.rows().key > 0].min() > ONSET + 100
 
 
+def test_a_models_page_lasts_in_a_log_whose_counts_were_thinned(random):
+    batch = batch_of(*stream(random, 200, model="big"), *stream(random, 20, 1, model="gone"))
+    rule = RefusedRule.of([availability()], HealthPolicy())
+    rule.counts.add(batch, (batch.ts // 60).astype(np.int64), *batch.combinations(("route", "model")))
+    rule.trim(ONSET + END + 300, 1500)
+    [(first, last)] = spans(rule.replay((ONSET + END) * 60.0))
+    assert first <= START + 2 and last >= STOP
+
+
 @pytest.mark.parametrize("without", ["", "tenant"])
 def test_the_real_deploy_is_a_page_and_an_incident(cli, without):
     requests = map(json.loads, gzip.decompress(DEPLOY.read_bytes()).splitlines())

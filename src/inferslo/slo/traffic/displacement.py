@@ -147,6 +147,8 @@ def thin(counts: Outcomes, reading: int, oldest: int, max_rows: int) -> None:
         rising |= np.sqrt(refused) - np.sqrt(before / STRETCHES) >= MARGIN
     rises = np.append(stops[rising], np.iinfo(np.int32).max)
     near = rises[rises.searchsorted(minute - DETAIL_MINUTES)] <= minute + DETAIL_MINUTES
+    # A route's or model's refusals hold its page open for as long as they last.
+    near |= (rows.key >= TENANTS.stop) & (rows.refused > np.maximum(MIN_SHARE * rows.served, 1))
     if near.sum() > max_rows:
         near &= minute >= np.sort(minute[near])[-max_rows]
     counts.keep((minute >= oldest) & (service | near | (np.abs(minute - reading) <= DETAIL_MINUTES)))
