@@ -94,7 +94,7 @@ def test_an_office_service_pages_in_the_same_minutes_as_under_the_agent(tmp_path
     """Its first closing pages, and so does an outage on the next day. Its second closing does not."""
     rates = office(2, np.random.default_rng(0))
     rates[at(1, 11) : at(1, 11, 20)] = 0
-    requests = arrivals(rates, np.random.default_rng(0))[at(0, 11) : at(1, 17, 40)]
+    requests = arrivals(rates, np.random.default_rng(0))[at(0, 10, 30) : at(1, 17, 40)]
     pages = silence_pages(requests)
     assert len(pages) == 2 and not requests[-15:].any()
     bench = fleet(tmp_path, SILENCE_ONLY)
