@@ -129,4 +129,5 @@ def test_the_real_deploy_is_a_page_and_an_incident(cli, without):
     assert alert["started_at"] == "2026-12-31T04:58:00Z"
     [incident] = cli("report", "app.log", "--format", "json").json()["incidents"]
     assert (incident["kind"], incident["severity"]) == ("requests_refused", "page")
-    assert "The refusals are in no budget" in cli("report", "app.log").out
+    gate = cli("report", "app.log", "--check")
+    assert "The refusals are in no budget" in gate.out and "The refusals are in no budget" in gate.err

@@ -73,6 +73,7 @@ def _document(result: "Report", shape: Format) -> bytes:
 
 def checked(result: "Report", *, allow_no_data: bool) -> int:
     """Say what fails a gate, and return its exit code. No traffic is not success."""
+    from inferslo.reports.content import uncounted
     from inferslo.reports.wording import group_name
 
     failed = [f"{one.name} is missed" for one in result.objectives if one.missed]
@@ -97,6 +98,8 @@ def checked(result: "Report", *, allow_no_data: bool) -> int:
         ]
     if not (result.objectives or result.spend):
         unknown.append("there is no objective to judge")
+    for outage in uncounted.warnings(result):
+        tell("notice", f"{outage} So --check says nothing about it.")
     for fault in failed:
         tell("check", fault)
     for fault in unknown:

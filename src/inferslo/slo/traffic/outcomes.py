@@ -89,9 +89,9 @@ class Outcomes:
         """Drop the others of `rows()`."""
         self._replace(Rows(*(column[wanted] for column in self.rows())))
         if len(self.labels) > self.size:
-            self.labels = {
-                key: self.labels[key] for key in self.labels.keys() & set(self.rows().key.tolist())
-            }
+            used = set(self.rows().key.tolist())
+            self.labels = {key: label for key, label in self.labels.items() if key in used}
+            self._served_routes &= used
 
     def shift(self, minutes: int) -> None:
         self.keep(self.rows().minute >= -minutes)
