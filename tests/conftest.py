@@ -1,5 +1,6 @@
 import gc
 import json
+import logging
 import os
 import sys
 import time
@@ -69,6 +70,8 @@ class Finished:
 def cli(tmp_path, monkeypatch, capfd):
     """Run the command line in this process, in the test's folder."""
     monkeypatch.chdir(tmp_path)
+    # A command may add a handler that writes to this test's own stderr.
+    monkeypatch.setattr(logging.root, "handlers", list(logging.root.handlers))
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["inferslo", *map(str, arguments)])

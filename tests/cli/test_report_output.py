@@ -48,8 +48,9 @@ def test_no_name_becomes_a_formula_or_breaks_a_row(cli):
     names = {
         **{name: f"'{name}" for name in ("=cmd()", "+x", "-x", "@x", '=HYPERLINK("x","y")', "\uff1dx")},
         **{name: name for name in ('say "hi", twice', "/übersetzen", "<script>x</script>", "a-b")},
-        "a\n=b": "a\\n=b",
-        "a\t=b": "a\\t=b",
+        "a\n=b": "a =b",
+        "c\t=d": "c =d",
+        "a\x1b=b": "a\\x1b=b",
         "a;=b": "a;'=b",
     }
     rows = table(cli, "".join(line(NOON, route=name, model=name, tenant=name, cost_usd=1) for name in names))

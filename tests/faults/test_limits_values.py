@@ -68,7 +68,7 @@ def test_an_absurd_value_reads_as_a_missing_one_with_a_notice(name, usual_rows):
 def test_reports_and_metrics_are_those_of_the_log_without_them(stepped, cli, tmp_path):
     seen = []
     for number, rows in enumerate(twins(100)):
-        (folder := tmp_path / str(number)).mkdir()
+        (folder := tmp_path / "twin").mkdir()  # Reports name their sources.
         agent = stepped(CONFIG, folder)
         agent.append(as_json(rows))
         agent.step()
@@ -77,6 +77,8 @@ def test_reports_and_metrics_are_those_of_the_log_without_them(stepped, cli, tmp
         sums = [(one.name, one.value) for one in agent.metrics().samples if wanted(one.name)]
         arguments = ("report", "-c", folder / "inferslo.yaml", agent.log, "--format")
         seen.append((sums, agent.report(), cli(*arguments, "json").json(), cli(*arguments, "csv").out))
+        agent.close()
+        folder.rename(tmp_path / str(number))
     for absurd, blank in zip(*seen, strict=True):
         assert absurd == blank
 
@@ -108,7 +110,7 @@ def test_no_page_shows_one_and_no_time_moves_the_windows(stepped, cli):
         for name in numbers
         for value in ("NaN", "Infinity", -1, 1e308)
     ]
-    spans.append(otlp.span(otlp.CHAT, endTimeUnixNano=str(2**64 - 1)))
+    spans.append(otlp.vllm_span(otlp.VLLM, endTimeUnixNano=str(2**64 - 1)))
     otlp.send(agent, *spans[::2])
     otlp.send(agent, *spans[1::2], content_type=otlp.PROTOBUF)
     agent.step()

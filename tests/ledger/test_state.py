@@ -100,6 +100,8 @@ def test_old_history_coarsens_without_losing_a_request_and_goes_after_400_days(s
     after = cli("report", *options).json()
     # A silence's edges are now known only to the quarter hour.
     assert len(after.pop("completeness")["gaps"]) == len(before.pop("completeness")["gaps"])
+    for old, new in zip(before["objectives"], after["objectives"], strict=True):
+        assert new.pop("window_covered") == pytest.approx(old.pop("window_covered"), abs=30 / (30 * 1440))
     assert after == before
     assert before["requests"] == before["routes"][0]["requests"] == 600
     agent.step(310 * DAY)

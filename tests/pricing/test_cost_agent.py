@@ -47,7 +47,7 @@ def test_history_keeps_the_price_of_its_day(stepped):
     agent.step(HOUR)
     assert agent.metrics().sum(names.HARDWARE.name) == 7
     assert agent.metrics().sum(names.HARDWARE_PRICE.name) == 5
-    restart(agent, 0, "{}")
+    restart(agent, 0, "service: inference")
     agent.append(line(agent.now + 600))
     agent.step(HOUR)
     hours = [between(agent, NOON + n * HOUR, NOON + (n + 1) * HOUR) for n in range(3)]

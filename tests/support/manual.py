@@ -25,7 +25,7 @@ _PEERS = r"localhost:9093|127\.0\.0\.1:80[08]0"
 _SERVER_LOGS = {
     "tgi": ("tgi.log", "var/log/tgi/tgi.log"),
     "sglang": ("var/log/sglang/requests.log",),
-    "ollama": ("ollama.log",),
+    "ollama": ("ollama.log", "var/log/ollama.log"),
     "llama-server": ("server.log",),
     "envoy": ("var/log/envoy/access.log",),
     "nginx": ("var/log/nginx/inference.log",),

@@ -145,7 +145,8 @@ def test_a_bad_endpoint_costs_a_counter_and_one_line(server, stepped, caplog, an
     metrics = agent.metrics()
     assert metrics.sum("inferslo_telemetry_errors_total", source="server a") == 3
     assert metrics.sum("inferslo_telemetry_up", source="server a") == 0
-    assert "\ninferslo_server_" not in metrics.text
+    gauges = {one.name: one.value for one in metrics.samples if one.name.startswith("inferslo_server_")}
+    assert gauges == {"inferslo_server_seen_healthy": 0}
     assert len(caplog.records) == 1
     assert not agent.alerts()
 
