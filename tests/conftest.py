@@ -12,13 +12,10 @@ from inferslo.cli.main import main
 from tests.support.agent import SteppedAgent
 
 
-def pytest_configure(config):
+def pytest_configure():
     """Times without a zone are local, and no test may depend on where it runs."""
     os.environ["TZ"] = "UTC"
     time.tzset()
-    config.addinivalue_line(
-        "markers", "heavy: slow to install or to run, so only `make test-servers` runs it"
-    )
 
 
 def pytest_collection_finish():
