@@ -282,8 +282,49 @@ def test_a_guess_about_a_key_can_be_declined():
 def test_a_hint_quotes_no_more_of_a_message_than_its_first_words():
     other = {"level": "info", "msg": "looked up alice's plan hunter2", "status": "ok", "duration_ms": 3}
     (doubt,) = decode(jsonl(*[other, routed(200, 1)] * 3)).doubts
-    assert "'msg!=looked up*'" in doubt
+    assert "'msg!=loo*'" in doubt
     assert "alice" not in doubt
+
+
+PLANTED = ["Zebrafish", "zebrafish", "sk-zebrafish", "request zebrafish", "failed zebrafish now please"]
+PLANTED += ["request failed: zebrafish", "llm_call.zebrafish", "Error in request zebrafish", "myZebrafish 1"]
+
+
+@pytest.mark.parametrize("key", ["msg", "message", "event", "name"])
+@pytest.mark.parametrize("text", PLANTED)
+def test_no_hint_repeats_a_word_of_a_prompt_an_error_or_a_secret(key, text):
+    main = {
+        "level": "info",
+        key: "completion",
+        "status": 200,
+        "latency_ms": 9,
+        "model": "m",
+        "request_id": "a",
+    }
+    others = [
+        {"status": "ok", "duration_ms": 3},
+        {"level": "error"},
+        {"level": "error", "status": 500, "request_id": "a"},
+    ]
+    logs = [[{"level": "info", key: text} | other, main] for other in others]
+    logs.append([{"level": "info", key: text, "duration_ms": 3}])
+    results = [decode(jsonl(*log * 6)) for log in logs]
+    assert any(result.doubts for result in results)
+    assert "ebrafish" not in repr([(one.doubts, one.notices) for one in results])
+
+
+@pytest.mark.parametrize(
+    "failed",
+    [
+        {"level": "error", "msg": "OpenAI API error", "exc_info": "Traceback"},
+        {"level": "error", "msg": "Failed to process request: 7 is too many"},
+        {"level": "warning", "msg": "completion failed", "latency_ms": 1, "model": "m"},
+    ],
+)
+def test_failures_that_only_a_message_tells_of_are_not_passed_over(cli, failed):
+    other = {"level": "error", "msg": "Failed to flush metrics"}
+    report, _ = run(cli, lambda n, code, s: [other, request(code, s, model="m") if code == 200 else failed])
+    check(report, BY_FLAG)
 
 
 def test_a_hint_quotes_neither_an_errors_text_nor_what_a_user_typed():

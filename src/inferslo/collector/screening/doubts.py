@@ -8,7 +8,7 @@ from inferslo.collector.screening import unmapped
 from inferslo.collector.screening.rivals import Kind, kinds_of, parting, rivals_of
 from inferslo.collector.screening.sample import Sample, Shape
 from inferslo.collector.screening.where import spelled
-from inferslo.collector.screening.words import names_a_failed_request
+from inferslo.collector.screening.words import may_name_a_failed_request, names_a_failed_request
 from inferslo.config.sources import NO_KEY
 from inferslo.records import BlindSpot
 
@@ -21,12 +21,11 @@ def about_lines(sample: Sample, used: Mapping[str, Sequence[str]], min_lines: in
     counted = [kind for kind in kinds if kind.shape < Shape.ONLY_TIMED]
     failed = [kind for kind in counted if Shape.FAILED in kind.shape]
     timed = [kind for kind in kinds if Shape.ONLY_TIMED in kind.shape]
-    lost = [
-        kind
-        for kind in kinds
-        if kind.shape == Shape.UNREAD | Shape.FAILED
-        and (not kind.label or names_a_failed_request(kind.label))
-    ]
+    # An access line is written whatever happens, but a line without a route may be on the happy path alone.
+    routed = any(Shape.ROUTE | Shape.STATUS in kind.shape for kind in counted)
+    is_loss = names_a_failed_request if routed else may_name_a_failed_request
+    alarms = [kind for kind in kinds if kind.shape == Shape.UNREAD | Shape.FAILED]
+    lost = [kind for kind in alarms if not kind.label or is_loss(kind.label)]
     if found := rivals_of(counted, {key for keys in used.values() for key in keys}, min_lines):
         main, dropped = found
         where = parting([kind for kind in counted if kind not in dropped], dropped, used.get("latency", ()))
@@ -44,7 +43,8 @@ def about_lines(sample: Sample, used: Mapping[str, Sequence[str]], min_lines: in
         yield BlindSpot("requests", reason, f"if they are the requests, add {_naming([usual, *failed])}")
     elif lost and counted and not failed:
         reason = f"{_describe(lost, counted[0])} tell of failures, but have no status and are not counted"
-        yield BlindSpot("requests", reason, f"to count them, add {_naming([*counted, *lost])}")
+        fix = f"to count them, add {_naming([*counted, *lost])}; if no caller saw them, name only the others"
+        yield BlindSpot("requests", reason, fix)
 
 
 def about_keys(
@@ -84,7 +84,9 @@ def about_keys(
 
 
 def _describe(kinds: Sequence[Kind], unlike: Kind | None = None) -> str:
-    labels = sorted({kind.label for kind in kinds} - {"", unlike.label if unlike else ""})
+    labels = sorted(
+        {kind.examples[0].quoted for kind in kinds if not unlike or kind.label != unlike.label} - {""}
+    )
     if labels:
         quoted = " or ".join(f'"{label}"' for label in labels[:3])
         return f"lines whose `{kinds[0].examples[0].label_key}` is {quoted}"
@@ -93,7 +95,7 @@ def _describe(kinds: Sequence[Kind], unlike: Kind | None = None) -> str:
 
 
 def _naming(kinds: Sequence[Kind]) -> str:
-    labels, key = sorted({kind.label for kind in kinds}), kinds[0].examples[0].label_key
+    labels, key = sorted({kind.examples[0].quoted for kind in kinds}), kinds[0].examples[0].label_key
     if key and all(labels):
         return spelled({key: labels})
     return spelled({common: ["*"]}) if (common := _common_key(kinds)) else _ANY_WHERE

@@ -21,6 +21,7 @@ from inferslo.collector.screening.words import (
     words_of,
 )
 from inferslo.config.sources import FIELDS, NOT
+from inferslo.slo.matching import fits
 
 MIN_SHARE = 0.01
 """Fewer good lines than this, as a share of the requests, move no verdict."""
@@ -58,7 +59,7 @@ def kinds_of(sample: Sample) -> list[Kind]:
     groups: defaultdict[tuple[Shape, str], list[Example]] = defaultdict(list)
     good = {example.label for example in sample if Shape.FAILED not in example.shape}
     for example in sample:
-        if example.label not in good:
+        if example.label not in good and Shape.UNREAD not in example.shape:
             example = replace(example, label=start_of_failure(example.label))
         groups[example.shape, example.label].append(example)
     return [
@@ -142,12 +143,12 @@ def _by_label(keep: Sequence[Example], drop: Sequence[Example]) -> Iterator[Wher
     key, *more = {example.label_key for example in drop}
     if more or "" in dropped or kept & dropped:
         return
-    if len(kept) == 1 and "" not in kept and not keep[0].is_message and keep[0].label_key == key:
-        yield {key: sorted(kept)}
-    elif len(dropped) <= _MAX_LABELS:
-        starts = tuple(label[:-1] for label in dropped if label.endswith("*"))
-        if not any(label.startswith(starts) for label in kept):
-            yield {key: [NOT + label for label in sorted(dropped)]}
+    patterns = sorted({example.quoted for example in drop})
+    one_kind = len(kept) == 1 and "" not in kept and not keep[0].is_message and keep[0].label_key == key
+    if one_kind and not any(fits(label, keep[0].quoted) for label in dropped):
+        yield {key: [keep[0].quoted]}
+    elif len(patterns) <= _MAX_LABELS and not any(fits(label, one) for label in kept for one in patterns):
+        yield {key: [NOT + pattern for pattern in patterns]}
 
 
 def _by_key(keep: Sequence[Example], drop: Sequence[Example]) -> Iterator[Where]:

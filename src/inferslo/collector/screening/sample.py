@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from inferslo.collector.columns.names import Names
 from inferslo.collector.columns.texts import to_request_id, to_text
 from inferslo.collector.findings import plain_keys
+from inferslo.collector.screening.quoting import known_start, quotable
+from inferslo.collector.screening.words import names_a_failure
 from inferslo.records import Ints
 
 RecordOf = Callable[[int], Mapping[str, Any]]
@@ -50,12 +52,18 @@ class Example(Struct, frozen=True):
     label_key: str
     """The key of its message or, failing that, one such as `type`."""
     label: str
-    """A pattern for that key's value: a few plain words, with `*` for whatever follows them."""
+    """A pattern for that key's value: a few plain words, with `*` for whatever follows them. Never shown."""
     is_message: bool
     values: Mapping[str, Any]
     """By dotted key. Long texts and lists are there as `...`."""
     same_request: tuple[str, ...] = ()
     """The labels of the nearby counted lines that have its request id."""
+
+    @property
+    def quoted(self) -> str:
+        """The pattern that a hint may show for the label."""
+        is_free_text = self.is_message or self.label_key.rpartition(".")[2].lower() == "name"
+        return quotable(self.label, is_free_text=is_free_text)
 
 
 class Sample:
@@ -113,10 +121,17 @@ class Sample:
         messages = [key for key in markers.messages if markers.levels or key not in markers.texts]
         for key in (*messages, *markers.kinds):
             if type(text := values[key]) is str:
-                start = _LABEL_START.match(text)
-                label = text if _LABEL.fullmatch(text) else f"{start[0]}*" if start else ""
-                return key, label, key in messages
+                return key, _label_of(text), key in messages
         return "", "", False
+
+
+def _label_of(text: str) -> str:
+    if _LABEL.fullmatch(text):
+        return text
+    if not (start := _LABEL_START.match(text)):
+        return ""
+    known = known_start(text)
+    return f"{max(start[0], known, key=len) if names_a_failure(known) else start[0]}*"
 
 
 def _twins(place: int, rows: Ints, shapes: NDArray[np.uint8], ids: Sequence[Any]) -> list[int]:

@@ -46,7 +46,7 @@ class Screen:
         self._known: Collection[str] = ()
 
     def with_marked_failures(self, block: Block) -> Block:
-        """Return the block with an error for each row that a flag or its level marks as failed."""
+        """Return the block with an error for each row that a flag, level or message marks as failed."""
         markers, columns, origins = (
             self._names.markers(block.columns),
             dict(block.columns),
@@ -57,6 +57,15 @@ class Screen:
             undecided &= block.has("latency", *INFERENCE) | self.told
             marked |= {
                 key: ("error", block.says([key], words.is_error_level, undecided)) for key in markers.levels
+            }
+            marked |= {
+                key: (
+                    "error",
+                    block.says(
+                        [key], words.says_its_request_failed, undecided & block.filled(markers.levels)
+                    ),
+                )
+                for key in markers.messages
             }
         for key, (word, mask) in marked.items():
             if len(rows := np.flatnonzero(mask)):

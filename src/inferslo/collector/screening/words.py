@@ -33,6 +33,8 @@ _UNFINISHED = word_set(
 )
 _ERROR_LEVELS = word_set("error err eror fatal critical crit panic alert emerg emergency 50 60")
 """Pino and Bunyan number their levels. Python's 50 is critical."""
+_CALLEES = word_set("api openai anthropic bedrock gemini provider model asgi unhandled uncaught")
+KNOWN = _OTHER_WORK | _STEPS | _CALLS | _ENDINGS | _FAILURES | _UNFINISHED | _CALLEES | {"load", "loaded"}
 
 
 def words_of(text: str) -> Sequence[str]:
@@ -68,8 +70,26 @@ def names_a_failed_request(message: str) -> bool:
     return not (_CALLS.isdisjoint(words) or _FAILURES.isdisjoint(words) or names_a_step(message))
 
 
+def may_name_a_failed_request(message: str) -> bool:
+    """Say whether it is like "OpenAI API error" or "failed to process the request"."""
+    about_a_call = not (_CALLS | _CALLEES).isdisjoint(words_of(message))
+    return about_a_call and names_a_failure(message) and not names_a_step(message)
+
+
+def names_a_failure(message: str) -> bool:
+    return not _FAILURES.isdisjoint(words_of(message))
+
+
+def says_its_request_failed(message: str) -> bool:
+    """Say whether it is like "completion failed", and promises no further attempt."""
+    if "ailed" not in message[:_LONGEST]:
+        return False
+    words = words_of(message)
+    return "failed" in words[:3] and names_a_failed_request(message) and _STEPS.isdisjoint(words)
+
+
 def start_of_failure(label: str) -> str:
-    """Return a pattern for a failure's message that gives away no more of an error's text than one word."""
+    """Return a pattern that also fits the messages of other failures of the same thing."""
     first, *rest = label.rstrip("*").split(" ")
     known = list(takewhile(lambda word: word.lower() in _CALLS or word.lower() in _FAILURES, rest))
     return label if known == rest else " ".join([first, *known]) + "*"
