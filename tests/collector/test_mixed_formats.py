@@ -104,7 +104,7 @@ WRITERS = [own, pairs, nginx, gin, envoy, litellm, access, row]
 @pytest.mark.parametrize("before", WRITERS)
 def test_a_deploy_that_changes_the_format_costs_no_request(before):
     for after in WRITERS:
-        deployed = STARTED if access in (before, after) else ""
+        deployed = STARTED if after is access else ""
         assert outcomes(log(before, 0) + deployed + log(after, 100)) == {"ok": 54, "error": 6}, after
 
 
@@ -136,6 +136,15 @@ def test_a_request_in_two_formats_counts_once_from_the_better(other, own_first):
 def test_what_only_the_proxy_saw_counts_too():
     text = log(lambda second, _: own(second) + nginx(second), 0) + nginx(40, 502) + own(41) + nginx(41)
     assert outcomes(text + nginx(50, 502)) == {"ok": 31, "error": 2}
+
+
+def test_access_lines_before_a_deploy_count_however_much_follows():
+    assert outcomes(log(access, 0) + log(own, 100, 150)) == {"ok": 162, "error": 18}
+    assert outcomes(log(access, 0) + STARTED + log(own, 100)) == {"ok": 54, "error": 6}
+
+
+def test_one_burst_of_streams_is_not_taken_for_a_deploy():
+    assert outcomes(access(0) * 30 + own(0) * 30) == {"ok": 30}
 
 
 @pytest.mark.parametrize("wrap", [str.encode, cri])

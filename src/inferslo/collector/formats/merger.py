@@ -12,7 +12,7 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.formats import servers
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.delimited import Delimited
-from inferslo.collector.formats.overlap import Held, Part, Yielding
+from inferslo.collector.formats.overlap import Held, Part, Times, Yielding
 from inferslo.collector.formats.scanned import ScannedFormat
 from inferslo.collector.formats.twins import Twins
 from inferslo.collector.framing.cells import Scalars
@@ -69,11 +69,11 @@ class Merger:
             if new.yields:
                 self.state.yielding[new.name] = waiting
             else:
-                out.ignored += len(waiting.held)
+                out.ignored += waiting.count
 
     def _held(self) -> int:
         waiting = sum(seen.held is not None for seen in self.state.twins.recent)
-        return waiting + sum(len(one.held) for one in self.state.yielding.values())
+        return waiting + sum(one.count for one in self.state.yielding.values())
 
     def _read(self, one: Format, lines: Lines, rows: Ints, out: Decoded) -> list[Part]:
         own = lines.some(rows)
@@ -124,7 +124,11 @@ class Merger:
             others, better = np.concatenate([_NO_ROWS, *better]), [*better, part.order]
             waiting = self.state.yielding.setdefault(one.name, Yielding())
             started = restarts.get(one.name, _NO_ROWS).tolist()
-            released += [(one.name, row) for row in waiting.sift(part, others, started, one.may_be_embedded)]
+            wanted = one.shares_stream and (waiting.wants_times or started)
+            times = _times([each for each in parts if each is not part]) if wanted else None
+            released += [
+                (one.name, row) for row in waiting.sift(part, others, started, one.may_be_embedded, times)
+            ]
         return released
 
     def _pass_on(self, parts: list[Part], released: Iterable[tuple[str, Held]], out: Decoded) -> int:
@@ -138,6 +142,15 @@ class Merger:
             self.counts[name] += len(batch)
             out.batches.append(batch)
         return sum(map(len, rows.values())) + sum(len(part.batch) for part in parts)
+
+
+def _times(parts: Iterable[Part]) -> Times:
+    found: dict[int, tuple[float, float]] = {}
+    for part in parts:
+        ends = part.batch.ts
+        spans = zip((ends - part.batch.latency_seconds).tolist(), ends.tolist(), strict=True)
+        found.update(zip(part.order.tolist(), spans, strict=True))
+    return found
 
 
 def _array(numbers: Sequence[int]) -> Ints:

@@ -1,8 +1,8 @@
 """Counting a request once when two formats in one stream both tell of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from math import inf
+from math import inf, isnan, nan
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from inferslo.records import Batch, Ints
 
 Held = dict[str, Any]
 """A request's known fields, as they are stored."""
+Times = Mapping[int, tuple[float, float]]
+"""When each request started and ended, by its index among the block's lines."""
 
 _MOST_HELD = 100
 """How many requests may start before the first one ends."""
@@ -38,6 +40,15 @@ class Part(Struct):
         return {name: value for name, value in asdict(self.batch.request(row)).items() if value is not None}
 
 
+class Leading(Struct):
+    """The access lines before a stream's first better request. Their better lines may be yet to come."""
+
+    held: list[Held]
+    first_end: float | None
+    later: int = 0
+    """How many better requests began after the first had ended, and yet left no access line."""
+
+
 class Yielding(Struct, omit_defaults=True):
     """The requests of a format such as uvicorn's, which count only while no better format tells of any.
 
@@ -52,11 +63,24 @@ class Yielding(Struct, omit_defaults=True):
     better: int = 0
     """How many better requests have come since the server started. As many more may be in flight."""
     since: float | None = None
+    leading: Leading | None = None
+    """They count if access lines prove to have stopped, as after a deploy that logs JSON instead."""
 
-    def sift(self, part: Part, better: Ints, restarts: Sequence[int], wary: bool) -> list[Held]:
+    @property
+    def count(self) -> int:
+        return len(self.held) + (len(self.leading.held) if self.leading else 0)
+
+    @property
+    def wants_times(self) -> bool:
+        return self.leading is not None or not (self.covered or self.better)
+
+    def sift(
+        self, part: Part, better: Ints, restarts: Sequence[int], wary: bool, times: Times | None = None
+    ) -> list[Held]:
         """Leave in the part the rows that count, and return the held requests that count too.
 
-        Unless `wary`, none waits before a better request has been seen.
+        Unless `wary`, none waits before a better request has been seen. A format that has a line for every
+        request gives the better ones' `times`, while they are wanted.
         """
         released: list[Held] = []
         kept: list[int] = []
@@ -69,7 +93,7 @@ class Yielding(Struct, omit_defaults=True):
             waiting.clear()
 
         start = 0
-        if len(better) and not (restarts or self.alone) and (wary or self.better):
+        if len(better) and not (restarts or self.alone or times) and (wary or self.better):
             # As a rule the two kinds take turns, and only the last better request changes anything.
             ends = part.order.searchsorted(better := np.sort(better))
             if np.diff(ends, prepend=-len(self.held)).max() <= _MOST_HELD:
@@ -78,10 +102,9 @@ class Yielding(Struct, omit_defaults=True):
                 self.held, start, better = [], int(ends[-1]), better[-1:]
         events = sorted([*((at, False) for at in better.tolist()), *((at, True) for at in restarts)])
         ends = part.order.searchsorted([at for at, _ in events])
-        for end, restart in [
-            *zip(ends.tolist(), (kind for _, kind in events), strict=True),
-            (len(part.order), None),
-        ]:
+        for end, (at, restart) in [*zip(ends.tolist(), events, strict=True), (len(part.order), (0, None))]:
+            if end > start:
+                self.leading = None
             (kept if self.alone or not (wary or self.better or self.covered) else waiting).extend(
                 range(start, end)
             )
@@ -90,8 +113,15 @@ class Yielding(Struct, omit_defaults=True):
                 settle(True)
                 self.alone, self.covered, self.better = True, False, 0
             elif restart:
+                released += self._end_leading()
                 settle(count > self._in_flight)
             elif restart is not None:
+                started, ended = (times or {}).get(at, (nan, nan))
+                if times and self.leading:
+                    released += self._follow(self.leading, started)
+                elif times and count and self.wants_times:
+                    first_end = None if isnan(ended) else ended
+                    self.leading = Leading([*self.held, *map(part.hold, waiting)], first_end)
                 self.covered |= count > 0
                 settle(False)
             if restart is not None:
@@ -102,12 +132,16 @@ class Yielding(Struct, omit_defaults=True):
 
     @property
     def pending(self) -> bool:
-        return len(self.held) > self._in_flight
+        return len(self.held) > self._in_flight or bool(self.leading and self.leading.later)
 
     def expire(self, now: float) -> list[Held]:
         """Return the held requests if they have waited long enough. With `now` infinite, they have."""
         released: list[Held] = []
-        if self.pending:
+        if self.leading and (self.leading.later or now == inf):
+            self.since = min(now, self.since or now)
+            if now == inf or now - self.since >= _FIRST_WAIT_SECONDS:
+                released, self.since = self._end_leading(), None
+        elif self.pending:
             self.since = min(now, self.since or now)
             wait = _COVERED_WAIT_SECONDS if self.covered else _FIRST_WAIT_SECONDS
             if now == inf or now - self.since >= wait:
@@ -116,6 +150,16 @@ class Yielding(Struct, omit_defaults=True):
         elif now == inf:
             self.held = []
         return released
+
+    def _follow(self, leading: Leading, start: float) -> list[Held]:
+        """Take a better request that no access line came before."""
+        known = leading.first_end is not None and not isnan(start)
+        leading.later += start > (leading.first_end or 0) if known else self.better >= len(leading.held)
+        return self._end_leading() if leading.later >= _MOST_HELD else []
+
+    def _end_leading(self) -> list[Held]:
+        leading, self.leading = self.leading, None
+        return leading.held if leading and leading.later else []
 
     @property
     def _in_flight(self) -> int:
