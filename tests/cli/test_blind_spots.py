@@ -53,6 +53,7 @@ def test_a_log_without_statuses_leaves_availability_unmeasurable_in_every_format
         ("kind: latency, limits: {tpot: 1s}", {"ttft_ms": 5}, "unmeasurable", "no token counts"),
         ("kind: goodput, limits: {ttft: 1s}", {"status": None}, "unmeasurable", "no status"),
         ("kind: goodput, limits: {latency: 100ms}", {"status": None}, "missed", ""),
+        ("kind: goodput, limits: {latency: 1m}", {"status": None}, "unmeasurable", "no status"),
         ("kind: goodput, limits: {ttft: 1s}", {}, "met", ""),
         ("kind: availability, match: {route: /other}", {"status": None}, "no_data", ""),
     ],
@@ -62,6 +63,31 @@ def test_each_kind_of_objective_needs_some_way_to_fail(cli, objective, fields, s
     Path("c.yaml").write_text(f"objectives: [{{name: o, target: 99%, {objective}}}]")
     (result,) = report(cli, "app.log", "-c", "c.yaml")["objectives"]
     assert (result["state"], words in (result["reason"] or "")) == (state, True)
+
+
+@pytest.mark.parametrize(("untimed", "state"), [(5, "met"), (6, "unmeasurable")])
+def test_latency_is_not_met_while_the_requests_without_one_could_miss_it(cli, untimed, state):
+    Path("app.log").write_text(lines(100 - untimed, NOON) + lines(untimed, NOON, latency_ms=None))
+    Path("c.yaml").write_text("objectives: [{name: o, kind: latency, target: 95%, limits: {latency: 1m}}]")
+    (result,) = report(cli, "app.log", "-c", "c.yaml")["objectives"]
+    assert counts(result) == (state, 100 - untimed, 100 - untimed, untimed)
+
+
+def test_goodput_is_met_once_its_log_has_shown_that_it_names_failures(cli):
+    Path("app.log.1").write_text(BLIND)
+    Path("app.log").write_text(line(NOON + 600, status=None, error="boom"))
+    Path("c.yaml").write_text("objectives: [{name: o, kind: goodput, target: 99%, limits: {latency: 1m}}]")
+    before, after = (report(cli, "app.log.1", *more, "-c", "c.yaml") for more in ([], ["app.log"]))
+    assert counts(before["objectives"][0]) == ("unmeasurable", 300, 300, 0)
+    assert [spot["hides"] for spot in before["completeness"]["blind_spots"]] == ["failures"]
+    assert counts(after["objectives"][0]) == ("met", 300, 301, 0)
+
+
+def test_a_skipped_limit_gives_the_fix_for_its_own_source(cli, tmp_path):
+    (tmp_path / "server.log").write_text('INFO:     10.0.0.1:5 - "POST /chat HTTP/1.1" 200 OK\n')
+    done = cli("report", str(tmp_path / "server.log"))
+    assert ("inferslo.instrument" in done.err, "--field" in done.err) == (True, False)
+    assert " server.log cannot show" in " ".join(done.out.split())
 
 
 @pytest.mark.parametrize("logs", [["a.log", "b.log"], ["*.log"]])

@@ -7,7 +7,7 @@ import numpy as np
 from inferslo.collector.contract import Notice
 from inferslo.config.limits import Limits
 from inferslo.ledger.recorder import Entry
-from inferslo.records import Ints
+from inferslo.records import Batch, Ints, Mask
 from inferslo.units import format_window
 
 _NEEDS = {
@@ -44,11 +44,10 @@ def entry_notices(entry: Entry, limits: Limits) -> Iterator[Notice]:
     for name, verdicts in entry.verdicts.items():
         for measure, rows in verdicts.unmeasured.items():
             if requests := int(rows.sum()):
-                message = (
-                    f"objective {name} skipped its {measure} limit on requests that lack what it needs; log "
-                    f"{_NEEDS[measure]} (and tokens, if the limit grows), or map your names with --field"
+                why = _why_unmeasured(entry.batch, measure, rows)
+                yield Notice(
+                    "missing_measure", f"objective {name} skipped its {measure} limit {why}", requests
                 )
-                yield Notice("missing_measure", message, requests)
     for limit, requests in entry.folded.items():
         if requests:
             what = "groups in one objective" if limit == "groups" else "route and model combinations"
@@ -57,6 +56,19 @@ def entry_notices(entry: Entry, limits: Limits) -> Iterator[Notice]:
                 "log fewer distinct values, or raise limits.combinations"
             )
             yield Notice(f"too_many_{limit}", message, requests)
+
+
+def _why_unmeasured(batch: Batch, measure: str, rows: Mask) -> str:
+    """A source that knows why it lacks the measure also knows the fix."""
+    hiding = {"latency", "ttft", "tokens"} if measure == "tpot" else {measure}
+    hiding |= set() if measure == "queue_wait" else {"slow_requests"}
+    for spot, blind in batch.blind().items():
+        if spot.hides in hiding and (blind & rows).any():
+            return f"where it is not known: {spot.reason}; {spot.fix}"
+    return (
+        f"on requests that lack what it needs; log {_NEEDS[measure]} (and tokens, if the limit grows), "
+        "or map your names with --field"
+    )
 
 
 def spread(lines: int, minutes: Ints) -> Ints:

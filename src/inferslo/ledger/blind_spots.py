@@ -16,7 +16,7 @@ from inferslo.ledger import families
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows
 from inferslo.records import NO_STATUS, OTHER, Batch, BlindSpot, Ints, Labels, Mask
-from inferslo.slo.blind_spots import Unseen, lacking_latency
+from inferslo.slo.blind_spots import Unseen, lacking_latency, partly
 from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.judge import Verdicts
@@ -91,6 +91,9 @@ class BlindSpotRecorder:
         for found in (lacking_latency(batch), *(each.blind for each in verdicts.values())):
             spots |= {spot: rows | spots.get(spot, False) for spot, rows in found.items()}
         keys = {spot: self._key(source, spot) for spot in spots}
+        # What goodput makes of a source's blind spot is no second one of that source.
+        for spot in [partly(spot) for spot in spots if spot.hides == "failures"]:
+            spots.pop(spot, None)
         for spot, rows in spots.items():
             self._add(families.BLIND_SPOTS, [keys[spot]], minute[rows] * 0, minute[rows])
         for objective in self._distinct:
@@ -112,16 +115,18 @@ class BlindSpotRecorder:
         self._ledger.sums.add(family, Rows(keys, codes, minutes, np.zeros(len(cells)), requests))
 
     def _release(self, log: str) -> dict[str, Counts]:
-        def waiting(family: str) -> list[Labels]:
+        def waiting(family: str, spot: BlindSpot = NO_STATUS) -> list[Labels]:
             found = self._ledger.series.find(family)
             held = ((key, _unseen(key, 0)) for key in (found.ids if found else ()))
-            return [key for key, one in held if one.spot == NO_STATUS and _unrotated(one.source) == log]
+            return [key for key, one in held if one.spot == spot and _unrotated(one.source) == log]
 
         for key in waiting(families.BLIND_SPOTS):
             self._ledger.sums.move(families.BLIND_SPOTS, key, None)
         released = {}
         for objective in self._distinct:
-            if keys := waiting(family := families.blind(objective)):
+            for key in waiting(family := families.blind(objective), partly(NO_STATUS)):
+                self._ledger.sums.move(family, key, None)
+            if keys := waiting(family):
                 groups = [key[_SPOT_LABELS:] for key in keys]
                 moved = [
                     self._ledger.sums.move(family, key, (families.verdicts(objective), group))

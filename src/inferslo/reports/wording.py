@@ -90,7 +90,8 @@ def budget_left(share: float | None) -> str | None:
 def verdict(result: Result, target: float) -> str:
     """Return `met: 99.94% against 99.9%; 41% of the budget left`."""
     if result.state == "unmeasurable":
-        return "unmeasurable: no source can show it failing"
+        why = "too much is unknown to call it met" if result.total else "no source can show it failing"
+        return f"unmeasurable: {why}"
     if result.attainment is None or result.budget_remaining is None:
         return "no data: no request was judged"
     if result.budget_remaining >= 0:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inferslo.records import NO_STATUS, Batch, BlindSpot, Mask
 from inferslo.slo.objective import Objective
@@ -29,7 +30,7 @@ class Unseen(Struct, frozen=True):
 
     @property
     def judged(self) -> bool:
-        return self.spot.hides == "requests"
+        return self.spot.hides in ("requests", "some_failures")
 
 
 def reason_of(unseen: Iterable[Unseen]) -> str | None:
@@ -49,6 +50,16 @@ def unjudgeable(objective: Objective, batch: Batch, unmeasured: Mask) -> dict[Bl
 def in_doubt(batch: Batch, judged: Mask) -> dict[BlindSpot, Mask]:
     """Return those that may be no requests. They stay judged, so that an outage among them still pages."""
     return _first_of(_declared(batch, "requests"), judged)
+
+
+def by_speed_alone(batch: Batch, judged: Mask) -> dict[BlindSpot, Mask]:
+    """Return those that goodput can find slow, but never failed. They stay judged, and prove nothing."""
+    return {partly(spot): rows for spot, rows in _first_of(_declared(batch, "failures"), judged).items()}
+
+
+def partly(spot: BlindSpot) -> BlindSpot:
+    """Return what a blind spot that hides failures is to an objective that also has limits."""
+    return replace(spot, hides="some_failures")
 
 
 def lacking_latency(batch: Batch) -> dict[BlindSpot, Mask]:

@@ -12,6 +12,9 @@ from inferslo.units import MINUTE
 
 State = Literal["met", "missed", "no_data", "unmeasurable"]
 
+_MAY_BE_SLOW = ("latency", "slow_requests")
+"""Every request has a latency, so one that was not logged may be over the limit. Only streams have a TTFT."""
+
 
 def burn_rate(objective: Objective, tally: Tally) -> float | None:
     """Return how many times faster than allowed these requests spent the budget."""
@@ -38,7 +41,7 @@ class Budget(Struct, frozen=True):
         """The share of the budget that is left; negative once overspent. Doubtful lines prove none left."""
         allowed = self.objective.allowance * self.tally.total
         doubtful = sum(one.requests for one in self.unseen if one.judged)
-        slow = sum(one.requests for one in self.unseen if one.spot.hides == "slow_requests")
+        slow = sum(one.requests for one in self.unseen if one.spot.hides in _MAY_BE_SLOW)
         could_miss = self.tally.bad + slow > allowed + self.objective.allowance * slow
         if not allowed or (self.tally.bad <= allowed and (2 * doubtful > self.tally.total or could_miss)):
             return None

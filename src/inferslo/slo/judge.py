@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferslo.records import Batch, BlindSpot, Floats, Ints, Labels, Mask, Outcome
-from inferslo.slo.blind_spots import in_doubt, unjudgeable
+from inferslo.slo.blind_spots import by_speed_alone, in_doubt, unjudgeable
 from inferslo.slo.counts import Counts
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.matching import matching
@@ -63,6 +63,8 @@ def judge(objective: Objective, batch: Batch) -> Verdicts:
     blind = unjudgeable(objective, batch, matched & ~measured)
     for rows in blind.values():
         matched = matched & ~rows
+    if objective.kind == "goodput":
+        blind |= by_speed_alone(batch, judged & matched)
     blind |= in_doubt(batch, judged & matched)
     group, groups = batch.combinations(objective.group_by)
     return Verdicts(judged & matched, bad & matched, unmeasured, group, groups, blind)

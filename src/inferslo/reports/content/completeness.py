@@ -43,16 +43,22 @@ def blind_spots(report: Report, *, leave_out: Collection[str | None] = ()) -> It
     by_fix: dict[str, list[BlindSpot]] = defaultdict(list)
     for spot in report.completeness.blind_spots if report.completeness else ():
         by_fix[spot.fix].append(spot)
-    names = wording.HIDDEN_NAMES
+    names, every = wording.HIDDEN_NAMES, {spot.source for spots in by_fix.values() for spot in spots}
     for fix, spots in by_fix.items():
         sources, kinds = {spot.source for spot in spots}, {spot.hides for spot in spots}
-        who = spots[0].source + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
+        who = _short(spots[0].source, every) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
         *others, last = (name for kind, name in names.items() if kind in kinds)
         worst = min(spots, key=lambda spot: list(names).index(spot.hides))
         requests = format_count(sum(spot.requests for spot in spots if spot.hides == worst.hides), "request")
         hidden = f"{', '.join(others)} or {last}" if others else last
         why = "" if f"{worst.reason}; {fix}" in leave_out else f": {worst.reason}; {fix}"
         yield f"{who} cannot show {hidden} ({requests}){why}"
+
+
+def _short(source: str, sources: Collection[str]) -> str:
+    """Return a file's name without its folders, unless another source has the same."""
+    name = source.rpartition("/")[2]
+    return name if name and sum(other.rpartition("/")[2] == name for other in sources) == 1 else source
 
 
 def flaws(report: Report) -> Iterator[Figure]:
