@@ -52,4 +52,6 @@ def _totals(report: Report) -> Iterator[Figure]:
     yield from in_brief(report)
     yield from completeness.flaws(report)
     for spot in completeness.blind_spots(report, leave_out=[one.reason for one in report.objectives]):
-        yield Figure("Blind spot", spot, tone="warn")
+        what, _, why = spot.partition("): ")
+        yield Figure("Blind spot", f"{what})" if why else what, tone="warn")
+        yield from (Figure("", part, tone="quiet") for part in why.split("; ", 1) if part)

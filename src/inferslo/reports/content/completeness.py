@@ -16,6 +16,8 @@ _FLEET = (
     "are left out without being listed."
 )
 
+_TIMINGS = {"latency", "ttft", "queue_wait"}
+
 
 def completeness(report: Report) -> Iterator[Block]:
     if figures := [*_coverage(report), *flaws(report)]:
@@ -47,7 +49,8 @@ def blind_spots(report: Report, *, leave_out: Collection[str | None] = ()) -> It
     for fix, spots in by_fix.items():
         sources, kinds = {spot.source for spot in spots}, {spot.hides for spot in spots}
         who = _short(spots[0].source, every) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
-        *others, last = (name for kind, name in names.items() if kind in kinds)
+        short = names | (dict.fromkeys(_TIMINGS, "timings") if kinds >= _TIMINGS else {})
+        *others, last = dict.fromkeys(name for kind, name in short.items() if kind in kinds)
         worst = min(spots, key=lambda spot: list(names).index(spot.hides))
         requests = format_count(sum(spot.requests for spot in spots if spot.hides == worst.hides), "request")
         hidden = f"{', '.join(others)} or {last}" if others else last
