@@ -35,3 +35,25 @@ def test_an_outage_among_such_lines_still_pages(stepped):
     agent.append(traffic(NOON, status=500))
     agent.step(10)
     assert "page" in {alert["severity"] for alert in agent.alerts()}
+
+
+def test_lines_that_are_pushed_one_at_a_time_are_doubted_too(stepped):
+    agent = stepped(now=NOON)
+    for line in traffic(NOON).splitlines()[:14]:
+        agent.http.post("/v1/requests", content=line).raise_for_status()
+    agent.step(10)
+    (alert,) = agent.alerts()
+    assert (alert["kind"], "msg!=rerank" in alert["summary"]) == ("lines_in_doubt", True)
+
+
+def test_pushed_requests_that_differ_among_themselves_are_not(stepped):
+    agent = stepped(now=NOON)
+    kinds = [
+        {"route": "/chat", "status": 200, "latency_ms": 900, "model": "m", "region": "eu"},
+        {"route": "/embed", "status": 200, "latency_ms": 9},
+        {"status": "ok", "latency_ms": 9, "output_tokens": 5, "app": "batch"},
+    ]
+    for record in kinds * 8:
+        agent.http.post("/v1/requests", content=jsonl(record)).raise_for_status()
+    agent.step(10)
+    assert (agent.report()["requests"], agent.alerts()) == (24, [])

@@ -120,8 +120,15 @@ def test_a_group_that_cannot_be_measured_fails_the_check(cli):
             BLIND + '{"level": "error", "msg": "cache", "error": "down"}\n' + BLIND,
             ("unmeasurable", 0, 0, 600),
         ),
+        (lines(2, NOON, status=500) + lines(48, NOON) + BLIND, ("missed", 148, 150, 200)),
+        (BLIND + line(NOON, status=500) + line(NOON) + BLIND, ("missed", 601, 602, 0)),
+        (BLIND.replace("}", ', "error": null}') + line(NOON), ("met", 301, 301, 0)),
+        (BLIND + '{"level": "info", "msg": "cache", "error": null}\n', ("unmeasurable", 0, 0, 300)),
     ],
-    ids=["error", "failing status", "null", "a few", "dropped", "added", "another line's error"],
+    ids=[
+        *("error", "failing status", "null", "a few", "dropped", "added", "another line's error"),
+        *("failures first", "statuses later", "null, then a status", "another line's null"),
+    ],
 )
 def test_lines_without_a_status_count_where_their_log_names_failures(tmp_path, text, expected, block_bytes):
     (tmp_path / "app.log").write_text(text)

@@ -16,9 +16,12 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue.self_health import PUSHES
 from inferslo.collector.contract import Decoded, Delivery, Rejection
+from inferslo.collector.decoder import StreamDecoder
 from inferslo.collector.files import BLOCK_BYTES
 from inferslo.collector.framing.documents import is_document
+from inferslo.collector.screening.pushed import PushedLines
 from inferslo.exporters.metrics.exposition import family
+from inferslo.units import DAY
 
 SOURCE = "push"
 
@@ -31,6 +34,7 @@ class Push(Feature):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._results: Counter[str] = Counter()
+        self._day, self._lines = engine.clock() // DAY, PushedLines(engine.config.push)
 
     def routes(self) -> APIRouter:
         router = APIRouter()
@@ -64,7 +68,10 @@ class Push(Feature):
 
     def _decode(self, body: bytes) -> list[Decoded]:
         """As many short lines as fit would take a minute to reject, or hundreds of megabytes to hold."""
-        decoder, parts = self._engine.make_decoder(self._engine.config.push, None), []
+        config, day = self._engine.config, self._engine.clock() // DAY
+        if day != self._day:  # As with a rotated log, a sender that was mended is forgiven.
+            self._day, self._lines = day, PushedLines(config.push)
+        decoder, parts = StreamDecoder(config.push, config.limits, pushed=self._lines), []
         breaks, entries = max(body.count(b"\n"), body.count(b"\r")), 0
         for start in range(0, len(body), BLOCK_BYTES):
             if max(breaks, entries) > _MOST_LINES:

@@ -15,6 +15,7 @@ from inferslo.collector.framing.bulk import abridged, in_pieces
 from inferslo.collector.framing.documents import DocumentSplitter, is_document
 from inferslo.collector.framing.encoding import Transcoder
 from inferslo.collector.framing.lines import Lines, LineSplitter, TooLong
+from inferslo.collector.screening.pushed import PushedLines
 from inferslo.collector.wrappers import Unwrapper
 from inferslo.collector.wrappers.exports import Exports
 from inferslo.config.limits import Limits
@@ -88,7 +89,9 @@ def _with_formats(state: _State, formats: dict[str, Any], overlap: Any) -> _Stat
 
 
 class StreamDecoder:
-    def __init__(self, reading: Reading, limits: Limits, state: bytes | None = None) -> None:
+    def __init__(
+        self, reading: Reading, limits: Limits, state: bytes | None = None, pushed: PushedLines | None = None
+    ) -> None:
         saved = msgspec.json.decode(state, type=_State) if state else _State()
         self._limits = limits
         self._transcoder = Transcoder(saved.encoding)
@@ -100,7 +103,7 @@ class StreamDecoder:
         self._bytes_since = {saved.line: 0}
         """How much input has followed the start of each line that a snapshot may have to reach back to."""
         self._unwrapper = Unwrapper(limits, saved.wrapper, keep_times=reading.pattern is not None)
-        self._router = Router(reading, limits, saved.formats(), saved.detector, saved.overlap)
+        self._router = Router(reading, limits, saved.formats(), saved.detector, saved.overlap, pushed)
         self._exports = Exports(self._router.builder.names)
 
     def feed(self, data: bytes) -> Decoded:

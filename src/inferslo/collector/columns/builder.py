@@ -19,6 +19,7 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import SAMPLES, UNSETTLED, naming, notify, plain_keys, reject
 from inferslo.collector.framing.lines import Places
 from inferslo.collector.screening.block import Block
+from inferslo.collector.screening.pushed import PushedLines
 from inferslo.collector.screening.sample import RecordOf
 from inferslo.collector.screening.screen import Screen
 from inferslo.collector.screening.where import chosen
@@ -38,11 +39,11 @@ _PATIENCE = 100
 class Builder:
     """One for each stream. A row's result never depends on the other rows."""
 
-    def __init__(self, reading: Reading, limits: Limits) -> None:
+    def __init__(self, reading: Reading, limits: Limits, pushed: PushedLines | None = None) -> None:
         self.reading, self.limits = reading, limits
         self.names = names_for(tuple(reading.fields.items()), tuple(reading.where))
-        self._screen = Screen(self.names, reading)
-        self.missing_status = MissingStatus()
+        self._screen = Screen(self.names, reading, pushed)
+        self._missing_status = MissingStatus(is_push=pushed is not None)
         self._repeated = RepeatedHour()
         self.used: dict[str, list[str]] = {}
         """Each field that has been found, and the keys that it came from."""
@@ -113,7 +114,12 @@ class Builder:
             unread &= ~self._screen.logged(block)
         self._account(keep, unread, places, out, record_of)
         keep = self._without_rejected(table, keep, ~ok, places, out)
-        blind = self.missing_status.blind_rows(table.has_status, ok, keep, has_error_key=can_fail)
+        blind = self._missing_status.blind_rows(
+            table.has_status,
+            ok,
+            keep,
+            lambda row: can_fail and (not record_of or self._can_fail(record_of(row))),
+        )
         rows = np.flatnonzero(keep)
         if not len(rows):
             return
@@ -136,7 +142,7 @@ class Builder:
                 traceparents=LazyTexts(parents, rows, to_traceparent) if parents else None,
                 blind_spots=(*blind_spots, *self._screen.doubts(self.used, self._other_keys)),
                 blind_rows=blind,
-                names_only_failures=self.missing_status.trusted,
+                names_only_failures=self._missing_status.trusted,
                 **numbers,
             )
         )
@@ -154,6 +160,11 @@ class Builder:
         for doubt in doubts:
             notify(out, UNSETTLED, f"{doubt.reason}; {doubt.fix}")
         return bool(doubts)
+
+    def _can_fail(self, record: Mapping[str, Any]) -> bool:
+        """Say whether a line has a key for an error, even one that is null."""
+        origins = self.names.resolve(gather([dict(record)], self.names, lambda _: None))
+        return not origins.keys().isdisjoint(SHOW_FAILURES)
 
     def _account(
         self, keep: Mask, unread: Mask, places: Places, out: Decoded, record_of: RecordOf | None

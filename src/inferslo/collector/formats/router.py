@@ -30,6 +30,7 @@ from inferslo.collector.formats.logfmt import Logfmt
 from inferslo.collector.formats.merger import Merger
 from inferslo.collector.formats.scanned import ScannedFormat
 from inferslo.collector.framing.lines import Lines
+from inferslo.collector.screening.pushed import PushedLines
 from inferslo.config.limits import Limits
 from inferslo.config.sources import Reading
 from inferslo.records import Ints, Mask
@@ -43,10 +44,16 @@ _DETECTED = tuple(kind for kind in servers.FORMATS if kind.name != "regex")
 
 class Router:
     def __init__(
-        self, reading: Reading, limits: Limits, states: dict[str, Any], doubts: Any, overlap: Any
+        self,
+        reading: Reading,
+        limits: Limits,
+        states: dict[str, Any],
+        doubts: Any,
+        overlap: Any,
+        pushed: PushedLines | None,
     ) -> None:
         """`states`, `doubts` and `overlap` resume a stream."""
-        self._new_builder: Callable[[], Builder] = lambda: Builder(reading, limits)
+        self._new_builder: Callable[[], Builder] = lambda: Builder(reading, limits, pushed)
         self.builder = self._new_builder()
         """The first format's, which also notes the keys of the lines before it."""
         self.doubts = msgspec.convert(doubts or {}, Doubts)

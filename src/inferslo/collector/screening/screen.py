@@ -16,6 +16,7 @@ from inferslo.collector.framing.cells import Spliced
 from inferslo.collector.screening import doubts, words
 from inferslo.collector.screening.block import INFERENCE, Block
 from inferslo.collector.screening.losses import Losses
+from inferslo.collector.screening.pushed import PushedLines
 from inferslo.collector.screening.sample import RecordOf, Sample, Shape
 from inferslo.config.sources import NOT, Reading
 from inferslo.instrument.outcomes import fold, of_status
@@ -28,10 +29,10 @@ _MIN_LINES = 5
 class Screen:
     """One for each stream of JSON, logfmt or CSV."""
 
-    def __init__(self, names: Names, reading: Reading) -> None:
+    def __init__(self, names: Names, reading: Reading, pushed: PushedLines | None = None) -> None:
         self._names, where = names, reading.where
         self._statuses = {fold(status): outcome.word for status, outcome in reading.statuses.items()}
-        self._sample = Sample(names)
+        self._sample, self._pushed = Sample(names), pushed
         self.losses = Losses()
         markers = names.markers(where)
         self.told = any(
@@ -93,7 +94,7 @@ class Screen:
         other, timed = self._other_lines(block, markers, rows, failed)
         counted = rows & ~other
         # Lines that have nothing but a request's fields leave nothing in doubt.
-        if has_other_keys or markers.messages:
+        if has_other_keys or markers.messages or (self._pushed and self._pushed.lines):
             shapes = _shapes(block, failed, timed)
             if unread.any():
                 alarmed = block.says(markers.levels, words.is_error_level, unread) | failed
@@ -102,6 +103,8 @@ class Screen:
             ids = next((block.columns[key] for key in block.keys("request_id")), None)
             if len(watched) and self._sample.add(watched, shapes[watched], lines, ids, record_of):
                 self._doubts = None
+            if len(watched) and self._pushed and not self.told:
+                self._pushed.add(watched, shapes[watched], ids, record_of)
         return counted
 
     def _other_lines(self, block: Block, markers: Markers, rows: Mask, failed: Mask) -> tuple[Mask, Mask]:
@@ -131,7 +134,8 @@ class Screen:
             lines = () if self.told else doubts.about_lines(self._sample, used, 1 if ended else _MIN_LINES)
             self._doubts = (*lines, *doubts.about_keys(self._sample, known, unused, taken, self._outcome_of))
             self._known = known
-        return (*self._doubts, *self.losses.doubts(1 if ended else _MIN_LINES))
+        found = self._doubts or (self._pushed.doubts(used, _MIN_LINES) if self._pushed else ())
+        return (*found, *self.losses.doubts(1 if ended else _MIN_LINES))
 
     def _is_unfinished(self, status: str) -> bool:
         return words.is_unfinished(status) and self._outcome_of(status) is None
