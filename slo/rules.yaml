@@ -1861,19 +1861,31 @@ groups:
       slo_service: support-copilot
   - record: inferslo:spend_room
     expr: |-
-      ((
-        -max by (budget, unit, group) (inferslo:fleet_spend_used{slo_service="support-copilot"})
-        - 1.2 * (
-          (sum by (budget, unit, group) (
-            label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="likely"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
-          ) and on (budget, unit) last_over_time(inferslo:spend_policy{slo_service="support-copilot", setting="limit"}[1h] offset 3d))
-          or sum by (budget, unit, group) (
-            label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
-          )
+      (-max by (budget, unit, group) (inferslo:fleet_spend_used{slo_service="support-copilot"}) + on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"})
+      - 1.2 * (
+        (sum by (budget, unit, group) (
+          label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="likely"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
+        ) and on (budget, unit) last_over_time(inferslo:spend_policy{slo_service="support-copilot", setting="limit"}[1h] offset 3d))
+        or sum by (budget, unit, group) (
+          label_replace(label_join(inferslo_spend_expected{slo_service="support-copilot", estimate="least"}, "both", "|", "exported_group", "group"), "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")
         )
-        + on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
-      ) and on (budget, unit) last_over_time(inferslo:spend_policy{slo_service="support-copilot", setting="limit"}[1h] offset 1h))
-      or 0 * max by (budget, unit, group) (inferslo:spend_runaway_per_minute{slo_service="support-copilot"})
+      )
+    labels:
+      slo_service: support-copilot
+  - record: inferslo:spend_runaway_cost
+    expr: |-
+      ((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 15m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 30m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 45m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 60m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 75m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 90m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 105m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 120m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 135m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) (((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 150m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0) + on (budget, unit, group) ((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 165m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 150m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 135m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 120m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 105m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 90m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 75m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 60m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 45m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 30m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 15m - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0)))
+      or on (budget, unit, group) (inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} - on (budget, unit, group) 15 / 3 * inferslo:spend_runaway_per_minute{slo_service="support-copilot"} > 0))
     labels:
       slo_service: support-copilot
   - alert: InfersloSpend
@@ -1911,7 +1923,13 @@ groups:
               and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 4m / 2 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
               and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} offset 2m + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="2m"} offset 4m >= 20
               and on (budget, unit, group) (
-                ((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 2m + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 4m) / 6 * on (budget, unit) group_left () clamp_max(((max by (budget, unit) (inferslo:spend_policy{slo_service="support-copilot", setting="end"}) - time()) / 60), 360) > on (budget, unit, group) inferslo:spend_room{slo_service="support-copilot"})
+                (
+                  ((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 2m + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="2m"} offset 4m) / 6 * on (budget, unit) group_left () clamp_max(((max by (budget, unit) (inferslo:spend_policy{slo_service="support-copilot", setting="end"}) - time()) / 60), 360) > on (budget, unit, group) inferslo:spend_room{slo_service="support-copilot"})
+                  and on (budget, unit, group) (
+                    inferslo:spend_runaway_cost{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.02 * inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
+                    or on (budget, unit, group) inferslo:spend_runaway_cost{slo_service="support-copilot"} >= on (budget, unit, group) (-max by (budget, unit, group) (inferslo:fleet_spend_used{slo_service="support-copilot"}) + on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"})
+                  )
+                )
               )
             )
             or on (budget, unit, group) (
@@ -1920,9 +1938,16 @@ groups:
               and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 30m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
               and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} offset 15m + inferslo:spend_recent{slo_service="support-copilot", count="requests", window="15m"} offset 30m >= 20
               and on (budget, unit, group) (
-                ((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 15m + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 30m) / 45 * on (budget, unit) group_left () clamp_max(((max by (budget, unit) (inferslo:spend_policy{slo_service="support-copilot", setting="end"}) - time()) / 60), 1080) > on (budget, unit, group) inferslo:spend_room{slo_service="support-copilot"})
+                (
+                  ((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 15m + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 30m) / 45 * on (budget, unit) group_left () clamp_max(((max by (budget, unit) (inferslo:spend_policy{slo_service="support-copilot", setting="end"}) - time()) / 60), 1080) > on (budget, unit, group) inferslo:spend_room{slo_service="support-copilot"})
+                  and on (budget, unit, group) (
+                    inferslo:spend_runaway_cost{slo_service="support-copilot"} >= on (budget, unit) group_left () 0.02 * inferslo:spend_policy{slo_service="support-copilot", setting="limit"}
+                    or on (budget, unit, group) inferslo:spend_runaway_cost{slo_service="support-copilot"} >= on (budget, unit, group) (-max by (budget, unit, group) (inferslo:fleet_spend_used{slo_service="support-copilot"}) + on (budget, unit) group_left () inferslo:spend_policy{slo_service="support-copilot", setting="limit"})
+                  )
+                )
                 or on (budget, unit, group) (
                   ((inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 15m + inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 30m) / 45 * on (budget, unit) group_left () ((max by (budget, unit) (inferslo:spend_policy{slo_service="support-copilot", setting="end"}) - time()) / 60) > on (budget, unit, group) inferslo:spend_room{slo_service="support-copilot"})
+                  and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 90m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
                   and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 180m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
                   and on (budget, unit, group) inferslo:spend_recent{slo_service="support-copilot", count="amount", window="15m"} offset 360m / 15 >= on (budget, unit, group) inferslo:spend_runaway_per_minute{slo_service="support-copilot"}
                 )

@@ -10,7 +10,7 @@ from tests.support.traffic import NOON, line, lines
 MIDNIGHT = NOON + 12 * 3600
 DAILY = "spend: [{name: daily, limit: $10, period: day, burn: off, forecast: off}]"
 CHEAPER = """
-spend: [{name: monthly, limit: $2000, period: month}]
+spend: [{name: monthly, limit: $150, period: month, burn: 50}]
 advice: {actions: [{action: smaller_model, model: mini}, cap_output_tokens]}
 """
 
@@ -181,7 +181,7 @@ def test_a_runaway_pages_with_its_spender_and_the_backtest_agrees(stepped, cli):
 def test_advice_that_hides_a_runaway_stays_until_the_loop_stops(stepped):
     agent = stepped(CHEAPER)
     run(agent, 10)
-    run(agent, 5, loop=80)
+    run(agent, 6, loop=100)
     run(agent, 3, loop=80, model="mini")
     agent.restart()
     run(agent, 25, loop=80, model="mini")

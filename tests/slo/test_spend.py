@@ -40,26 +40,30 @@ def test_ordinary_traffic_neither_pages_nor_is_forecast_to_overspend(shape, peri
 
 
 @pytest.mark.parametrize(
-    ("shape", "per_minute", "times"),
-    [("flat", 3, 10), ("day and night", 3, 10), ("office hours", 3, 50), ("day and night", 0.3, 50)],
+    ("shape", "per_minute", "times", "most_minutes"),
+    [
+        ("flat", 3, 10, 130),
+        ("day and night", 3, 10, 130),
+        ("office hours", 3, 50, 25),
+        ("day and night", 0.3, 50, 25),
+        ("flat", 3, 200, 7),
+    ],
 )
-def test_a_runaway_on_a_monthly_budget_pages_once_within_seven_minutes(shape, per_minute, times):
+def test_a_runaway_on_a_monthly_budget_pages_once(shape, per_minute, times, most_minutes):
     for seed in SEEDS:
         at = 8 * DAY + seed * 205
-        spending = with_runaway(Spending.of(shape, per_minute, 10, seed), at, 120, per_minute * times, seed)
+        spending = with_runaway(Spending.of(shape, per_minute, 10, seed), at, 180, per_minute * times, seed)
         (page,) = spending.alerts(budget_for(per_minute), "burn")
-        assert 0 < minutes(page.started_at) - at <= 7
-        assert 0 < minutes(page.ended_at) - (at + 120) <= 20
+        assert 0 < minutes(page.started_at) - at <= most_minutes
+        assert 0 < minutes(page.ended_at) - (at + 180) <= 20
 
 
-@pytest.mark.parametrize(
-    ("shape", "per_minute", "most"), [("day and night", 0.3, 60), ("office hours", 3, 300)]
-)
-def test_a_runaway_that_sparse_or_peaked_traffic_hides_at_first_still_pages(shape, per_minute, most):
+@pytest.mark.parametrize(("shape", "per_minute"), [("day and night", 0.3), ("office hours", 3)])
+def test_a_runaway_that_sparse_or_peaked_traffic_hides_at_first_still_pages(shape, per_minute):
     for seed in SEEDS:
         at = 8 * DAY + seed * 205
         spending = with_runaway(Spending.of(shape, per_minute, 10, seed), at, 600, per_minute * 10, seed)
-        assert 0 < minutes(spending.alerts(budget_for(per_minute), "burn")[0].started_at) - at <= most
+        assert 0 < minutes(spending.alerts(budget_for(per_minute), "burn")[0].started_at) - at <= 330
 
 
 def delays(times, used, day, lasting):
@@ -74,7 +78,7 @@ def delays(times, used, day, lasting):
 
 @pytest.mark.parametrize(
     ("times", "used", "day", "most_minutes", "most_cost"),
-    [(10, 0.8, 20, 45, 0.01), (100, 0.5, 8, 7, 0.01), (50, 0.5, 8, 45, 0.025), (10, 0.5, 8, 375, 0.05)],
+    [(10, 0.95, 20, 130, 0.025), (100, 0.5, 8, 20, 0.025), (50, 0.5, 8, 45, 0.025), (10, 0.5, 8, 375, 0.05)],
 )
 def test_the_more_room_a_budget_has_the_longer_a_runaway_may_run(times, used, day, most_minutes, most_cost):
     waited, cost = np.max(list(delays(times, used, day, 480)), axis=0)
@@ -82,15 +86,30 @@ def test_the_more_room_a_budget_has_the_longer_a_runaway_may_run(times, used, da
     assert cost <= most_cost
 
 
-@pytest.mark.parametrize(("share", "lasting"), [(0.009, 20), (0.009, 60), (0.02, 180)])
-@pytest.mark.parametrize(("used", "pages"), [(0.5, False), (0.62, False), (1.02, True)])
-def test_a_new_job_pages_only_if_the_budget_has_no_room_for_it(share, lasting, used, pages):
-    for day in (4, 10, 20, 29) if pages else (0, 1, 2, 4, 10, 20, 29):
-        spending, budget = Spending.of("flat", 3, day + 1, day), budget_for(3, used=used)
-        job = slice(day * DAY + 120, day * DAY + 120 + lasting)
-        spending.usd[job] += share * budget.limit / lasting
-        spending.requests[job] += 30
-        assert len(spending.alerts(budget, "burn")) == pages, day
+def pages_for_job(shape, used, at, share, lasting):
+    spending, budget = Spending.of(shape, 3, at // DAY + 1, at // DAY), budget_for(3, used=used)
+    spending.usd = spending.usd.astype(float)
+    spending.usd[at : at + lasting] += share * budget.limit / lasting
+    spending.requests[at : at + lasting] += 30
+    return len(spending.alerts(budget, "burn"))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("lasting", [8, 60])
+def test_a_new_job_of_1_percent_does_not_page_on_a_month_that_uses_95(shape, lasting):
+    first_hour = [] if shape == "nightly batch" else [10]  # That batch's first run is a second new job.
+    for at in (*first_hour, DAY + 780, 4 * DAY + 300, 4 * DAY + 1080, 10 * DAY + 220, 29 * DAY + 1080):
+        assert pages_for_job(shape, 0.95, at, 0.01, lasting) == 0, at
+
+
+@pytest.mark.parametrize(("used", "pages"), [(0.5, 0), (0.98, 1)])
+def test_a_job_of_3_percent_pages_only_if_the_budget_has_no_room_for_it(used, pages):
+    for day in (4, 10, 20, 29):
+        assert pages_for_job("flat", used, day * DAY + 120, 0.03, 180) == pages, day
+
+
+def test_a_small_job_pages_if_it_takes_the_last_of_the_limit():
+    assert pages_for_job("flat", 1.025, 29 * DAY + 120, 0.01, 20) == 1
 
 
 def test_a_loop_of_dear_requests_two_minutes_apart_pages_within_45_minutes():

@@ -64,14 +64,14 @@ def test_the_fleet_remembers_pods_that_have_gone_and_starts_afresh_at_its_own_mi
 
 
 def test_a_runaway_that_no_replica_sees_alone_pages_once_and_one_dear_minute_does_not(tmp_path):
-    """An even pace is $0.10 a minute, so a young fleet pages from $0.80. The chart's rules are these."""
-    entry = "{name: b, limit: $4320, period: month, group_by: tenant}"
+    """2% of the limit is $86, which the loop costs in 5 minutes. The chart's rules are these."""
+    entry = "{name: b, limit: $4320, period: month, group_by: tenant, forecast: off}"
     bench = Bench(tmp_path, f"spend: [{entry}]", chart=True)
     for instance in ("a", "b", "c"):
-        replica(bench, instance, [0.02] * 10 + [0.5] * 10 + [0.02] * 15, group=(("tenant", "loop"),))
-    replica(bench, "d", [0.02] * 10 + [50] + [0.02] * 24, group=(("tenant", "dear"),))
-    for minute in range(35):
-        expect(bench, minute, int(16 <= minute <= 31))
+        replica(bench, instance, [0.02] * 10 + [6] * 10 + [0.02] * 17, group=(("tenant", "loop"),))
+    replica(bench, "d", [0.02] * 10 + [500] + [0.02] * 26, group=(("tenant", "dear"),))
+    for minute in range(37):
+        expect(bench, minute, int(15 <= minute <= 34))
     expect(bench, 16, 1, **PAGE, tenant="loop", group="tenant=loop", objective="b", slo_service="inference")
     bench.run()
 
@@ -80,8 +80,8 @@ def test_a_nightly_job_pages_only_the_first_time_and_a_passed_threshold_closes(t
     bench = Bench(tmp_path, "spend: [{name: b, limit: $432, period: month, thresholds: 5%}]", spend_rules)
     day = [0.001] * 30 + [1] * 30 + [0.001] * 1380
     replica(bench, "a", day + day[:70], every=2)
-    expect(bench, 40, 1, **PAGE)
-    expect(bench, 1440 + 40, 0, **PAGE)
+    expect(bench, 48, 1, **PAGE)
+    expect(bench, 1440 + 48, 0, **PAGE)
     for minute, count in ((50, 0), (54, 1), (50 + 720, 1), (54 + 720, 0), (1500, 0)):
         expect(bench, minute, count, trigger="5%")
     # Each day costs $31.41, and the month has 31.

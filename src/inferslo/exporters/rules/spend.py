@@ -13,7 +13,6 @@ from inferslo.records import LABELS, OTHER
 from inferslo.slo.alerts import AlertKey
 from inferslo.slo.spend import runaway
 from inferslo.slo.spend.budget import BURN, FORECAST, KIND, MOST_THRESHOLDS
-from inferslo.slo.spend.forecast import LEAST_MINUTES
 from inferslo.slo.spend.signals import FORECAST_FROM, FORECAST_HOLDS_AT, ROUNDING
 from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER
 from inferslo.slo.spend.watch import NOTICE_SECONDS
@@ -56,6 +55,7 @@ def alert_rules(scope: Scope) -> Iterator[Rule]:
     yield scope.record(names.SPEND_CROSSED, _crossed(scope))
     yield scope.record(names.SPEND_BAR, _bar(scope))
     yield scope.record(names.SPEND_ROOM, _room(scope))
+    yield scope.record(names.SPEND_COST, _cost(scope))
     crossed, limit = scope.recorded(names.SPEND_CROSSED), _limit(scope)
     lapsed = f"last_over_time({crossed}[1d] offset {format_window(NOTICE_SECONDS)}) < {_PER_BUDGET} {limit}"
     highest = lines(f"topk {_BY} (1, {crossed})", f"unless on ({_CASE}, period, trigger) ({lapsed})")
@@ -130,16 +130,29 @@ def _older_than(scope: Scope, seconds: int) -> str:
 
 
 def _room(scope: Scope) -> str:
-    """Return what the forecast leaves of the limit, or 0 while the fleet is too young to have one."""
+    """Return what the forecast leaves of the limit."""
 
     def rest(estimate: str) -> str:
         return wrap(f"sum {_BY}", _ours(scope, gauges.EXPECTED, estimate=estimate))
 
     likely = f"({rest('likely')} and {_older_than(scope, runaway.YOUNG_DAYS * DAY)})"
     expected = f"{runaway.FORECAST_MARGIN} * {wrap('', likely, 'or ' + rest('least'))}"
-    room = wrap("", f"-max {_BY} ({_used(scope)})", f"- {expected}", f"+ {_PER_BUDGET} {_limit(scope)}")
-    known = f"({room} and {_older_than(scope, LEAST_MINUTES * MINUTE)})"
-    return lines(known, f"or 0 * max {_BY} ({scope.recorded(names.SPEND_BAR)})")
+    return lines(_unspent(scope), f"- {expected}")
+
+
+def _unspent(scope: Scope) -> str:
+    return f"(-max {_BY} ({_used(scope)}) + {_PER_BUDGET} {_limit(scope)})"
+
+
+def _cost(scope: Scope) -> str:
+    """Return what the last quarter hours spent above a usual peak, back to the first that did not."""
+    recent = scope.recorded(names.SPEND_RECENT, count="amount", window=f"{QUARTER}m")
+    usual = f"{QUARTER} / {runaway.OVER_USUAL} * {scope.recorded(names.SPEND_BAR)}"
+    cost = ""
+    for n in reversed(range(runaway.COST_QUARTERS)):
+        over = f"({recent}{f' offset {n * QUARTER}m' if n else ''} - {_ON} {usual} > 0)"
+        cost = lines(f"({over} + {_ON} ({cost})", f"or {_ON} {over})") if cost else over
+    return cost
 
 
 def _burn(scope: Scope) -> str:
@@ -154,7 +167,8 @@ def _burn(scope: Scope) -> str:
     def starts(step: int, horizon_minutes: int) -> str:
         dear = [f"{part} / {step} >= {_ON} {bar}" for part in parts("amount", step)]
         many = f"{' + '.join(parts('requests', step))} >= {runaway.LEAST_REQUESTS}"
-        threats = [threatens(step, f"clamp_max({left}, {horizon_minutes})")]
+        soon = threatens(step, f"clamp_max({left}, {horizon_minutes})")
+        threats = [wrap("", soon, wrap(f"and {_ON}", costly))]
         if step == slow:
             earlier = (f"{parts('amount', step)[0]} offset {ago}m" for ago in runaway.LASTING_SINCE)
             lasting = [threatens(step, left), *(f"{part} / {step} >= {_ON} {bar}" for part in earlier)]
@@ -164,6 +178,8 @@ def _burn(scope: Scope) -> str:
     bar, (quick, slow) = scope.recorded(names.SPEND_BAR), runaway.STEPS
     end = f"max by (budget, unit) ({scope.recorded(names.SPEND_POLICY, setting='end')})"
     left = f"(({end} - time()) / {MINUTE})"
+    enough = (f"{_PER_BUDGET} {runaway.LEAST_COST} * {_limit(scope)}", f"{_ON} {_unspent(scope)}")
+    costly = either((f"{scope.recorded(names.SPEND_COST)} >= {each}" for each in enough), _ON)
     lately = (
         f"({' + '.join(parts('amount', quick))}) / {quick * runaway.PARTS}",
         f"{parts('amount', slow)[0]} / {slow}",

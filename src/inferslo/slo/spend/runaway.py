@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from inferslo.records import Floats, Mask
+from inferslo.records import Floats, Ints, Mask
 from inferslo.slo.spend.forecast import Outlook
 from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER, Moments, Usage
 from inferslo.units import MINUTE
@@ -12,9 +12,13 @@ STEPS = (2, QUARTER)
 """In minutes. The longer is for loops whose requests are minutes apart."""
 HORIZONS = (6 * 60, 18 * 60)
 """For each step, the minutes within which its pace would have to take the period over its limit."""
-LASTING_SINCE = (3 * 60, 6 * 60)
+LASTING_SINCE = (90, 3 * 60, 6 * 60)
 """A pace that was as high this many minutes ago is expected to last the period. By the time it came within a
 horizon of the limit, it would pass for usual."""
+LEAST_COST = 0.02
+"""The share of the limit that it must have cost above the usual. Until then, it may be a job that ends."""
+COST_QUARTERS = 12
+"""The quarter hours over which that cost is added up."""
 FORECAST_MARGIN = 1.2
 """The rest of the period is allowed to cost this many times its forecast."""
 PARTS = 3
@@ -55,23 +59,27 @@ def burn(usage: Usage, moments: Moments, outlook: Outlook) -> Burn:
     quickly = (quick.min(axis=0) >= bar) & (few >= LEAST_REQUESTS)
     slowly = (slow.min(axis=0) >= bar) & (many >= LEAST_REQUESTS)
     if (quickly | slowly).any():
-        room, left = _room(usage, moments, outlook), moments.period[1] - now
+        unspent = moments.budget.limit - outlook.spent + usage.between("amount", now, moments.stop)
+        # A young budget's forecast repeats this very burst every day.
+        room = unspent - FORECAST_MARGIN * np.where(days < YOUNG_DAYS, outlook.least, outlook.likely)
+        costly = _cost(usage, now, bar) >= np.minimum(LEAST_COST * moments.budget.limit, unspent)
         earlier = [usage.between("amount", now - ago - QUARTER, now - ago) / QUARTER for ago in LASTING_SINCE]
-        slow_horizon = np.where(np.min(earlier, axis=0) >= bar, left, np.minimum(left, HORIZONS[1]))
-        quickly &= quick.mean(axis=0) * np.minimum(left, HORIZONS[0]) > room
-        slowly &= slow.mean(axis=0) * slow_horizon > room
+        lasting, left = np.min(earlier, axis=0) >= bar, moments.period[1] - now
+        slow_horizon = np.where(lasting, left, np.minimum(left, HORIZONS[1]))
+        quickly &= costly & (quick.mean(axis=0) * np.minimum(left, HORIZONS[0]) > room)
+        slowly &= (costly | lasting) & (slow.mean(axis=0) * slow_horizon > room)
     by_slow = slowly & ~quickly
     minutes = PARTS * np.where(by_slow, STEPS[1], STEPS[0]).astype(np.float64)
     amount = np.where(by_slow, slow.mean(axis=0), quick.mean(axis=0)) * minutes
     return Burn(quickly | slowly, lately >= HOLDS_AT * bar, minutes, amount, np.where(by_slow, many, few))
 
 
-def _room(usage: Usage, moments: Moments, outlook: Outlook) -> Floats:
-    """Return what the forecast leaves of the limit. Without a forecast, nothing is known to be left."""
-    spent = outlook.spent - usage.between("amount", moments.minute, moments.stop)
-    # A young budget's forecast repeats this very burst every day.
-    rest = np.where(moments.days_seen(usage) < YOUNG_DAYS, outlook.least, outlook.likely)
-    return np.where(np.isnan(outlook.likely), 0, moments.budget.limit - spent - FORECAST_MARGIN * rest)
+def _cost(usage: Usage, now: Ints, bar: Floats) -> Floats:
+    """Return what the last quarter hours spent above a usual peak. Before a pause, it was another job."""
+    ends = (now - n * QUARTER for n in range(COST_QUARTERS))
+    paces = np.array([usage.between("amount", end - QUARTER, end) / QUARTER for end in ends])
+    over = (paces - bar / OVER_USUAL) * QUARTER
+    return np.asarray((over * np.logical_and.accumulate(over > 0)).sum(axis=0))
 
 
 def _usual(usage: Usage, moments: Moments) -> Floats:
