@@ -8,6 +8,7 @@ from inferslo.slo.gpu_faults import FORGET_SECONDS, QUIET_SECONDS
 from inferslo.units import DAY, MINUTE
 from tests.support.disks import unreadable_ledger
 from tests.support.machine import FakeDriver, write_tree
+from tests.support.processes import free_port
 
 
 class Machine:
@@ -88,6 +89,27 @@ def test_a_driver_that_hangs_for_every_gpu_is_one_page(impatient, fault):
     assert (gpus.run(6 * MINUTE, hang=0, init_hang=0), gpus.episodes()) == ([], (0, 1))
 
 
+@pytest.mark.parametrize(
+    ("crash", "words"), [(0b10, "GPU 1 (NVIDIA Fake) fails or crashes"), (0b11, "no GPU can be read")]
+)
+def test_a_driver_that_keeps_crashing_pages_once_and_one_crash_does_not(machine, crash, words):
+    gpus = machine()
+    assert gpus.run(crash=crash) == gpus.run(7 * MINUTE, crash=0) == []
+    (page,) = gpus.run(4 * MINUTE, crash=crash)
+    assert page.startswith(words)
+    assert gpus.agent.alerts(kind="gpu_fault", severity="page")
+    gpus.restart(DAY)
+    assert gpus.run() == [page]
+    assert (gpus.run(6 * MINUTE, crash=0), gpus.episodes()) == ([], (0, 1))
+
+
+def test_an_exporter_that_stays_down_is_a_ticket(machine):
+    gpus = machine(f"host: off, gpu: {{dcgm_url: 'http://127.0.0.1:{free_port()}'}}")
+    (ticket,) = gpus.run(3 * MINUTE)
+    assert ticket.startswith("the GPUs cannot be read")
+    assert gpus.agent.alerts(kind="gpu_fault", severity="ticket")
+
+
 def test_xids_page_if_they_need_a_reset_and_not_if_they_are_often_harmless(machine):
     gpus = machine()
     gpus.driver.raise_xids(8, 92, 121, 137, 144, 149, 155, 157)
@@ -166,12 +188,15 @@ def test_a_lost_gpu_that_was_taken_out_is_given_up(machine):
     assert gpus.run(every=FORGET_SECONDS) == []
 
 
-def test_gpus_that_cannot_be_seen_page_no_one(machine):
+def test_gpus_that_cannot_be_seen_page_after_three_minutes(machine):
     gpus = machine()
     assert gpus.run(lost=0b11, lost_code=999) == []
     scraped = gpus.agent.metrics()
     assert scraped.sum("inferslo_telemetry_up", source="nvml") == 0
     assert "inferslo_gpu_" not in scraped.text
+    (page,) = gpus.run(3 * MINUTE)
+    assert page.startswith("no GPU can be read")
+    assert gpus.run(lost=0) == []
 
 
 def test_preallocation_and_spikes_are_not_pressure_but_staying_full_is(machine):

@@ -16,6 +16,7 @@ from inferslo.collector.telemetry.source import DriverHangError, NothingToReadEr
 from inferslo.config.telemetry import Telemetry
 from inferslo.slo.alerts import AlertKey, Condition
 from inferslo.slo.machine import MachineRules, MachineState
+from inferslo.units import printable
 
 
 def features(engine: Engine, sampler: Sampler) -> list[Feature]:
@@ -58,9 +59,9 @@ class MachineAlerts(Feature):
             return
         faults = self.rules.state.faults
         if isinstance(reading.problem, NothingToReadError | None):
-            faults.driver_hung_at = None
+            faults.driver_hung_at = faults.unreadable = None
         else:
-            faults.hold(reading.at)
+            faults.fail(printable(str(reading.problem)), reading.at, from_driver=reading.source == Nvml.name)
         if isinstance(reading.problem, DriverHangError):
             faults.driver_hung_at = reading.at
 

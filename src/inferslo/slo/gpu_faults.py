@@ -36,8 +36,12 @@ QUIET_SECONDS = HOUR
 FORGET_SECONDS = 15 * MINUTE
 """What is no longer listed is given up after this long: it has been taken out or replaced."""
 
+UNREADABLE_SECONDS = 3 * MINUTE
+"""Long enough for a driver to be reloaded, or an exporter restarted."""
+
 _USED = {
-    spec.name for spec in (names.INFO, names.LOST, names.HUNG, names.ENERGY, names.ECC_ERRORS, names.XID_SEEN)
+    spec.name
+    for spec in (names.INFO, names.UP, names.LOST, names.HUNG, names.ENERGY, names.ECC_ERRORS, names.XID_SEEN)
 }
 
 
@@ -62,9 +66,21 @@ class GpuState(Struct):
     new_uncorrected: int = 0
     first_heard_at: float = 0
     """Tells two memories of one GPU from two versions of one memory."""
+    unread_seconds: float | None = None
+    """How long reads of this GPU alone have failed. None until one has worked."""
 
     def clear(self) -> None:
         self.xids, self.new_uncorrected = [], 0
+
+
+class Unreadable(Struct):
+    """A run of readings that showed no GPU."""
+
+    failed_at: float
+    seconds: float = 0
+    problem: str = ""
+    is_fault: bool = False
+    """Whether the driver has stopped showing GPUs that it showed, and not just the agent's view is broken."""
 
 
 class GpuFaults(Struct):
@@ -72,6 +88,7 @@ class GpuFaults(Struct):
     """By UUID."""
     driver_hung_at: float | None = None
     """When the driver was last known to answer for no GPU at all."""
+    unreadable: Unreadable | None = None
 
     def observe(self, samples: Iterable[Sample], now: float) -> None:
         by_gpu: dict[str, list[Sample]] = {}
@@ -89,6 +106,15 @@ class GpuFaults(Struct):
             gpu.heard_at = now
         if self.driver_hung_at is not None:
             self.driver_hung_at = now
+        if self.unreadable:
+            self.unreadable.failed_at = now
+
+    def fail(self, problem: str, now: float, *, from_driver: bool) -> None:
+        """Note a reading that failed as a whole."""
+        run = self.unreadable = self.unreadable or Unreadable(now)
+        run.seconds += _since(run.failed_at, now)
+        run.problem, run.is_fault = problem, from_driver and bool(self.gpus)
+        self.hold(now)
 
     def recall(self, earlier: "GpuFaults") -> None:
         """Add the GPUs and the errors that were known before this memory began."""
@@ -103,14 +129,23 @@ class GpuFaults(Struct):
     def conditions(self, now: float, severity: Severity | None) -> Iterator[Condition]:
         if self.driver_hung_at is not None and now - self.driver_hung_at >= FORGET_SECONDS:
             self.driver_hung_at = None
+        if self.unreadable and now - self.unreadable.failed_at >= FORGET_SECONDS:
+            self.unreadable = None
         if self.driver_hung_at is not None and severity:
             summary = "calls to the NVIDIA driver hang; move traffic off this machine, then reboot it"
             yield Condition(AlertKey("gpu_fault", severity), summary)
+        elif (run := self.unreadable) and run.seconds >= UNREADABLE_SECONDS and severity:
+            if not run.is_fault:
+                summary = f"the GPUs cannot be read, so a fault would go unseen: {run.problem}"
+                yield Condition(AlertKey("gpu_fault", "ticket"), summary)
+            elif not any(gpu.lost or gpu.hung for gpu in self.gpus.values()):
+                yield Condition(AlertKey("gpu_fault", severity), f"no GPU can be read: {run.problem}")
         for uuid, gpu in list(self.gpus.items()):
             if now - gpu.error_at >= QUIET_SECONDS:
                 gpu.clear()
             if now - gpu.heard_at >= FORGET_SECONDS:
                 gpu.lost = gpu.hung = False
+                gpu.unread_seconds = None
             faults = list(_faults(gpu))
             if faults and severity:
                 details = {"gpu_index": gpu.index, "gpu_name": gpu.name, "xids": ",".join(gpu.xids)}
@@ -129,6 +164,11 @@ class GpuFaults(Struct):
 
 
 def _update(gpu: GpuState, samples: list[Sample], now: float) -> None:
+    # A GPU that answered at all says whether it is lost.
+    if any(sample.name == names.LOST.name for sample in samples):
+        gpu.unread_seconds = 0
+    elif gpu.unread_seconds is not None and any(s.name == names.UP.name and not s.value for s in samples):
+        gpu.unread_seconds += _since(gpu.heard_at, now)
     gpu.heard_at = now
     energy = uncorrected = None
     xids = {}
@@ -167,6 +207,11 @@ def _update(gpu: GpuState, samples: list[Sample], now: float) -> None:
         gpu.xid_at, gpu.error_at = max(xids.values()), now
 
 
+def _since(reading_at: float, now: float) -> float:
+    """Return the time since the last reading, of which any beyond the longest interval was not watched."""
+    return min(max(now - reading_at, 0), MINUTE)
+
+
 def _fell(before: float | None, after: float | None) -> bool:
     return before is not None and after is not None and after < before
 
@@ -176,6 +221,8 @@ def _faults(gpu: GpuState) -> Iterator[str]:
         yield "is lost to the driver"
     if gpu.hung:
         yield "hangs every call to the driver"
+    elif not gpu.lost and (gpu.unread_seconds or 0) >= UNREADABLE_SECONDS:
+        yield "fails or crashes every call to the driver"
     if gpu.xids:
         yield "reported " + ", ".join(f"XID {xid} ({RESET_XIDS[xid]})" for xid in gpu.xids)
     if gpu.new_uncorrected:

@@ -84,6 +84,8 @@ class MachineRules:
             device.error_at += seconds
         if self.state.faults.driver_hung_at is not None:
             self.state.faults.driver_hung_at += seconds
+        if self.state.faults.unreadable:
+            self.state.faults.unreadable.failed_at += seconds
         for strain in self.state.strains.values():
             strain.since += seconds
             strain.heard_at += seconds

@@ -51,6 +51,8 @@ class Nvml:
         self._ailing_since: float | None = None
         self._hangs: Counter[str] = Counter()
         """By question, how many times in a row it got no answer."""
+        self._failed_once: set[int] = set()
+        """The GPUs that are asked again at once, since one failure may be chance."""
 
     def read(self, now: float) -> list[Sample]:
         if self._failure is None or abs(now - self._failure[0]) >= RETRY_SECONDS:
@@ -109,7 +111,8 @@ class Nvml:
 
     def _ask(self, index: int, now: float) -> dict[str, Any]:
         resting = self._resting.get(index)
-        unconfirmed = 0 < self._hangs[str(index)] < _HANGS_OF_A_FAULT
+        unconfirmed = index in self._failed_once or 0 < self._hangs[str(index)] < _HANGS_OF_A_FAULT
+        self._failed_once.discard(index)
         if resting and abs(now - resting[0]) < REST_SECONDS and not unconfirmed:
             return {}
         try:
@@ -117,6 +120,7 @@ class Nvml:
         except TelemetryError as error:
             if not resting:
                 log.warning("cannot read GPU %d: %s", index, error)
+                self._failed_once.add(index)
             self._resting[index] = resting[0] if resting and unconfirmed else now, error
             self._census(now)  # If the whole driver is stuck, this fails too, and spares the other GPUs.
             return {}
