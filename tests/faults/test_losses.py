@@ -45,8 +45,8 @@ def test_a_kill_with_the_pipe_open_is_a_gap_on_the_days_that_it_covers(stepped, 
     assert [lost(agent, cli, day) for day in ("2026-02-28", "2026-03-01", "2026-03-02")] == [0, 1, 1]
 
 
-@pytest.mark.parametrize("ending", ["stopped", "input ended"])
-def test_a_pipe_that_was_read_to_its_end_is_no_gap(stepped, pipe, ending):
+@pytest.mark.parametrize(("ending", "gaps"), [("stopped", 1), ("input ended", 0)])
+def test_a_pipe_is_a_gap_unless_its_writer_had_closed_it(stepped, pipe, ending, gaps):
     agent = stepped(PIPED)
     pipe.write(lines(10, NOON))
     agent.step()
@@ -57,7 +57,7 @@ def test_a_pipe_that_was_read_to_its_end_is_no_gap(stepped, pipe, ending):
         agent.step()
     agent.restart()
     agent.step()
-    assert (agent.report()["requests"], agent.report()["completeness"]["source_gaps"]) == (10, 0)
+    assert (agent.report()["requests"], agent.report()["completeness"]["source_gaps"]) == (10, gaps)
 
 
 @pytest.mark.parametrize("fate", ["emptied", "deleted"])

@@ -86,9 +86,6 @@ class Loop(Feature):
         while quiet_rounds < 2 and time.monotonic() < deadline:
             self._evaluated_at = -float("inf") if quiet_rounds else self._evaluated_at
             quiet_rounds = 0 if self.step() == 0 else quiet_rounds + 1
-        if quiet_rounds and self._pipe_open and not self._piped:
-            with self._engine.surviving("reading"), self._engine.transaction():
-                mark_pipe(self._engine, is_open=False)
 
     def inherit(self, previous: Self) -> None:
         self.stepped_at, self._piped = previous.stepped_at, previous._piped
