@@ -100,6 +100,12 @@ def test_a_gate_does_not_pass_on_no_data_unless_told_to(cli):
     )
 
 
+def test_a_gate_never_passes_traffic_that_it_cannot_judge(cli):
+    Path("app.log").write_text(lines(10, NOON, latency_ms=None))
+    result = cli("report", "app.log", "--check", "--allow-no-data")
+    assert (result.code, "latency is unmeasurable" in result.err) == (3, True)
+
+
 def test_a_gate_fails_on_the_spend_of_the_period_that_was_asked_for(cli):
     Path("app.log").write_text(lines(11, NOON - 86400, cost_usd=1) + line(NOON, cost_usd=1))
     Path("slo.yaml").write_text("spend: [{name: bill, limit: $10, period: month}]")

@@ -81,7 +81,7 @@ def report(
         ),
     ] = False,
     allow_no_data: Annotated[
-        bool, typer.Option("--allow-no-data", help="With --check, pass what it cannot tell.")
+        bool, typer.Option("--allow-no-data", help="With --check, pass a time without data.")
     ] = False,
 ) -> None:
     """Say whether the objectives were met, from logs, an agent's state or a fleet's Prometheus."""

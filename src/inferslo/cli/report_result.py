@@ -84,11 +84,12 @@ def checked(result: "Report", *, allow_no_data: bool) -> int:
     ]
     unknown = [f"{one.name} judged no request" for one in result.objectives if one.state == "no_data"]
     unknown += [f"{one.name} counted no request" for one in result.spend if one.state == "no_data"]
+    unmeasurable = []
     for one in result.objectives:
         parts = [(one.name, one)] if one.state == "unmeasurable" else []
         groups = ((f"{one.name} ({group_name(group.group)})", group) for group in one.groups)
         blind = [(name, part) for name, part in parts or groups if part.state == "unmeasurable"]
-        unknown += [f"{name} is unmeasurable ({part.reason})" for name, part in blind[:_MOST_GROUPS]]
+        unmeasurable += [f"{name} is unmeasurable ({part.reason})" for name, part in blind[:_MOST_GROUPS]]
     if result.completeness and (since := result.completeness.retained_from):
         unknown += [
             f"{one.name} lacks what came before {since}, which Prometheus does not hold "
@@ -100,11 +101,13 @@ def checked(result: "Report", *, allow_no_data: bool) -> int:
         unknown.append("there is no objective to judge")
     for outage in uncounted.warnings(result):
         tell("notice", f"{outage} So --check says nothing about it.")
-    for fault in failed:
+    for fault in (*failed, *unmeasurable):
         tell("check", fault)
     for fault in unknown:
         if allow_no_data:
             tell("notice", f"{fault}, so --check says nothing about it")
         else:
             tell("check", f"{fault}; to pass without data, add --allow-no-data")
-    return _MISSED if failed else _NO_DATA if unknown and not allow_no_data else 0
+    # An unmeasurable objective had traffic, any of which may have been bad.
+    undecided = unmeasurable or (unknown and not allow_no_data)
+    return _MISSED if failed else _NO_DATA if undecided else 0
