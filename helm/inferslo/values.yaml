@@ -28,7 +28,9 @@ access:
   existingSecret: ""
   # Reads need its `token` or `read-token`, which the monitor sends. Health probes need none.
   # With false, anyone in the cluster can read tenants, routes and spend.
-  protectReads: true
+  # `auto` is true, but leaves /metrics open if podAnnotations has prometheus.io/scrape and the monitor is off,
+  # since such a scrape carries no token.
+  protectReads: auto
   tls:
     secretName: ""  # A kubernetes.io/tls Secret switches on TLS, for gRPC too.
     # For the monitor: a name that the certificate lists (by default NAME.NAMESPACE.svc), and the Secret's

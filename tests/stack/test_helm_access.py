@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from tests.support.kubernetes import CHART, Cluster, render
+from tests.support.kubernetes import render
 from tests.support.traffic import line
 
 pytestmark = pytest.mark.heavy
@@ -58,12 +58,17 @@ def test_a_secret_of_your_own_need_hold_no_read_token(stepped, tmp_path, key, se
     assert (agent.http.get("/metrics").status_code, scrape(agent, objects, secret)) == (401, (200, push))
 
 
-def test_an_annotation_that_would_scrape_in_vain_is_refused_until_reads_are_opened(stepped, tmp_path):
-    (tmp_path / "annotated.yaml").write_text(ANNOTATED)
-    refused = Cluster(tmp_path).attempt("helm", "template", "x", CHART, "-f", tmp_path / "annotated.yaml")
-    assert (refused.returncode, "cannot carry a token" in refused.stderr) == (1, True)
-    assert "Deployment" in render(tmp_path, ANNOTATED + "monitor: {tokenKey: read-token}")
-
-    agent, _ = start(stepped, tmp_path, render(tmp_path, ANNOTATED + "access: {protectReads: false}"))
-    assert agent.http.get("/metrics").status_code == 200
+@pytest.mark.parametrize(
+    ("values", "metrics", "report"),
+    [
+        ("", 200, 401),
+        (MONITORED, 401, 401),
+        ("access: {protectReads: true}", 401, 401),
+        ("access: {protectReads: false}", 200, 200),
+    ],
+)
+def test_the_scrape_annotation_opens_no_more_than_it_needs(stepped, tmp_path, values, metrics, report):
+    agent, _ = start(stepped, tmp_path, render(tmp_path, ANNOTATED + values))
+    answers = [agent.http.get(path).status_code for path in ("/metrics", "/v1/report", "/")]
+    assert answers == [metrics, report, report]
     assert agent.http.post("/v1/requests", content=line()).status_code == 401

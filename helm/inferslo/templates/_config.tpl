@@ -11,6 +11,9 @@
 {{- if .Values.access.protectReads -}}
   {{- /* The agent starts only if it can read one of a list, and an existingSecret need hold no read token. */ -}}
   {{- $_ := set $keys "read_token" (list "read-token" "read-token-previous" "token") -}}
+  {{- if include "inferslo.scrapedByAnnotation" . -}}
+    {{- $_ := set $access "open_metrics" true -}}
+  {{- end -}}
 {{- else -}}
   {{- $_ := set $access "open_reads" true -}}
 {{- end -}}
@@ -42,6 +45,12 @@
 {{- regexReplaceAll "(?m)^([ -]*(?:alerts|severity|hung_after|thresholds|forecast|burn|uncounted)): false$" (toYaml $config) "${1}: 'off'" -}}
 {{- end -}}
 
+{{/* Not empty if the user asks for scrapes that can carry no token. */}}
+{{- define "inferslo.scrapedByAnnotation" -}}
+{{- $annotated := eq (toString (get .Values.podAnnotations "prometheus.io/scrape")) "true" -}}
+{{- if and $annotated (eq (toString .Values.access.protectReads) "auto") (not .Values.monitor.enabled) }}true{{ end -}}
+{{- end -}}
+
 {{/* Restarts the pods when the configuration changes. */}}
 {{- define "inferslo.podAnnotations" -}}
 checksum/inferslo-config: {{ include "inferslo.config" . | sha256sum | quote }}
@@ -59,12 +68,8 @@ checksum/inferslo-config: {{ include "inferslo.config" . | sha256sum | quote }}
     {{- fail "alertsFrom is rules, but the agents would send alerts too, so one incident would page twice; remove config.alerting.alertmanager and config.notifiers (Sentry may stay, with severities: []), or set alertsFrom: agent" -}}
   {{- end -}}
 {{- end -}}
-{{- if omit (default dict .Values.config.access) "hosts" -}}
-  {{- fail "the probes and the monitor must know of tokens and TLS, so config.access takes only hosts; set access.existingSecret, access.protectReads or access.tls" -}}
-{{- end -}}
-{{- $annotated := eq (toString (get .Values.podAnnotations "prometheus.io/scrape")) "true" -}}
-{{- if and $annotated .Values.access.protectReads (not .Values.monitor.enabled) (not .Values.monitor.tokenKey) -}}
-  {{- fail "the prometheus.io/scrape annotation cannot carry a token, so scrapes would be refused; set monitor.enabled, or have your scrape job send the access Secret's read-token and set monitor.tokenKey: read-token, or open reads to the cluster with access.protectReads: false" -}}
+{{- if omit (default dict .Values.config.access) "hosts" "open_metrics" -}}
+  {{- fail "the probes and the monitor must know of tokens and TLS, so config.access takes only hosts and open_metrics; set access.existingSecret, access.protectReads or access.tls" -}}
 {{- end -}}
 {{- if and .Values.nodeLogs.enabled (or (ne .Values.mode "sidecar") (not .Values.nodeLogs.container)) -}}
   {{- fail "nodeLogs reads a container of the agent's own pod; set mode: sidecar and nodeLogs.container" -}}

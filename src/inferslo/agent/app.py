@@ -35,7 +35,7 @@ def build_app(engine: Engine) -> FastAPI:
     def openapi() -> dict[str, Any]:
         from inferslo.agent.openapi.document import completed
 
-        return completed(FastAPI.openapi(app), gate.guards_reads, gate.guards_writes(engine.config.listen))
+        return completed(FastAPI.openapi(app), gate.guards_read, gate.guards_writes(engine.config.listen))
 
     app.openapi = openapi  # type: ignore[method-assign]
     return app

@@ -41,6 +41,8 @@ class Access(Section):
     """Allows reading only."""
     open_reads: bool = False
     """Lets anyone who can reach the agent read its tenants, routes and spend."""
+    open_metrics: bool = False
+    """Opens /metrics alone, for a scraper that can send no token."""
     hosts: Annotated[tuple[Annotated[str, AfterValidator(_host_name)], ...], BeforeValidator(as_list)] = ()
     """Further names by which the agent is reached."""
     tls: Tls | None = None

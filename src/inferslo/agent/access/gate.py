@@ -77,9 +77,10 @@ class Gate(Feature):
         self._refusals = Counter(dict.fromkeys([*(one.reason for one in _REFUSALS), "busy", "too_slow"], 0))
         self._counting = threading.Lock()
 
-    @property
-    def guards_reads(self) -> bool:
-        return self.guards_writes(self._config.listen) and not self._config.access.open_reads
+    def guards_read(self, path: str) -> bool:
+        access = self._config.access
+        opened = access.open_reads or path in OPEN_PATHS or (path == "/metrics" and access.open_metrics)
+        return self.guards_writes(self._config.listen) and not opened
 
     def guards_writes(self, address: str) -> bool:
         # A write's reply shows the advice, so a read token alone guards writes too.
@@ -88,7 +89,7 @@ class Gate(Feature):
     def refusal(self, method: str, path: str, headers: Mapping[str, str]) -> Refusal | None:
         """Judge a call over HTTP."""
         if method in READING_METHODS:
-            found = None if path in OPEN_PATHS else self._reading(headers)
+            found = None if path in OPEN_PATHS else self._reading(path, headers)
         elif "origin" in headers or "sec-fetch-site" in headers:
             # Any page in the operator's browser can post to loopback. Browsers send these; programs do not.
             found = _WEB_PAGE
@@ -130,14 +131,15 @@ class Gate(Feature):
             return _NO_TOKEN
         return {True: None, False: _WRONG_TOKEN, None: _UNREADABLE}[self._writers.match(offered)]
 
-    def _reading(self, headers: Mapping[str, str]) -> Refusal | None:
-        if not self.guards_reads and self._hosts.known(headers):
+    def _reading(self, path: str, headers: Mapping[str, str]) -> Refusal | None:
+        guarded = self.guards_read(path)
+        if not guarded and self._hosts.known(headers):
             return None
         offered = offered_in(headers.get("authorization", ""), basic=True)
         verdicts = [] if offered is None else [self._readers.match(offered), self._writers.match(offered)]
         if any(verdicts):
             return None
-        if not self.guards_reads:
+        if not guarded:
             return _UNKNOWN_HOST
         if not self._has_token:
             return _NOT_CONFIGURED_TO_READ
@@ -173,8 +175,9 @@ def warnings(config: Config) -> Iterator[str]:
         where = f"on {' and '.join(exposed)}" if exposed else "with a read token"
         yield f"{where} the agent refuses pushes, spans, webhooks and overrides until it has a token; {_SET}"
     if not (writers or readers or config.access.open_reads or is_loopback(config.listen)):
+        scrapes = "" if config.access.open_metrics else "scrapes, "
         yield (
-            f"on {config.listen} the agent refuses scrapes, its status page and every other read until it "
+            f"on {config.listen} the agent refuses {scrapes}its status page and every other read until it "
             f"has a token; {_SET}, {_OR_OPEN}"
         )
 

@@ -1,7 +1,7 @@
 """Completes /openapi.json with what FastAPI cannot see: the routes read their own bodies, behind the gate."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
 import msgspec
@@ -100,7 +100,7 @@ def _replies(path: str) -> dict[int, tuple[str, Json]]:
     }.get(path, {})
 
 
-def completed(document: Mapping[str, Any], reads_guarded: bool, writes_guarded: bool) -> Json:
+def completed(document: Mapping[str, Any], guards_read: Callable[[str], bool], writes_guarded: bool) -> Json:
     """Return the document of this agent: a token is required only where this one requires it."""
     bodies = _bodies()
     for path, operations in document["paths"].items():
@@ -119,7 +119,7 @@ def completed(document: Mapping[str, Any], reads_guarded: bool, writes_guarded: 
             if path in bodies:
                 required = path in ("/v1/advice/force", "/v1/advice/veto", "/v1/webhook")
                 operation["requestBody"] = {"required": required, "content": bodies[path]}
-            guarded = (writes_guarded if writes else reads_guarded) and path not in OPEN_PATHS
+            guarded = writes_guarded if writes else guards_read(path)
             schemes = ["token"] if writes else ["token", "password"]
             operation["security"] = [{scheme: []} for scheme in schemes if guarded]
             operation["operationId"] = f"{method}_{'_'.join(re.findall('[a-z]{2,}', path)) or 'page'}"
