@@ -186,6 +186,44 @@ def test_a_slow_fallback_counts_once_and_is_waited_for_from_then_on(stepped, cap
     assert len(requests) == 4
 
 
+@pytest.mark.parametrize("fallback", [True, False])
+def test_the_first_outage_of_a_deployment_with_long_replies_pages_only_without_a_fallback(stepped, fallback):
+    agent = stepped()
+    requests = listen(agent)
+    push(agent, *(attempt(f"h{call}", 200, -call, 100, deployment="east") for call in range(50)))
+    paged = False
+    for second in range(0, 200, 5):
+        lines = [attempt(f"c{second}", 500, second, deployment="east")]
+        if fallback and second >= 100:
+            lines.append(attempt(f"c{second - 100}", 200, second, 100, deployment="west"))
+        push(agent, *lines)
+        agent.step(5)
+        paged |= any(one["severity"] == "page" for one in agent.http.get("/v1/alerts").json()["alerts"])
+    assert {one.outcome.word for one in requests[50:]} == {"ok" if fallback else "error"}
+    assert paged is not fallback
+
+
+def test_a_few_long_replies_do_not_delay_a_deployments_failures(stepped):
+    agent = stepped()
+    push(agent, *(attempt(f"h{n}", 200, -n, 5 if n % 10 else 400, deployment="east") for n in range(50)))
+    requests = listen(agent)
+    push(agent, attempt("a", 500, deployment="east"))
+    agent.step(25)
+    assert seen(requests) == [("error", 1, 1)]
+
+
+@pytest.mark.parametrize("lines", [FALLBACK, FALLBACK[:1]])
+def test_a_batch_that_is_posted_again_changes_nothing(stepped, lines):
+    agent = stepped(PRICES)
+    push(agent, *lines)
+    agent.restart()
+    assert agent.http.post("/v1/requests", content="".join(lines)).json()["duplicate"]
+    agent.step(25)
+    report = agent.report()
+    assert report["cost"]["usd"] == (1.1 if lines is FALLBACK else 1)
+    assert sum(one["attempts"] for one in report["deployments"]) == len(lines)
+
+
 def test_a_failure_waits_for_attempts_that_were_written_while_the_agent_was_down(stepped):
     agent = stepped()
     agent.append(attempt("a", 500))

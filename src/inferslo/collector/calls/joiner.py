@@ -142,8 +142,7 @@ class Joiner:
             whole &= ~np.fromiter(map(shared.__contains__, ids), np.bool_, len(ids))
         counted = filter(None, compress(ids, whole.tolist()))
         self._counted.update(dict(zip(counted, np.nan_to_num(batch.ts[whole]).tolist(), strict=True)))
-        if longest := float(np.fmax.reduce(batch.latency_seconds[batch.ok], initial=0)):
-            self._waits.saw_answer(origin.source, longest, now)
+        self._waits.saw_answers(origin.source, batch, now)
         return whole
 
     def _join(self, call_id: str, arrived: list[Attempt], now: float, out: Output) -> None:
