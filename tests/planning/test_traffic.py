@@ -38,6 +38,24 @@ def test_office_hours_are_found_whenever_the_log_ends(of_log):
     assert of_log(days, SMALL, "--hours-per-day 4")["volume"] == pytest.approx(plan["volume"], 1e-3)
 
 
+@pytest.mark.parametrize(("written", "usd_per_thousand"), [(0, 4.65), (400, 4.95)])
+def test_the_apis_bill_includes_cache_writes(of_log, written, usd_per_thousand):
+    usage = SIZE | {"cached_input_tokens": 500, "cache_write_tokens": written}
+    plan = of_log(lines(360, NOON, HOUR, provider="anthropic", model="claude-sonnet-4-5", **usage))
+
+    assert plan["option"]["api"]["usd_per_thousand_requests"] == pytest.approx(usd_per_thousand, 1e-3)
+
+
+def test_retries_add_no_traffic(of_log):
+    def attempts(status):
+        calls = ({"ts": NOON + 10 * call + (status == 200), "call_id": f"c{call}"} for call in range(360))
+        return "".join(json.dumps(call | SIZE | {"status": status}) + "\n" for call in calls)
+
+    plan = of_log(attempts(500) + attempts(200), SMALL)
+
+    assert plan["volume"]["requests_per_day"] == pytest.approx(8640, 1e-2)
+
+
 def test_the_burst_is_the_busiest_minute_and_keeps_its_shape_at_a_stated_rate(of_log):
     log = HOURLY + lines(114, NOON + 600, 59, **SIZE)
     seen, scaled = of_log(log)["figure"], of_log(log, "--rate 10")["figure"]

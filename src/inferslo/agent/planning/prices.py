@@ -1,13 +1,15 @@
 """The API price that each route is compared against."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from inferslo.advice.placement.planner import Notes
 from inferslo.advice.placement.scenario import ApiPrice, Origin, Route, rounded
 from inferslo.agent.planning.catalogue import Catalogue
+from inferslo.agent.planning.observed import Scope
 from inferslo.config.plan import PlanSection
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
+from inferslo.pricing.price import Price, Tier
 from inferslo.pricing.pricer import Pricer
 from inferslo.pricing.vendors import list_price
 from inferslo.reports.plan.wording import price as spell
@@ -22,10 +24,9 @@ class Prices:
         self._fallback = catalogue.api_model
         self._at = at
 
-    def of(
-        self, route: str, wanted: str | None, logged: str, input_tokens: float | None, usd_each: float | None
-    ) -> ApiPrice:
+    def of(self, scope: Scope, wanted: str | None, input_tokens: float | None) -> ApiPrice:
         """Take the route's own model, else what was stated, else what the traffic itself is charged."""
+        route, logged, usd_each = scope.route, scope.model, scope.means.get("cost_usd")
         if not wanted and (rates := self._rates()):
             return rates
         if model := wanted or self._stated.api_model:
@@ -34,7 +35,7 @@ class Prices:
                 return price
             where = f" at {provider}" if provider else ""
             raise UsageError(f"no price is known for {model}{where}; name its --api-provider, or {_STATE_IT}")
-        own = self._of_model(logged, self._stated.api_provider, route, input_tokens)
+        own = self._of_model(logged, self._stated.api_provider, route, input_tokens, means=scope.means)
         if own and own.origin == "stated":
             return own
         if usd_each and not (own and input_tokens is not None):
@@ -60,7 +61,13 @@ class Prices:
         )
 
     def _of_model(
-        self, model: str, provider: str | None, route: str, tokens: float | None, origin: Origin | None = None
+        self,
+        model: str,
+        provider: str | None,
+        route: str,
+        tokens: float | None,
+        origin: Origin | None = None,
+        means: Mapping[str, float] | None = None,
     ) -> ApiPrice | None:
         listed = list_price(model, provider, self._at) if model else None
         # The user's own prices may be written for a provider, which the ledger does not keep by route.
@@ -73,11 +80,23 @@ class Prices:
         return ApiPrice(
             name=f"{price.provider}/{price.model}" if price.model else model or "API",
             origin=origin or ("listed" if price == listed else "stated"),
-            input=rounded(rates.input_per_million, 9),
+            input=rounded(_uncached_rate(rates, price.per_request, means or {}), 9),
             cached_input=rounded(rates.cached_input_per_million, 9),
             output=rounded(rates.output_per_million, 9),
             request=rounded(price.per_request, 9),
         )
+
+
+def _uncached_rate(rates: Price | Tier, per_request: float, means: Mapping[str, float]) -> float:
+    """Include the surcharge for cache writes. The ledger keeps no count of those, but their cost shows it."""
+    cached = means.get("cached_input_tokens", 0)
+    uncached = means.get("input_tokens", 0) - cached
+    if "cost_usd" not in means or uncached <= 0:
+        return rates.input_per_million
+    rest = cached * rates.cached_input_per_million + means.get("output_tokens", 0) * rates.output_per_million
+    paid = ((means["cost_usd"] - per_request) * 1e6 - rest) / uncached
+    dearest = max(rates.cache_write_per_million, rates.cache_write_1h_per_million)
+    return max(min(round(paid, 3), dearest), rates.input_per_million)
 
 
 def note_prices(routes: Sequence[Route], model_billions: float, notes: Notes) -> None:

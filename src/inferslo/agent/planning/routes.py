@@ -128,7 +128,7 @@ def _route(
         input_tokens=read,
         output_tokens=written,
         cached_share=rounded(min(cached, 1), 3) if stated.cached_share is None else stated.cached_share,
-        price=prices.of(scope.route, own.api_model, scope.model, read, scope.means.get("cost_usd")),
+        price=prices.of(scope, own.api_model, read),
         batch=(own.workload or stated.workload) == "batch",
         private=(own.third_parties or stated.third_parties) == "banned",
     )
