@@ -17,7 +17,7 @@ def outermost(parts: Iterable[Part], nested: Collection[str]) -> Part:
 
 
 def request_of(parts: Sequence[Part], lead: Part, nested: Collection[str]) -> Request:
-    """Return the call that these spans tell of, as the sender of `lead` saw it."""
+    """Return the call that these spans tell of, as the sender of `lead` saw it. It uses the spans up."""
     accounts: dict[tuple[str, int, bool], list[Part]] = {}
     for part in sorted(parts, key=lambda part: (part is not lead, not part.ok, _depth(part, nested))):
         accounts.setdefault((part.sender, part.layer, part.key in nested), []).append(part)
@@ -43,7 +43,8 @@ def request_of(parts: Sequence[Part], lead: Part, nested: Collection[str]) -> Re
             # It cannot tell a broken stream from one that was left. Whoever sent the stream can.
             request.outcome, request.error_kind = inner.outcome, inner.error_kind
         request.attempts = max(request.attempts or 0, inner.attempts or 0) or None
-    return replace(request, call_id=None)
+    request.call_id = None
+    return request
 
 
 def usage_of(late: Sequence[Part], counted: Sequence[Part]) -> Request:
@@ -68,7 +69,7 @@ def _account(parts: Sequence[Part]) -> Request:
         return _batch(_requests([part for part in parts if part.reply_id == parts[0].reply_id]))
     if parts[0].call_id or (len(parts) > 1 and not all(part.ok for part in parts)):
         return merged(_requests(sorted(parts, key=lambda part: part.end)))
-    return replace(_requests(parts)[0])
+    return _requests(parts)[0]
 
 
 def _batch(pieces: Sequence[Request]) -> Request:
