@@ -198,7 +198,7 @@ def test_the_first_outage_of_a_deployment_with_long_replies_pages_only_without_a
             lines.append(attempt(f"c{second - 100}", 200, second, 100, deployment="west"))
         push(agent, *lines)
         agent.step(5)
-        paged |= any(one["severity"] == "page" for one in agent.http.get("/v1/alerts").json()["alerts"])
+        paged |= bool(agent.alerts(kind="burn", severity="page", objective="availability"))
     assert {one.outcome.word for one in requests[50:]} == {"ok" if fallback else "error"}
     assert paged is not fallback
 

@@ -14,6 +14,8 @@ from tests.support.decoding import decode, jsonl
 INFERENCE = [
     *("/v1/chat/completions", "/", "/predictions/live", "/v2/models/bert/infer", "/api/generate"),
     *("/v1beta/models/gemini:generateContent", "/inference.GRPCInferenceService/ModelInfer"),
+    *("/v1/organizations/acme/chat/completions", "/v1/assistants/helper/chat", "/v1/files/report/summarize"),
+    "/speech/live",
 ]
 UPKEEP = [
     *(
@@ -26,6 +28,7 @@ UPKEEP = [
         "/metrics",
     ),
     *("/v1/models", "/api/tags", "/api/show", "/tokenize", "/v1/messages/count_tokens", "/v1/files"),
+    *("/v1/files/file-1/content", "/v1/vector_stores/vs_1/files", "/v1/fine_tuning/jobs/ft-1/pause"),
     *("/grpc.health.v1.Health/Check", "/inference.GRPCInferenceService/ServerReady"),
 ]
 POSTS = [("POST", path, "curl/8") for path in INFERENCE + UPKEEP]
@@ -69,6 +72,17 @@ def test_instrument_writes_only_inference(tmp_path, monkeypatch):
         client.request(method, f"http://model.test{path}", headers={"user-agent": agent})
     assert instrument.flush(60)
     assert decode((tmp_path / "lines").read_bytes()).column("route") == INFERENCE
+
+
+def test_what_an_application_chose_to_measure_counts_whatever_its_route(tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "_outboxes", {})
+    lines, mock = tmp_path / "lines", httpx.MockTransport(lambda _: httpx.Response(500))
+    client = httpx.Client(transport=instrument.Transport(mock, destination=lines, paths=["/tokenize"]))
+    client.post("http://model.test/tokenize")
+    with instrument.measure(route="/health/diagnose", destination=lines):
+        pass
+    assert instrument.flush(60)
+    assert decode(lines.read_bytes()).column("route") == ["/tokenize", "/health/diagnose"]
 
 
 def test_a_call_that_used_the_model_or_has_a_label_for_a_route_counts():

@@ -29,6 +29,7 @@ TOKEN_CLUES = ("reasoning_tokens", "total_tokens", "extra_tokens")
 FIELDS = (
     *("ts", "start_ts", "status", "error", "cost_usd", "attempts", "request_id", "call_id", "traceparent"),
     *("code", "error_kind", "finish_reason", "grpc_status", "response_flags", "from_upstream"),
+    "is_request",
     *("response_bytes", "stall_ms", "method", "user_agent"),
     *DURATIONS,
     *TOKENS,

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from inferslo.instrument.labels import NAMES
+from inferslo.instrument.routes import is_housekeeping, split_request
 
 _LONGEST_LABEL = 200
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
@@ -69,6 +70,9 @@ def spell_line(ended_unix: float, values: Mapping[str, object]) -> bytes:
                 line[name] = value
         except Exception:
             continue
+    # The application chose to measure this call, although its route reads like a health check's.
+    if is_housekeeping(*split_request(str(line.get("route", "")))):
+        line["is_request"] = True
     return _encode(line).encode() + b"\n"
 
 

@@ -16,7 +16,12 @@ _QUOTED_CODE = re.compile(r"(?:code|status|http)\W{1,3}([45]\d\d)\b", re.I | re.
 _CLASS_PATH = re.compile(r"\A(?:\w+\.)+(?=\w+\Z)", re.ASCII)
 _PUNCTUATION = re.compile(r"[\W_]+")
 _WORD = re.compile(r"\w+")
-_NO_ERROR = frozenset(("", "0", "false", "no", "ok", "success", "none", "null", "nil", "noerror"))
+_NO_ERROR = frozenset(
+    (
+        *("", "0", "false", "no", "ok", "success", "none", "null", "nil", "noerror"),
+        *("nan", "nonetypenone"),  # An empty cell from pandas, and Python's traceback of no exception.
+    )
+)
 _UPSTREAM_KINDS = {"auth": "upstream_auth", "not_found": "upstream_not_found"}
 _ENDS = 2000
 """How much is read at each end of a long error: a traceback's cause comes last."""
@@ -45,7 +50,8 @@ def classify(
         status, failed = "", meanings.ENVOY_FLAGS.keys().isdisjoint(response_flags.split(","))
     stated = (of_status(status, statuses) or ERROR) if status else None
     if grpc_status and stated in (None, OK):
-        stated = of_status(meanings.GRPC_CODES.get(fold(grpc_status), "500"), statuses)
+        name = fold(_CLASS_PATH.sub("", grpc_status))  # Python prints `StatusCode.OK`.
+        stated = of_status(meanings.GRPC_CODES.get(name, "500"), statuses)
     named = [text for text in map(_abridged, errors) if names_error(text, statuses)]
     told = [verdict for text in named if (verdict := _of_error(text, statuses))]
     finished = _of_finish_reason(finish_reason, statuses)

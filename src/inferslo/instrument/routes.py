@@ -25,6 +25,7 @@ _HEALTH_CHECK = re.compile(
     """,
     re.I | re.VERBOSE,
 )
+_LIVE_SERVICE = re.compile(r"/(?:chat|speech|voice|audio|asr|stt|tts|trans(?:cri|lat)\w+)/live$")
 _UPKEEP = re.compile(
     r"""
     /(?: version | (?:de)?tokenize | apply-template | count[-_]tokens | input_tokens | cancel | token
@@ -34,7 +35,11 @@ _UPKEEP = re.compile(
     | :countTokens$
     | /api/(?:show|pull|push|create|copy|delete|me|signout|tags|ps)/?$ | /api/blobs/
     | /(?:v1|openai)/(?:messages/)?
-      (?:files|uploads|batches|fine_tuning|vector_stores|assistants|containers|evals|skills|organizations?)(?:/|$)
+      (?: (?:fine_tuning|organization)(?:/|$)
+        # Only the APIs' own paths fit: an application may serve /v1/organizations/ID/chat.
+        | (?:files|uploads|batches|vector_stores|assistants|containers|evals|skills|organizations)
+          (?:/[^/]+)? (?: /?$ | /(?:content|results|parts|complete|files|file_batches|search|runs|versions
+                                   |members)(?:/|$) ) )
     """,
     re.VERBOSE,
 )
@@ -82,6 +87,8 @@ def _is_housekeeping(method: str, path: str) -> bool:
         return True
     # After /predictions/ comes a TorchServe model's name, which may well be `live`.
     if not path.startswith("/") or path.startswith("/predictions/"):
+        return False
+    if path.endswith("/live") and (method == "POST" or _LIVE_SERVICE.search(path)):
         return False
     if _HEALTH_CHECK.search(path) or _UPKEEP.search(path):
         return True

@@ -53,6 +53,7 @@ _NAMES = {
     "from_upstream": "from_upstream",
     "response_bytes": "response_bytes body_bytes_sent bytes_sent",
     "stall_ms": "stall_ms",
+    "is_request": "is_request",
     "method": "method http_method request_method",
     "user_agent": "user_agent http_user_agent user_agent.original",
     "route": "route http_route endpoint path url.path request_path uri request_uri request_url url",

@@ -13,7 +13,15 @@ from inferslo.collector.columns.texts import distinct_rows, to_flag, to_text
 from inferslo.config.sources import TimeoutAfter
 from inferslo.instrument import meanings
 from inferslo.instrument.meanings import Verdict
-from inferslo.instrument.outcomes import Statuses, classify, fold, is_accepted, is_guess, of_status
+from inferslo.instrument.outcomes import (
+    Statuses,
+    classify,
+    fold,
+    is_accepted,
+    is_guess,
+    names_error,
+    of_status,
+)
 from inferslo.records import Floats, LabelColumn, Mask, Outcome
 
 OUTCOME_FIELDS = (
@@ -172,7 +180,8 @@ def spell_error(value: Any) -> str:
     if type(value) is list:
         return " ".join(to_text(item) or "error" for item in value[:10] if item is not None)
     if type(value) is dict:
-        return "error" if any(value.values()) else ""
+        named = (item and names_error(to_text(item) or "error") for item in value.values())
+        return "error" if any(named) else ""
     return to_text(value)
 
 

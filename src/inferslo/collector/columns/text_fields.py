@@ -7,7 +7,7 @@ import numpy as np
 
 from inferslo.collector.columns.names import Origin
 from inferslo.collector.columns.outcomes import OUTCOME_FIELDS, RawColumn, spell_error, to_method
-from inferslo.collector.columns.texts import distinct_rows, encode, starting_with
+from inferslo.collector.columns.texts import distinct_rows, encode, starting_with, to_flag
 from inferslo.instrument.label_values import to_label
 from inferslo.instrument.routes import PROBE_REQUEST_ID, is_housekeeping, is_prober, split_request
 from inferslo.records import Floats, LabelColumn, Mask
@@ -50,6 +50,8 @@ class TextFields:
         if any(checks):  # Whatever its path, a call that used the model is inference.
             for name in ("ttft_seconds", "input_tokens", "output_tokens"):
                 rows &= np.isnan(numbers[name])
+            stated = self.first("is_request")
+            rows &= np.array([to_flag(text) != "true" for text in stated.values])[stated.codes]
         for agents in self.each("user_agent"):
             rows |= np.array(list(map(is_prober, agents.values)), dtype=np.bool_)[agents.codes]
         for origin in self._origins.get("request_id", ()):
