@@ -1,5 +1,6 @@
 """POST /v1/requests."""
 
+import hashlib
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
@@ -97,6 +98,8 @@ class Push(Feature):
                 1,
             )
         unreadable = rejected > 0 and accepted == 0
+        # LiteLLM sends no key when it posts a batch again. Dated attempts cannot happen twice.
+        key = key or (hashlib.sha256(body).hexdigest() if _has_dated_attempt(parts) else None)
         with engine.transaction(durable=True):
             # A refused body leaves its key free, so that the corrected one counts.
             fresh = (
@@ -113,3 +116,12 @@ class Push(Feature):
             "errors": errors,
         }
         return "unreadable" if unreadable else "stored" if fresh else "duplicate", reply
+
+
+def _has_dated_attempt(parts: list[Decoded]) -> bool:
+    return any(
+        call_id and ts > 0
+        for part in parts
+        for batch in part.batches
+        for call_id, ts in zip(batch.call_ids or (), batch.ts, strict=False)
+    )
