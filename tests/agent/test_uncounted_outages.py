@@ -145,3 +145,67 @@ def test_a_silence_within_a_backlog_is_an_incident_that_paged_no_one(stepped):
         "2026-03-01T10:00:00Z",
         None,
     ]
+
+
+@pytest.mark.parametrize(("hours", "expected"), [(1, STOPPED), (13, [])])
+def test_a_server_that_does_not_come_back_with_its_node_pages(stepped, hours, expected):
+    agent = busy(stepped)
+    agent.now += hours * 3600
+    agent.restart()
+    agent.step(180)
+    assert firing(agent) == expected
+
+
+def test_a_reload_in_maintenance_does_not_excuse_its_overrun(stepped):
+    agent = busy(stepped, "maintenance: [{start: 2026-03-01 12:00, end: 2026-03-01 13:00}]")
+    agent.step(45 * 60)
+    agent.reload()
+    agent.step(14 * 60)
+    assert firing(agent) == []
+    agent.step(5 * 60)
+    assert firing(agent) == STOPPED
+
+
+@pytest.mark.parametrize("event", ["reload", "restart"])
+def test_a_writer_that_flushes_seldom_is_remembered(stepped, event):
+    agent = busy(stepped)
+    agent.append(lines(150, agent.now, 300))
+    agent.step(300)
+    getattr(agent, event)()
+    agent.step(290)
+    assert firing(agent) == []
+
+
+def test_a_drained_replica_is_remembered(stepped):
+    agent = busy(stepped)
+    agent.engine.monitor.witness(agent.now + 120)
+    agent.step(120)
+    agent.restart()
+    agent.step(300)
+    assert firing(agent) == []
+
+
+@pytest.mark.parametrize("served", [[], [{}]], ids=["all", "half"])
+@pytest.mark.parametrize("meanwhile", ["silent", "failing"])
+def test_refusals_after_a_deploys_downtime_page(stepped, meanwhile, served):
+    agent = busy(stepped, "", {}, *served)
+    if meanwhile == "failing":
+        agent.append(lines(1200, agent.now, 2400, status=503))
+    agent.step(2400)
+    serve(agent, 6, {"status": 400}, *served)
+    assert REFUSED[0] in firing(agent)
+
+
+@pytest.mark.parametrize("kinds", [[{"route": "/.env"}], [{}] * 3], ids=["scanner", "flood"])
+def test_a_strangers_burst_in_a_silence_is_not_refused_traffic(stepped, kinds):
+    agent = busy(stepped)
+    agent.step(2400)
+    serve(agent, 6, *({"status": 404, **fields} for fields in kinds))
+    assert REFUSED[0] not in firing(agent)
+
+
+def test_refusals_page_a_few_minutes_into_a_log(stepped):
+    agent = stepped()
+    serve(agent, 3)
+    serve(agent, 2, {"status": 401})
+    assert firing(agent) == REFUSED

@@ -211,3 +211,41 @@ def test_an_old_outage_from_a_zone_to_the_east_pages_no_one(stepped, machine_zon
     agent.step()
     assert not pages(agent)
     assert requests_between(agent, outage - MINUTE, outage + 2 * MINUTE) in range(300, 303)
+
+
+@pytest.mark.parametrize("block_minutes", [4, 60])
+@pytest.mark.parametrize("way", ["pipe", "push"])
+def test_long_history_from_the_east_pages_no_one_until_its_outage_goes_on(stepped, pipe, way, block_minutes):
+    agent = stepped()
+    send = pipe(agent) if way == "pipe" else lambda text: agent.http.post("/v1/requests", content=text)
+    for start in range(-60, 120, block_minutes):
+        send(lines(50, NOON + start * MINUTE, block_minutes * MINUTE, status="error" if start > 4 else "ok"))
+        agent.step(2)
+        assert not pages(agent)
+    assert agent.report()["requests"] == 50 * 180 // block_minutes
+    for _ in range(6):
+        send(lines(50, agent.now + 2 * HOUR, 5, status="error"))
+        agent.step(5)
+    assert len(pages(agent)) == 1
+
+
+@pytest.mark.parametrize("way", ["file", "push"])
+def test_a_lagging_shipper_with_hourly_batches_pages(stepped, way):
+    agent = stepped()
+    send = agent.append if way == "file" else lambda text: agent.http.post("/v1/requests", content=text)
+    for status in ("ok", "error"):
+        agent.step(HOUR)
+        send(lines(600, agent.now - HOUR - 10 * MINUTE, HOUR, status=status))
+        agent.step()
+    assert len(pages(agent)) == 1
+
+
+@pytest.mark.parametrize("lag", [8 * HOUR, -9 * HOUR])
+def test_held_attempts_of_a_writer_with_a_wrong_clock_page(stepped, lag):
+    agent = stepped()
+    agent.append(line(NOON - lag))
+    agent.step()
+    agent.append("".join(line(agent.now - lag, status=500, call_id=f"call-{n}") for n in range(300)))
+    for _ in range(6):
+        agent.step(10)
+    assert len(pages(agent)) == 1

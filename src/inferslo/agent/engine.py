@@ -116,6 +116,7 @@ class Engine:
 
     def record(self, delivery: Delivery) -> None:
         """Count a delivery. Call it inside `transaction`."""
+        self._intake.observe_attempts(delivery, self.clock())
         for calls in self.calls.join(delivery, self.clock()):
             self._uncommitted.append((calls, self._intake.take(calls, self.clock())))
 

@@ -10,7 +10,7 @@ from inferslo.agent.flaws import entry_notices, future_notice, lag_notice, sprea
 from inferslo.agent.journal import Journal
 from inferslo.agent.writer_clocks import WriterClocks
 from inferslo.catalogue.self_health import IGNORED, NOTICES, READ, REJECTED
-from inferslo.collector.clocks_ahead import without_future_history
+from inferslo.collector.clocks_ahead import FutureHistory
 from inferslo.collector.contract import Delivery
 from inferslo.config.limits import Limits
 from inferslo.exporters.metrics.counters import Counters
@@ -29,11 +29,19 @@ class Intake:
         self._counters = counters
         self._limits = limits
         self._clocks = clocks
+        self._future_history = FutureHistory(limits.clock_skew)
         self._journal = Journal()
+
+    def observe_attempts(self, delivery: Delivery, now: float) -> None:
+        """Learn a writer's lag as its attempts arrive. Once they have been held, they look like history."""
+        if times := [batch.ts for batch in delivery.decoded.batches if batch.call_ids]:
+            ts = np.concatenate(times)
+            arrival = replace(delivery, origin=f"attempts in {delivery.origin}")
+            self._clocks.redate(arrival, np.where(ts >= MINUTE, np.minimum(ts, now), np.nan), now)
 
     def take(self, delivery: Delivery, now: float) -> list[Entry]:
         """Record a delivery, inside a transaction."""
-        delivery = without_future_history(delivery, now, self._limits.clock_skew)
+        delivery = self._future_history.correct(delivery, now)
         decoded, source = delivery.decoded, delivery.source
         written_at, unread = _written(delivery, now), decoded.requests
         entries, notices = [], list(decoded.notices)

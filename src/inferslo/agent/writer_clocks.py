@@ -18,6 +18,8 @@ ON_TIME_SECONDS = 90
 
 _LONGEST_FLUSH_SECONDS = 30 * MINUTE
 """Lines that come at once and span more than this are history."""
+_LONGEST_ROUND_SECONDS, _ROUND_DRIFT = 2 * HOUR, 0.1
+"""Unless batches keep pace with the clock, to within this share, and are at most so far apart."""
 _FIRST_FLUSH_SECONDS = 2 * MINUTE
 """How much a writer may have gathered before we last heard of it."""
 _COPY_PAUSE_SECONDS, _COPY_GAIN_SECONDS = 10, 3
@@ -84,6 +86,10 @@ class WriterClocks:
         if len(self._progress) >= _MAX_STREAMS:
             del self._progress[next(iter(self._progress))]
         self._progress[delivery.origin] = _Progress(now, newest, gain)
+        if before and _LONGEST_FLUSH_SECONDS * (1 - _ROUND_DRIFT) < elapsed <= _LONGEST_ROUND_SECONDS:
+            drift = max(abs(newest - before.newest - elapsed), span - elapsed)
+            if drift <= _ROUND_DRIFT * elapsed:
+                return True
         if delivery.appended_within is None or gain > _COPY_GAIN_SECONDS:
             return False
         room = max(elapsed, delivery.appended_within) + _FIRST_FLUSH_SECONDS

@@ -3,6 +3,7 @@
 Read as it stands, an outage that ended hours ago would be happening now.
 """
 
+import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,8 @@ from inferslo.config.sources import Source
 from inferslo.records import Floats
 from inferslo.units import HOUR, MINUTE
 
+_RACING_TIMES, _RACE_SECONDS, _RACE_CAP_SECONDS = 20, 2 * MINUTE, 5 * MINUTE
+"""A stream is history while its times advance so many times as fast as the clock, and have gained so much."""
 _WIDEST_OFFSET_SECONDS = 26 * HOUR
 """Between any two zones. A time that is further ahead is simply wrong."""
 _SAMPLE_BYTES = 2**16
@@ -81,15 +84,38 @@ class ClocksAhead:
         return decoder.feed(tail.partition(b"\n")[2]), status.st_mtime
 
 
-def without_future_history(delivery: Delivery, now: float, skew_seconds: float) -> Delivery:
-    """Do the same for piped or pushed history, which has no file to go by: it ends now at the latest."""
-    if not any((batch.ts > now + skew_seconds).any() for batch in delivery.decoded.batches):
-        return delivery
-    ts = _times(delivery.decoded)
-    future = ts[(ts > now + skew_seconds) & (ts <= now + _WIDEST_OFFSET_SECONDS)]
-    if len(np.unique(future // MINUTE)) < _HISTORY_MINUTES:
-        return delivery
-    return _moved_back(delivery, float(future.max()) - now)
+class FutureHistory:
+    """Does the same for piped or pushed history, which has no file to go by."""
+
+    def __init__(self, skew_seconds: float) -> None:
+        self._skew_seconds = skew_seconds
+        self._progress: dict[str, tuple[float, float, float]] = {}
+        """For each source: when it last delivered, its newest time then, and how far its times had raced."""
+
+    def correct(self, delivery: Delivery, now: float) -> Delivery:
+        ts = _times(delivery.decoded)
+        if not len(ts := ts[ts <= now + _WIDEST_OFFSET_SECONDS]):
+            return delivery
+        newest, racing = float(ts.max()), self._is_racing(delivery.source, ts, now)
+        if newest <= now + self._skew_seconds:
+            return delivery
+        if racing and not (delivery.written_at and delivery.appended_within is not None):
+            # More may follow, so nothing says how far ahead these are: they are a backlog without times.
+            recent = now - _RACE_CAP_SECONDS
+            batches = [replace(b, ts=np.where(b.ts > recent, np.inf, b.ts)) for b in delivery.decoded.batches]
+            return replace(delivery, decoded=replace(delivery.decoded, batches=batches), fresh_requests=0)
+        is_history = len(np.unique(ts[ts > now + self._skew_seconds] // MINUTE)) >= _HISTORY_MINUTES
+        return _moved_back(delivery, newest - now) if is_history else delivery
+
+    def _is_racing(self, source: str, ts: Floats, now: float) -> bool:
+        """Whether these times carry on a run that advances much faster than the clock."""
+        oldest, newest = float(ts.min()), float(ts.max())
+        heard_at, reached, raced = self._progress.get(source, (now, -math.inf, 0.0))
+        follows = reached - MINUTE <= oldest <= reached + HOUR
+        gain = newest - reached - _RACING_TIMES * abs(now - heard_at) if follows else 0
+        lead = max(raced + gain, 0) if follows else newest - oldest
+        self._progress[source] = now, newest, min(lead, _RACE_CAP_SECONDS)
+        return gain > 0 and raced >= _RACE_SECONDS
 
 
 def _times(decoded: Decoded) -> Floats:

@@ -1,11 +1,12 @@
 """Whether refusals have taken the place of successes, or have only come on top of them as a scanner's do."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from inferslo.records import Floats, Ints, Mask
-from inferslo.slo.traffic.history import AFTER_MINUTES, DAY_MINUTES, EARLIER_DAYS
+from inferslo.slo.traffic.history import AFTER_MINUTES, BUSY_REQUESTS, DAY_MINUTES, EARLIER_DAYS
 from inferslo.slo.traffic.outcomes import SERVICE, TENANTS, Outcomes
 
 WINDOWS = (1, 2, 5, 20, 60, 240)
@@ -24,6 +25,8 @@ DEVIATIONS = 2.5
 TOTAL_OUTAGE_SHARE = 0.15
 """Of the usual successes."""
 OPENING_MINUTES = 10
+WINDOWS_AFTER_A_GAP = (5, 20)
+"""These are also compared with the time before a gap, such as a deploy's downtime."""
 
 _SPARSE_REQUESTS = 100
 """The long windows serve only traffic with fewer than this in them, since a day's rhythm shows in them."""
@@ -31,6 +34,8 @@ _ONE_CALLER_TIMES = 4
 """One tenant is to blame if its requests are refused so many times as often as the others'."""
 _MIN_CLUMPING_MINUTES = 15
 _HALF_HOUR = 30
+_MIN_STRETCHES = 2
+_MIN_GAP_MINUTES = 2
 
 Callers = Literal["one", "many", "unknown"]
 
@@ -48,11 +53,31 @@ class Change(NamedTuple):
     """Where successes are well below those of each stretch before."""
 
 
-def change(counts: Outcomes, key: Ints, stop: Ints, window: int) -> Change:
-    """Compare each key's `window` minutes before `stop` with the time before."""
-    stops = stop - window * np.arange(STRETCHES + 1)[:, None]
-    (served, *before), (refused, *refused_before) = counts.sums(key, stops - window, stops)
-    usual, usual_refused = np.mean(before, axis=0), np.mean(refused_before, axis=0)
+def baselines(counts: Outcomes, stop: Ints, window: int) -> Iterator[Ints]:
+    """Yield the minutes at which the time to compare with ends: where the window starts, or before a gap."""
+    start = stop - window
+    yield start
+    if window not in WINDOWS_AFTER_A_GAP:
+        return
+    rows = counts.rows()
+    busy = rows.minute[(rows.key == SERVICE) & (rows.served + rows.refused >= BUSY_REQUESTS)]
+    gaps = np.flatnonzero(np.diff(busy) > _MIN_GAP_MINUTES)
+    if len(gaps):
+        gap = gaps[np.maximum(busy[gaps + 1].searchsorted(start, side="right") - 1, 0)]
+        since = start - busy[gap + 1]
+        if (recent := (since >= 0) & (since <= 2 * window)).any():
+            yield np.where(recent, busy[gap], start)
+
+
+def change(counts: Outcomes, key: Ints, stop: Ints, window: int, baseline: Ints) -> Change:
+    """Compare each key's `window` minutes before `stop` with the time before `baseline`."""
+    stops = baseline - window * np.arange(STRETCHES)[:, None]
+    served, refused = counts.sums(key, stop - window, stop)
+    before, refused_before = counts.sums(key, stops - window, stops)
+    # The time before a young log's first request says nothing of what is usual.
+    known = stops - window > counts.rows().cell[:1].sum()
+    known |= known.sum(axis=0) < _MIN_STRETCHES
+    usual, usual_refused = before.mean(axis=0, where=known), refused_before.mean(axis=0, where=known)
     missing, excess = usual - served, refused - usual_refused
     likely = (
         (refused >= MIN_REFUSED)
@@ -62,14 +87,17 @@ def change(counts: Outcomes, key: Ints, stop: Ints, window: int) -> Change:
         & (3 * excess >= missing)
         & (2 * missing >= np.minimum(excess, usual))
     )
+    # After a gap, only traffic of the old volume is taken for the old callers.
+    total, usual_total = served + refused, usual + usual_refused
+    likely &= (baseline == stop - window) | ((2 * total >= usual_total) & (total <= 2 * usual_total))
     if window >= WINDOWS[2]:
         # A burst that comes some time after the successes fell did not take their place.
         latest = counts.sums(key, stop - window // 2, stop)[1]
         likely &= np.minimum(latest, refused - latest) >= refused / 10
     if window * (STRETCHES + 1) > DETAIL_MINUTES:
         likely &= (key == SERVICE) & (usual <= _SPARSE_REQUESTS) & (served <= TOTAL_OUTAGE_SHARE * usual)
-    lowest = served <= (1 - MIN_SHARE) * np.min(before, axis=0)
-    unprecedented = lowest & (missing >= DEVIATIONS * np.std(before, axis=0, ddof=1))
+    lowest = served <= (1 - MIN_SHARE) * before.min(axis=0, where=known, initial=before.max(initial=0))
+    unprecedented = lowest & (missing >= DEVIATIONS * before.std(axis=0, ddof=1, where=known))
     return Change(served, refused, usual, usual_refused, likely, unprecedented)
 
 

@@ -111,7 +111,9 @@ class RefusedRule:
         likely[likely] = displacement.refused_from_opening(self.counts, stops[likely])
         for window in WINDOWS:
             enough = self.counts.sums(keys, stops - window, stops)[1] >= MIN_REFUSED
-            likely[enough] |= displacement.change(self.counts, keys[enough], stops[enough], window).likely
+            for baseline in displacement.baselines(self.counts, stops[enough], window):
+                change = displacement.change(self.counts, keys[enough], stops[enough], window, baseline)
+                likely[enough] |= change.likely
         judged = first
         for candidate in np.unique(stops[likely]).tolist():
             stop = candidate
@@ -128,31 +130,34 @@ class RefusedRule:
     def _onsets(self, stop: int) -> Iterator[tuple[int, _Refusing]]:
         counts, rows = self.counts, self.counts.rows()
         keys = rows.key[(rows.minute == stop - 1) & (rows.refused > 0) & _is_scope(rows.key)]
-        for window in WINDOWS if len(keys) else ():
-            change = displacement.change(counts, keys, np.full(len(keys), stop), window)
+        stops, windows = np.full(len(keys), stop), WINDOWS if len(keys) else ()
+        for window, baseline in ((w, b) for w in windows for b in displacement.baselines(counts, stops, w)):
+            change = displacement.change(counts, keys, stops, window, baseline)
             for case in np.flatnonzero(change.likely).tolist():
                 key, one = int(keys[case]), Change(*(column[case] for column in change))
-                if self._is_outage(key, one, stop, window):
+                if self._is_outage(key, one, stop, window, int(baseline[case])):
                     usual_share = float(one.usual_refused / (one.usual_refused + one.usual_served))
                     yield key, self._measured(key, stop, window, usual_share)
         opens_refused = len(keys) and displacement.refused_from_opening(counts, np.array([stop]))[0]
         if opens_refused and not counts.of_a_stranger(stop - OPENING_MINUTES, stop):
             yield SERVICE, self._measured(SERVICE, stop, OPENING_MINUTES, 0)
 
-    def _is_outage(self, key: int, change: Change, stop: int, window: int) -> bool:
+    def _is_outage(self, key: int, change: Change, stop: int, window: int, baseline: int) -> bool:
         counts = self.counts
         callers = displacement.callers(counts, stop, window, float(change.refused - change.usual_refused))
         fall = math.sqrt(change.usual_served) - math.sqrt(change.served)
-        margin = MARGIN * displacement.clumping(counts, key, stop - window)
+        margin = MARGIN * displacement.clumping(counts, key, baseline)
         if callers != "unknown":
             return callers == "many" and fall >= margin / 2
-        if fall < margin or not change.unprecedented or displacement.closing_time(counts, stop, window):
+        closing = displacement.closing_time(counts, baseline + window, window)
+        if fall < margin or not change.unprecedented or closing:
             return False
         if not counts.of_a_stranger(stop - min(window, displacement.DETAIL_MINUTES), stop):
             return True
         # All the callers may have moved to a wrong path, or lost their names with their keys.
         total = change.served <= displacement.TOTAL_OUTAGE_SHARE * change.usual_served
-        return bool(total and key == SERVICE and fall >= 2 * margin and window <= WINDOWS[2])
+        sudden = window <= WINDOWS[2] and baseline == stop - window
+        return bool(total and key == SERVICE and fall >= 2 * margin and sudden)
 
     def _measured(self, key: int, stop: int, window: int, usual_share: float) -> _Refusing:
         """Find the first minute of the refusals, looking back a little beyond the window."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.records import Ints
 from inferslo.slo.alerts import Alert, AlertKey, Condition, Severity, Transcript
@@ -41,7 +42,17 @@ RESUMED_REQUESTS = 5
 _OVERDUE_EVERY_MINUTES = 15
 _OLD_LOG_MINUTES = 30
 """Traffic that had stopped this long before the agent started is a backlog."""
+_DOWNTIME_MINUTES = 12 * 60
+"""The same, where the agent had been watching before: it may have gone down with the server."""
 _LAG_MEMORY_MINUTES = 10
+
+
+class Memory(Struct):
+    """What the counts do not tell after a reload or a restart, in minutes."""
+
+    first_started: int = 0
+    lag: int = 0
+    drained_at: int = 0
 
 
 def least_wait_minutes(health: HealthPolicy) -> int:
@@ -65,7 +76,7 @@ class StoppedRule:
         self.key = AlertKey(KIND, severity)
         self._objectives, self._history = objectives, History(objectives)
         self._least_wait = least_wait
-        self._started = minute_of(started_at)
+        self._started = self._first_started = minute_of(started_at)
         self._waits: dict[tuple[int, int], float] = {}
         self._lag, self._lagged_at = 0, 0
         """How many minutes late requests have lately arrived, as from a writer that flushes seldom."""
@@ -80,7 +91,8 @@ class StoppedRule:
         minute, heard = minute[rows], self._history.heard
         if heard and (new := minute[minute >= heard.stop]).size:
             lag = present - 1 - max(int(new.min()), self._started)
-            if lag >= self._lag or present - self._lagged_at > _LAG_MEMORY_MINUTES:
+            stale = present - self._lagged_at > _LAG_MEMORY_MINUTES and new.min() >= self._started
+            if lag >= self._lag or stale:
                 self._lag, self._lagged_at = max(lag, 0), present
         self._history.add(minute, requests[rows])
         self._waits.clear()
@@ -91,10 +103,21 @@ class StoppedRule:
         if healthy_at is not None:
             self._healthy_at = healthy_at / MINUTE
 
+    @property
+    def memory(self) -> Memory:
+        heard = self._history.heard
+        return Memory(self._first_started, self._lag, heard.stop + 1 if heard and self._drained(heard) else 0)
+
+    def recall(self, memory: Memory) -> None:
+        self._first_started = min(memory.first_started, self._first_started)
+        self._lag, self._lagged_at = memory.lag, self._started
+        self._healthy_at = max(self._healthy_at, min(memory.drained_at, self._started))
+
     def shift(self, minutes: int) -> None:
         self._history.shift(minutes)
         self._waits.clear()
         self._started += minutes
+        self._first_started += minutes
         self._lagged_at += minutes
         self._open_at += minutes
         self._healthy_at += minutes
@@ -150,7 +173,8 @@ class StoppedRule:
         least = max(self._least_wait, self._lag + MIN_WAIT_MINUTES)
         if silent < least:
             return False
-        if heard.stop >= self._started - _OLD_LOG_MINUTES and not self._drained(heard):
+        watched = max(self._first_started - _OLD_LOG_MINUTES, self._started - _DOWNTIME_MINUTES)
+        if heard.stop >= watched and not self._drained(heard):
             wait = max(least, self._wait(heard, heard.stop))
             # After maintenance or a restart, the time of day is no longer that at which the requests stopped.
             if silent >= wait and self._outside_maintenance(present, math.ceil(wait)):
