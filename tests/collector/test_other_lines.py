@@ -229,6 +229,11 @@ OTHER_KEYS = {
         "status": code,
         "totalMs": s * 1000,
     },
+    "datadog": lambda code, s: {
+        "status": "info" if s < 3 else "warn",
+        "duration": int(s * 1e9),
+        "http": {"status_code": code},
+    },
     "heroku": lambda code, s: {"status": code, "connect": "1ms", "service": f"{s * 1000}ms"},
     "jmeter": lambda code, s: {"responseCode": code, "elapsed": s * 1000, "Latency": s * 100},
     "loguru": lambda code, s: {

@@ -39,6 +39,8 @@ _BOOLEAN_KEY = re.compile("(?:is|was)?(?:success(?:ful)?|succeeded|ok)")
 _HTTP_CODE = re.compile(r"[1-5]\d\d", re.ASCII)
 _SHOWABLE = re.compile(r"-?\d{1,5}|[A-Za-z]{1,16}(?:[ _-][A-Za-z]{1,12}){0,2}", re.ASCII)
 _NUMBER = re.compile(r"\b(?![1-5]\d\d\b)[a-f]*+\d[\da-f]*+\b", re.ASCII)
+_LEVELS = ("info", "debug", "trace", "notice")
+"""Datadog's logs have their level under `status`."""
 _MOST_WORDS = 20
 _TRANSIT_SECONDS = 0.05
 """A caller's 10 s deadline starts before the request arrives, so the server times a little less."""
@@ -106,6 +108,8 @@ class Endings:
     def _status(self, row: Mapping[str, list[str]]) -> str:
         """The first status decides, unless it says ok and another does not."""
         first, *others = [text for text in row.get("status", ()) if not self._is_false(text)] or [""]
+        if others and first.lower() in ("warn", "warning") and of_status(first, self._statuses) is None:
+            first, *others = others
         if others and of_status(first, self._statuses) == meanings.OK:
             bad = (text for text in others if of_status(text, self._statuses) not in (None, meanings.OK))
             return next(bad, first)
@@ -146,6 +150,8 @@ def _texts(field: str, key: str, column: LabelColumn, statuses: Statuses) -> Lab
     # Under a key such as `success`, 1 and 0 are true and false.
     if field == "status" and _BOOLEAN_KEY.fullmatch(squash(key.rpartition(".")[2])):
         texts = [text if fold(text) in statuses else to_flag(text) or text for text in texts]
+    elif field == "status":
+        texts = ["" if text.lower() in _LEVELS and fold(text) not in statuses else text for text in texts]
     elif field == "from_upstream":
         texts = list(map(to_flag, texts))
     elif field == "method":
