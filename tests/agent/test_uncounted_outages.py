@@ -3,6 +3,7 @@
 import pytest
 
 from inferslo.agent.probing.prober import Prober
+from inferslo.agent.traffic_memory import TrafficMemory
 from tests.support.model_endpoint import model_endpoint
 from tests.support.traffic import NOON, lines
 
@@ -109,6 +110,18 @@ def test_a_refused_models_page_outlasts_a_restart(stepped):
     agent.restart()
     agent.step(0)
     serve(agent, 2, {"model": "small", "status": 404}, *large)
+    [alert] = agent.engine.alerts_since(0)
+    assert alert.ended_at is None and "for model=small" in alert.summary
+
+
+@pytest.mark.parametrize("downtime", [0, 600])
+def test_a_deploy_that_restarts_the_agent_and_breaks_one_model_pages(stepped, downtime):
+    large = [{"model": "large"}] * 9
+    agent = busy(stepped, "", {"model": "small"}, *large)
+    agent.feature(TrafficMemory).stop()
+    agent.now += downtime
+    agent.restart()
+    serve(agent, 6, {"model": "small", "status": 404}, *large)
     [alert] = agent.engine.alerts_since(0)
     assert alert.ended_at is None and "for model=small" in alert.summary
 

@@ -24,9 +24,9 @@ from inferslo.agent.loop import Loop
 from inferslo.agent.push import Push
 from inferslo.agent.sampler import Sampler
 from inferslo.agent.scrape import Scrape
-from inferslo.agent.silence_memory import SilenceMemory
 from inferslo.agent.status import Status
 from inferslo.agent.timekeeping import Timekeeper
+from inferslo.agent.traffic_memory import TrafficMemory
 from inferslo.agent.unreadable import Unreadable
 
 
@@ -57,7 +57,7 @@ def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
         Status(engine, loop, spans.freshen),
         HeldCalls(engine),
         Lateness(engine),
-        SilenceMemory(engine),
+        TrafficMemory(engine),
         Doubted(),
         Timekeeper(engine),
         Unreadable(engine, lambda: loop.health),

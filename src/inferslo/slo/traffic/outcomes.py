@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from inferslo.records import OTHER, Batch, Ints, Labels, Mask, Outcome
 from inferslo.slo.grouping import sum_by
@@ -31,6 +32,15 @@ class Rows(NamedTuple):
     @property
     def minute(self) -> Ints:
         return self.cell & _MINUTE_MASK
+
+
+class Detail(Struct):
+    """The latest counts of routes, models and tenants, which the ledger's sums do not hold."""
+
+    start: int = 0
+    stop: int = 0
+    columns: list[list[int]] = []
+    labels: dict[int, tuple[str, str]] = {}
 
 
 class Outcomes:
@@ -68,6 +78,27 @@ class Outcomes:
             keys = np.array(list(map(_tenant_key, tenants.values)))[code]
             self._served_tenants.update(keys[columns[1] > 0].tolist())
             self._append(keys, *columns)
+
+    def detail(self, minutes: int) -> Detail:
+        rows = self.rows()
+        stop = int(rows.minute.max(initial=-1)) + 1
+        start = max(stop - minutes, self.detail_from)
+        kept = (rows.key != SERVICE) & (rows.minute >= start)
+        labels = {key: self.labels[key] for key in self.labels.keys() & set(rows.key[kept].tolist())}
+        return Detail(start, stop, [column[kept].tolist() for column in rows], labels)
+
+    def restore(self, detail: Detail) -> None:
+        """Add it if only the service's counts are known, and it ends where they do."""
+        known = self.rows()
+        if not detail.columns or detail.stop != known.minute.max(initial=-1) + 1 or known.key.any():
+            return
+        rows = Rows(*np.array(detail.columns, dtype=np.int64))
+        self._append(rows.key, rows.minute, rows.served, rows.refused)
+        self.labels |= detail.labels
+        self.detail_from = detail.start
+        served = set(rows.key[rows.served > 0].tolist())
+        self._served_tenants |= {key for key in served if key in TENANTS}
+        self._served_routes |= {key for key, (name, _) in detail.labels.items() if name == "route"} & served
 
     def key_of(self, label: tuple[str, str]) -> int:
         """Return -1 for a value that is unknown, or stands for many."""
