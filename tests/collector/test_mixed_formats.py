@@ -143,6 +143,23 @@ def test_access_lines_before_a_deploy_count_however_much_follows():
     assert outcomes(log(access, 0) + STARTED + log(own, 100)) == {"ok": 54, "error": 6}
 
 
+@pytest.mark.parametrize("own_first", [True, False])
+@pytest.mark.parametrize("logged", [(200,), (200, 500), (200, 500, 503)])
+def test_a_failure_counts_once_whether_or_not_the_application_logs_it(own_first, logged):
+    statuses = [500, 200, 200, 503, 503, 200, 500, 200] * 5
+    both = [[own(at, status) * (status in logged), access(at, status)] for at, status in enumerate(statuses)]
+    counts = outcomes(STARTED + "".join("".join(two if own_first else two[::-1]) for two in both))
+    assert (counts["ok"], counts.total()) == (20, 40)
+
+
+def test_an_outage_that_the_application_does_not_log_counts_within_seconds(stepped):
+    agent = stepped(now=NOON + 300)
+    agent.append("".join(access(at) + own(at) for at in range(300)) + access(0, 500) * 40)
+    for _ in range(3):
+        agent.step(10)
+    assert agent.report()["outcomes"]["error"] == 40
+
+
 def test_one_burst_of_streams_is_not_taken_for_a_deploy():
     assert outcomes(access(0) * 30 + own(0) * 30) == {"ok": 30}
 

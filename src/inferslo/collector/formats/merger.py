@@ -15,6 +15,7 @@ from inferslo.collector.formats.delimited import Delimited
 from inferslo.collector.formats.overlap import Held, Part, Times, Yielding
 from inferslo.collector.formats.scanned import ScannedFormat
 from inferslo.collector.formats.twins import Twins
+from inferslo.collector.formats.unlogged import Unlogged
 from inferslo.collector.framing.cells import Scalars
 from inferslo.collector.framing.lines import Lines
 from inferslo.records import MEASURES, Batch, BlindSpot, Ints, Request
@@ -24,6 +25,7 @@ _NO_ROWS = np.zeros(0, dtype=np.int64)
 
 class _State(msgspec.Struct, omit_defaults=True):
     yielding: dict[str, Yielding] = {}
+    unlogged: Unlogged = msgspec.field(default_factory=Unlogged)
     twins: Twins = msgspec.field(default_factory=Twins)
 
 
@@ -36,7 +38,8 @@ class Merger:
 
     @property
     def pending(self) -> bool:
-        return self.state.twins.pending or any(one.pending for one in self.state.yielding.values())
+        waiting = self.state.twins.pending or bool(self.state.unlogged.held)
+        return waiting or any(one.pending for one in self.state.yielding.values())
 
     def read(self, lines: Lines, shares: list[tuple[Format, Ints]], out: Decoded) -> None:
         """Have each format read its lines, and add to `out` the requests that count."""
@@ -56,6 +59,8 @@ class Merger:
         found = sum(len(part.batch) for part in parts)
         released = self._sift(parts, {}) + self.state.twins.expire(now)
         released += [(name, row) for name, one in self.state.yielding.items() for row in one.expire(now)]
+        for one in (one for one in self._active if one.yields and one.shares_stream):
+            released += [(one.name, row) for row in self.state.unlogged.expire(now)]
         out.ignored += held + found - self._pass_on(parts, released, out) - self._held()
 
     def hand_over(self) -> Any:
@@ -73,7 +78,9 @@ class Merger:
 
     def _held(self) -> int:
         waiting = sum(seen.held is not None for seen in self.state.twins.recent)
-        return waiting + sum(one.count for one in self.state.yielding.values())
+        return (
+            waiting + len(self.state.unlogged.held) + sum(one.count for one in self.state.yielding.values())
+        )
 
     def _read(self, one: Format, lines: Lines, rows: Ints, out: Decoded) -> list[Part]:
         own = lines.some(rows)
@@ -124,12 +131,27 @@ class Merger:
             others, better = np.concatenate([_NO_ROWS, *better]), [*better, part.order]
             waiting = self.state.yielding.setdefault(one.name, Yielding())
             started = restarts.get(one.name, _NO_ROWS).tolist()
-            wanted = one.shares_stream and (waiting.wants_times or started)
-            times = _times([each for each in parts if each is not part]) if wanted else None
-            released += [
-                (one.name, row) for row in waiting.sift(part, others, started, one.may_be_embedded, times)
-            ]
+            if one.shares_stream:
+                rivals = [each for each in parts if each is not part]
+                rows = self._sift_access_lines(waiting, part, rivals, others, started)
+            else:
+                rows = waiting.sift(part, others, started, one.may_be_embedded)
+            released += [(one.name, row) for row in rows]
         return released
+
+    def _sift_access_lines(
+        self, waiting: Yielding, part: Part, rivals: list[Part], better: Ints, restarts: list[int]
+    ) -> list[Held]:
+        """Every request has one of these, so their absence and their failures both say something."""
+        unlogged, rows = self.state.unlogged, len(part.batch)
+        released = unlogged.sift(part, rivals, restarts)
+        had_failures = len(part.batch) < rows
+        times = _times(rivals) if waiting.wants_times or restarts else None
+        released += waiting.sift(part, better, restarts, True, times)
+        if had_failures:
+            waiting.drop_leading()
+        failures, waiting.failures = waiting.failures, []
+        return released + unlogged.add(failures)
 
     def _pass_on(self, parts: list[Part], released: Iterable[tuple[str, Held]], out: Decoded) -> int:
         rows: defaultdict[str, list[Request]] = defaultdict(list)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from inferslo.records import Batch, Ints
+from inferslo.records import Batch, Ints, Outcome
 
 Held = dict[str, Any]
 """A request's known fields, as they are stored."""
@@ -65,6 +65,14 @@ class Yielding(Struct, omit_defaults=True):
     since: float | None = None
     leading: Leading | None = None
     """They count if access lines prove to have stopped, as after a deploy that logs JSON instead."""
+    failures: list[Held] = []
+    """Those among the leading lines, once these have proved to be repeats. The caller takes them."""
+
+    def drop_leading(self) -> None:
+        """Another access line has come, so they have not stopped."""
+        if self.leading:
+            self.failures += [row for row in self.leading.held if row["outcome"] != Outcome.OK]
+        self.leading = None
 
     @property
     def count(self) -> int:
@@ -104,7 +112,7 @@ class Yielding(Struct, omit_defaults=True):
         ends = part.order.searchsorted([at for at, _ in events])
         for end, (at, restart) in [*zip(ends.tolist(), events, strict=True), (len(part.order), (0, None))]:
             if end > start:
-                self.leading = None
+                self.drop_leading()
             (kept if self.alone or not (wary or self.better or self.covered) else waiting).extend(
                 range(start, end)
             )
