@@ -35,6 +35,7 @@ POSTS = [("POST", path, "curl/8") for path in INFERENCE + UPKEEP]
 CALLS = [
     *POSTS,
     *(("GET", path, "curl/8") for path in ("/", "/docs", "/v1/models/m", "/favicon.ico")),
+    *(("GET", path, "Mozilla") for path in ("/main.js", "/static/logo.png")),
     *((method, INFERENCE[0], "Mozilla") for method in ("OPTIONS", "HEAD")),
     *(("POST", INFERENCE[0], agent) for agent in ("kube-probe/1.29", marks("id")["user-agent"])),
 ]
@@ -42,6 +43,7 @@ LINES = {
     "json": '{{"method":"{0}","path":"{1}?a=b","status":200,"user_agent":"{2}"}}',
     "nested": '{{"http":{{"request":{{"method":"{0}"}},"url":"http://h{1}","user_agent":"{2}"}},"status":200}}',
     "logfmt": 'route="{0} {1} HTTP/1.1" status=200 duration=5ms user_agent={2}',
+    "nginx's json": '{{"request":"{0} {1} HTTP/1.1","status":200,"http_user_agent":"{2}"}}',
     "csv": "{0},{1},200,{2}",
     "nginx": '::1 - - [01/Mar/2026:12:00:00 +0000] "{0} {1} HTTP/1.1" 200 5 "-" "{2}" 0.005',
     "envoy": '[2026-03-01T12:00:00.000Z] "{0} {1} HTTP/1.1" 200 - 9 9 5 4 "-" "{2}" "id" "host" "up"',
@@ -120,3 +122,10 @@ def test_a_match_finds_its_value_however_either_is_spelt(cli, tmp_path):
     (tmp_path / "inferslo.yaml").write_text(f"objectives: [{objective}]")
     (found,) = cli("report", "app.log", "--config", "inferslo.yaml", "--format", "json").json()["objectives"]
     assert found["total"] == len(SPELLINGS)
+
+
+def test_a_request_that_is_no_http_request_line_is_no_route():
+    result = decode(
+        jsonl({"status": 200, "request": "/imagine my secret"}, {"status": 200, "request": {"a": 1}})
+    )
+    assert (len(result.requests), "secret" in repr(result.requests)) == (2, False)

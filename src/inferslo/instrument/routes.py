@@ -45,6 +45,8 @@ _UPKEEP = re.compile(
 )
 _LOOKUP = re.compile(r"^/$|/(?:models(?:/.*)?|info|docs|redoc|\.well-known/.*|v1/responses/.+)/?$")
 """Inference when it is posted: TGI generates at `/`, and KServe under `/models/`."""
+_ASSET = re.compile(r"\.(?:m?js|css|map|woff2?|ttf|svg|ico|webmanifest)$|/(?:static|assets|_app|_next)/")
+"""What a browser fetches for a chat's page. Images and audio elsewhere may be generated."""
 _PROBER = re.compile(
     rf"{PROBE_USER_AGENT}|kube-probe|ELB-HealthChecker|GoogleHC|Envoy/HC|Prometheus|Consul Health"
     "|Amazon-Route53-Health|Blackbox[ -]Exporter"
@@ -91,5 +93,7 @@ def _is_housekeeping(method: str, path: str) -> bool:
     if path.endswith("/live") and (method == "POST" or _LIVE_SERVICE.search(path)):
         return False
     if _HEALTH_CHECK.search(path) or _UPKEEP.search(path):
+        return True
+    if method == "GET" and _ASSET.search(path):
         return True
     return method in ("GET", "DELETE") and _LOOKUP.search(path) is not None

@@ -56,7 +56,7 @@ _NAMES = {
     "is_request": "is_request",
     "method": "method http_method request_method",
     "user_agent": "user_agent http_user_agent user_agent.original",
-    "route": "route http_route endpoint path url.path request_path uri request_uri request_url url",
+    "route": "route http_route endpoint path url.path request_path uri request_uri request_url url request",
     "model": "model model.name model.id",
     "provider": "provider provider.name gen_ai.system",
     "tenant": "tenant tenant.id",
@@ -121,7 +121,8 @@ class Origin(Struct, frozen=True):
     minus: str | None = None
     """Another key, whose instant is subtracted."""
     implied: bool = False
-    """Whether it is a difference that no one asked for, which holds only where both sides are dates."""
+    """Whether it is a guess that holds only for some values: a difference where both sides are dates, or
+    nginx's `request` where it is an HTTP request line."""
 
     def __str__(self) -> str:
         return self.key if self.minus is None else f"{self.key}-{self.minus}"
@@ -167,7 +168,8 @@ class Names:
         usual = [(alias, key) for key in keys if len(key) <= _LONGEST_KEY and (alias := _alias(key))]
         for (_, _, field, unit), key in sorted(usual, key=lambda found: (found[0][:2], found[1])):
             if field not in self._replaced and field not in MARKER_NAMES and _fold(key) not in self._taken:
-                origins.setdefault(field, []).append(Origin(key, unit))
+                implied = _fold(key.rpartition(".")[2]) == "request"
+                origins.setdefault(field, []).append(Origin(key, unit, implied=implied))
         ends = [origin.key for origin in origins.get("ts", ()) if not _ENDS.isdisjoint(_tails(origin.key))]
         if ends and "start_ts" in origins and "latency" not in self._replaced:
             origins.setdefault("latency", []).append(Origin(ends[0], None, origins["start_ts"][0].key, True))

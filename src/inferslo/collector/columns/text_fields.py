@@ -1,5 +1,6 @@
 """One block's columns of text, each encoded once, and the rows that they show to be housekeeping."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from inferslo.instrument.routes import PROBE_REQUEST_ID, is_housekeeping, is_pro
 from inferslo.records import Floats, LabelColumn, Mask
 
 _ANY_TYPE = ("error", "finish_reason")
+_REQUEST_LINE = re.compile(r"[A-Z]{3,7} /\S*+ HTTP/[\d.]++")
 
 
 class TextFields:
@@ -24,7 +26,10 @@ class TextFields:
 
     def each(self, field: str) -> list[LabelColumn]:
         """Return a column for each of the field's origins, best first."""
-        return [self._encode(origin.key) for origin in self._origins.get(field, ())]
+        return [
+            _request_lines(self._encode(origin.key)) if origin.implied else self._encode(origin.key)
+            for origin in self._origins.get(field, ())
+        ]
 
     def first(self, field: str) -> LabelColumn:
         return coalesced(self.each(field) or [LabelColumn.constant("", self._rows)])
@@ -62,6 +67,13 @@ class TextFields:
         if key not in self._encoded:
             self._encoded[key] = encode(self._columns[key])
         return self._encoded[key]
+
+
+def _request_lines(column: LabelColumn) -> LabelColumn:
+    """Anything else under `request` may be a prompt."""
+    return LabelColumn(
+        column.codes, [text if _REQUEST_LINE.fullmatch(text) else "" for text in column.values]
+    )
 
 
 def coalesced(columns: Sequence[LabelColumn]) -> LabelColumn:
