@@ -79,7 +79,7 @@ def test_the_live_page_from_empty_through_an_incident_to_a_restart(browser, tmp_
             eventually(lambda: refreshed(page.get_by_role("alert").is_hidden), "the page to recover")
             visit.complaints.clear()
             page.get_by_role("link", name="1 h", exact=True).click()
-            assert "requests in the last" in visit.text()
+            assert re.search(r"requests in (.+ of )?the last", visit.text())
             assert page.locator("[aria-current]").inner_text() == "1 h"
             page.get_by_label("Another period").fill("2020-01")
             page.get_by_role("button", name="Show").click()

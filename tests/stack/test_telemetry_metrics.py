@@ -25,9 +25,12 @@ def test_every_gpu_metric_is_served_as_catalogued_and_promtool_finds_nothing(tmp
         eventually(lambda: agent.metrics().sum(gpu.MIG_INFO.name), "the MIG instances")
         pages.append(agent.metrics())
         (child,) = psutil.Process(agent.process.pid).children()
+        assert "from nvml" not in (tmp_path / "agent.log").read_text()
+        driver.set(hang=0b10)
+        pages.append(eventually(lambda: (page := agent.metrics()).sum(gpu.HUNG.name) and page, "the hang"))
+        children = [child, *psutil.Process(agent.process.pid).children()]
 
-    assert not child.is_running()
-    assert "from nvml" not in (tmp_path / "agent.log").read_text()
+    assert not any(one.is_running() for one in children)
     served = {sample.name: set(sample.labels) for page in pages for sample in page.samples}
     assert {spec.name for spec in topics()[gpu.__doc__]} <= served.keys()
     for spec in (spec for specs in topics().values() for spec in specs):
