@@ -4,10 +4,10 @@ import json
 
 from fuzz import logs
 from fuzz.promises import poison_in
-from inferslo.agent.offline import Offline
 from inferslo.config.schema import Config
 from inferslo.ledger import database
 from inferslo.ledger.store import Ledger
+from inferslo.offline import Offline
 from inferslo.reports.asked import Asked
 from inferslo.reports.html import render_html
 from inferslo.reports.markdown import render_markdown

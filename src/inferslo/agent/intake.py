@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from inferslo.agent.flaws import entry_notices, future_notice, lag_notice, spread
 from inferslo.agent.journal import Journal
 from inferslo.agent.writer_clocks import WriterClocks
 from inferslo.catalogue.self_health import IGNORED, NOTICES, READ, REJECTED
 from inferslo.collector.clocks_ahead import FutureHistory
 from inferslo.collector.contract import Delivery
+from inferslo.collector.input_warnings import entry_notices, future_notice, lag_notice, spread
 from inferslo.config.limits import Limits
 from inferslo.exporters.metrics.counters import Counters
 from inferslo.ledger.recorder import Entry, Recorder

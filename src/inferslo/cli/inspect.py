@@ -30,13 +30,13 @@ def inspect(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Show how a log is read, what it lacks, and a configuration to start from."""
-    from inferslo.agent.inspection.results import summarise
-    from inferslo.agent.inspection.starter import starter
-    from inferslo.agent.inspection.survey import Survey
     from inferslo.cli.inspect_text import render_inspection
     from inferslo.cli.sources import check_sources, logs_or_pipe
     from inferslo.collector.files import find_logs
     from inferslo.config.load import load, with_flags
+    from inferslo.offline.inspection.results import summarise
+    from inferslo.offline.inspection.starter import starter
+    from inferslo.offline.inspection.survey import Survey
     from inferslo.reports.model import to_json
 
     config = load(config_file)

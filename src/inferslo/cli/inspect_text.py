@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from inferslo.agent.inspection.results import Inspection
+from inferslo.offline.inspection.results import Inspection
 from inferslo.reports.wording import HIDDEN_NAMES
 from inferslo.units import format_count, format_share, printable
 

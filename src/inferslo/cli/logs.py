@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from inferslo.agent.offline import Offline
-from inferslo.agent.offline.gpu_history import GpuHistory
 from inferslo.cli.output import progress, tell
 from inferslo.cli.sources import check_sources
 from inferslo.collector.decoder import decoders
@@ -16,6 +14,8 @@ from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.ledger import database
 from inferslo.ledger.store import Ledger
+from inferslo.offline import Offline
+from inferslo.offline.gpu_history import GpuHistory
 from inferslo.reports.asked import Asked
 from inferslo.units import format_count
 

@@ -13,8 +13,8 @@ from inferslo.cli.report_result import Format, checked, write
 from inferslo.errors import UsageError
 
 if TYPE_CHECKING:
-    from inferslo.agent.offline.gpu_history import GpuHistory
     from inferslo.config.schema import Config
+    from inferslo.offline.gpu_history import GpuHistory
     from inferslo.reports.asked import Asked
     from inferslo.reports.model import Report
 

@@ -1,5 +1,5 @@
 """What `report` and `backtest` make of saved logs and GPU readings."""
 
-from inferslo.agent.offline.logs import Offline
+from inferslo.offline.logs import Offline
 
 __all__ = ["Offline"]

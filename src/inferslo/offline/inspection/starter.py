@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
-from inferslo.agent.inspection.survey import Survey
 from inferslo.collector.findings import UNSETTLED
+from inferslo.offline.inspection.survey import Survey
 from inferslo.units import format_duration, format_window
 
 _SPELLED = re.compile(r"\(`(fields|where): (\{.*?\})` on the source\)")

@@ -9,13 +9,10 @@ import numpy as np
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.sample import Sampled
-from inferslo.agent.flaws import entry_notices, future_notice, spread
-from inferslo.agent.offline.hindsight import Hindsight
-from inferslo.agent.offline.postmortem import Postmortem
-from inferslo.agent.spending.replay import spend_alerts
 from inferslo.collector.calls.files import FileJoiner
 from inferslo.collector.calls.output import Joined
 from inferslo.collector.contract import Decoded, Notice, Rejection
+from inferslo.collector.input_warnings import entry_notices, future_notice, spread
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
 from inferslo.ledger.attempts import record_attempts
@@ -25,6 +22,9 @@ from inferslo.ledger.profile import Profile
 from inferslo.ledger.recorder import Recorder
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME
+from inferslo.offline.backtest_advice import Hindsight
+from inferslo.offline.postmortem import Postmortem
+from inferslo.offline.spend_alerts import spend_alerts
 from inferslo.records import Batch, Floats, Ints, Mask, Sample
 from inferslo.reports.asked import Asked
 from inferslo.reports.build import Past, build

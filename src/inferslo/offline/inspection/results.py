@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from inferslo.agent.inspection.survey import Coverage, Survey
+from inferslo.offline.inspection.survey import Coverage, Survey
 from inferslo.reports.figures import blind_spot_of
 from inferslo.reports.model import BlindSpot
 from inferslo.slo.blind_spots import Unseen
