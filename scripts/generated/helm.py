@@ -3,7 +3,7 @@
 import json
 
 from inferslo.exporters import dashboards
-from inferslo.exporters.rules.chart import recipe
+from inferslo.fleet.rules.chart import recipe
 
 
 def files() -> dict[str, str]:

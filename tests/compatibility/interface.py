@@ -16,8 +16,8 @@ from inferslo.advice.placement.result import Plan
 from inferslo.catalogue import topics
 from inferslo.cli.main import app
 from inferslo.config.schema import Config
+from inferslo.exporters import recorded
 from inferslo.exporters.notifiers.registry import receivers
-from inferslo.exporters.rules import names as recorded
 from inferslo.loadtest.model import LoadTest
 from inferslo.offline.inspection.results import Inspection
 from inferslo.records import Outcome

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from inferslo import catalogue, runbooks
-from inferslo.exporters.rules import names as recorded
+from inferslo.exporters import recorded
 from tests.support.dashboards import BOARDS, expressions, filled, panel, panels
 from tests.support.needs import ROOT
 

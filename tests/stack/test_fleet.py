@@ -13,9 +13,9 @@ import yaml
 from inferslo.catalogue.objectives import BAD, COUNTING_SINCE, JUDGED
 from inferslo.catalogue.self_health import INFO
 from inferslo.config.load import load
+from inferslo.exporters import recorded
 from inferslo.exporters.metrics.counters import definition_mark
 from inferslo.exporters.promql import select
-from inferslo.exporters.rules import names
 from tests.support.agent import INFERSLO, running_agent
 from tests.support.needs import debian_program, python_program, reference_data
 from tests.support.processes import eventually, free_port, running
@@ -61,7 +61,7 @@ class Fleet:
         eventually(flushed_and_true, what, 90)
 
     def wait_until_counted(self):
-        steps = select(names.COUNTING, part="step", objective="availability", count="judged")
+        steps = select(recorded.COUNTING, part="step", objective="availability", count="judged")
         counted = f"sum(sum_over_time({steps}[1h]))"
         self.wait(lambda: self.store.value(counted) == self.total, "the counts")
 
@@ -141,13 +141,13 @@ def fleet(request, tmp_path_factory):
 def test_the_fleets_budget_equals_a_recount(fleet):
     server, remaining = fleet.store, 1 - fleet.bad / (0.01 * fleet.total)
     for series in (
-        names.REMAINING + OVERALL,
+        recorded.REMAINING + OVERALL,
         'slo:period_error_budget_remaining:ratio{sloth_slo="availability"}',
     ):
         fleet.wait(lambda s=series: server.value(s) == pytest.approx(remaining), series)
-    assert server.value(names.BUDGET_JUDGED + OVERALL) == fleet.total
-    assert server.value(f'{names.BUDGET_BAD}{{objective="speed", group="model=small"}}') == 30
-    fleet.wait(lambda: server.value(names.AGENTS) == 3, "three agents")
+    assert server.value(recorded.BUDGET_JUDGED + OVERALL) == fleet.total
+    assert server.value(f'{recorded.BUDGET_BAD}{{objective="speed", group="model=small"}}') == 30
+    fleet.wait(lambda: server.value(recorded.AGENTS) == 3, "three agents")
 
 
 def test_every_rule_evaluates_and_an_outage_pages_once_with_its_counts(fleet):

@@ -7,8 +7,8 @@ import yaml
 
 from inferslo.catalogue.objectives import FIRING, MAINTENANCE, PERIOD_END
 from inferslo.catalogue.self_health import STARTED
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.build import rule_groups
+from inferslo.exporters import recorded
+from inferslo.fleet.rules.build import rule_groups
 from tests.support.needs import ROOT
 from tests.support.prometheus import promtool
 from tests.support.rules import Bench
@@ -19,9 +19,9 @@ LONG_AGO = -10_000
 
 def expect_budget(bench, minute, bad, total, group=""):
     series = f'{{objective="availability", group="{group}"}}'
-    bench.expect(minute, names.BUDGET_BAD + series, bad)
-    bench.expect(minute, names.BUDGET_JUDGED + series, total)
-    bench.expect(minute, names.REMAINING + series, 1 - bad / (0.01 * total))
+    bench.expect(minute, recorded.BUDGET_BAD + series, bad)
+    bench.expect(minute, recorded.BUDGET_JUDGED + series, total)
+    bench.expect(minute, recorded.REMAINING + series, 1 - bad / (0.01 * total))
 
 
 def test_counts_are_exact_whatever_happens_to_the_pods(tmp_path):
@@ -62,7 +62,7 @@ def test_counts_are_exact_whatever_happens_to_the_pods(tmp_path):
     expect_budget(bench, 20, *map(sum, zip(*expected.values(), strict=True)))
     # Burn windows have what was seen promptly: not a backlog, nor what piled up in a long gap.
     for name, bad in {"reset": 11, "gap": 20, "new": 3, "moved": 4, "backlog": None}.items():
-        bench.expect(20, f'{names.BAD}{{group="route={name}", window="1h"}}', bad)
+        bench.expect(20, f'{recorded.BAD}{{group="route={name}", window="1h"}}', bad)
     bench.run()
 
 
@@ -80,7 +80,7 @@ def test_idleness_leaves_no_nan_and_keeps_the_budget_under_sloths_names_too(tmp_
     bench = Bench(tmp_path, "service: chat\n" + ONE % "alerts: workbook")
     bench.agent("a", 15).count([1] + [0] * 13, [400] + [0] * 13)
     expect_budget(bench, 14, 1, 400)
-    bench.expect(14, f'{names.BURN_RATE}{{window="5m"}}', None)
+    bench.expect(14, f'{recorded.BURN_RATE}{{window="5m"}}', None)
     everything = 'label_replace({__name__=~".*:.*"}, "name", "$1", "__name__", "(.*)")'
     bench.expect(14, f"count({everything} unless abs({everything}) < Inf)", None)
     sloth = '{sloth_id="chat-availability", sloth_service="chat", sloth_slo="availability"%s}'
@@ -229,7 +229,7 @@ def test_a_selector_keeps_two_fleets_of_one_service_apart(tmp_path):
     for series in bench.test["input_series"]:
         if 'instance="b"' in series["series"]:
             series["series"] = series["series"].replace('"prod"', '"test"')
-    bench.expect(2, f'{names.BUDGET_JUDGED}{{namespace="prod"}}', 200)
+    bench.expect(2, f'{recorded.BUDGET_JUDGED}{{namespace="prod"}}', 200)
     bench.expect_alerts(2, 1)
     bench.expect_alerts(2, 1, namespace="test")
     bench.run()

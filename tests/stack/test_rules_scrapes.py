@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from inferslo.catalogue.objectives import COUNTING_SINCE, JUDGED
+from inferslo.exporters import recorded
 from inferslo.exporters.promql import select
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.counting import step_rules, window_rules
-from inferslo.exporters.rules.document import rule_file
-from inferslo.exporters.rules.scope import Scope
+from inferslo.fleet.rules.counting import step_rules, window_rules
+from inferslo.fleet.rules.document import rule_file
+from inferslo.fleet.rules.scope import Scope
 from tests.support.processes import eventually
 from tests.support.prometheus import prometheus
 
@@ -68,5 +68,5 @@ def test_a_scrape_that_lands_during_an_evaluation_is_counted(tmp_path):
         with prometheus(tmp_path, [], scrape_configs=jobs, rule_files=["rules.yml"]) as server:
             eventually(lambda: server.value(f"sum({JUDGED.name})") == total, "every request to be scraped")
             scraped_at = time.time()
-            eventually(lambda: server.value(f"timestamp({names.JUDGED}) > {scraped_at}"), "an evaluation")
-            assert server.value(names.JUDGED) == total
+            eventually(lambda: server.value(f"timestamp({recorded.JUDGED}) > {scraped_at}"), "an evaluation")
+            assert server.value(recorded.JUDGED) == total

@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from inferslo.config.load import load
+from inferslo.exporters import recorded
 from inferslo.exporters.metrics.spend import spend_metrics
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.build import rule_groups
+from inferslo.fleet.rules.build import rule_groups
 from inferslo.slo.spend.replay import Past
 from inferslo.slo.spend.usage import Moments
 from tests.support.kubernetes import render
@@ -54,11 +54,11 @@ def test_the_fleet_remembers_pods_that_have_gone_and_starts_afresh_at_its_own_mi
     for instance in ("by-pod", "by-service"):
         replica(bench, instance, [1] * 31, 70, state="one")
     for minute, used, trigger in ((79, 48, None), (80, 50, "50%"), (95, 80, "80%"), (110, 100, "100%")):
-        bench.expect(minute, names.SPEND_USED, used)
+        bench.expect(minute, recorded.SPEND_USED, used)
         expect(bench, minute, int(trigger is not None))
         if trigger:
             expect(bench, minute, 1, trigger=trigger, objective="b", severity="ticket", service="inference")
-    bench.expect(123, names.SPEND_USED, 3)
+    bench.expect(123, recorded.SPEND_USED, 3)
     expect(bench, 123, 0)
     bench.run()
 
@@ -121,7 +121,7 @@ def test_what_a_pod_spent_just_before_it_left_is_counted(tmp_path):
     bench = Bench(tmp_path, "spend: [{name: b, limit: $100, period: day}]", spend_rules)
     replica(bench, "gone", [1, 1, 6, 0])
     bench.test["interval"] = "25s"
-    bench.expect(4, names.SPEND_USED, 8)
+    bench.expect(4, recorded.SPEND_USED, 8)
     bench.run()
 
 

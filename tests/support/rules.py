@@ -10,8 +10,8 @@ from inferslo.catalogue.self_health import INFO
 from inferslo.config.load import load
 from inferslo.exporters.metrics.budgets import policy_settings
 from inferslo.exporters.promql import select
-from inferslo.exporters.rules.build import rule_groups
-from inferslo.exporters.rules.document import rule_file
+from inferslo.fleet.rules.build import rule_groups
+from inferslo.fleet.rules.document import rule_file
 from tests.support.kubernetes import render
 from tests.support.prometheus import promtool
 

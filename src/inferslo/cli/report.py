@@ -116,8 +116,8 @@ def report(
     asked = Asked(period, start, end, at, dashes="--")
     gpus = read_gpu_csv(gpu_csv, config)
     if prometheus:
-        from inferslo.agent.fleet import NOTICE, fleet_report
-        from inferslo.agent.fleet.client import Prometheus
+        from inferslo.fleet.report import NOTICE, fleet_report
+        from inferslo.fleet.report.client import Prometheus
 
         configured = config_file is not None
         result = fleet_report(

@@ -54,8 +54,8 @@ def rules(
     """Print Prometheus rules that add up the replicas' budgets and alert on them."""
     from inferslo.config.load import load
     from inferslo.exporters.promql import parse_selector
-    from inferslo.exporters.rules import caveats, document
-    from inferslo.exporters.rules.build import rule_groups
+    from inferslo.fleet.rules import caveats, document
+    from inferslo.fleet.rules.build import rule_groups
 
     if output is Format.FILE and (name or namespace or labels):
         raise UsageError("--name, --namespace and --label describe a resource; add --format prometheusrule")

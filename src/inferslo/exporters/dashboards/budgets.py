@@ -3,9 +3,9 @@
 from inferslo.catalogue import Spec
 from inferslo.catalogue import objectives as names
 from inferslo.catalogue.self_health import INFO
+from inferslo.exporters import recorded
 from inferslo.exporters.dashboards.queries import AGENTS, SERVICE, most, rate, series, total
 from inferslo.exporters.promql import relabel, select
-from inferslo.exporters.rules import names as recorded
 
 OBJECTIVE = "slo_service, objective"
 ON_TIME = 'late="false"'

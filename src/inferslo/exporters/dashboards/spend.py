@@ -1,13 +1,13 @@
 """Spend budgets: how much is gone, where the period will end, and how fast it goes now."""
 
 from inferslo.catalogue import spend as names
+from inferslo.exporters import recorded
 from inferslo.exporters.dashboards.budgets import named_groups
 from inferslo.exporters.dashboards.frame import Line
 from inferslo.exporters.dashboards.panels import Query, graph, limit, rising
 from inferslo.exporters.dashboards.queries import SERVICE, most, series, total
 from inferslo.exporters.dashboards.tables import Column, table
 from inferslo.exporters.promql import select
-from inferslo.exporters.rules import names as recorded
 
 _BUDGET = "slo_service, budget, unit"
 _GROUP = f"{_BUDGET}, group"

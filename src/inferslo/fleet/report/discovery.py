@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import get_args
 
-from inferslo.agent.fleet.client import Point, Prometheus
 from inferslo.catalogue.objectives import DESCRIPTION, TARGET
 from inferslo.catalogue.self_health import INFO
 from inferslo.errors import UsageError
 from inferslo.exporters.promql import select
+from inferslo.fleet.report.client import Point, Prometheus
 from inferslo.records import Outcome
 from inferslo.slo.objective import FAILURES, Limit, Objective
 from inferslo.slo.windows import Calendar, Window

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from inferslo.catalogue.objectives import MAINTENANCE
+from inferslo.exporters import recorded
 from inferslo.exporters.promql import quote
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.scope import Rule, Scope, lines, wrap
-from inferslo.exporters.rules.terms import BY_CASE, CASE, PER_CASE, PER_OBJECTIVE, Terms
+from inferslo.fleet.rules.scope import Rule, Scope, lines, wrap
+from inferslo.fleet.rules.terms import BY_CASE, CASE, PER_CASE, PER_OBJECTIVE, Terms
 from inferslo.records import FLAGS, LABELS
 from inferslo.slo.alerts import AlertKey, Severity
 from inferslo.slo.burn import FRESH_BAD, KEEPING_UP, LADDER, SEVERITIES
@@ -16,7 +16,7 @@ from inferslo.units import HOUR, MINUTE
 def tier_rules(scope: Scope, tier: Mapping[str, str], long_seconds: int | str) -> Iterator[Rule]:
     """Serve every objective that has a tier with these labels. While it fires, its value is its length."""
     terms, long, short = Terms(scope), tier["window"], tier["short"]
-    threshold, least = (scope.recorded(names.POLICY, **tier, setting=s) for s in ("threshold", "min_bad"))
+    threshold, least = (scope.recorded(recorded.POLICY, **tier, setting=s) for s in ("threshold", "min_bad"))
 
     def burning(*windows: int | str) -> str:
         return f"{terms.nonzero_ratio(*windows)} > {PER_OBJECTIVE} {threshold}"
@@ -39,10 +39,10 @@ def tier_rules(scope: Scope, tier: Mapping[str, str], long_seconds: int | str) -
     else:
         tests += [burning(long), burning(short)]
     fires = wrap(f"group {BY_CASE}", f"\nand {CASE} ".join(tests))
-    yield scope.record(names.TIER, f"{long_seconds} * {fires}", **tier)
+    yield scope.record(recorded.TIER, f"{long_seconds} * {fires}", **tier)
     if tier["policy"] == "custom":
         unproven = wrap(f"group {BY_CASE}", burning(long), f"unless {CASE} {terms.total(short)} > 0")
-        yield scope.record(names.HOLDS, unproven, **tier)
+        yield scope.record(recorded.HOLDS, unproven, **tier)
 
 
 def alert_rules(scope: Scope, group_labels: Sequence[str]) -> Iterator[Rule]:
@@ -72,9 +72,9 @@ def with_group_labels(expression: str, group_labels: Sequence[str]) -> str:
 
 def _open(scope: Scope, severity: Severity) -> str:
     """Where the alert starts, or was open and holds."""
-    firing = scope.recorded(names.TIER, severity=severity)
-    plain = scope.recorded(names.TIER, 'policy!="auto"', severity=severity)
-    holds, waning = (scope.recorded(name, severity=severity) for name in (names.HOLDS, names.WANING))
+    firing = scope.recorded(recorded.TIER, severity=severity)
+    plain = scope.recorded(recorded.TIER, 'policy!="auto"', severity=severity)
+    holds, waning = (scope.recorded(name, severity=severity) for name in (recorded.HOLDS, recorded.WANING))
     starts = wrap("", plain, f"or ({firing} and {CASE} {holds} unless {CASE} {waning})")
     name = AlertKey("burn", severity).name
     was_open = scope.recorded("ALERTS", alertname=name, alertstate="firing", severity=severity)
@@ -93,15 +93,15 @@ def _summary(scope: Scope, severity: Severity) -> str:
         number = f'{{{{ . | first | value | printf "%.{digits}f" }}}}'
         return f"{{{{ with {found} }}}}{number}{{{{ else }}}}0{{{{ end }}}}"
 
-    quickest = f'printf "bottomk(1, {names.TIER}{{%s,severity=%q}})" $case "{severity}" | query'
+    quickest = f'printf "bottomk(1, {recorded.TIER}{{%s,severity=%q}})" $case "{severity}" | query'
     return "".join(
         (
             f'{{{{ $case := {scope.template_matchers("objective", "group")} }}}}{{{{ $window := "1h" }}}}',
             "{{ $labels.objective }}{{ with $labels.group }} ({{ . }}){{ end }} ",
             f'{{{{ with {quickest} }}}}{{{{ $window = . | first | label "window" }}}}',
-            f"is burning its budget {figure(names.BURN_RATE, 1)} times too fast",
+            f"is burning its budget {figure(recorded.BURN_RATE, 1)} times too fast",
             "{{ else }}has not yet shown that it has recovered{{ end }}: ",
-            f"{figure(names.BAD)} of {figure(names.JUDGED)} requests across the fleet ",
+            f"{figure(recorded.BAD)} of {figure(recorded.JUDGED)} requests across the fleet ",
             "were bad in the last {{ $window }}",
         )
     )

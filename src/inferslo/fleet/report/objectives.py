@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from inferslo.agent.fleet.blind_spots import unseen_by_group
-from inferslo.agent.fleet.growth import Fleet, Key
 from inferslo.catalogue.objectives import BAD, JUDGED, UNMEASURED
 from inferslo.errors import UsageError
 from inferslo.exporters.metrics.counters import definition_mark
 from inferslo.exporters.promql import quote
+from inferslo.fleet.report.blind_spots import unseen_by_group
+from inferslo.fleet.report.growth import Fleet, Key
 from inferslo.reports import model
 from inferslo.reports.figures import definition_fields, result_fields
 from inferslo.reports.history.completeness import share_covered

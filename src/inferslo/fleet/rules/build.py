@@ -7,13 +7,14 @@ from typing import Any
 from inferslo.catalogue.objectives import JUDGED, POLICY
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
+from inferslo.exporters import recorded
 from inferslo.exporters.metrics.budgets import policy_settings, tier_labels
-from inferslo.exporters.rules import budgets, names, refused, sloth, spend, stopped
-from inferslo.exporters.rules.agents import presence_rules, relay_rules
-from inferslo.exporters.rules.burn import alert_rules, tier_rules
-from inferslo.exporters.rules.counting import step_rules, sum_range, window_rules
-from inferslo.exporters.rules.recovery import recovery_rules
-from inferslo.exporters.rules.scope import Rule, Scope
+from inferslo.fleet.rules import budgets, refused, sloth, spend, stopped
+from inferslo.fleet.rules.agents import presence_rules, relay_rules
+from inferslo.fleet.rules.burn import alert_rules, tier_rules
+from inferslo.fleet.rules.counting import step_rules, sum_range, window_rules
+from inferslo.fleet.rules.recovery import recovery_rules
+from inferslo.fleet.rules.scope import Rule, Scope
 from inferslo.records import Labels
 from inferslo.slo import policy
 from inferslo.slo.burn import LADDER
@@ -66,7 +67,7 @@ def rule_groups(
     windows = sorted({*USUAL_WINDOWS, *(w for t in tiers for w in (t.long_seconds, t.short_seconds))})
     burn = [
         *(
-            scope.record(names.POLICY, f"vector({value!r})", **dict(labels))
+            scope.record(recorded.POLICY, f"vector({value!r})", **dict(labels))
             for objective in objectives
             for labels, value in policy_settings(config.service, objective)
         ),

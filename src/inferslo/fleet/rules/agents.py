@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from inferslo import runbooks
 from inferslo.catalogue.objectives import FIRING
 from inferslo.catalogue.self_health import INFO, LAST_REQUEST, STARTED
+from inferslo.exporters import recorded
 from inferslo.exporters.promql import one_of, relabel
-from inferslo.exporters.rules import names, spend
-from inferslo.exporters.rules.scope import Rule, Scope, lines, wrap
+from inferslo.fleet.rules import spend
+from inferslo.fleet.rules.scope import Rule, Scope, lines, wrap
 from inferslo.slo.spend.budget import KIND, UNCOUNTED
 from inferslo.slo.traffic import refused, stopped
 from inferslo.units import MINUTE
@@ -30,7 +31,7 @@ _SETTLING_SECONDS = 15 * MINUTE
 
 
 def presence_rules(scope: Scope, all_gone_severity: str) -> Iterator[Rule]:
-    yield scope.record(names.AGENTS, f"count({scope.scraped(INFO)}) or vector(0)")
+    yield scope.record(recorded.AGENTS, f"count({scope.scraped(INFO)}) or vector(0)")
     yield from _gone(scope, all_gone_severity)
 
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from inferslo.agent.fleet.growth import Fleet, Key
 from inferslo.catalogue import Spec
 from inferslo.exporters.promql import select
+from inferslo.fleet.report.growth import Fleet, Key
 from inferslo.slo.sketch import PERCENTILES
 
 

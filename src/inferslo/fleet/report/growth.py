@@ -9,10 +9,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
-from inferslo.agent.fleet.client import Point, Prometheus
 from inferslo.catalogue import Spec
 from inferslo.catalogue.objectives import COUNTING_SINCE
 from inferslo.exporters.promql import quote, select
+from inferslo.fleet.report.client import Point, Prometheus
 from inferslo.slo.windows import Span
 from inferslo.units import DAY, HOUR, MINUTE
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from inferslo import __version__
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.scope import Rule, Scope, wrap
-from inferslo.exporters.rules.terms import Terms
+from inferslo.exporters import recorded as names
+from inferslo.fleet.rules.scope import Rule, Scope, wrap
+from inferslo.fleet.rules.terms import Terms
 from inferslo.units import DAY, HOUR, MINUTE, format_window
 
 WINDOWS = (5 * MINUTE, 30 * MINUTE, HOUR, 2 * HOUR, 6 * HOUR, DAY, 3 * DAY)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from inferslo.exporters import recorded
 from inferslo.exporters.promql import one_of
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.scope import Scope
+from inferslo.fleet.rules.scope import Scope
 from inferslo.units import format_window
 
 CASE = "on (objective, group)"
@@ -28,17 +28,17 @@ class Terms:
         return self.scope.recorded(name, *([one_of("window", words)] if words else []), **equal)
 
     def bad(self, *windows: int | str) -> str:
-        return self.of(names.BAD, *windows)
+        return self.of(recorded.BAD, *windows)
 
     def total(self, *windows: int | str) -> str:
-        return self.of(names.JUDGED, *windows)
+        return self.of(recorded.JUDGED, *windows)
 
     def ratio(self, *windows: int | str) -> str:
         return f"({self.bad(*windows)} / ({self.total(*windows)} > 0))"
 
     def nonzero_ratio(self, *windows: int | str) -> str:
         """Enough for asking whether a ratio is high, and costs nothing for a healthy group."""
-        return self.of(names.BAD_RATIO, *windows)
+        return self.of(recorded.BAD_RATIO, *windows)
 
     def allowance(self) -> str:
-        return f"max by (objective) ({self.of(names.POLICY, setting='allowance')})"
+        return f"max by (objective) ({self.of(recorded.POLICY, setting='allowance')})"

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 from inferslo.catalogue import objectives
 from inferslo.catalogue.self_health import INFO
+from inferslo.exporters import recorded
 from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.exporters.promql import relabel
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.scope import Rule, Scope, lines, tagged, wrap
-from inferslo.exporters.rules.terms import Terms
+from inferslo.fleet.rules.scope import Rule, Scope, lines, tagged, wrap
+from inferslo.fleet.rules.terms import Terms
 from inferslo.units import HOUR, format_window
 
 MEMORY_SECONDS = 6 * HOUR
@@ -42,7 +42,7 @@ def while_agents_are_away(scope: Scope, name: str, scraped: str) -> Rule:
 
 def step_rules(scope: Scope) -> Iterator[Rule]:
     def noted(seconds: int, *matchers: str) -> str:
-        notes = scope.recorded(names.COUNTING, *matchers, part="seen")
+        notes = scope.recorded(recorded.COUNTING, *matchers, part="seen")
         return f"last_over_time({notes}[{format_window(seconds)}])"
 
     def followed(seconds: int) -> str:
@@ -56,7 +56,7 @@ def step_rules(scope: Scope) -> Iterator[Rule]:
     counters = {count: last_scraped(scope.scraped(spec)) for count, spec in specs.items()}
     periods = f"max by (objective, period) ({scope.scraped(objectives.PERIOD_END)})"
     period_end = f"topk by (objective) (1, {periods})"
-    yield while_agents_are_away(scope, names.PERIOD_END, period_end)
+    yield while_agents_are_away(scope, recorded.PERIOD_END, period_end)
 
     now = _highest(counters)
     rise = lines(
@@ -79,15 +79,17 @@ def step_rules(scope: Scope) -> Iterator[Rule]:
     )
     # One rule, so one view of the data: a scrape stored between two would be noted but never counted.
     seen = _highest({**counters, "since": present})
-    yield scope.record(names.COUNTING, tagged("part", {"step": steps, "seen": seen}))
+    yield scope.record(recorded.COUNTING, tagged("part", {"step": steps, "seen": seen}))
 
 
 def window_rules(scope: Scope, window: str, span: str) -> Iterator[Rule]:
-    for name, count in ((names.JUDGED, "judged"), (names.BAD, "bad")):
-        steps = scope.recorded(names.COUNTING, part="step", count=count, late="false", delayed="")
+    for name, count in ((recorded.JUDGED, "judged"), (recorded.BAD, "bad")):
+        steps = scope.recorded(recorded.COUNTING, part="step", count=count, late="false", delayed="")
         yield scope.record(name, f"sum by (objective, group) (sum_over_time({steps}[{span}]))", window=window)
     terms = Terms(scope)
-    yield scope.record(names.BAD_RATIO, f"({terms.bad(window)} > 0) / {terms.total(window)}", window=window)
+    yield scope.record(
+        recorded.BAD_RATIO, f"({terms.bad(window)} > 0) / {terms.total(window)}", window=window
+    )
 
 
 def _highest(counters: dict[str, str]) -> str:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from inferslo.agent.fleet.client import Point
-from inferslo.agent.fleet.growth import Fleet
 from inferslo.catalogue import Spec
 from inferslo.catalogue.spend import EXPECTED, LIMIT, PERIOD_END, UNCOUNTED, USED
 from inferslo.exporters.promql import select
+from inferslo.fleet.report.client import Point
+from inferslo.fleet.report.growth import Fleet
 from inferslo.records import FLAGS, LABELS
 from inferslo.reports.spend import SpendResult, standing_fields
 from inferslo.slo.spend.budget import SpendBudget

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from inferslo.agent.fleet.blind_spots import unseen
-from inferslo.agent.fleet.client import Prometheus
-from inferslo.agent.fleet.cost import cost_of
-from inferslo.agent.fleet.discovery import find_objectives, find_service
-from inferslo.agent.fleet.growth import Fleet, Key
-from inferslo.agent.fleet.history import history_of
-from inferslo.agent.fleet.objectives import earlier_objective, objective_of
-from inferslo.agent.fleet.percentiles import estimate
-from inferslo.agent.fleet.spend import spend_of
 from inferslo.catalogue.requests import HISTOGRAMS, REQUESTS, TOKENS
 from inferslo.catalogue.self_health import REJECTED, SOURCE_GAPS
 from inferslo.config.schema import Config
 from inferslo.exporters.promql import parse_selector, spell
+from inferslo.fleet.report.blind_spots import unseen
+from inferslo.fleet.report.client import Prometheus
+from inferslo.fleet.report.cost import cost_of
+from inferslo.fleet.report.discovery import find_objectives, find_service
+from inferslo.fleet.report.growth import Fleet, Key
+from inferslo.fleet.report.history import history_of
+from inferslo.fleet.report.objectives import earlier_objective, objective_of
+from inferslo.fleet.report.percentiles import estimate
+from inferslo.fleet.report.spend import spend_of
 from inferslo.records import Outcome
 from inferslo.reports import model
 from inferslo.reports.asked import Asked

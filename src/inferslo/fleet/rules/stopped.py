@@ -10,9 +10,9 @@ from inferslo.catalogue.objectives import FIRING, MAINTENANCE
 from inferslo.catalogue.requests import REQUESTS
 from inferslo.catalogue.self_health import INFO
 from inferslo.catalogue.traffic import SEEN_HEALTHY
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.counting import sum_range
-from inferslo.exporters.rules.scope import Rule, Scope, lines, tagged, wrap
+from inferslo.exporters import recorded
+from inferslo.fleet.rules.counting import sum_range
+from inferslo.fleet.rules.scope import Rule, Scope, lines, tagged, wrap
 from inferslo.slo.hung.verdicts import HUNG
 from inferslo.slo.traffic import history, stopped
 from inferslo.slo.traffic.history import AFTER_MINUTES, DAY_MINUTES, MIN_RECENT_MINUTES, MIN_WAIT_MINUTES
@@ -35,35 +35,38 @@ def ours(scope: Scope, series: str) -> str:
 
 def minute_rules(scope: Scope) -> Iterator[Rule]:
     """Record the requests of each minute outside maintenance, from the first request on."""
-    counter, paused = scope.scraped(REQUESTS), scope.recorded(names.PAUSED)
+    counter, paused = scope.scraped(REQUESTS), scope.recorded(recorded.PAUSED)
     rise = f"clamp_min(last_over_time({counter}[5m]) - last_over_time({counter}[5m] offset 1m), 0)"
-    yield scope.record(names.MINUTE_OUTCOMES, f"sum by (route, outcome) {ours(scope, rise)} > 0")
+    yield scope.record(recorded.MINUTE_OUTCOMES, f"sum by (route, outcome) {ours(scope, rise)} > 0")
     # Agents may be stopped for the maintenance, and cannot then say when it ends.
     away = f"max({paused}) and on () last_over_time({scope.scraped(INFO)}[6h])"
-    yield scope.record(names.PAUSED, f"min({scope.scraped(MAINTENANCE)}) or ({away})")
-    begun = f"vector(0) and on () last_over_time({scope.recorded(names.SILENT_SINCE)}[6h])"
-    requests = f"sum({scope.recorded(names.MINUTE_OUTCOMES)}) or ({begun})"
-    yield scope.record(names.MINUTE_REQUESTS, f"({requests}) unless on () {paused} == 1")
-    minute, since = scope.recorded(names.MINUTE_REQUESTS), scope.recorded(names.SILENT_SINCE)
+    yield scope.record(recorded.PAUSED, f"min({scope.scraped(MAINTENANCE)}) or ({away})")
+    begun = f"vector(0) and on () last_over_time({scope.recorded(recorded.SILENT_SINCE)}[6h])"
+    requests = f"sum({scope.recorded(recorded.MINUTE_OUTCOMES)}) or ({begun})"
+    yield scope.record(recorded.MINUTE_REQUESTS, f"({requests}) unless on () {paused} == 1")
+    minute, since = scope.recorded(recorded.MINUTE_REQUESTS), scope.recorded(recorded.SILENT_SINCE)
     kept = f"max({since}) and on () {minute} == 0"
-    yield scope.record(names.SILENT_SINCE, f"({kept}) or (vector(time()) and on () ({requests}))")
-    yield scope.record(names.SILENT_MINUTES, f"(time() - {since}) / 60")
-    yield scope.record(names.MINUTE_IS, f"{minute} > bool 0", state="heard")
-    yield scope.record(names.MINUTE_IS, f"{minute} >= bool {history.BUSY_REQUESTS}", state="busy")
-    silent = scope.recorded(names.SILENT_MINUTES)
-    yield scope.record(names.MINUTE_IS, f"{silent} >= bool {MIN_WAIT_MINUTES}", state="pause")
+    yield scope.record(recorded.SILENT_SINCE, f"({kept}) or (vector(time()) and on () ({requests}))")
+    yield scope.record(recorded.SILENT_MINUTES, f"(time() - {since}) / 60")
+    yield scope.record(recorded.MINUTE_IS, f"{minute} > bool 0", state="heard")
+    yield scope.record(recorded.MINUTE_IS, f"{minute} >= bool {history.BUSY_REQUESTS}", state="busy")
+    silent = scope.recorded(recorded.SILENT_MINUTES)
+    yield scope.record(recorded.MINUTE_IS, f"{silent} >= bool {MIN_WAIT_MINUTES}", state="pause")
 
 
 def history_rules(scope: Scope) -> Iterator[Rule]:
     """Record how long a silence at this time of day must last to be unusual, by the days before."""
     minute, stretch, workday, days = map(
-        scope.recorded, (names.MINUTE_REQUESTS, names.STRETCH_WAIT, names.WORKDAY_REQUESTS, names.DAY_WAIT)
+        scope.recorded,
+        (recorded.MINUTE_REQUESTS, recorded.STRETCH_WAIT, recorded.WORKDAY_REQUESTS, recorded.DAY_WAIT),
     )
-    whole = f"{scope.recorded(names.SILENT_SINCE)} offset {OVERDUE_MINUTES - 1}m"
-    yield scope.record(names.STRETCH_WAIT, f"{_wait(scope, OVERDUE_MINUTES, recent=False)} and on () {whole}")
-    busy = over("sum", scope.recorded(names.MINUTE_IS, state="busy"), DAY_MINUTES)
+    whole = f"{scope.recorded(recorded.SILENT_SINCE)} offset {OVERDUE_MINUTES - 1}m"
     yield scope.record(
-        names.WORKDAY_REQUESTS,
+        recorded.STRETCH_WAIT, f"{_wait(scope, OVERDUE_MINUTES, recent=False)} and on () {whole}"
+    )
+    busy = over("sum", scope.recorded(recorded.MINUTE_IS, state="busy"), DAY_MINUTES)
+    yield scope.record(
+        recorded.WORKDAY_REQUESTS,
         f"{over('sum', minute, DAY_MINUTES)} and on () {busy} >= {history.WORKDAY_MINUTES}",
     )
 
@@ -73,25 +76,27 @@ def history_rules(scope: Scope) -> Iterator[Rule]:
     volumes = earlier(workday, history.EARLIER_DAYS, DAY_MINUTES // 2)
     working = f"{volumes} >= scalar(max{volumes}) * {history.WORKDAY_SHARE:.3f}"
     waits = earlier(stretch, history.EARLIER_DAYS, AFTER_MINUTES)
-    yield scope.record(names.DAY_WAIT, f"sum by (day) {waits}\nand on (day) {working}")
+    yield scope.record(recorded.DAY_WAIT, f"sum by (day) {waits}\nand on (day) {working}")
     third = f"scalar(floor((count({days}) or vector(0)) / 3))"
-    yield scope.record(names.USUAL_WAIT, f"min(topk({third} + 1, {days}))", of="workdays")
+    yield scope.record(recorded.USUAL_WAIT, f"min(topk({third} + 1, {days}))", of="workdays")
     weekdays = earlier(stretch, history.SAME_WEEKDAYS, AFTER_MINUTES)
-    yield scope.record(names.USUAL_WAIT, f"min{weekdays}", of="weekday")
+    yield scope.record(recorded.USUAL_WAIT, f"min{weekdays}", of="weekday")
 
 
 def alert_rules(scope: Scope, severity: str, least_wait_minutes: int | str) -> Iterator[Rule]:
-    silent, usual, wait = map(scope.recorded, (names.SILENT_MINUTES, names.USUAL_WAIT, names.PAGE_WAIT))
+    silent, usual, wait = map(
+        scope.recorded, (recorded.SILENT_MINUTES, recorded.USUAL_WAIT, recorded.PAGE_WAIT)
+    )
     was_open = scope.firing(stopped.KIND)
     agents = f"count({scope.scraped(INFO)})"
     # Several healthy replicas that all fall silent have lost whatever is in front of them.
     healthy = f"(sum{ours(scope, scope.scraped(SEEN_HEALTHY))} == 1 and {agents} == 1)"
-    yield scope.record(names.DRAINED, f"{healthy} and on () {silent} >= 1")
-    drained = scope.recorded(names.DRAINED)
+    yield scope.record(recorded.DRAINED, f"{healthy} and on () {silent} >= 1")
+    drained = scope.recorded(recorded.DRAINED)
     yield scope.record(
-        names.PAGE_WAIT,
+        recorded.PAGE_WAIT,
         lines(
-            f"({_page_wait(scope, was_open)} and on () {scope.recorded(names.MINUTE_REQUESTS)} > 0)",
+            f"({_page_wait(scope, was_open)} and on () {scope.recorded(recorded.MINUTE_REQUESTS)} > 0)",
             f"or (vector({NEVER}) and on () {drained})",
             f"or max({wait})",
         ),
@@ -113,9 +118,9 @@ def alert_rules(scope: Scope, severity: str, least_wait_minutes: int | str) -> I
     # Rules that were loaded just now know less than the agents do.
     agreed = lines(
         f"count {scope.by()} ({scope.scraped(FIRING, kind=stopped.KIND)}) >= on () group_left () {agents}",
-        f"unless on () {scope.recorded(names.SILENT_SINCE)} offset {history.NEW_SERVICE_MINUTES}m",
+        f"unless on () {scope.recorded(recorded.SILENT_SINCE)} offset {history.NEW_SERVICE_MINUTES}m",
     )
-    arrived = over("sum", scope.recorded(names.MINUTE_OUTCOMES), MIN_WAIT_MINUTES)
+    arrived = over("sum", scope.recorded(recorded.MINUTE_OUTCOMES), MIN_WAIT_MINUTES)
     holds = lines(
         f"group {scope.by()} ({was_open})",
         f"unless on () (sum({arrived}) >= {stopped.RESUMED_REQUESTS} or {drained})",
@@ -133,7 +138,7 @@ def alert_rules(scope: Scope, severity: str, least_wait_minutes: int | str) -> I
 
 def _page_wait(scope: Scope, was_open: str) -> str:
     """`StoppedRule._wait`, were the requests to stop now."""
-    heard, pause = (scope.recorded(names.MINUTE_IS, state=state) for state in ("heard", "pause"))
+    heard, pause = (scope.recorded(recorded.MINUTE_IS, state=state) for state in ("heard", "pause"))
     relapse = f"on () {over('count', was_open, MIN_RECENT_MINUTES)}"
     enough = f"{over('sum', heard, history.RECENT_MINUTES)} >= {MIN_RECENT_MINUTES}"
     recent = f"({_wait(scope, history.RECENT_MINUTES)} and on () {enough}) or vector({NEVER})"
@@ -144,22 +149,22 @@ def _page_wait(scope: Scope, was_open: str) -> str:
         f"and on () {over('avg', heard, hours)} > 0.5",
         f"and on () changes({pause}[{hours}m]) <= {2 * history.MAX_PAUSES}",
     )
-    workdays = scope.recorded(names.USUAL_WAIT, of="workdays")
+    workdays = scope.recorded(recorded.USUAL_WAIT, of="workdays")
     waits = {
         "recent": wrap("min", tagged("by", {"traffic": recent, "relapse": again})),
         "new": f"(({continuous}) or vector({NEVER})) unless on () {workdays} unless {relapse}",
-        "usual": f"max({scope.recorded(names.USUAL_WAIT)})",
+        "usual": f"max({scope.recorded(recorded.USUAL_WAIT)})",
     }
     return wrap("max", tagged("by", waits))
 
 
 def _wait(scope: Scope, minutes: int, *, recent: bool = True) -> str:
     """Return the silence that these minutes make unusual. `recent` leaves out their longest gap."""
-    state = scope.recorded(names.MINUTE_IS, state="heard")
+    state = scope.recorded(recorded.MINUTE_IS, state="heard")
     heard, known = (f"sum({over(function, state, minutes)})" for function in ("sum", "count"))
-    gap = f"sum({over('max', scope.recorded(names.SILENT_MINUTES), minutes)})"
+    gap = f"sum({over('max', scope.recorded(recorded.SILENT_MINUTES), minutes)})"
     empty = f"clamp_min({known} - {heard} - {gap}, 0)" if recent else f"({known} - {heard})"
-    requests = f"sum({over('sum', scope.recorded(names.MINUTE_REQUESTS), minutes)})"
+    requests = f"sum({over('sum', scope.recorded(recorded.MINUTE_REQUESTS), minutes)})"
     empty_share = f"({empty} + {history.EMPTY_PRIOR}) / ({heard} + {empty} + 1)"
     waits = {
         "rate": f"{history.MISSED_REQUESTS} * ({heard} + {empty}) / clamp_min({requests}, 1)",

@@ -1,8 +1,8 @@
 """What the fleet cost, from the agents' counters."""
 
-from inferslo.agent.fleet.growth import Fleet
 from inferslo.catalogue import Spec
 from inferslo.catalogue.cost import FAILED, HARDWARE, METERED, UNPRICED
+from inferslo.fleet.report.growth import Fleet
 from inferslo.reports.cost import Cost
 
 _PARTS_OF_A_DOLLAR = 10**9

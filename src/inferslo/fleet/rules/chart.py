@@ -7,12 +7,13 @@ and policies follow the running agents.
 from typing import Any, get_args
 
 from inferslo.catalogue.objectives import POLICY
-from inferslo.exporters.rules import budgets, names, refused, spend, stopped
-from inferslo.exporters.rules.agents import presence_rules, relay_rules
-from inferslo.exporters.rules.build import USUAL_WINDOWS, judging_rules, remaining_rules
-from inferslo.exporters.rules.burn import tier_rules
-from inferslo.exporters.rules.counting import step_rules, while_agents_are_away, window_rules
-from inferslo.exporters.rules.scope import Scope
+from inferslo.exporters import recorded
+from inferslo.fleet.rules import budgets, refused, spend, stopped
+from inferslo.fleet.rules.agents import presence_rules, relay_rules
+from inferslo.fleet.rules.build import USUAL_WINDOWS, judging_rules, remaining_rules
+from inferslo.fleet.rules.burn import tier_rules
+from inferslo.fleet.rules.counting import step_rules, while_agents_are_away, window_rules
+from inferslo.fleet.rules.scope import Scope
 from inferslo.records import FLAGS, LABELS
 from inferslo.slo.objective import Objective
 from inferslo.slo.windows import Calendar, Window
@@ -36,7 +37,7 @@ def recipe() -> dict[str, Any]:
     settings = f"max {scope.by(*POLICY.labels)} ({scope.scraped(POLICY)})"
     return {
         "windows": list(map(format_window, USUAL_WINDOWS)),
-        "first": [while_agents_are_away(scope, names.POLICY, settings), *step_rules(scope)],
+        "first": [while_agents_are_away(scope, recorded.POLICY, settings), *step_rules(scope)],
         "each_window": list(window_rules(scope, "__WINDOW__", "__RANGE__")),
         "each_tier": list(tier_rules(scope, _ANY_TIER, "__SECONDS__")),
         "last": list(judging_rules(scope, _EVERY_SHAPE)),

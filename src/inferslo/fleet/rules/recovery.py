@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.scope import Rule, Scope, either, lines, wrap
-from inferslo.exporters.rules.terms import BY_CASE, CASE, EACH_WINDOW, PER_CASE, PER_OBJECTIVE, Terms
+from inferslo.exporters import recorded
+from inferslo.fleet.rules.scope import Rule, Scope, either, lines, wrap
+from inferslo.fleet.rules.terms import BY_CASE, CASE, EACH_WINDOW, PER_CASE, PER_OBJECTIVE, Terms
 from inferslo.slo.alerts import Severity
 from inferslo.slo.burn import FRESH_BAD, LADDER, PATIENCE, SEVERITIES, WITHIN_ALLOWANCE
 from inferslo.slo.recovery import ARRIVING, MARGIN, MOST_SHARE, STEADY
@@ -15,31 +15,31 @@ def recovery_rules(scope: Scope) -> Iterator[Rule]:
     terms = Terms(scope)
     for index, window in enumerate(LADDER):
         label = format_window(window)
-        yield scope.record(names.SECONDS, f"vector({window})", window=label)
+        yield scope.record(recorded.SECONDS, f"vector({window})", window=label)
         if longer := LADDER[index + 1 : index + 3]:
             share = wrap(
                 f"max {BY_CASE}",
                 f"({terms.bad(*longer)} - {PER_CASE} {terms.bad(window)})",
                 f"/ clamp_min({terms.total(*longer)} - {PER_CASE} {terms.total(window)} / 2, 1)",
             )
-            yield scope.record(names.SHARE_BEFORE, share, window=label)
+            yield scope.record(recorded.SHARE_BEFORE, share, window=label)
     for severity in SEVERITIES:
         for times in (2, 3):
             part, floor = f"{_lowest(terms, severity)} / {times}", f"{WITHIN_ALLOWANCE} * {terms.allowance()}"
             greater = lines(f"{part} > {floor}", f"or ({floor} and {part})")
-            yield scope.record(names.CALM_SHARE, greater, severity=severity, times=str(times))
-        yield scope.record(names.DROPPED, _dropped(terms, severity), severity=severity)
-        yield scope.record(names.WANING, _waning(terms, severity), severity=severity)
-        yield scope.record(names.HOLDS, _holds(terms, severity), severity=severity, policy="auto")
+            yield scope.record(recorded.CALM_SHARE, greater, severity=severity, times=str(times))
+        yield scope.record(recorded.DROPPED, _dropped(terms, severity), severity=severity)
+        yield scope.record(recorded.WANING, _waning(terms, severity), severity=severity)
+        yield scope.record(recorded.HOLDS, _holds(terms, severity), severity=severity, policy="auto")
 
 
 def _lowest(terms: Terms, severity: Severity) -> str:
-    thresholds = terms.of(names.POLICY, setting="threshold", policy="auto", severity=severity)
+    thresholds = terms.of(recorded.POLICY, setting="threshold", policy="auto", severity=severity)
     return f"min by (objective) ({thresholds})"
 
 
 def _calm_share(terms: Terms, severity: Severity, times_lower: int = 2) -> str:
-    return terms.of(names.CALM_SHARE, severity=severity, times=str(times_lower))
+    return terms.of(recorded.CALM_SHARE, severity=severity, times=str(times_lower))
 
 
 def _consulted(severity: Severity) -> tuple[int, ...]:
@@ -51,7 +51,7 @@ def _dropped(terms: Terms, severity: Severity) -> str:
     bad, total = terms.bad(*windows), terms.total(*windows)
     before = wrap(
         "clamp_max",
-        f"{terms.of(names.SHARE_BEFORE, *windows)} > {PER_OBJECTIVE} {lowest}",
+        f"{terms.of(recorded.SHARE_BEFORE, *windows)} > {PER_OBJECTIVE} {lowest}",
         f"or {EACH_WINDOW} 0 * {total} + {PER_OBJECTIVE} {lowest}, {MOST_SHARE}",
     )
     return lines(
@@ -64,19 +64,19 @@ def _waning(terms: Terms, severity: Severity) -> str:
     if severity == "ticket":
         short = (window for window in LADDER if window < PATIENCE[severity][0])
         quiet.append(f"{terms.ratio(*short)} <= {PER_OBJECTIVE} {_calm_share(terms, 'page')}")
-    dropped = terms.of(names.DROPPED, severity=severity)
+    dropped = terms.of(recorded.DROPPED, severity=severity)
     return wrap(f"group {BY_CASE}", dropped, wrap(f"and {EACH_WINDOW}", either(quiet)))
 
 
 def _holds(terms: Terms, severity: Severity) -> str:
     def shortest(windows: str) -> str:
-        seconds = terms.of(names.SECONDS)
+        seconds = terms.of(recorded.SECONDS)
         return wrap(f"min {BY_CASE}", f"0 * ({windows})", f"+ on (window) group_left () {seconds}")
 
     patience, longer, longest = PATIENCE[severity]
     bad, total, calm_share = terms.bad, terms.total, _calm_share(terms, severity)
     restless = f"{terms.nonzero_ratio(*_consulted(severity))} > {PER_OBJECTIVE} {calm_share}"
-    first_drop = shortest(terms.of(names.DROPPED, severity=severity))
+    first_drop = shortest(terms.of(recorded.DROPPED, severity=severity))
     earlier_bad, earlier = (f"({count(longest)} - {CASE} {count(longer)})" for count in (bad, total))
     over = (
         # A drop, in a window that is calm along with every shorter one.

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from inferslo.agent.fleet.growth import LOOKBACK_SECONDS, Fleet
+from inferslo.fleet.report.growth import LOOKBACK_SECONDS, Fleet
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import MINUTE
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from msgspec import ValidationError, convert
 
-from inferslo.agent.fleet.growth import Fleet, Key
 from inferslo.catalogue import Spec
 from inferslo.catalogue.objectives import BLIND, BLIND_SPOTS
 from inferslo.exporters.promql import select
+from inferslo.fleet.report.growth import Fleet, Key
 from inferslo.records import BlindSpot
 from inferslo.slo.blind_spots import Unseen
 from inferslo.slo.objective import Objective

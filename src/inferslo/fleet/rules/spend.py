@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from inferslo.catalogue import Spec
 from inferslo.catalogue import spend as gauges
 from inferslo.catalogue.self_health import INFO
-from inferslo.exporters.rules import names
-from inferslo.exporters.rules.burn import with_group_labels
-from inferslo.exporters.rules.counting import MEMORY_SECONDS, last_scraped
-from inferslo.exporters.rules.scope import Rule, Scope, either, lines, tagged, wrap
+from inferslo.exporters import recorded as names
+from inferslo.fleet.rules.burn import with_group_labels
+from inferslo.fleet.rules.counting import MEMORY_SECONDS, last_scraped
+from inferslo.fleet.rules.scope import Rule, Scope, either, lines, tagged, wrap
 from inferslo.records import LABELS, OTHER
 from inferslo.slo.alerts import AlertKey
 from inferslo.slo.spend import runaway
