@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from inferslo.loadtest.arrivals import poisson_arrivals
+from inferslo.planning.loadtest.arrivals import poisson_arrivals
 
 SLOTS = 4
 TIMEOUT_SECONDS = 60

@@ -12,14 +12,14 @@ import typer
 from inferslo import instrument
 from inferslo.advice.advice import Action
 from inferslo.advice.evidence import Cause
-from inferslo.advice.placement.result import Plan
 from inferslo.catalogue import topics
 from inferslo.cli.main import app
 from inferslo.config.schema import Config
 from inferslo.exporters import recorded
 from inferslo.exporters.notifiers.registry import receivers
-from inferslo.loadtest.model import LoadTest
 from inferslo.offline.inspection.results import Inspection
+from inferslo.planning.loadtest.model import LoadTest
+from inferslo.planning.placement.result import Plan
 from inferslo.records import Outcome
 from inferslo.reports.model import Report
 from inferslo.runbooks import kinds

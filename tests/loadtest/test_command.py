@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from inferslo.loadtest.prompts import Prompts
+from inferslo.planning.loadtest.prompts import Prompts
 from tests.support.agent import INFERSLO
 from tests.support.model_endpoint import STALL, chat_stream, model_endpoint
 from tests.support.processes import eventually, free_port

@@ -6,12 +6,12 @@ from statistics import mean, stdev
 import pytest
 
 from inferslo.config.objectives import DEFAULT_OBJECTIVES
-from inferslo.loadtest.arrivals import poisson_arrivals
-from inferslo.loadtest.capacity import find_capacity
-from inferslo.loadtest.runner import StepRun
-from inferslo.loadtest.sender import Done
-from inferslo.loadtest.steps import Size, Step
-from inferslo.loadtest.summary import summarise
+from inferslo.planning.loadtest.arrivals import poisson_arrivals
+from inferslo.planning.loadtest.capacity import find_capacity
+from inferslo.planning.loadtest.runner import StepRun
+from inferslo.planning.loadtest.sender import Done
+from inferslo.planning.loadtest.steps import Size, Step
+from inferslo.planning.loadtest.summary import summarise
 from inferslo.records import Outcome, Request
 
 

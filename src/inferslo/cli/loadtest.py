@@ -53,11 +53,11 @@ def loadtest(
     """Measure an endpoint under load, and find the highest rate that meets the objectives."""
     from inferslo.cli.sources import check_sources
     from inferslo.config.load import load, with_flags
-    from inferslo.loadtest import arguments, steps, terminal
-    from inferslo.loadtest.results import results
-    from inferslo.loadtest.runner import Runner
-    from inferslo.loadtest.sender import Sender
-    from inferslo.loadtest.trace import read_trace, trace_steps
+    from inferslo.planning.loadtest import arguments, steps, terminal
+    from inferslo.planning.loadtest.results import results
+    from inferslo.planning.loadtest.runner import Runner
+    from inferslo.planning.loadtest.sender import Sender
+    from inferslo.planning.loadtest.trace import read_trace, trace_steps
     from inferslo.reports.model import to_json
 
     if sum(load is not None for load in (rate, concurrency, trace)) > 1:

@@ -15,10 +15,10 @@ from inferslo.cli.output import show, show_bytes, tell
 from inferslo.errors import UsageError
 
 if TYPE_CHECKING:
-    from inferslo.advice.placement.result import Plan
-    from inferslo.agent.planning.observed import Observed
     from inferslo.config.plan import PlanSection
     from inferslo.config.schema import Config
+    from inferslo.planning.inputs.observed import Observed
+    from inferslo.planning.placement.result import Plan
 
 _NOTHING = (
     "there is no traffic to plan for; name a log, give --state an agent's state folder, or state it, as in "
@@ -91,11 +91,11 @@ def plan(
 
     Figures that you state, here or under `plan:` in the configuration, replace those seen or assumed.
     """
-    from inferslo.agent.planning.assemble import plan_for
-    from inferslo.agent.planning.catalogue import BUILT_IN
-    from inferslo.agent.planning.recordings import recorded_gpus
     from inferslo.cli.sources import logs_or_pipe
     from inferslo.config.load import load, with_flags
+    from inferslo.planning.inputs.assemble import plan_for
+    from inferslo.planning.inputs.catalogue import BUILT_IN
+    from inferslo.planning.inputs.recordings import recorded_gpus
 
     if print_catalogue:
         show_bytes(BUILT_IN.read_bytes())
@@ -150,10 +150,10 @@ def _stated(given: Mapping[str, Any]) -> "PlanSection":
 def _observe(config: "Config", *, asked: bool, from_state: bool, optional: bool) -> "Observed | None":
     """With stated figures, a configuration's logs and state need not exist yet."""
     from inferslo.agent import default_state
-    from inferslo.agent.planning.observed import observe
     from inferslo.cli.logs import read_logs
     from inferslo.ledger import database
     from inferslo.ledger.store import Ledger
+    from inferslo.planning.inputs.observed import observe
 
     try:
         if config.sources and not from_state:
@@ -176,8 +176,8 @@ def _observe(config: "Config", *, asked: bool, from_state: bool, optional: bool)
 
 
 def _print(result: "Plan", service: str, output: Format) -> None:
+    from inferslo.planning.output import outline, terminal
     from inferslo.reports.model import to_json
-    from inferslo.reports.plan import outline, terminal
 
     if output is Format.JSON:
         show_bytes(to_json(result))

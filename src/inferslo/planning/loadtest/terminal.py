@@ -10,9 +10,9 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from inferslo.loadtest.capacity import format_rate
-from inferslo.loadtest.model import Alone, LoadTest, StepResult
-from inferslo.loadtest.runner import StepRun
+from inferslo.planning.loadtest.capacity import format_rate
+from inferslo.planning.loadtest.model import Alone, LoadTest, StepResult
+from inferslo.planning.loadtest.runner import StepRun
 from inferslo.reports.style import STYLES, indented, plain
 from inferslo.units import format_count, format_duration
 

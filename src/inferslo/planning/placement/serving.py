@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from inferslo.advice.placement import latency
-from inferslo.advice.placement.result import Factor, Item, Latency, Pool
-from inferslo.advice.placement.scenario import (
+from inferslo.planning.placement import latency
+from inferslo.planning.placement.result import Factor, Item, Latency, Pool
+from inferslo.planning.placement.scenario import (
     DAYS_A_MONTH,
     ApiPrice,
     Machine,

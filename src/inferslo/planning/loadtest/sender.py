@@ -15,8 +15,8 @@ from inferslo.collector.probes.client import Measurement, connect, measure
 from inferslo.config.probes import Target
 from inferslo.errors import UsageError
 from inferslo.instrument.line import spell_line
-from inferslo.loadtest.prompts import Prompts
-from inferslo.loadtest.steps import Size
+from inferslo.planning.loadtest.prompts import Prompts
+from inferslo.planning.loadtest.steps import Size
 from inferslo.records import LABELS, Outcome, Request
 
 _AS_NAMED = (

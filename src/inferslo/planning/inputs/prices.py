@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from inferslo.advice.placement.planner import Notes
-from inferslo.advice.placement.scenario import ApiPrice, Origin, Route, rounded
-from inferslo.agent.planning.catalogue import Catalogue
-from inferslo.agent.planning.observed import Scope
 from inferslo.config.plan import PlanSection
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
+from inferslo.planning.inputs.catalogue import Catalogue
+from inferslo.planning.inputs.observed import Scope
+from inferslo.planning.output.wording import price as spell
+from inferslo.planning.placement.planner import Notes
+from inferslo.planning.placement.scenario import ApiPrice, Origin, Route, rounded
 from inferslo.pricing.price import Price, Tier
 from inferslo.pricing.pricer import Pricer
 from inferslo.pricing.vendors import list_price
-from inferslo.reports.plan.wording import price as spell
 
 _STATE_IT = "state --api-input-per-million and --api-output-per-million"
 

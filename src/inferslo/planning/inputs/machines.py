@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from inferslo.advice.placement.planner import Notes
-from inferslo.advice.placement.scenario import Evidence, Machine, rounded
-from inferslo.agent.planning.catalogue import API, Catalogue, MachineEntry, middle
-from inferslo.agent.planning.loadtests import read_loadtest
-from inferslo.agent.planning.observed import Observed
-from inferslo.agent.planning.volume import FEWEST_REQUESTS
 from inferslo.config.base import suggest
 from inferslo.config.plan import PlanSection
 from inferslo.errors import UsageError
+from inferslo.planning.inputs.catalogue import API, Catalogue, MachineEntry, middle
+from inferslo.planning.inputs.loadtests import read_loadtest
+from inferslo.planning.inputs.observed import Observed
+from inferslo.planning.inputs.volume import FEWEST_REQUESTS
+from inferslo.planning.placement.planner import Notes
+from inferslo.planning.placement.scenario import Evidence, Machine, rounded
 from inferslo.reports.telemetry import Gpu
 
 _PARAMETERS = re.compile(r"(?<![a-z\d.])(?:(\d{1,2})x)?(\d{1,3}(?:\.\d{1,2})?)([bm])(?![a-z\d])")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from inferslo.loadtest.sender import Done, Sender
-from inferslo.loadtest.steps import Bounds, Size, Step
+from inferslo.planning.loadtest.sender import Done, Sender
+from inferslo.planning.loadtest.steps import Bounds, Size, Step
 from inferslo.records import Outcome
 
 LATE_SECONDS = 0.05

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from inferslo.advice.placement.break_even import break_even, curve
-from inferslo.advice.placement.flips import flips
-from inferslo.advice.placement.options import choose, compare
-from inferslo.advice.placement.result import Choice, Figure, Flip, IdleGpu, Option, Plan, RouteLoad, Volume
-from inferslo.advice.placement.scenario import DAYS_A_MONTH, Origin, Route, Scenario, rounded
-from inferslo.advice.placement.thumb import rules_of_thumb
+from inferslo.planning.placement.break_even import break_even, curve
+from inferslo.planning.placement.flips import flips
+from inferslo.planning.placement.options import choose, compare
+from inferslo.planning.placement.result import Choice, Figure, Flip, IdleGpu, Option, Plan, RouteLoad, Volume
+from inferslo.planning.placement.scenario import DAYS_A_MONTH, Origin, Route, Scenario, rounded
+from inferslo.planning.placement.thumb import rules_of_thumb
 
 MOSTLY_IDLE = 0.3
 

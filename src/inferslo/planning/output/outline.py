@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from inferslo.advice.placement.flips import FURTHEST
-from inferslo.advice.placement.result import Flip, Option, Plan, RouteLoad
+from inferslo.planning.output import wording
+from inferslo.planning.output.wording import PHRASES, TITLES, cents, number
+from inferslo.planning.placement.flips import FURTHEST
+from inferslo.planning.placement.result import Flip, Option, Plan, RouteLoad
 from inferslo.reports.content.blocks import Block, Card, Cell, Note, Section, Table
 from inferslo.reports.content.chart import Chart, Line, Mark, number_axis
-from inferslo.reports.plan import wording
-from inferslo.reports.plan.wording import PHRASES, TITLES, cents, number
 from inferslo.slo.hardware import HOURS_A_MONTH
 from inferslo.units import format_amount, format_share, format_usd
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from inferslo.advice.placement.result import Latency, Pool, Verdict
-from inferslo.advice.placement.scenario import Machine, Route, Scenario, rounded
+from inferslo.planning.placement.result import Latency, Pool, Verdict
+from inferslo.planning.placement.scenario import Machine, Route, Scenario, rounded
 
 _WORST_FIRST: tuple[Verdict, ...] = ("unlikely", "unknown", "uncertain", "likely")
 _TAIL = 0.05

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from inferslo.advice.placement.planner import Notes, make_plan
-from inferslo.advice.placement.result import Plan
-from inferslo.advice.placement.scenario import Origin, Route, Scenario, mean_sizes, rounded
-from inferslo.agent.planning import machines
-from inferslo.agent.planning.catalogue import Catalogue, read_catalogue
-from inferslo.agent.planning.observed import Observed
-from inferslo.agent.planning.prices import Prices, note_prices
-from inferslo.agent.planning.routes import Size, joined, routes_of, sizes_of
-from inferslo.agent.planning.volume import load_of
 from inferslo.config.plan import PlanSection
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
+from inferslo.planning.inputs import machines
+from inferslo.planning.inputs.catalogue import Catalogue, read_catalogue
+from inferslo.planning.inputs.observed import Observed
+from inferslo.planning.inputs.prices import Prices, note_prices
+from inferslo.planning.inputs.routes import Size, joined, routes_of, sizes_of
+from inferslo.planning.inputs.volume import load_of
+from inferslo.planning.placement.planner import Notes, make_plan
+from inferslo.planning.placement.result import Plan
+from inferslo.planning.placement.scenario import Origin, Route, Scenario, mean_sizes, rounded
 from inferslo.reports.telemetry import Gpu
 from inferslo.units import format_share
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from inferslo.advice.placement.result import Plan
+from inferslo.planning.output.outline import sections
+from inferslo.planning.placement.result import Plan
 from inferslo.reports.content.blocks import Block, Note
 from inferslo.reports.content.chart import Chart
-from inferslo.reports.plan.outline import sections
 from inferslo.reports.style import plain, render_block, spaced
 
 _COLUMNS, _ROWS, _MARGIN = 61, 13, 7

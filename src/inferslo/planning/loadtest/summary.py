@@ -7,9 +7,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from inferslo.loadtest.model import Alone, Generator, Judged, Spread, StepResult, Verdict
-from inferslo.loadtest.runner import StepRun
-from inferslo.loadtest.sender import Done
+from inferslo.planning.loadtest.model import Alone, Generator, Judged, Spread, StepResult, Verdict
+from inferslo.planning.loadtest.runner import StepRun
+from inferslo.planning.loadtest.sender import Done
 from inferslo.records import Batch, Floats, Outcome
 from inferslo.slo.judge import Verdicts, judge
 from inferslo.slo.objective import Objective

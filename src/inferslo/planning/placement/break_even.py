@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from inferslo.advice.placement.options import PLACES, alone
-from inferslo.advice.placement.result import BreakEven, Point
-from inferslo.advice.placement.scenario import DAYS_A_MONTH, Scenario, rounded
-from inferslo.advice.placement.serving import api_usd_per_month
+from inferslo.planning.placement.options import PLACES, alone
+from inferslo.planning.placement.result import BreakEven, Point
+from inferslo.planning.placement.scenario import DAYS_A_MONTH, Scenario, rounded
+from inferslo.planning.placement.serving import api_usd_per_month
 
 _VAST_REQUESTS_A_DAY = 1e14
 _MOST_STEPS = 5000

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from inferslo.advice.placement.scenario import Origin, Route, mean_sizes, rounded
-from inferslo.agent.planning.catalogue import Catalogue
-from inferslo.agent.planning.observed import Observed, Scope
-from inferslo.agent.planning.prices import Prices
 from inferslo.config.base import suggest
 from inferslo.config.plan import PlanSection, RouteEntry
 from inferslo.errors import UsageError
+from inferslo.planning.inputs.catalogue import Catalogue
+from inferslo.planning.inputs.observed import Observed, Scope
+from inferslo.planning.inputs.prices import Prices
+from inferslo.planning.placement.scenario import Origin, Route, mean_sizes, rounded
 from inferslo.slo.matching import fits
 
 MOST_ROUTES = 8

@@ -1,7 +1,7 @@
 """Rules of thumb. They are shown beside the arithmetic and take no part in it."""
 
-from inferslo.advice.placement.result import RuleOfThumb
-from inferslo.advice.placement.scenario import Scenario
+from inferslo.planning.placement.result import RuleOfThumb
+from inferslo.planning.placement.scenario import Scenario
 
 _CLASSIFIER_BILLIONS = 1
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from inferslo.advice.placement.planner import Notes
-from inferslo.advice.placement.scenario import Origin, Route, mean_sizes, rounded
-from inferslo.agent.planning.catalogue import Catalogue
-from inferslo.agent.planning.observed import Observed, Pace
 from inferslo.config.plan import PlanSection
 from inferslo.errors import UsageError
+from inferslo.planning.inputs.catalogue import Catalogue
+from inferslo.planning.inputs.observed import Observed, Pace
+from inferslo.planning.placement.planner import Notes
+from inferslo.planning.placement.scenario import Origin, Route, mean_sizes, rounded
 from inferslo.units import DAY, HOUR, MINUTE, format_amount, format_count, format_duration, rfc3339
 
 FEWEST_REQUESTS = 30

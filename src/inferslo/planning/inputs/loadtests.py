@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from inferslo.advice.placement.scenario import Evidence
 from inferslo.errors import UsageError
+from inferslo.planning.placement.scenario import Evidence
 
 
 class _Spread(Struct):

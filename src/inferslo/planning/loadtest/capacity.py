@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from inferslo.loadtest.model import Capacity, StepResult, Throughput
-from inferslo.loadtest.summary import FEWEST_REQUESTS
+from inferslo.planning.loadtest.model import Capacity, StepResult, Throughput
+from inferslo.planning.loadtest.summary import FEWEST_REQUESTS
 
 
 def find_capacity(steps: Sequence[StepResult]) -> Capacity:

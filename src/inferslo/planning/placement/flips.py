@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from inferslo.advice.placement.options import choose, compare
-from inferslo.advice.placement.result import Choice, Flip, Option
-from inferslo.advice.placement.scenario import Machine, Route, Scenario, mean_sizes, rounded
+from inferslo.planning.placement.options import choose, compare
+from inferslo.planning.placement.result import Choice, Flip, Option
+from inferslo.planning.placement.scenario import Machine, Route, Scenario, mean_sizes, rounded
 
 FURTHEST = 100
 """Each figure is tried from so many times less to so many times more."""

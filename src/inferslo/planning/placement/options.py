@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from inferslo.advice.placement import latency
-from inferslo.advice.placement.result import Choice, Option, Placed
-from inferslo.advice.placement.scenario import DAYS_A_MONTH, Place, Route, Scenario, rounded
-from inferslo.advice.placement.serving import api_usd_per_month, engineering, serve
+from inferslo.planning.placement import latency
+from inferslo.planning.placement.result import Choice, Option, Placed
+from inferslo.planning.placement.scenario import DAYS_A_MONTH, Place, Route, Scenario, rounded
+from inferslo.planning.placement.serving import api_usd_per_month, engineering, serve
 
 PLACES: tuple[Place, ...] = ("api", "gpu", "cpu")
 HYBRID_MUST_SAVE = 0.05

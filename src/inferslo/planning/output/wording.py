@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from inferslo.advice.placement.latency import NOT_AWAITED
-from inferslo.advice.placement.result import (
+from inferslo.planning.placement.latency import NOT_AWAITED
+from inferslo.planning.placement.result import (
     BreakEven,
     Choice,
     Factor,

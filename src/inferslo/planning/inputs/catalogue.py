@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
-from inferslo.advice.placement.scenario import rounded
 from inferslo.config.base import FaultInsideError, Seconds, Section, as_list
 from inferslo.config.cost import Dollars
 from inferslo.config.document import Document
 from inferslo.config.messages import explain, location_of
 from inferslo.config.plan import Billions, Discount, Hours, MachineName, Spares, Tokens, Utilization, quantity
 from inferslo.errors import UsageError
+from inferslo.planning.placement.scenario import rounded
 
 BUILT_IN = Path(__file__).with_name("catalogue.yaml")
 API = "api"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from inferslo.advice.placement.scenario import Origin, Place
+from inferslo.planning.placement.scenario import Origin, Place
 
 Choice = Literal["api", "gpu", "cpu", "hybrid"]
 Verdict = Literal["likely", "uncertain", "unlikely", "unknown"]

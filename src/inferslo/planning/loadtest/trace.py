@@ -9,7 +9,7 @@ from inferslo.collector.files import find_logs
 from inferslo.collector.findings import UNSETTLED
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
-from inferslo.loadtest.steps import Arrival, Bounds, Size, Step
+from inferslo.planning.loadtest.steps import Arrival, Bounds, Size, Step
 from inferslo.records import Floats
 from inferslo.units import format_count
 

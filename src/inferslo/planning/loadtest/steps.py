@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from inferslo.errors import UsageError
-from inferslo.loadtest.arrivals import poisson_arrivals
+from inferslo.planning.loadtest.arrivals import poisson_arrivals
 
 
 class Size(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from inferslo.config.probes import Target
-from inferslo.loadtest.capacity import find_capacity
-from inferslo.loadtest.model import LoadTest
-from inferslo.loadtest.runner import Runner
-from inferslo.loadtest.summary import alone, summarise
+from inferslo.planning.loadtest.capacity import find_capacity
+from inferslo.planning.loadtest.model import LoadTest
+from inferslo.planning.loadtest.runner import Runner
+from inferslo.planning.loadtest.summary import alone, summarise
 from inferslo.slo.objective import Objective
 
 

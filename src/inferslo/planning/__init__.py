@@ -1,0 +1,1 @@
+"""`inferslo plan` and `inferslo loadtest`: where traffic should run, and what a machine can serve."""
