@@ -9,7 +9,7 @@ import numpy as np
 
 from inferslo.advice.diagnosis import diagnose
 from inferslo.advice.history import History
-from inferslo.simulation import Simulation
+from inferslo.cli.demo.simulation import Simulation
 from inferslo.units import HOUR, MINUTE
 from tests.support.incidents import (
     CAUSES,

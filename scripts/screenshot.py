@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from math import cos, pi
 from pathlib import Path
 
-from inferslo.simulation import Incident, Server, Simulation, Sizes, Traffic, request_lines
+from inferslo.cli.demo.simulation import Incident, Server, Simulation, Sizes, Traffic, request_lines
 from inferslo.units import DAY, HOUR, MINUTE
 from scripts.generate import ROOT
 from tests.support.agent import INFERSLO

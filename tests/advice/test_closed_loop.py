@@ -3,7 +3,7 @@
 import pytest
 
 from inferslo.advice.diagnosis import diagnose
-from inferslo.simulation import Incident, Server, Sizes, Traffic
+from inferslo.cli.demo.simulation import Incident, Server, Sizes, Traffic
 from tests.support.closed_loop import (
     AVAILABILITY,
     LONG,

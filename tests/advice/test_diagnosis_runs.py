@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from inferslo.simulation import Incident, Server, Traffic
+from inferslo.cli.demo.simulation import Incident, Server, Traffic
 from tests.support.incidents import AVAILABILITY, START, Trial, latency_objective, trial
 from tests.support.needs import reference_data
 

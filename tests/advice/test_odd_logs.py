@@ -11,8 +11,8 @@ from inferslo.advice.control import Controller
 from inferslo.advice.evidence import Cause, Finding, Observation
 from inferslo.advice.policy import Policy
 from inferslo.advice.sample import Sampled
+from inferslo.cli.demo.simulation import Incident, Simulation, Traffic
 from inferslo.records import NUMBERS, LabelColumn
-from inferslo.simulation import Incident, Simulation, Traffic
 from inferslo.slo.judge import judge
 from tests.support.closed_loop import AVAILABILITY, LONG, START, within
 

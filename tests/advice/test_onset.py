@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from inferslo.cli.demo.simulation import Simulation
 from inferslo.records import Outcome
-from inferslo.simulation import Simulation
 from inferslo.slo.windows import Maintenance, Span, minute_of
 from tests.support.incidents import (
     AVAILABILITY,

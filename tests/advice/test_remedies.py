@@ -7,7 +7,7 @@ import pytest
 
 from inferslo.advice.evidence import Finding
 from inferslo.advice.policy import PARAMETERS
-from inferslo.simulation import Incident, Server, Sizes, Traffic
+from inferslo.cli.demo.simulation import Incident, Server, Sizes, Traffic
 from tests.support.closed_loop import AVAILABILITY, LONG, Loop, allowing, overload, within
 from tests.support.traffic import NOON, line
 

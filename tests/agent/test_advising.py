@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from inferslo.simulation import Incident, Simulation, Sizes, Traffic, request_lines
+from inferslo.cli.demo.simulation import Incident, Simulation, Sizes, Traffic, request_lines
 from tests.support.traffic import NOON, line, lines
 
 CONFIG = "objectives: [{name: fast, kind: latency, target: 95%, limits: {latency: 8s}}]\n"

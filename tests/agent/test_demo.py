@@ -5,10 +5,10 @@ from collections import defaultdict
 import pytest
 
 from inferslo import catalogue
-from inferslo.agent.demo import plot
-from inferslo.agent.demo.story import Clock, Story, simulated
 from inferslo.agent.serve import opened
 from inferslo.catalogue import probes, servers
+from inferslo.cli.demo import plot
+from inferslo.cli.demo.story import Clock, Story, simulated
 from inferslo.config.load import load, with_flags
 from tests.support.traffic import NOON
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from inferslo.agent.losses import record_gap
-from inferslo.simulation.incidents import Incident
-from inferslo.simulation.lines import request_lines
-from inferslo.simulation.service import Simulation
+from inferslo.cli.demo.simulation.incidents import Incident
+from inferslo.cli.demo.simulation.lines import request_lines
+from inferslo.cli.demo.simulation.service import Simulation
 from inferslo.units import DAY, HOUR, MINUTE, rfc3339
 from tests.support.incidents import trial
 from tests.support.traffic import NOON, line, lines

@@ -3,8 +3,8 @@
 import os
 from unittest import mock
 
-from inferslo.agent.demo.telemetry import SimulatedTelemetry
-from inferslo.simulation import Incident, Server, Simulation, Sizes, Traffic, request_lines
+from inferslo.cli.demo.simulation import Incident, Server, Simulation, Sizes, Traffic, request_lines
+from inferslo.cli.demo.telemetry import SimulatedTelemetry
 from inferslo.units import DAY, MINUTE
 from tests.support.agent import SteppedAgent
 from tests.support.traffic import NOON, line, lines

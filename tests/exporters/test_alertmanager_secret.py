@@ -49,7 +49,7 @@ def test_secret_and_plain_urls_are_listed_together(cli, service, monkeypatch):
 )
 def test_an_unusable_secret_stops_the_agent_and_is_a_warning_in_check(cli, monkeypatch, value, message):
     monkeypatch.setenv("AM", value)
-    monkeypatch.setattr("inferslo.cli.demo.start_logging", lambda: None)
+    monkeypatch.setattr("inferslo.cli.demo.command.start_logging", lambda: None)
     Path("c.yaml").write_text("alerting: {alertmanager: {env: AM}}")
     for command, code, start in (
         ("run r.log", 2, "error: alertmanager[0]: "),

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from inferslo.catalogue import servers
+from inferslo.cli.demo.simulation import Handling, Incident, Server, Simulation, Sizes, Traffic, request_lines
 from inferslo.records import Batch, Outcome
-from inferslo.simulation import Handling, Incident, Server, Simulation, Sizes, Traffic, request_lines
 from tests.support.incidents import START, capacity
 
 FIXED = Sizes(600, 100, 0, 0)

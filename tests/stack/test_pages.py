@@ -7,10 +7,10 @@ from datetime import UTC
 
 import pytest
 
+from inferslo.cli.demo.simulation import Incident, Simulation, Sizes, Traffic, request_lines
 from inferslo.reports.content.blocks import Section
 from inferslo.reports.content.chart import Chart, number_axis, time_axis
 from inferslo.reports.html import render_html, render_page
-from inferslo.simulation import Incident, Simulation, Sizes, Traffic, request_lines
 from inferslo.units import HOUR, MINUTE, format_duration, printable
 from tests.support.agent import running_agent
 from tests.support.browser import chromium, visiting

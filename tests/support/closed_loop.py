@@ -9,9 +9,9 @@ from inferslo.advice.evidence import STEP_SECONDS, Finding
 from inferslo.advice.history import History
 from inferslo.advice.policy import Policy, covers
 from inferslo.advice.sample import Sampled
+from inferslo.cli.demo.simulation import Handling, Incident, Server, Simulation, Sizes, Traffic
 from inferslo.config.advice import AdviceSection
 from inferslo.records import Batch
-from inferslo.simulation import Handling, Incident, Server, Simulation, Sizes, Traffic
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Limit, Objective
 

@@ -9,8 +9,8 @@ from inferslo.advice.evidence import RECENT_SECONDS, STEP_SECONDS, Finding
 from inferslo.advice.history import History
 from inferslo.advice.onset import troubled
 from inferslo.advice.sample import Sampled
+from inferslo.cli.demo.simulation import Incident, ListedSizes, Server, Simulation, Sizes, Traffic
 from inferslo.records import FLAGS, LABELS
-from inferslo.simulation import Incident, ListedSizes, Server, Simulation, Sizes, Traffic
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Limit, Objective
 from inferslo.units import HOUR, MINUTE

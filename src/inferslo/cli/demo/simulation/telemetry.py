@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from inferslo.catalogue import Spec, gpu, host, servers
+from inferslo.cli.demo.simulation.server import Running
 from inferslo.records import Sample
-from inferslo.simulation.server import Running
 from inferslo.units import DAY
 
 _GPU_BYTES = 80 * 2**30

@@ -6,12 +6,12 @@
 Incidents change only what arrives and what the hardware can do. Every symptom comes out of the queue.
 """
 
-from inferslo.simulation.incidents import Incident
-from inferslo.simulation.jobs import Handling, Hook, Job
-from inferslo.simulation.lines import request_lines
-from inferslo.simulation.server import Server
-from inferslo.simulation.service import Simulation
-from inferslo.simulation.workload import ListedSizes, Sizes, Traffic
+from inferslo.cli.demo.simulation.incidents import Incident
+from inferslo.cli.demo.simulation.jobs import Handling, Hook, Job
+from inferslo.cli.demo.simulation.lines import request_lines
+from inferslo.cli.demo.simulation.server import Server
+from inferslo.cli.demo.simulation.service import Simulation
+from inferslo.cli.demo.simulation.workload import ListedSizes, Sizes, Traffic
 
 __all__ = [
     "Handling",

@@ -7,10 +7,10 @@ from typing import Protocol
 from inferslo.advice.advice import Advice
 from inferslo.advice.evidence import Cause, Finding
 from inferslo.agent.advising.feature import Advising
-from inferslo.agent.demo import plot
-from inferslo.agent.demo.application import Application, LastMinute
-from inferslo.agent.demo.telemetry import SimulatedTelemetry
 from inferslo.agent.wiring import Agent
+from inferslo.cli.demo import plot
+from inferslo.cli.demo.application import Application, LastMinute
+from inferslo.cli.demo.telemetry import SimulatedTelemetry
 from inferslo.config.advice import AdviceSection
 from inferslo.config.cost import CostSection
 from inferslo.config.schema import Config

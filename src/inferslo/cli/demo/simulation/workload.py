@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from inferslo.cli.demo.simulation.incidents import Incident
+from inferslo.cli.demo.simulation.jobs import Job
 from inferslo.records import LABELS, Floats
-from inferslo.simulation.incidents import Incident
-from inferslo.simulation.jobs import Job
 
 _MOST_INPUT_TOKENS = 128_000
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.policy import covers
-from inferslo.agent.demo import plot
+from inferslo.cli.demo import plot
+from inferslo.cli.demo.simulation import Handling, Job, request_lines
 from inferslo.records import Batch
-from inferslo.simulation import Handling, Job, request_lines
 from inferslo.units import MINUTE
 
 _SHARED_PREFIX_TOKENS = 200

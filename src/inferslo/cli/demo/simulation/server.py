@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 from math import inf, isnan, nan
 
+from inferslo.cli.demo.simulation.incidents import Health
+from inferslo.cli.demo.simulation.jobs import Job
 from inferslo.records import Outcome
-from inferslo.simulation.incidents import Health
-from inferslo.simulation.jobs import Job
 
 _OK = Outcome.OK.value
 _ADMISSION_SHARE = 0.95

@@ -24,10 +24,10 @@ def demo(
     ] = False,
 ) -> None:
     """Run the real agent on simulated traffic: a surge, its cause, advice, and the recovery."""
-    from inferslo.agent.demo.player import Player, opening_clock
-    from inferslo.agent.demo.story import Story, simulated
     from inferslo.agent.serve import opened
-    from inferslo.cli.narrator import TerminalNarrator
+    from inferslo.cli.demo.narrator import TerminalNarrator
+    from inferslo.cli.demo.player import Player, opening_clock
+    from inferslo.cli.demo.story import Story, simulated
     from inferslo.config.load import load, with_flags
 
     start_logging()

@@ -1,6 +1,6 @@
 """All that is scripted: the servers, what is sent to them, and when that surges."""
 
-from inferslo.simulation import Hook, Incident, Server, Simulation, Sizes, Traffic
+from inferslo.cli.demo.simulation import Hook, Incident, Server, Simulation, Sizes, Traffic
 from inferslo.units import DAY, HOUR, MINUTE
 
 HISTORY_SECONDS = DAY

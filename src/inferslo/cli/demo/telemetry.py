@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from inferslo.catalogue import Spec, gpu, host, probes, servers
+from inferslo.cli.demo.simulation import Simulation
 from inferslo.records import Sample
-from inferslo.simulation import Simulation
 
 _GIB = 2**30
 _CORES, _QUOTA_CORES = 16, 4

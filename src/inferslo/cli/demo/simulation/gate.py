@@ -1,8 +1,8 @@
 """The client's side of a concurrency limit: requests wait here before the server sees them."""
 
+from inferslo.cli.demo.simulation.jobs import Handling, Job
+from inferslo.cli.demo.simulation.server import Running
 from inferslo.records import Outcome
-from inferslo.simulation.jobs import Handling, Job
-from inferslo.simulation.server import Running
 
 _POLL_SECONDS = 0.02
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from inferslo.cli.demo.simulation.gate import Gate
+from inferslo.cli.demo.simulation.incidents import Incident, health
+from inferslo.cli.demo.simulation.jobs import Handling, Hook, Job
+from inferslo.cli.demo.simulation.server import ENDED_COLUMNS, Ended, Running, Server
+from inferslo.cli.demo.simulation.telemetry import Instruments
+from inferslo.cli.demo.simulation.workload import Arrivals, Traffic
 from inferslo.records import Batch, Floats, LabelColumn, Sample
-from inferslo.simulation.gate import Gate
-from inferslo.simulation.incidents import Incident, health
-from inferslo.simulation.jobs import Handling, Hook, Job
-from inferslo.simulation.server import ENDED_COLUMNS, Ended, Running, Server
-from inferslo.simulation.telemetry import Instruments
-from inferslo.simulation.workload import Arrivals, Traffic
 
 _SPAN_SECONDS = 60
 _FLAG_VALUES = ("false", "true")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.demo.story import Clock, Story
 from inferslo.agent.feature import Feature
 from inferslo.agent.wiring import Agent
+from inferslo.cli.demo.story import Clock, Story
 from inferslo.units import MINUTE
 
 _HEAD_START_SECONDS = 20 * MINUTE
