@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from inferslo.slo.spend.budget import KIND
+from inferslo.cost.spend.budget import KIND
 from tests.support.traffic import NOON, line, lines
 
 MIDNIGHT = NOON + 12 * 3600

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from inferslo.config.cost import CostSection
-from inferslo.pricing.pricer import Pricer, Why
+from inferslo.ledger.pricing.pricer import Pricer, Why
 from inferslo.records import Batch, Outcome, Request
 from tests.support.traffic import NOON
 

@@ -12,8 +12,8 @@ import pytest
 from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
-from inferslo.pricing import library, vendors
-from inferslo.pricing.vendors import list_price, tariff_for, vendor_of
+from inferslo.ledger.pricing import library, vendors
+from inferslo.ledger.pricing.vendors import list_price, tariff_for, vendor_of
 from inferslo.units import DAY
 from tests.support.traffic import NOON, line
 
@@ -126,7 +126,7 @@ def test_a_price_changes_at_midnight_utc():
 def test_pricing_does_not_import_the_library():
     code = """if True:
         import json, sys
-        from inferslo.pricing import vendors
+        from inferslo.ledger.pricing import vendors
         print(json.dumps([bool(vendors.list_price("gpt-4o", "azure", 0)), "genai_prices" in sys.modules]))"""
     assert json.loads(subprocess.check_output([sys.executable, "-c", code])) == [True, False]
 

@@ -14,7 +14,7 @@ from inferslo import instrument
 from inferslo.config.cost import CostSection
 from inferslo.instrument import outbox
 from inferslo.instrument.usage import Usage
-from inferslo.pricing.pricer import Pricer
+from inferslo.ledger.pricing.pricer import Pricer
 from inferslo.records import Batch
 from tests.support.decoding import decode, jsonl, read_one
 from tests.support.traffic import NOON

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from inferslo.slo.spend.forecast import outlook
-from inferslo.slo.spend.usage import Moments
+from inferslo.cost.spend.forecast import outlook
+from inferslo.cost.spend.usage import Moments
 from tests.support.spending import DAY, MARCH, Spending, budget_for
 
 SHAPES = ("flat", "day and night", "office hours", "nightly batch")

@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from inferslo.config.load import load
+from inferslo.cost.spend.replay import Past
+from inferslo.cost.spend.usage import Moments
 from inferslo.exporters import recorded
 from inferslo.exporters.metrics.spend import spend_metrics
 from inferslo.fleet.rules.build import rule_groups
-from inferslo.slo.spend.replay import Past
-from inferslo.slo.spend.usage import Moments
 from tests.support.kubernetes import render
 from tests.support.rules import Bench
 from tests.support.spending import Spending

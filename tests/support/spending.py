@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inferslo.slo.spend.budget import SpendBudget
-from inferslo.slo.spend.replay import Past, replay
+from inferslo.cost.spend.budget import SpendBudget
+from inferslo.cost.spend.replay import Past, replay
 from inferslo.slo.windows import Window
 
 MARCH = 1_772_323_200 // 60

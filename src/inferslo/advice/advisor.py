@@ -12,8 +12,8 @@ from inferslo.advice.evidence import Finding
 from inferslo.advice.history import History
 from inferslo.advice.onset import troubled
 from inferslo.advice.outside import OutsideAlert
+from inferslo.cost.spend.budget import SpendBudget
 from inferslo.slo.alerts import AlertKey
-from inferslo.slo.spend.budget import SpendBudget
 
 EXPLAINED_KINDS = ("burn", "hung", "gpu_fault", "memory_pressure")
 """The alerts that say that requests are going bad."""

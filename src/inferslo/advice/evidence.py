@@ -7,10 +7,10 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from inferslo.advice.sample import Sampled
+from inferslo.cost.spend.budget import Unit
 from inferslo.records import Labels, Sample
 from inferslo.slo.alerts import AlertKey
 from inferslo.slo.objective import Objective
-from inferslo.slo.spend.budget import Unit
 from inferslo.units import MINUTE
 
 Cause = Literal[

@@ -16,9 +16,9 @@ from inferslo.advice.evidence import RECENT_SECONDS, STEP_SECONDS
 from inferslo.advice.explanation import explain
 from inferslo.advice.onset import troubled
 from inferslo.advice.sample import Sampled
+from inferslo.cost.spend.budget import BURN, KIND
 from inferslo.records import Floats, Sample
 from inferslo.slo.alerts import Alert, AlertKey
-from inferslo.slo.spend.budget import BURN, KIND
 from inferslo.units import HOUR, MINUTE
 
 _LONGEST_STRIDE_SECONDS = 5 * MINUTE

@@ -9,7 +9,7 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue.cost import HARDWARE, HARDWARE_BUSY, HARDWARE_PRICE
 from inferslo.exporters.metrics.exposition import family
-from inferslo.ledger.costs_tenure import RESTART_SECONDS
+from inferslo.ledger.costs.hardware_uptime import RESTART_SECONDS
 
 _EVERY_SECONDS = 15
 

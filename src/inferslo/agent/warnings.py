@@ -9,7 +9,7 @@ from inferslo.agent.probing import checks as probe_checks
 from inferslo.agent.spending.warnings import spend_warnings
 from inferslo.config.schema import Config
 from inferslo.instrument.routes import to_route
-from inferslo.pricing import checks
+from inferslo.ledger.pricing import checks
 from inferslo.slo import policy
 from inferslo.slo.matching import Match
 

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from inferslo.config.base import Section, Share
 from inferslo.config.choices import Label, Patterns, as_match, refuse_repeats
 from inferslo.config.maintenance import Moment, timestamp
-from inferslo.slo.hardware import HOURS_A_MONTH, Hardware
+from inferslo.cost.hardware import HOURS_A_MONTH, Hardware
 from inferslo.slo.matching import Match
 
 

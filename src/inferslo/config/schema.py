@@ -35,9 +35,9 @@ from inferslo.config.sources import Reading, Source
 from inferslo.config.spend import SpendEntry
 from inferslo.config.telemetry import Telemetry
 from inferslo.config.traces import Traces
+from inferslo.cost.spend.budget import SpendBudget
 from inferslo.errors import UsageError
 from inferslo.slo.objective import Objective
-from inferslo.slo.spend.budget import SpendBudget
 from inferslo.slo.windows import Maintenance
 
 

@@ -9,9 +9,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from inferslo.config.base import Section, TimeZone, one_of
 from inferslo.config.choices import GroupBy, Label, Name, Patterns, SeverityOrOff, as_match, unless_off
+from inferslo.cost.hardware import Hardware
+from inferslo.cost.spend.budget import MOST_THRESHOLDS, USUAL_THRESHOLDS, SpendBudget, Threshold, Unit
 from inferslo.slo.alerts import Severity
-from inferslo.slo.hardware import Hardware
-from inferslo.slo.spend.budget import MOST_THRESHOLDS, USUAL_THRESHOLDS, SpendBudget, Threshold, Unit
 from inferslo.slo.windows import Window
 
 _AMOUNT = re.compile(

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from msgspec import json
 
 from inferslo.config.schema import Config
+from inferslo.cost.hardware import Hardware
+from inferslo.cost.spend.budget import SpendBudget
 from inferslo.ledger.store import Ledger
-from inferslo.slo.hardware import Hardware
 from inferslo.slo.objective import Objective
-from inferslo.slo.spend.budget import SpendBudget
 
 _NOTE = "profile"
 

@@ -9,11 +9,11 @@ import numpy as np
 from inferslo.config.schema import Config
 from inferslo.ledger import families
 from inferslo.ledger.blind_spots import BlindSpotRecorder
-from inferslo.ledger.costs_record import CostRecorder
-from inferslo.ledger.spend import record_spend
+from inferslo.ledger.costs.recorder import CostRecorder
+from inferslo.ledger.costs.spend import record_spend
+from inferslo.ledger.pricing.pricer import Bill, Pricer
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows
-from inferslo.pricing.pricer import Bill, Pricer
 from inferslo.records import Batch, BlindSpot, Floats, Ints, Labels, Mask, Outcome
 from inferslo.slo.breakdown import SUMS
 from inferslo.slo.counts import Counts

@@ -10,9 +10,9 @@ from inferslo.config.objectives import RETENTION_SECONDS
 from inferslo.ledger.advice import AdviceLog
 from inferslo.ledger.alerts import AlertLog
 from inferslo.ledger.breakdowns import Breakdowns
-from inferslo.ledger.costs import Costs
-from inferslo.ledger.costs_busy import Busy
-from inferslo.ledger.costs_tenure import Tenure
+from inferslo.ledger.costs.busy import Busy
+from inferslo.ledger.costs.hardware_uptime import Tenure
+from inferslo.ledger.costs.table import Costs
 from inferslo.ledger.outbox import Outbox
 from inferslo.ledger.places import StoredPlaces
 from inferslo.ledger.receipts import Receipts

@@ -5,16 +5,16 @@ from typing import get_args
 
 import numpy as np
 
+from inferslo.cost.spend.budget import SpendBudget
+from inferslo.cost.spend.replay import Amounts, replay
+from inferslo.cost.spend.usage import Quantity
 from inferslo.ledger.budgets import DATED
+from inferslo.ledger.costs.spend import StoredUsage, place_of
 from inferslo.ledger.profile import Profile
-from inferslo.ledger.spend import StoredUsage, place_of
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows
 from inferslo.records import Labels
 from inferslo.slo.alerts import Alert
-from inferslo.slo.spend.budget import SpendBudget
-from inferslo.slo.spend.replay import Amounts, replay
-from inferslo.slo.spend.usage import Quantity
 
 
 def spend_alerts(ledger: Ledger, profile: Profile, start: float, end: float) -> list[Alert]:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from inferslo.ledger import costs, families
-from inferslo.ledger.costs import Groups
-from inferslo.ledger.costs_energy import energy_used
-from inferslo.ledger.costs_tenure import Charge
+from inferslo.ledger import families
+from inferslo.ledger.costs import table
+from inferslo.ledger.costs.energy import energy_used
+from inferslo.ledger.costs.hardware_uptime import Charge
+from inferslo.ledger.costs.table import Groups
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.store import Ledger
 from inferslo.records import Labels
@@ -121,7 +122,7 @@ def _family(ledger: Ledger, name: str, groups: Groups) -> tuple[Mapping[int, Lab
     labels = family.labels if family else {}
     if merged := ledger.series.merged(name):
         series = np.array([merged.get(number, number) for number in groups.series.tolist()], dtype=np.int64)
-        groups = Groups.of(series, groups.machine, groups.keys % costs.TRAITS, groups.values)
+        groups = Groups.of(series, groups.machine, groups.keys % table.TRAITS, groups.values)
     return labels, groups.where(np.isin(groups.series, list(labels)))
 
 
@@ -189,14 +190,14 @@ def _figures(total: Totals, unused: float | None) -> dict[str, Any]:
 
 def _unpriced(ledger: Ledger, groups: Groups, rents: Mapping[int, Rent]) -> Iterator[Unpriced]:
     labels, named = _family(ledger, families.UNPRICED, groups)
-    series, _, (counts,) = sum_by(named.series, named.values[costs.REQUESTS])
+    series, _, (counts,) = sum_by(named.series, named.values[table.REQUESTS])
     for number, requests in zip(series.tolist(), map(round, counts.tolist()), strict=True):
         provider, model, why = (value or None for _, value in labels[number])
         if requests:
             yield Unpriced(provider=provider, model=model, requests=requests, why=why_unpriced(why or ""))
     _, served = _family(ledger, families.SCOPES, groups)
-    uncharged = ~np.isin(served.machine, [0, *rents]) & ~served.have(costs.METERED)
-    if requests := round(served.values[costs.REQUESTS, uncharged].sum()):
+    uncharged = ~np.isin(served.machine, [0, *rents]) & ~served.have(table.METERED)
+    if requests := round(served.values[table.REQUESTS, uncharged].sum()):
         yield Unpriced(provider=None, model=None, requests=requests, why=UNDATED_HARDWARE)
 
 

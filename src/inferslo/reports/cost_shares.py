@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec import Struct
 
-from inferslo.ledger import costs, families
-from inferslo.ledger.costs import REQUESTS, SECONDS, TOKENS, USD, Groups
+from inferslo.ledger import families
+from inferslo.ledger.costs import table
+from inferslo.ledger.costs.table import REQUESTS, SECONDS, TOKENS, USD, Groups
 from inferslo.ledger.store import Ledger
 from inferslo.records import Floats, Ints, Mask
 from inferslo.slo.windows import Span
@@ -49,7 +50,7 @@ def groups_in(ledger: Ledger, span: Span) -> Groups:
             part, whole = _exact(ledger, inside), _exact(ledger, block)
             usd, unpriced, priced = np.divide(part, whole, out=np.zeros(3), where=whole > 0)
             values = groups.values * np.where(
-                groups.have(costs.METERED) | (groups.machine > 0), priced, unpriced
+                groups.have(table.METERED) | (groups.machine > 0), priced, unpriced
             )
             values[USD] = groups.values[USD] * usd
             groups = Groups(groups.keys, values).where((values[REQUESTS] > 0) | (values[USD] > 0))
@@ -59,8 +60,8 @@ def groups_in(ledger: Ledger, span: Span) -> Groups:
 
 def is_timed(groups: Groups) -> bool:
     """Say whether these requests' latencies tell how they used a machine. Refusals often have none."""
-    served = ~groups.have(costs.FAILED)
-    timed = groups.values[REQUESTS, served & groups.have(costs.TIMED)].sum()
+    served = ~groups.have(table.FAILED)
+    timed = groups.values[REQUESTS, served & groups.have(table.TIMED)].sum()
     return bool(timed >= _LEAST_TIMED * groups.values[REQUESTS, served].sum())
 
 
@@ -74,20 +75,20 @@ def totals_by(groups: Groups, rents: Mapping[int, Rent], code: Ints, codes: int)
             share = _use(groups.where(rows))
             hardware[rows], working[rows] = share * rent.usd, share * (rent.usd - (rent.idle_usd or 0))
             hosted |= rows
-    priced, counted = hosted | groups.have(costs.METERED), groups.have(costs.COUNTED)
+    priced, counted = hosted | groups.have(table.METERED), groups.have(table.COUNTED)
     columns: list[tuple[Floats, Mask | bool]] = [
         (requests, True),
         (tokens, True),
         (requests, counted),
         (requests, priced),
-        (requests, groups.have(costs.METERED)),
+        (requests, groups.have(table.METERED)),
         (requests, hosted),
-        (requests, priced & groups.have(costs.GOOD)),
+        (requests, priced & groups.have(table.GOOD)),
         (metered, True),
         (hardware, True),
         # Idle time is shown by itself, so failures are not blamed for it.
-        (metered + working, groups.have(costs.FAILED)),
-        (metered + working, groups.have(costs.CANCELLED)),
+        (metered + working, groups.have(table.FAILED)),
+        (metered + working, groups.have(table.CANCELLED)),
         (tokens, priced),
         (metered + hardware, counted),
     ]

@@ -1,6 +1,6 @@
 """Why requests have no price, and what to do about it."""
 
-from inferslo.pricing.pricer import Why
+from inferslo.ledger.pricing.pricer import Why
 
 UNDATED_HARDWARE = "its hardware is paid by the hour, and no hours were observed; log each request's time"
 

@@ -6,11 +6,11 @@ from itertools import chain
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from inferslo.cost.spend import runaway
+from inferslo.cost.spend.budget import SpendBudget, spell
 from inferslo.reports import wording
 from inferslo.slo import policy
 from inferslo.slo.objective import Objective
-from inferslo.slo.spend import runaway
-from inferslo.slo.spend.budget import SpendBudget, spell
 from inferslo.units import HOUR, format_share, format_window, printable
 
 

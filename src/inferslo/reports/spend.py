@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
+from inferslo.cost.spend.budget import SpendBudget
+from inferslo.cost.spend.standing import Standing, exhausted_at, standings
+from inferslo.cost.spend.usage import QUARTER, Moments
 from inferslo.ledger.budgets import UNDATED
+from inferslo.ledger.costs.spend import StoredUsage
 from inferslo.ledger.profile import Profile
-from inferslo.ledger.spend import StoredUsage
 from inferslo.ledger.store import Ledger
 from inferslo.records import Labels
 from inferslo.slo.places import is_other
-from inferslo.slo.spend.budget import SpendBudget
-from inferslo.slo.spend.standing import Standing, exhausted_at, standings
-from inferslo.slo.spend.usage import QUARTER, Moments
 from inferslo.units import MINUTE, rfc3339
 
 

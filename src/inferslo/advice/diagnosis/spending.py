@@ -9,10 +9,7 @@ from inferslo.advice.diagnosis.wording import percent, rate, times
 from inferslo.advice.evidence import RECENT_SECONDS, RENT, Finding, Observation
 from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled
-from inferslo.records import LABELS, OTHER, Floats, Labels
-from inferslo.slo.alerts import AlertKey, group_text
-from inferslo.slo.matching import matching
-from inferslo.slo.spend.budget import (
+from inferslo.cost.spend.budget import (
     BURN,
     FORECAST,
     KIND,
@@ -22,6 +19,9 @@ from inferslo.slo.spend.budget import (
     is_threshold,
     spell,
 )
+from inferslo.records import LABELS, OTHER, Floats, Labels
+from inferslo.slo.alerts import AlertKey, group_text
+from inferslo.slo.matching import matching
 from inferslo.units import HOUR, MINUTE
 
 CURRENT_SECONDS = 4 * MINUTE

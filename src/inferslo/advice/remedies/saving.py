@@ -8,8 +8,8 @@ from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.rows import share
 from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled
+from inferslo.cost.spend.budget import BURN, spell
 from inferslo.records import Floats
-from inferslo.slo.spend.budget import BURN, spell
 from inferslo.units import format_share
 
 _OUTPUT_PRICE = 4.0

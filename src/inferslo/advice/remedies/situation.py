@@ -17,10 +17,10 @@ from inferslo.advice.remedies.rows import latest, meant_for, refused, share
 from inferslo.advice.remedies.server import Server
 from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled, percentile
+from inferslo.cost.spend.budget import BURN
 from inferslo.records import MEASURES, Labels
 from inferslo.slo.judge import judge
 from inferslo.slo.objective import Objective
-from inferslo.slo.spend.budget import BURN
 from inferslo.units import MINUTE
 
 LOAD_CAUSES: tuple[Cause, ...] = ("queueing", "long_prompts")

@@ -15,9 +15,9 @@ from inferslo.advice.outside import OutsideAlert
 from inferslo.agent.advising.feature import AdviceFeature
 from inferslo.agent.bodies import read_body
 from inferslo.config.base import suggest
+from inferslo.cost.spend.budget import KIND
 from inferslo.records import LABELS, Labels
 from inferslo.slo.alerts import AlertKey, Severity
-from inferslo.slo.spend.budget import KIND
 from inferslo.units import HOUR, rfc3339
 
 LAPSE_SECONDS = HOUR

@@ -8,14 +8,14 @@ from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.cost.spend.budget import BURN, KIND, SpendBudget
+from inferslo.cost.spend.signals import Signals, signals
+from inferslo.cost.spend.usage import Moments
+from inferslo.cost.spend.watch import SpendWatch
 from inferslo.exporters.metrics.spend import spend_metrics
+from inferslo.ledger.costs.spend import StoredUsage, place_of
 from inferslo.ledger.recorder import Entry
-from inferslo.ledger.spend import StoredUsage, place_of
 from inferslo.slo.alerts import AlertKey, Condition
-from inferslo.slo.spend.budget import BURN, KIND, SpendBudget
-from inferslo.slo.spend.signals import Signals, signals
-from inferslo.slo.spend.usage import Moments
-from inferslo.slo.spend.watch import SpendWatch
 from inferslo.units import MINUTE
 
 _STEP_SECONDS = 5

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from inferslo.config.schema import Config
-from inferslo.slo.hardware import HOURS_A_MONTH, Hardware
+from inferslo.cost.hardware import HOURS_A_MONTH, Hardware
+from inferslo.cost.spend.budget import SpendBudget, spell
 from inferslo.slo.matching import fits
-from inferslo.slo.spend.budget import SpendBudget, spell
 from inferslo.units import HOUR, MINUTE
 
 _WITHOUT_PRICES = ("llama-server", "ollama", "sglang", "tgi", "torchserve", "nginx", "ingress-nginx", "vllm")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from inferslo.collector.calls.attempts import Origin
 from inferslo.collector.calls.joiner import Joiner
 from inferslo.collector.calls.output import Joined
-from inferslo.pricing.pricer import Pricer
+from inferslo.ledger.pricing.pricer import Pricer
 from inferslo.records import Batch
 
 _LOOKAHEAD_ROWS = 100_000

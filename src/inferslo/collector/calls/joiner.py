@@ -12,9 +12,9 @@ from inferslo.collector.calls import attempts as rules
 from inferslo.collector.calls.attempts import MAX_GAP_SECONDS, Attempt, Origin
 from inferslo.collector.calls.output import Joined, Output
 from inferslo.collector.calls.waits import WAIT_SECONDS, Waits, failure_key
+from inferslo.ledger.pricing.pricer import Pricer
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.stored_map import StoredMap
-from inferslo.pricing.pricer import Pricer
 from inferslo.records import Batch, Mask, Outcome, Request
 
 MAX_HELD = 20_000

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from inferslo.collector.calls import attempts as rules
 from inferslo.collector.calls.attempts import Attempt, Origin
-from inferslo.pricing.pricer import Pricer
+from inferslo.ledger.pricing.pricer import Pricer
 from inferslo.records import NO_STATUS, Batch, BlindSpot, Mask, Request
 
 

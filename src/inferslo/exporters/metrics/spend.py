@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from prometheus_client.metrics_core import Metric
 
 from inferslo.catalogue import spend as names
+from inferslo.cost.spend.budget import BURN, FORECAST, SpendBudget
+from inferslo.cost.spend.runaway import STEPS
+from inferslo.cost.spend.standing import standings
+from inferslo.cost.spend.usage import Moments, Usage
 from inferslo.exporters.metrics.exposition import family
 from inferslo.records import Labels
 from inferslo.slo.alerts import group_text
-from inferslo.slo.spend.budget import BURN, FORECAST, SpendBudget
-from inferslo.slo.spend.runaway import STEPS
-from inferslo.slo.spend.standing import standings
-from inferslo.slo.spend.usage import Moments, Usage
 from inferslo.units import MINUTE, rfc3339
 
 

@@ -3,10 +3,10 @@
 import hashlib
 from dataclasses import astuple
 
+from inferslo.cost.spend.budget import is_threshold
 from inferslo.exporters.announcement import Announcer
 from inferslo.ledger.outbox import Notice
 from inferslo.slo.alerts import Alert, AlertKey
-from inferslo.slo.spend.budget import is_threshold
 from inferslo.units import format_duration, printable
 
 TEST = "test"

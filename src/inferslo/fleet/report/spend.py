@@ -6,13 +6,13 @@ from datetime import datetime
 
 from inferslo.catalogue import Spec
 from inferslo.catalogue.spend import EXPECTED, LIMIT, PERIOD_END, UNCOUNTED, USED
+from inferslo.cost.spend.budget import SpendBudget
+from inferslo.cost.spend.standing import Standing
 from inferslo.exporters.promql import select
 from inferslo.fleet.report.client import Point
 from inferslo.fleet.report.growth import Fleet
 from inferslo.records import FLAGS, LABELS
 from inferslo.reports.spend import SpendResult, standing_fields
-from inferslo.slo.spend.budget import SpendBudget
-from inferslo.slo.spend.standing import Standing
 from inferslo.units import DAY, rfc3339
 
 _PERIODS = {"day": 2 * DAY, "week": 8 * DAY, "month": 32 * DAY, "quarter": 93 * DAY}

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from inferslo import runbooks
 from inferslo.catalogue.objectives import FIRING
 from inferslo.catalogue.self_health import INFO, LAST_REQUEST, STARTED
+from inferslo.cost.spend.budget import KIND, UNCOUNTED
 from inferslo.exporters import recorded
 from inferslo.exporters.promql import one_of, relabel
 from inferslo.fleet.rules import spend
 from inferslo.fleet.rules.scope import Rule, Scope, lines, wrap
-from inferslo.slo.spend.budget import KIND, UNCOUNTED
 from inferslo.slo.traffic import refused, stopped
 from inferslo.units import MINUTE
 

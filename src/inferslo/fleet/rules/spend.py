@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from inferslo.catalogue import Spec
 from inferslo.catalogue import spend as gauges
 from inferslo.catalogue.self_health import INFO
+from inferslo.cost.spend import runaway
+from inferslo.cost.spend.budget import BURN, FORECAST, KIND, MOST_THRESHOLDS
+from inferslo.cost.spend.signals import FORECAST_FROM, FORECAST_HOLDS_AT, ROUNDING
+from inferslo.cost.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER
+from inferslo.cost.spend.watch import NOTICE_SECONDS
 from inferslo.exporters import recorded as names
 from inferslo.fleet.rules.burn import with_group_labels
 from inferslo.fleet.rules.counting import MEMORY_SECONDS, last_scraped
 from inferslo.fleet.rules.scope import Rule, Scope, either, lines, tagged, wrap
 from inferslo.records import LABELS, OTHER
 from inferslo.slo.alerts import AlertKey
-from inferslo.slo.spend import runaway
-from inferslo.slo.spend.budget import BURN, FORECAST, KIND, MOST_THRESHOLDS
-from inferslo.slo.spend.signals import FORECAST_FROM, FORECAST_HOLDS_AT, ROUNDING
-from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER
-from inferslo.slo.spend.watch import NOTICE_SECONDS
 from inferslo.units import DAY, MINUTE, format_window
 
 _CASE = "budget, unit, group"

@@ -12,7 +12,7 @@ from inferslo.collector.contract import Decoded, Rejection
 from inferslo.collector.decoder import StreamDecoder
 from inferslo.collector.files import LogFile
 from inferslo.config.schema import Config
-from inferslo.pricing.pricer import Pricer
+from inferslo.ledger.pricing.pricer import Pricer
 from inferslo.records import FLAGS, LABELS, MEASURES, NO_STATUS, NUMBERS, Batch, BlindSpot, Outcome
 from inferslo.slo.blind_spots import lacking_latency
 from inferslo.slo.judge import judge

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from inferslo.config.plan import PlanSection
 from inferslo.config.schema import Config
+from inferslo.cost.price import Price, Tier
 from inferslo.errors import UsageError
+from inferslo.ledger.pricing.pricer import Pricer
+from inferslo.ledger.pricing.vendors import list_price
 from inferslo.planning.inputs.catalogue import Catalogue
 from inferslo.planning.inputs.observed import Scope
 from inferslo.planning.output.wording import price as spell
 from inferslo.planning.placement.planner import Notes
 from inferslo.planning.placement.scenario import ApiPrice, Origin, Route, rounded
-from inferslo.pricing.price import Price, Tier
-from inferslo.pricing.pricer import Pricer
-from inferslo.pricing.vendors import list_price
 
 _STATE_IT = "state --api-input-per-million and --api-output-per-million"
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from inferslo.cost.hardware import HOURS_A_MONTH
 from inferslo.planning.output import wording
 from inferslo.planning.output.wording import PHRASES, TITLES, cents, number
 from inferslo.planning.placement.flips import FURTHEST
 from inferslo.planning.placement.result import Flip, Option, Plan, RouteLoad
 from inferslo.reports.content.blocks import Block, Card, Cell, Note, Section, Table
 from inferslo.reports.content.chart import Chart, Line, Mark, number_axis
-from inferslo.slo.hardware import HOURS_A_MONTH
 from inferslo.units import format_amount, format_share, format_usd
 
 _MOST_NAMED = 3

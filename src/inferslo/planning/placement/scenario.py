@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from inferslo.slo.hardware import HOURS_A_MONTH
+from inferslo.cost.hardware import HOURS_A_MONTH
 from inferslo.units import HOUR
 
 Origin = Literal["measured", "stated", "listed", "assumed"]

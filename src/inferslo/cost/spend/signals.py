@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec import Struct
 
+from inferslo.cost.spend.forecast import Outlook, outlook
+from inferslo.cost.spend.runaway import Burn, burn
+from inferslo.cost.spend.usage import A_DAY, Moments, Usage
 from inferslo.records import Floats, Ints, Labels, Mask
-from inferslo.slo.spend.forecast import Outlook, outlook
-from inferslo.slo.spend.runaway import Burn, burn
-from inferslo.slo.spend.usage import A_DAY, Moments, Usage
 
 ROUNDING = 1e-9
 """In floats, a hundred requests of ten cents are a hair under ten dollars."""

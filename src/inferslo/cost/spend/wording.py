@@ -2,9 +2,9 @@
 
 import math
 
+from inferslo.cost.spend.budget import Unit, spell
+from inferslo.cost.spend.signals import ROUNDING, Signals
 from inferslo.slo.alerts import AlertKey, Condition, group_text
-from inferslo.slo.spend.budget import Unit, spell
-from inferslo.slo.spend.signals import ROUNDING, Signals
 from inferslo.units import MINUTE, format_count, format_duration, format_share, rfc3339
 
 Cell = tuple[int, int]

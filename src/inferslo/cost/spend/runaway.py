@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec import Struct
 
+from inferslo.cost.spend.forecast import Outlook
+from inferslo.cost.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER, Moments, Usage
 from inferslo.records import Floats, Ints, Mask
-from inferslo.slo.spend.forecast import Outlook
-from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER, Moments, Usage
 from inferslo.units import MINUTE
 
 STEPS = (2, QUARTER)

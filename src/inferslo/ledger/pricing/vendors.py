@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from inferslo.pricing import library
-from inferslo.pricing.listings import Index, Names, tariff_of, with_dashed_date
-from inferslo.pricing.price import Price, Tariff
+from inferslo.cost.listings import Index, Names, tariff_of, with_dashed_date
+from inferslo.cost.price import Price, Tariff
+from inferslo.ledger.pricing import library
 
 _SPELLINGS = (
     # OpenTelemetry's, LiteLLM's, Envoy's backends and host names that the library would miss or mistake.

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from inferslo.cost.spend import wording
+from inferslo.cost.spend.budget import BURN, FORECAST, KIND, UNCOUNTED, SpendBudget, is_threshold
+from inferslo.cost.spend.signals import Signals
 from inferslo.slo.alerts import Alert, AlertKey, Condition, Severity
 from inferslo.slo.places import is_other
-from inferslo.slo.spend import wording
-from inferslo.slo.spend.budget import BURN, FORECAST, KIND, UNCOUNTED, SpendBudget, is_threshold
-from inferslo.slo.spend.signals import Signals
 from inferslo.units import HOUR
 
 NOTICE_SECONDS = 12 * HOUR

@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
+from inferslo.cost.spend.usage import A_DAY, A_WEEK_OF_DAYS, Moments, Usage, spent_between
 from inferslo.records import Floats
-from inferslo.slo.spend.usage import A_DAY, A_WEEK_OF_DAYS, Moments, Usage, spent_between
 from inferslo.units import MINUTE
 
 LEAST_MINUTES = 60

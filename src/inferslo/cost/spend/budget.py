@@ -9,9 +9,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from inferslo.cost.hardware import Hardware
 from inferslo.records import Labels
 from inferslo.slo.alerts import AlertKey, Severity
-from inferslo.slo.hardware import Hardware
 from inferslo.slo.matching import Match, covers
 from inferslo.slo.windows import Span, Window
 from inferslo.units import format_amount, format_share, format_usd

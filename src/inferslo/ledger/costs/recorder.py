@@ -7,13 +7,14 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from inferslo.ledger import costs, families
+from inferslo.cost.codes import dense
+from inferslo.cost.hardware import Hardware
+from inferslo.ledger import families
+from inferslo.ledger.costs import table
+from inferslo.ledger.pricing.pricer import Bill, Why
 from inferslo.ledger.store import Ledger
-from inferslo.pricing.codes import dense
-from inferslo.pricing.pricer import Bill, Why
 from inferslo.records import Batch, Floats, Ints, Labels, Mask, Outcome
 from inferslo.slo.grouping import sum_by
-from inferslo.slo.hardware import Hardware
 from inferslo.slo.judge import Verdicts
 from inferslo.slo.places import Traffic
 from inferslo.slo.windows import Span
@@ -25,8 +26,8 @@ MOST_UNPRICED = 100
 _UNPRICED_USD = 1e-9
 """What a request and a token count for, so that tenants are ranked by use where nothing has a price."""
 _WORDS = [why.name.lower() for why in Why]
-_ENDINGS = np.full(len(Outcome), costs.FAILED, dtype=np.uint8)
-_ENDINGS[[Outcome.OK, Outcome.CANCELLED]] = 0, costs.CANCELLED
+_ENDINGS = np.full(len(Outcome), table.FAILED, dtype=np.uint8)
+_ENDINGS[[Outcome.OK, Outcome.CANCELLED]] = 0, table.CANCELLED
 
 
 class _Part(NamedTuple):
@@ -41,7 +42,7 @@ class _Part(NamedTuple):
     def of(cls, block: Ints, code: Ints, numbers: Ints, kind: Ints, weights: Sequence[Floats]) -> "_Part":
         kinds = int(kind.max()) + 1
         cells, requests, sums = sum_by((block * len(numbers) + code) * kinds + kind, *weights)
-        values = np.zeros((len(costs.COLUMNS), len(cells)))
+        values = np.zeros((len(table.COLUMNS), len(cells)))
         values[: len(sums) + 1] = [requests, *sums]
         blocks, codes = np.divmod(cells // kinds, len(numbers))
         return cls(blocks, numbers[codes], cells % kinds, values)
@@ -89,7 +90,7 @@ class CostRecorder:
         if self._hardware:
             weights.append(np.fmax(batch.latency_seconds - np.fmax(batch.queue_wait_seconds, 0), 0))
         # Fewer kinds in use make for closer keys, which add up without a sort.
-        kind, kinds = dense((bill.machine + 1) * costs.TRAITS + _traits(batch, tokens, verdicts))
+        kind, kinds = dense((bill.machine + 1) * table.TRAITS + _traits(batch, tokens, verdicts))
         parts = [_Part.of(block, scope, series.numbers(families.SCOPES, scopes), kind, weights)]
         if "tenant" in batch.labels:
             tenant, tenants = batch.combinations(("tenant",))
@@ -102,22 +103,22 @@ class CostRecorder:
         if (rows := bill.unpriced).any():
             parts.append(_Part.of(block[rows], *self._reasons(bill, rows, minute[rows]), kind[rows], []))
         whole = _Part(*(np.concatenate(column, axis=-1) for column in zip(*parts, strict=True)))
-        whole.values[costs.REQUESTS] *= are_requests
-        machine, traits = np.divmod(kinds[whole.kind], costs.TRAITS)
+        whole.values[table.REQUESTS] *= are_requests
+        machine, traits = np.divmod(kinds[whole.kind], table.TRAITS)
         order = np.split(np.argsort(whole.block, kind="stable"), np.bincount(whole.block).cumsum()[:-1])
         for span, at in zip(blocks, order, strict=True):
-            groups = costs.Groups.of(whole.series[at], machines[machine[at]], traits[at], whole.values[:, at])
+            groups = table.Groups.of(whole.series[at], machines[machine[at]], traits[at], whole.values[:, at])
             self._ledger.costs.add(span, groups)
         return self._record_use(bill, machines[1:].tolist()) if self._hardware else {}
 
     def _blocks(self, minute: Ints) -> tuple[Ints, list[Span]]:
         """Return each row's index into the local hours, which are cut where a report's period will be."""
         offset = datetime.fromtimestamp(int(minute.max()) * MINUTE, self._zone).utcoffset() or timedelta()
-        shift = offset // timedelta(minutes=1) % costs.HOURS
+        shift = offset // timedelta(minutes=1) % table.HOURS
         minutes = sum_by(minute)[0]
-        hours = (minutes + shift) // costs.HOURS * costs.HOURS - shift
+        hours = (minutes + shift) // table.HOURS * table.HOURS - shift
         edges = np.array(
-            sorted({*hours.tolist(), *(hours + costs.HOURS).tolist(), *self._ledger.breakdowns.cuts})
+            sorted({*hours.tolist(), *(hours + table.HOURS).tolist(), *self._ledger.breakdowns.cuts})
         )
         after = sum_by(np.searchsorted(edges, minutes, side="right"))[0]
         spans = list(map(Span, edges[after - 1].tolist(), edges[after].tolist()))
@@ -164,11 +165,11 @@ def _traits(batch: Batch, tokens: Floats, verdicts: Iterable[Verdicts]) -> Ints:
     for each in verdicts:
         good = good & ~each.bad
     # In bytes, which is several times as fast.
-    traits = _ENDINGS.take(batch.outcome) + good * np.uint8(costs.GOOD)
+    traits = _ENDINGS.take(batch.outcome) + good * np.uint8(table.GOOD)
     for trait, column in (
-        (costs.METERED, batch.cost_usd),
-        (costs.COUNTED, tokens),
-        (costs.TIMED, batch.latency_seconds),
+        (table.METERED, batch.cost_usd),
+        (table.COUNTED, tokens),
+        (table.TIMED, batch.latency_seconds),
     ):
         traits += ~np.isnan(column) * np.uint8(trait)
     return np.asarray(traits, dtype=np.int64)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from inferslo.pricing.price import Price, Tariff, Tier, When
+from inferslo.cost.price import Price, Tariff, Tier, When
 from inferslo.units import DAY
 
 _SHAPES = {"equals": r"{}\Z", "starts_with": "{}", "ends_with": r".*{}\Z", "contains": ".*{}"}

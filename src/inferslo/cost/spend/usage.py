@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from inferslo.cost.spend.budget import SpendBudget
 from inferslo.records import Floats, Ints, Labels
-from inferslo.slo.spend.budget import SpendBudget
 from inferslo.units import HOUR, MINUTE
 
 Quantity = Literal["amount", "counted", "uncounted", "uncounted_ok"]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from inferslo.config.base import suggest
 from inferslo.config.cost import CostSection, PriceEntry
-from inferslo.pricing.vendors import is_self_hosted, known_vendors, tariff_for, vendor_of
-from inferslo.slo.hardware import HOURS_A_MONTH
+from inferslo.cost.hardware import HOURS_A_MONTH
+from inferslo.ledger.pricing.vendors import is_self_hosted, known_vendors, tariff_for, vendor_of
 from inferslo.slo.matching import covers
 
 _LEAST_PER_MILLION = 0.001

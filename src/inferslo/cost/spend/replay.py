@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
+from inferslo.cost.spend.budget import SpendBudget
+from inferslo.cost.spend.signals import signals
+from inferslo.cost.spend.usage import Moments, Quantity, Rent
+from inferslo.cost.spend.watch import NOTICE_SECONDS, SpendWatch
 from inferslo.records import Floats, Ints, Labels
 from inferslo.slo.alerts import Alert, AlertKey, Condition, Transcript
-from inferslo.slo.spend.budget import SpendBudget
-from inferslo.slo.spend.signals import signals
-from inferslo.slo.spend.usage import Moments, Quantity, Rent
-from inferslo.slo.spend.watch import NOTICE_SECONDS, SpendWatch
 from inferslo.slo.windows import minute_of
 from inferslo.units import MINUTE
 

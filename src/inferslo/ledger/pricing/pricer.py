@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct
 
 from inferslo.config.cost import CostSection, PriceEntry
-from inferslo.pricing.codes import dense
-from inferslo.pricing.price import Price, Tariff, When
-from inferslo.pricing.vendors import is_self_hosted, tariff_for, vendor_of
+from inferslo.cost.codes import dense
+from inferslo.cost.price import Price, Tariff, When
+from inferslo.ledger.pricing.vendors import is_self_hosted, tariff_for, vendor_of
 from inferslo.records import Batch, Floats, Ints, Mask, Request
 from inferslo.slo.matching import matching
 from inferslo.units import DAY

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from inferslo.cost.spend.forecast import outlook
+from inferslo.cost.spend.signals import ROUNDING
+from inferslo.cost.spend.usage import Moments, Usage, spent_between
 from inferslo.slo.places import is_other
-from inferslo.slo.spend.forecast import outlook
-from inferslo.slo.spend.signals import ROUNDING
-from inferslo.slo.spend.usage import Moments, Usage, spent_between
 from inferslo.units import MINUTE
 
 State = Literal["within", "at_risk", "exceeded", "no_data", "unmeasurable"]

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from inferslo.cost.spend.budget import SpendBudget
+from inferslo.cost.spend.usage import QUARTER, Quantity, Rent
 from inferslo.ledger.budgets import DATED
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows, Sum
@@ -11,8 +13,6 @@ from inferslo.records import Batch, Floats, Ints, Labels, Mask
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.matching import matching
 from inferslo.slo.places import Traffic
-from inferslo.slo.spend.budget import SpendBudget
-from inferslo.slo.spend.usage import QUARTER, Quantity, Rent
 from inferslo.slo.windows import Span
 
 _LEAST_AMOUNT = 1e-9

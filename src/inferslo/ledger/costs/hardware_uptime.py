@@ -14,8 +14,8 @@ from functools import lru_cache
 import numpy as np
 from msgspec import Struct, json
 
+from inferslo.cost.hardware import Hardware
 from inferslo.records import Floats
-from inferslo.slo.hardware import Hardware
 from inferslo.units import HOUR, MINUTE
 
 RESTART_SECONDS = 5 * MINUTE

@@ -1,0 +1,1 @@
+"""What requests and hardware have cost, and what spend budgets have used."""
