@@ -11,7 +11,7 @@ from tests.support.otlp import backend
 
 REQUESTS = 1_000_000
 TARGET = 4
-MOST_MIB = 128
+MAX_MIB = 128
 ROUNDS = 5
 """On a shared machine the same work takes up to twice the CPU time from one minute to the next."""
 
@@ -32,7 +32,7 @@ def run(folder: Path) -> bool:
     print(f"The median is {ratio:.1f}x, or {running:.1f}x without start-up. The target is {TARGET}x.")
     with watched_machine(folder) as machine:
         watching = measure_whole_agent(folder, data, REQUESTS, machine=machine).peak_bytes / MIB
-    print(f"The highest peak is {peak:.0f} MiB, and may be {MOST_MIB}.")
+    print(f"The highest peak is {peak:.0f} MiB, and may be {MAX_MIB}.")
     print(f"With {machine.description} it is {watching:.0f} MiB, the GPUs' process included.")
     starting = median(agent.start_seconds / agent.cpu_seconds for agent, _ in rounds)
     print(f"{starting:>6.0%}  start-up, {median(agent.start_seconds for agent, _ in rounds):.2f} CPU seconds")
@@ -40,4 +40,4 @@ def run(folder: Path) -> bool:
         shares = reading_shares(folder / "profiled", data, whole_config(traces))
     for part, share in shares.items():
         print(f"{share * (1 - starting):>6.0%}  {part}")
-    return ratio >= TARGET and max(peak, watching) <= MOST_MIB
+    return ratio >= TARGET and max(peak, watching) <= MAX_MIB

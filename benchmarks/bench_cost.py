@@ -6,7 +6,7 @@ from benchmarks.bench_agent import REQUESTS
 from benchmarks.harness import measure_agent, write_plain_log
 from benchmarks.whole import OBJECTIVES
 
-MOST_ADDED_MIB = 8
+MAX_ADDED_MIB = 8
 
 COSTS = {
     "no prices": "",
@@ -33,5 +33,5 @@ def run(folder: Path) -> bool:
             flush=True,
         )
     added = max(peaks) - peaks[0]
-    print(f"Pricing adds {added:.1f} MiB at the peak, and may add {MOST_ADDED_MIB}.")
-    return added <= MOST_ADDED_MIB
+    print(f"Pricing adds {added:.1f} MiB at the peak, and may add {MAX_ADDED_MIB}.")
+    return added <= MAX_ADDED_MIB

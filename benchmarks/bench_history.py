@@ -13,8 +13,8 @@ from tests.support.agent import running_agent
 
 DAYS = (3, 30)
 ROUTES = 50
-MOST_START_SECONDS = 3
-MOST_STATE_MB = 250
+MAX_START_SECONDS = 3
+MAX_STATE_MB = 250
 
 _CONFIGS = {
     "three objectives": CONFIG,
@@ -37,10 +37,10 @@ def run(folder: Path) -> bool:
         met.append(grows_well("report", *(partial(_report, *one) for one in filled)))
         size = sum(path.stat().st_size for path in (homes[1] / "state").iterdir()) / 1e6
         print(f"The state takes {size:.0f} MB, and the slowest start {max(starts):.2f} s on the clock.")
-        met += [size < MOST_STATE_MB, max(starts) < MOST_START_SECONDS]
+        met += [size < MAX_STATE_MB, max(starts) < MAX_START_SECONDS]
         shutil.rmtree(homes[1])
     say_targets()
-    print(f"The state may take {MOST_STATE_MB} MB, and a start {MOST_START_SECONDS} s.")
+    print(f"The state may take {MAX_STATE_MB} MB, and a start {MAX_START_SECONDS} s.")
     return all(met)
 
 

@@ -7,7 +7,7 @@ from benchmarks.whole import OBJECTIVES, measure_report, measure_whole_agent
 
 ROUTES = 100_000
 REQUESTS = 200_000
-MOST_MIB = 256
+MAX_MIB = 256
 
 _BY_ROUTE = OBJECTIVES + "  - {name: each, kind: availability, target: 99%, group_by: [route]}\n"
 
@@ -23,5 +23,5 @@ def run(folder: Path) -> bool:
     }
     for name, cost in costs.items():
         print(f"{name:<34}{cost.cpu_seconds:>6.1f} CPU seconds{cost.peak_bytes / MIB:>6.0f} MiB", flush=True)
-    print(f"Each counted all {REQUESTS:,} requests, and may take {MOST_MIB} MiB.")
-    return max(cost.peak_bytes for cost in costs.values()) <= MOST_MIB * MIB
+    print(f"Each counted all {REQUESTS:,} requests, and may take {MAX_MIB} MiB.")
+    return max(cost.peak_bytes for cost in costs.values()) <= MAX_MIB * MIB

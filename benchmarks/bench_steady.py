@@ -16,8 +16,8 @@ from tests.support.processes import eventually
 
 SECONDS = 60
 PER_SECOND = 100
-MOST_SHARE = {"idle": 0.01, "busy": 0.03}
-MOST_DELAY_SECONDS = 1
+MAX_SHARE = {"idle": 0.01, "busy": 0.03}
+MAX_DELAY_SECONDS = 1
 EARLIER = 100_000
 """The busy agent has read these already, so its windows and its diagnosis sample are full."""
 
@@ -28,7 +28,7 @@ def run(folder: Path) -> bool:
     with watched_machine(folder) as machine, backend() as traces, ExitStack() as stack:
         print(f"Both read {machine.description}, and are scraped every {SCRAPE_SECONDS} s.")
         print(f"The busy one gets {PER_SECOND} requests a second.", flush=True)
-        agents = {name: _start(stack, folder / name, machine, traces) for name in MOST_SHARE}
+        agents = {name: _start(stack, folder / name, machine, traces) for name in MAX_SHARE}
         log = folder / "busy/requests.log"
         write_plain_log(log, EARLIER)
         eventually(lambda: _counted(agents["busy"]) == EARLIER, "the earlier requests")
@@ -44,14 +44,14 @@ def run(folder: Path) -> bool:
             check_sources(agent.metrics())
             print(
                 f"{name:<6}{shares[name]:>6.2%} of a core"
-                f"{peak_bytes(agent.process.pid) / MIB:>5.0f} MiB   target {MOST_SHARE[name]:.0%}"
+                f"{peak_bytes(agent.process.pid) / MIB:>5.0f} MiB   target {MAX_SHARE[name]:.0%}"
             )
         delays = [_delay(agents["idle"], folder / "idle/requests.log") for _ in range(_TRIES)]
     print(
         f"A line is on /metrics after {median(delays):.2f} s, and at worst of {_TRIES} after "
-        f"{max(delays):.2f} s. The target is {MOST_DELAY_SECONDS} s."
+        f"{max(delays):.2f} s. The target is {MAX_DELAY_SECONDS} s."
     )
-    return all(shares[name] < most for name, most in MOST_SHARE.items()) and max(delays) <= MOST_DELAY_SECONDS
+    return all(shares[name] < most for name, most in MAX_SHARE.items()) and max(delays) <= MAX_DELAY_SECONDS
 
 
 def _start(stack: ExitStack, home: Path, machine: Machine, traces: Backend) -> RunningAgent:
@@ -92,6 +92,6 @@ def _delay(agent: RunningAgent, log: Path) -> float:
     with log.open("a") as writer:
         writer.writelines(plain_lines(2))  # After more than one, the agent lets lines gather.
     written = time.monotonic()
-    while _counted(agent) == before and time.monotonic() - written < 10 * MOST_DELAY_SECONDS:
+    while _counted(agent) == before and time.monotonic() - written < 10 * MAX_DELAY_SECONDS:
         time.sleep(0.01)
     return time.monotonic() - written

@@ -14,7 +14,7 @@ from tests.support.traffic import lines
 
 EXPORTS, SPANS = 12, 512
 BACKLOG = 500_000
-MOST_BYTES = 128 * 2**20
+MAX_BYTES = 128 * 2**20
 
 _EXPORT_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
@@ -43,7 +43,7 @@ def run(folder: Path) -> bool:
             print(
                 f"{BACKLOG:,} lines, export {name:<4}{cost.cpu_seconds:>6.2f} CPU seconds, start-up included"
             )
-    return max(peaks) <= MOST_BYTES
+    return max(peaks) <= MAX_BYTES
 
 
 def _measure(folder: Path, inward: str | None, outward: str | None) -> tuple[int, float | None]:

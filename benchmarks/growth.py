@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from benchmarks.harness import MIB, Cost
 
-MOST_TIMES = 11
+MAX_TIMES = 11
 NOISE_MIB = 4
 """How far the peaks of two runs on the same input lie apart, with where the allocator put things."""
 
@@ -21,8 +21,8 @@ def grows_well(name: str, small: Callable[[], Cost], large: Callable[[], Cost]) 
         f"{peaks[0]:>7.0f} to {peaks[1]:.0f} MiB",
         flush=True,
     )
-    return seconds[1] <= MOST_TIMES * seconds[0] and peaks[1] <= peaks[0] + NOISE_MIB
+    return seconds[1] <= MAX_TIMES * seconds[0] and peaks[1] <= peaks[0] + NOISE_MIB
 
 
 def say_targets() -> None:
-    print(f"The targets are {MOST_TIMES}x the time and the same memory, give or take {NOISE_MIB} MiB.")
+    print(f"The targets are {MAX_TIMES}x the time and the same memory, give or take {NOISE_MIB} MiB.")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from inferslo.errors import UsageError
 from inferslo.reports.asked import Asked
 from inferslo.reports.frame import Frame
-from inferslo.slo.periods import MOST_STEPS, step_edges, step_minutes
+from inferslo.slo.periods import MAX_STEPS, step_edges, step_minutes
 from inferslo.units import format_duration, format_window, parse_duration, parse_size
 from tests.support.traffic import NOON
 
@@ -27,7 +27,7 @@ def check(data):
     if period := frame.period:
         assert period.span.start < period.span.stop and frame.previous.span.stop == period.span.start
         edges = step_edges(period.span, step_minutes(period.span), zone)
-        assert (edges[0], edges[-1]) == period.span and len(edges) <= MOST_STEPS + 3
+        assert (edges[0], edges[-1]) == period.span and len(edges) <= MAX_STEPS + 3
 
 
 def seeds():

@@ -12,13 +12,13 @@ ONSET, DROP, END = 60, 330, 510
 CALM_LOAD, OVERLOAD = 0.3, 1.5
 """As shares of the capacity."""
 
-_MEDIAN_TOKENS, _SPREAD, _MOST_TOKENS = 20, 0.6, 64
+_MEDIAN_TOKENS, _SPREAD, _MAX_TOKENS = 20, 0.6, 64
 _LIMIT_IN_REQUESTS = 7
 """The latency limit is this many times what the server spends on an average request."""
 
 
 def reply_tokens(chance: random.Random) -> int:
-    return min(max(round(_MEDIAN_TOKENS * chance.lognormvariate(0, _SPREAD)), 2), _MOST_TOKENS)
+    return min(max(round(_MEDIAN_TOKENS * chance.lognormvariate(0, _SPREAD)), 2), _MAX_TOKENS)
 
 
 @dataclass(frozen=True)

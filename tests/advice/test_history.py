@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from inferslo.advice.history import History
-from inferslo.advice.sample import MOST_PER_SLICE, Sampled
+from inferslo.advice.sample import MAX_PER_SLICE, Sampled
 from inferslo.config.objectives import DEFAULT_OBJECTIVES
 from inferslo.ledger.requests import pack_baseline, unpack_baseline
 from inferslo.records import Batch, Request
@@ -20,7 +20,7 @@ def test_a_sample_is_bounded_keeps_rare_bad_requests_and_adds_up_however_it_was_
     whole = Sampled.joined([sampled(NOON, 20, 500), sampled(NOON, 3, 1, latency=9)])
     order = np.random.default_rng(1).permutation(len(whole))
     in_parts = Sampled.joined([whole.take(rows).thinned() for rows in np.array_split(order, 7)]).thinned()
-    assert len(in_parts) == 2 * MOST_PER_SLICE + 3
+    assert len(in_parts) == 2 * MAX_PER_SLICE + 3
     assert (in_parts.requests, in_parts.weight[in_parts.bad].tolist()) == (pytest.approx(10_003), [1, 1, 1])
     assert sorted(in_parts.batch.ts) == sorted(whole.thinned().batch.ts)
     assert all(in_parts.where(in_parts.bad).batch.request_ids)

@@ -7,10 +7,10 @@ import pytest
 from fastapi import APIRouter
 from google.rpc.status_pb2 import Status
 
-from inferslo.agent.access import gate_of, warnings
-from inferslo.agent.app import build_app
 from inferslo.agent.feature import Feature
-from inferslo.agent.otlp import OtlpReceiver
+from inferslo.agent.http.access import gate_of, warnings
+from inferslo.agent.http.app import build_app
+from inferslo.agent.http.otlp import OtlpReceiver
 from inferslo.collector.otlp.spans import RefusedError
 from inferslo.config.load import load
 from inferslo.errors import UsageError

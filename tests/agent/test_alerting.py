@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from inferslo import runbooks
-from inferslo.agent.notifying import Notifiers
+from inferslo.agent.parts.notifying import Notifiers
 from tests.support.traffic import NOON, line, lines
 
 CONFIG = """

@@ -13,9 +13,9 @@ from fastapi import HTTPException
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inferslo.agent import bodies
-from inferslo.agent.app import build_app
-from inferslo.agent.otlp import OtlpReceiver
+from inferslo.agent.http import bodies
+from inferslo.agent.http.app import build_app
+from inferslo.agent.http.otlp import OtlpReceiver
 from inferslo.collector.inflating import DamagedError, inflate, inflated_size
 from inferslo.collector.otlp import grpc_server
 from tests.support.otlp import CHAT, EXPORT, JSON, PROTOBUF, body, export_over_grpc, post, span

@@ -4,9 +4,9 @@ import logging
 
 import pytest
 
-from inferslo.agent.liveness import Liveness
-from inferslo.agent.probing.checks import warnings
-from inferslo.agent.probing.prober import Prober
+from inferslo.agent.parts.liveness import Liveness
+from inferslo.agent.parts.probing.checks import warnings
+from inferslo.agent.parts.probing.prober import Prober
 from inferslo.collector.probes.client import Measurement
 from inferslo.records import Outcome, Request
 from inferslo.slo.hung.probes import Result

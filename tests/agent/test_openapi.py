@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from inferslo.advice.policy import ACTIONS, PARAMETERS
-from inferslo.agent.openapi import shapes
+from inferslo.agent.http.openapi import shapes
 from tests.support.traffic import NOON, lines
 
 seeded = settings(

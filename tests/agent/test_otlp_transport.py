@@ -17,7 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from inferslo.agent.otlp import OtlpReceiver
+from inferslo.agent.http.otlp import OtlpReceiver
 from inferslo.errors import UsageError
 from tests.support.agent import INFERSLO, running_agent
 from tests.support.otlp import CHAT, JSON, PROTOBUF, VLLM, backend, body, post, send, span, vllm_span

@@ -1,7 +1,7 @@
 import threading
 
 from inferslo.agent import loop
-from inferslo.agent.pauses import Pauses
+from inferslo.agent.poll_wait import PollWait
 from tests.support.processes import eventually
 from tests.support.traffic import NOON, lines
 
@@ -15,7 +15,7 @@ def test_lines_gather_until_a_scrape_asks_for_them(stepped, monkeypatch):
     agent = stepped()
     agent.append(lines(5, NOON))
     agent.parts.loop.start()
-    eventually(lambda: agent.parts.loop._pauses._since, "the first pause")
+    eventually(lambda: agent.parts.loop._poll_wait._since, "the first pause")
     agent.append(lines(3, NOON))
     agent.now += 1
     assert agent.report()["requests"] == 5
@@ -23,7 +23,7 @@ def test_lines_gather_until_a_scrape_asks_for_them(stepped, monkeypatch):
 
 
 def test_a_young_pause_goes_on_and_an_end_is_final():
-    pauses, answers = Pauses(), []
+    pauses, answers = PollWait(), []
     thread = threading.Thread(target=lambda: answers.append(pauses.take(NEVER)), daemon=True)
     thread.start()
     eventually(lambda: pauses._since, "the pause")

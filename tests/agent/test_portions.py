@@ -1,6 +1,6 @@
 import pytest
 
-from inferslo.agent import portions
+from inferslo.agent import batch_size as portions
 from tests.support.traffic import NOON, line
 
 

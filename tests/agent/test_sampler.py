@@ -50,7 +50,7 @@ def test_with_no_configuration_the_host_is_read_and_no_gpu_is_said_once(stepped,
 
 
 def test_a_failing_endpoint_costs_a_counter_and_one_line_and_leaves_no_old_figures(stepped, caplog):
-    caplog.set_level("INFO", "inferslo.agent.sampler")
+    caplog.set_level("INFO", "inferslo.agent.parts.sampler")
     with raw_server(PAGE) as server:
         agent = stepped(f"telemetry: {{gpu: {{dcgm_url: '{server.url}'}}, host: off}}")
         assert poll(agent).sum("inferslo_gpu_temperature_celsius") == 40

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from inferslo.agent.tracing import Tracing
+from inferslo.agent.parts.tracing import Tracing
 from inferslo.errors import UsageError
 from inferslo.exporters.traces import sender
 from tests.support.otlp import PARENT, PROTOBUF, TRACE, as_dict, backend, post, send, vllm_span
@@ -240,7 +240,7 @@ def test_healthy_requests_wait_for_company_and_a_failure_does_not(tracing, monke
 
 
 def test_a_full_queue_drops_healthy_requests_first(tracing, monkeypatch):
-    monkeypatch.setattr(sender, "MOST_WAITING", 10)
+    monkeypatch.setattr(sender, "MAX_WAITING", 10)
     agent, traces = tracing()
     traces.answering.clear()
     agent.append(line(NOON))

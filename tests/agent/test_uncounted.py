@@ -2,7 +2,7 @@
 
 import pytest
 
-from inferslo.agent.probing.prober import Prober
+from inferslo.agent.parts.probing.prober import Prober
 from inferslo.collector.telemetry.servers import ServerGauges
 from inferslo.config.servers import Server
 from tests.support.model_endpoint import model_endpoint

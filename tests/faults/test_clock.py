@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from inferslo.agent.clock import Clock
-from inferslo.agent.probing.prober import Prober
+from inferslo.agent.parts.probing.prober import Prober
 from inferslo.config.schema import Config
 from inferslo.exporters.announcement import Announcer
 from inferslo.exporters.notifiers.alertmanager import VALID_SECONDS, Alertmanager

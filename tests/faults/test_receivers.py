@@ -7,8 +7,8 @@ from http.server import ThreadingHTTPServer
 
 import pytest
 
-from inferslo.agent.notifying import Notifiers
-from inferslo.agent.tracing import Tracing
+from inferslo.agent.parts.notifying import Notifiers
+from inferslo.agent.parts.tracing import Tracing
 from inferslo.exporters.traces import sender
 from inferslo.units import MINUTE, rfc3339
 from tests.exporters.notifiers.conftest import scene  # noqa: F401
@@ -18,7 +18,7 @@ from tests.support.traffic import lines
 
 NOTIFIERS = ("slack", "pagerduty", "webhook", "sentry")
 ROUTES = ("/ending", "/brief", "/lasting")
-MOST_SPANS = 100
+MAX_SPANS = 100
 
 
 @contextmanager
@@ -89,7 +89,7 @@ class Outage:
 @pytest.mark.parametrize("fault", [down, refusing, hanging])
 def test_alerting_goes_on_and_afterwards_each_hears_what_is_true_once(scene, monkeypatch, caplog, fault):  # noqa: F811
     caplog.set_level("INFO", "inferslo")
-    monkeypatch.setattr(sender, "MOST_WAITING", MOST_SPANS)
+    monkeypatch.setattr(sender, "MAX_WAITING", MAX_SPANS)
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "30" if fault is hanging else "0.2")
     with ExitStack() as stack:
         outage = Outage(scene, stack)
@@ -113,7 +113,7 @@ def test_alerting_goes_on_and_afterwards_each_hears_what_is_true_once(scene, mon
             assert len(queued) == len(NOTIFIERS) + 1
             assert all(1 <= count <= 30 for count in queued), queued
             assert sum(map(len, agent.engine.ledger.outbox.read().values())) <= sum(queued) + 5
-            assert agent.feature(Tracing)._sender._count() <= MOST_SPANS
+            assert agent.feature(Tracing)._sender._count() <= MAX_SPANS
             assert scraped.sum("inferslo_trace_exports_total", result="queue_full") > 0
         for thread in stuck:
             thread.join()

@@ -16,8 +16,8 @@ import psutil
 import pytest
 from fastapi.testclient import TestClient
 
-from inferslo.agent import costing, spending
-from inferslo.agent.notifying import Notifiers
+from inferslo.agent.parts import costing, spending
+from inferslo.agent.parts.notifying import Notifiers
 from inferslo.agent.reloading import CUT_SHORT_SECONDS
 from inferslo.errors import UsageError
 from tests.support.agent import running_agent

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from inferslo.agent import runtime
-from inferslo.agent.notifying import Notifiers
+from inferslo.agent.parts.notifying import Notifiers
 from tests.support.disks import overwrite_page, overwrite_table, small_disk
 from tests.support.receivers import Receivers
 from tests.support.traffic import NOON, line, lines

@@ -13,8 +13,8 @@ from contextlib import closing
 
 import pytest
 
-from inferslo.agent.spending.feature import Spending
-from inferslo.ledger import standin
+from inferslo.agent.parts.spending.feature import Spending
+from inferslo.ledger import fallback_db as standin
 from tests.support.agent import running_agent
 from tests.support.disks import small_disk, unreadable_ledger
 from tests.support.processes import eventually

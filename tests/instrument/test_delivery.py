@@ -71,7 +71,7 @@ def test_lines_wait_while_the_file_cannot_be_written(log, caplog):
 
 
 def test_a_full_queue_drops_and_counts_without_holding_up_the_caller(log, monkeypatch, caplog):
-    monkeypatch.setattr(outbox, "MOST_WAITING", 5)
+    monkeypatch.setattr(outbox, "MAX_WAITING", 5)
     os.mkfifo(log.path)  # Opening it blocks the writer until there is a reader.
     write(8)
     assert dropped_lines() == 3

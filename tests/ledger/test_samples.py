@@ -67,7 +67,7 @@ def test_a_reading_for_a_day_that_is_already_packed_still_counts(ledger):
 
 
 def test_what_does_not_fit_is_dropped_and_counted(ledger, monkeypatch):
-    monkeypatch.setattr(samples, "MOST_SERIES", 1)
+    monkeypatch.setattr(samples, "MAX_SERIES", 1)
     assert store(ledger, [(START, 1)]) == 0
     assert store(ledger, [(START, 1)], COUNTER) == 1
     assert store(ledger, [(START + MINUTE, 1e300)]) == 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from inferslo.slo.gaps import gaps_in
-from inferslo.slo.periods import MOST_STEPS, Period, named_period, step_edges, step_minutes
+from inferslo.slo.periods import MAX_STEPS, Period, named_period, step_edges, step_minutes
 from inferslo.slo.windows import Span
 from inferslo.units import rfc3339
 
@@ -66,7 +66,7 @@ def test_steps_cover_any_span_on_the_local_clock(zone, minutes):
     cuts = step_edges(span, step, zone)
     assert (cuts[0], cuts[-1]) == span
     assert all(a < b for a, b in pairwise(cuts))
-    assert min(minutes, 40) <= len(cuts) - 1 <= MOST_STEPS
+    assert min(minutes, 40) <= len(cuts) - 1 <= MAX_STEPS
     assert all(datetime.fromtimestamp(cut * 60, ZoneInfo(zone)).minute % step == 0 for cut in cuts[1:-1])
 
 

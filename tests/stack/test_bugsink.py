@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from inferslo.agent.notifying import Notifiers
+from inferslo.agent.parts.notifying import Notifiers
 from tests.support.needs import python_program
 from tests.support.processes import eventually, free_port, running
 from tests.support.traffic import lines
@@ -65,7 +65,7 @@ def test_events_are_grouped_as_promised_and_hold_no_prompt_or_credential(bugsink
             + lines(count, agent.now, status=503, route="/embed", **planted)
         )
         agent.step(60)
-    with agent.engine.surviving("reading"):
+    with agent.engine.log_errors("reading"):
         raise ValueError(f"cannot parse {planted}")
     notifiers = agent.feature(Notifiers)
     notifiers.start()

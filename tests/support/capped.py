@@ -15,7 +15,7 @@ from tests.support.agent import INFERSLO, running_agent
 SOAK = os.environ.get("INFERSLO_SOAK") == "1"
 MIB = 2**20
 LINE_SIZE, BODY_SIZE = 16 * MIB, 32 * MIB
-MOST_RESIDENT = 320 * MIB
+MAX_RESIDENT = 320 * MIB
 """The chart's limit, less 64 MiB for the GPU's and the patterns' processes."""
 
 _CAP = 512 * MIB
@@ -66,7 +66,7 @@ def capped_agent(folder, config, **options):
 
 def _check_peak(peak):
     print(f"peak {peak // MIB} MiB")
-    assert peak < MOST_RESIDENT
+    assert peak < MAX_RESIDENT
 
 
 def counts(scraped, name, label):

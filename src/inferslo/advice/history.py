@@ -23,7 +23,7 @@ _ROWS_PER_MINUTE = 50
 _MINUTES = 60
 _LEAST_ROWS = 300  # Sparse traffic keeps more minutes, to have this many.
 _LONGEST_GAP_MINUTES = 10
-_MOST_WAITING = 32
+_MAX_WAITING = 32
 
 
 @dataclass(slots=True)
@@ -49,7 +49,7 @@ class History:
 
     def add(self, requests: Sampled) -> None:
         self._parts.append(requests)
-        if len(self._parts) > _MOST_WAITING:
+        if len(self._parts) > _MAX_WAITING:
             self._merged()
 
     def add_telemetry(self, samples: Iterable[Sample]) -> None:

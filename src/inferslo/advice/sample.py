@@ -10,7 +10,7 @@ from inferslo.slo.grouping import Grouping
 from inferslo.slo.judge import Verdicts
 
 SLICE_SECONDS = 10
-MOST_PER_SLICE = 60
+MAX_PER_SLICE = 60
 """Of good requests, and as many of bad ones. Below 6 requests a second, nearly every request is kept."""
 
 
@@ -56,7 +56,7 @@ class Sampled:
         """Return the requests that ended after `start`, up to and including `stop`."""
         return self.where((self.batch.ts > start) & (self.batch.ts <= stop))
 
-    def thinned(self, slice_seconds: float = SLICE_SECONDS, most: int = MOST_PER_SLICE) -> "Sampled":
+    def thinned(self, slice_seconds: float = SLICE_SECONDS, most: int = MAX_PER_SLICE) -> "Sampled":
         """Keep at most `most` good and `most` bad rows in each slice of time, in order of time.
 
         Rows are chosen by a hash of their content, so the same ones are kept however the log was batched.

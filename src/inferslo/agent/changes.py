@@ -4,7 +4,7 @@ from collections import deque
 
 from inferslo.units import HOUR
 
-_MOST_LINES_AN_HOUR = 10
+_MAX_LINES_AN_HOUR = 10
 
 
 class Changes:
@@ -12,11 +12,11 @@ class Changes:
 
     def __init__(self, usual: object) -> None:
         self._told = usual
-        self._told_at: deque[float] = deque(maxlen=_MOST_LINES_AN_HOUR)
+        self._told_at: deque[float] = deque(maxlen=_MAX_LINES_AN_HOUR)
 
     def is_news(self, state: object, now: float) -> bool:
         """A state for which this returns True counts as told."""
-        flapping = len(self._told_at) == _MOST_LINES_AN_HOUR and abs(now - self._told_at[0]) < HOUR
+        flapping = len(self._told_at) == _MAX_LINES_AN_HOUR and abs(now - self._told_at[0]) < HOUR
         if state is self._told or flapping:
             return False
         self._told = state

@@ -132,7 +132,7 @@ class Engine:
             if seconds := self.clock.follow():
                 self.monitor.shift(seconds, self.clock())
                 for feature in self.features:
-                    with self.surviving(feature):
+                    with self.log_errors(feature):
                         feature.on_clock_step(seconds, self.clock())
 
     def evaluate(self, *, behind: bool = False) -> None:
@@ -142,7 +142,7 @@ class Engine:
             conditions = self.monitor.conditions(now, behind=behind)
             undecided = set(self.monitor.KINDS if behind else ())
             for feature in self.features:
-                with self.surviving(feature):
+                with self.log_errors(feature):
                     feature.on_tick(now)
                 found, unsure = self._ask(feature, now)
                 conditions += found
@@ -156,7 +156,7 @@ class Engine:
             return self.monitor.since(timestamp)
 
     @contextmanager
-    def surviving(self, part: Feature | str) -> Iterator[None]:
+    def log_errors(self, part: Feature | str) -> Iterator[None]:
         """Keep one part's unexpected error from stopping the others."""
         name = part if isinstance(part, str) else type(part).__name__
         try:
@@ -170,7 +170,7 @@ class Engine:
                 log.exception("unexpected error in %s (%d so far); please report it", name, self.errors[name])
                 for feature in self.features:
                     if part != "on_error":
-                        with self.surviving("on_error"):
+                        with self.log_errors("on_error"):
                             feature.on_error(name, error)
 
     def check_for_damage(self, error: Exception) -> None:
@@ -181,7 +181,7 @@ class Engine:
 
     def _ask(self, feature: Feature, now: float) -> tuple[list[Condition], Collection[str]]:
         """Return what is wrong and what is undecided. A feature that fails has not said that all is well."""
-        with self.surviving(feature):
+        with self.log_errors(feature):
             found, unsure = list(feature.conditions(now, self.monitor.open.keys())), feature.undecided()
             self._kinds[type(feature)] = {*(condition.key.kind for condition in found), *unsure}
             return found, unsure
@@ -194,25 +194,25 @@ class Engine:
         for entry in entries:
             self.monitor.add(entry, now)
             for feature in self.features:
-                with self.surviving(feature):
+                with self.log_errors(feature):
                     feature.on_entry(entry, now)
 
     def _detailed(self, condition: Condition) -> Condition:
-        with self.surviving("alerts"):
+        with self.log_errors("alerts"):
             condition = explained(condition, self.ledger, self.objectives, self.clock())
         details = dict(condition.details)
         for feature in self.features:
-            with self.surviving(feature):
+            with self.log_errors(feature):
                 details.update(feature.details(condition.key))
         return replace(condition, details=details)
 
     def _save_alerts(self, now: float) -> None:
         """Changes that cannot be stored are tried again at the next evaluation."""
-        with self.surviving("alerts"):
+        with self.log_errors("alerts"):
             with self.transaction():
                 self.ledger.alerts.save(self._unsaved)
                 for feature in self.features:
-                    with self.surviving(feature):
+                    with self.log_errors(feature):
                         feature.on_alerts(self._unsaved, now)
             self._unsaved = []
 

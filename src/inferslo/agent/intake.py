@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from inferslo.agent.journal import Journal
+from inferslo.agent.input_log import InputLog
 from inferslo.agent.writer_clocks import WriterClocks
 from inferslo.catalogue.self_health import IGNORED, NOTICES, READ, REJECTED
 from inferslo.collector.clocks_ahead import FutureHistory
@@ -30,7 +30,7 @@ class Intake:
         self._limits = limits
         self._clocks = clocks
         self._future_history = FutureHistory(limits.clock_skew)
-        self._journal = Journal()
+        self._input_log = InputLog()
 
     def observe_attempts(self, delivery: Delivery, now: float) -> None:
         """Learn a writer's lag as its attempts arrive. Once they have been held, they look like history."""
@@ -71,7 +71,7 @@ class Intake:
         self._counters.add(READ, {(source,): decoded.requests})
         self._counters.add(IGNORED, {(source,): decoded.ignored})
         self._counters.add(REJECTED, {(source, reason): lines for reason, lines in decoded.rejected.items()})
-        self._journal.tell(replace(delivery, decoded=replace(decoded, notices=notices)), now)
+        self._input_log.tell(replace(delivery, decoded=replace(decoded, notices=notices)), now)
         return entries
 
 

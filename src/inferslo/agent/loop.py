@@ -10,12 +10,12 @@ from typing import Self
 
 from prometheus_client.metrics_core import Metric
 
+from inferslo.agent.batch_size import BatchSize
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.agent.losses import check_pipe, mark_pipe, record_gap
-from inferslo.agent.pauses import Pauses
-from inferslo.agent.portions import Portions
-from inferslo.agent.timekeeping import BelievedTime
+from inferslo.agent.parts.timekeeping import BelievedTime
+from inferslo.agent.poll_wait import PollWait
 from inferslo.catalogue import self_health as names
 from inferslo.collector.clocks_ahead import ClocksAhead
 from inferslo.collector.contract import Delivery, Input, SourceHealth
@@ -57,7 +57,7 @@ class Loop(Feature):
         self._down_since = engine.monitor.last_request_at
         self._ahead = ClocksAhead(self._files, engine.make_decoder, engine.config.limits.clock_skew)
         self._starting = True
-        self._portions = Portions()
+        self._batch_size = BatchSize()
         self._hurrying_since: float | None = None
         self._astray = False
         """Whether the follower has read past what is stored."""
@@ -65,7 +65,7 @@ class Loop(Feature):
         self.health: list[SourceHealth] = []
         self._evaluated_at = self._swept_at = self._expired_at = -float("inf")
         self._believed = BelievedTime(engine)
-        self._pauses, self._gathering = Pauses(), False
+        self._poll_wait, self._gathering = PollWait(), False
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self.stepped_at: float | None = None
         """By the monotonic clock."""
@@ -115,7 +115,7 @@ class Loop(Feature):
         wait = self._try_reading()
         if wait == RETRY_SECONDS and engine.ledger_problem:
             wait = self._try_reading()  # A stand-in may just have taken over.
-        with engine.surviving("upkeep"):
+        with engine.log_errors("upkeep"):
             engine.tidy()
         since = now if self._hurrying_since is None else self._hurrying_since
         self._hurrying_since = since if wait == 0 else None
@@ -123,9 +123,9 @@ class Loop(Feature):
         finishing = wait == 0 and abs(now - since) < _FINISHING_SECONDS
         if abs(now - self._evaluated_at) >= EVALUATE_SECONDS and not finishing:
             self._evaluated_at = now
-            with engine.surviving("alerts"):
+            with engine.log_errors("alerts"):
                 engine.evaluate(behind=wait == 0 or (wait == RETRY_SECONDS and bool(engine.ledger_problem)))
-            with engine.surviving("upkeep"):
+            with engine.log_errors("upkeep"):
                 self.health = [health for one in self._inputs for health in one.health()]
                 self._upkeep(now)
         self.stepped_at = time.monotonic()
@@ -133,10 +133,10 @@ class Loop(Feature):
 
     def freshen(self) -> None:
         """Have the lines that are gathering counted. Hold no lock."""
-        self._pauses.cut_short(POLL_SECONDS, _SCRAPE_WAITS_SECONDS)
+        self._poll_wait.cut_short(POLL_SECONDS, _SCRAPE_WAITS_SECONDS)
 
     def on_entry(self, entry: Entry, now: float) -> None:
-        self._portions.saw(entry.scopes)
+        self._batch_size.saw(entry.scopes)
 
     def metrics(self, now: float) -> Iterator[Metric]:
         sources = [({"source": health.source}, health) for health in self.health]
@@ -152,16 +152,16 @@ class Loop(Feature):
 
     def _run(self) -> None:
         wait = self.step()
-        while self._pauses.take(GATHER_SECONDS if self._gathering and wait == POLL_SECONDS else wait):
+        while self._poll_wait.take(GATHER_SECONDS if self._gathering and wait == POLL_SECONDS else wait):
             wait = self.step()
 
     def _try_reading(self) -> float:
-        with self._engine.surviving("reading"):
+        with self._engine.log_errors("reading"):
             return 0 if self._read(self._engine.clock.unstepped()) else POLL_SECONDS
         return RETRY_SECONDS
 
     def _halt(self) -> None:
-        self._pauses.end()
+        self._poll_wait.end()
         if self._thread.is_alive():
             self._thread.join()
 
@@ -186,7 +186,7 @@ class Loop(Feature):
             if self._astray:
                 (follower := self._resume()).inherit(self._follower, astray=True)
                 self._follower, self._gaps_stored, self._astray = follower, Counter(), False
-            read = self._portions.poll(self._follower, now)
+            read = self._batch_size.poll(self._follower, now)
             deliveries = [*(self._ahead.correct(one, engine.clock()) for one in read), *self._piped]
             behind = any(one.behind for one in self._inputs)
             if self._starting:

@@ -33,7 +33,7 @@ STEPS_NOTE = "clock_steps"
 _PAGES_WAIT_SECONDS = 2 * MINUTE
 _EVEN_BEHIND = ("burn", refused.KIND)
 _FRESH_SECONDS = 5 * MINUTE
-_MOST_ENDED = 2_000
+_MAX_ENDED = 2_000
 _LOAD_MINUTES = 240  # At a time, so that start-up needs little memory however many groups there are.
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Monitor:
         alerts = ledger.alerts.since(now - KEPT_SECONDS)
         self._episodes = Episodes(alert for alert in alerts if alert.ended_at is None)
         ended = ((min(alert.ended_at, now), alert) for alert in alerts if alert.ended_at is not None)
-        self._ended = deque(ended, maxlen=_MOST_ENDED)
+        self._ended = deque(ended, maxlen=_MAX_ENDED)
         """Each with its end by the clock as it runs now."""
         self.open = self._episodes.open
         if rule and rule.key in self.open:
@@ -127,7 +127,7 @@ class Monitor:
         if self.refusals:
             self.refusals.shift(minutes)
         self._caught_up_at += seconds
-        self._ended = deque(((at + seconds, alert) for at, alert in self._ended), maxlen=_MOST_ENDED)
+        self._ended = deque(((at + seconds, alert) for at, alert in self._ended), maxlen=_MAX_ENDED)
 
     def inherit(self, previous: "Monitor", *, recounting: bool) -> None:
         # The ledger mixes the requests of a minute that the clock has shown twice.

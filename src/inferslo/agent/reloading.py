@@ -50,7 +50,7 @@ class Reloader:
         news = asked or content != self._tried
         if not (asked or (settled and (news or now >= self._retry_at))):
             return
-        self._tried, self._retry_at, troubles = content, now + _RETRY_SECONDS, runtime.troubles
+        self._tried, self._retry_at, troubles = content, now + _RETRY_SECONDS, runtime.self_health
         try:
             self._apply(runtime, self._path, content, forced=asked)
         except Exception as error:
@@ -80,8 +80,8 @@ class Reloader:
                     log.warning("%s cannot change while the agent runs; restart it for that", name)
             for warning in warnings(usable):
                 log.warning("%s", warning)
-        self._in_force, self._loaded, runtime.troubles.config_problem = content, config, None
-        runtime.troubles.reloads["applied"] += 1
+        self._in_force, self._loaded, runtime.self_health.config_problem = content, config, None
+        runtime.self_health.reloads["applied"] += 1
         log.info("reloaded %s%s", path, "" if changed else ", which changes no setting")
 
     def _content(self) -> bytes | None:
@@ -114,6 +114,6 @@ def _keeping_what_is_fixed(new: Config, running: Config) -> Config:
 def _explained(runtime: Runtime, error: Exception) -> str:
     if isinstance(error, UsageError):
         return str(error)
-    with runtime.engine.surviving("reload"):
+    with runtime.engine.log_errors("reload"):
         raise error
     return "an unexpected error, which is in the agent's log"

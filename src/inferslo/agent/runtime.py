@@ -14,10 +14,10 @@ import msgspec
 from fastapi.dependencies import models
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from inferslo.agent.app import build_app
 from inferslo.agent.engine import Engine, is_ledger_fault
 from inferslo.agent.feature import Feature
-from inferslo.agent.troubles import Troubles
+from inferslo.agent.http.app import build_app
+from inferslo.agent.parts.self_health import SelfHealth
 from inferslo.agent.wiring import Agent, assemble
 from inferslo.config.schema import Config
 from inferslo.ledger import database
@@ -57,13 +57,13 @@ class Runtime:
         self._recounting = False
         self._checked_at = time.monotonic() - CHECK_SECONDS + min(CHECK_SECONDS, HOUR)
         self.engine = self._persistently(lambda: Engine(config, state.ledger, clock, state))
-        self.troubles = Troubles(self.engine, state)
+        self.self_health = SelfHealth(self.engine, state)
         self._persistently(self._assemble_first)
         self._proven = self.engine.features
         monitor = self.engine.monitor
         if self._recounting or (monitor.out_of_touch and any(key.kind == "burn" for key in monitor.open)):
             self._recounting = False
-            self.troubles.doubt_counts()
+            self.self_health.doubt_counts()
         self.tend()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -95,7 +95,7 @@ class Runtime:
         engine, state = self.engine, self._state
         if time.monotonic() - self._checked_at >= CHECK_SECONDS and not state.problem:
             self._checked_at = time.monotonic()
-            with engine.surviving("state"):
+            with engine.log_errors("state"):
                 database.check(state.folder.path)
         with engine.lock:
             replacing = state.mend()
@@ -126,7 +126,7 @@ class Runtime:
             return
         self._stop()
         self._note_profile(profile)  # Or an objective that was left out would seem to have a gap.
-        with engine.surviving("reload"):
+        with engine.log_errors("reload"):
             self.tend()
         raise failure
 
@@ -145,7 +145,7 @@ class Runtime:
 
     def _assemble(self) -> None:
         engine, before = self.engine, self.engine.features
-        engine.features = [self.troubles]
+        engine.features = [self.self_health]
         try:
             agent = assemble(engine, self._proven if engine.config is self._in_force else ())
             app = build_app(engine)
@@ -175,11 +175,11 @@ class Runtime:
         for feature in engine.features:
             # Histograms would count twice what is read again.
             if type(feature) in previous and not (recounting and feature is self.agent.scrape):
-                with engine.surviving(feature):
+                with engine.log_errors(feature):
                     feature.inherit(previous[type(feature)])
         if recounting:
-            self.troubles.doubt_counts()
-            with engine.surviving("reading"):
+            self.self_health.doubt_counts()
+            with engine.log_errors("reading"):
                 # Scrapes wait for the lock meanwhile, so they do not see counters that are halfway.
                 self.agent.loop.recount(_CATCH_UP_SECONDS)
 
@@ -201,7 +201,7 @@ class Runtime:
         return make()
 
     def _note_profile(self, profile: Profile) -> None:
-        with self.engine.surviving("state"), self.engine.transaction():
+        with self.engine.log_errors("state"), self.engine.transaction():
             store_profile(self.engine.ledger, profile)
 
     def _start(self) -> None:
@@ -214,7 +214,7 @@ class Runtime:
         self._halted = True
         self.agent.loop.stop()
         while self._started:
-            with self.engine.surviving(feature := self._started.pop()):
+            with self.engine.log_errors(feature := self._started.pop()):
                 feature.stop()
 
 

@@ -11,9 +11,9 @@ from contextlib import closing, contextmanager
 import uvicorn
 
 from inferslo.agent import process
-from inferslo.agent.access import tls_options
 from inferslo.agent.clock import Clock
-from inferslo.agent.connections import KEEP_ALIVE_SECONDS, Connection
+from inferslo.agent.http.access import tls_options
+from inferslo.agent.http.connections import KEEP_ALIVE_SECONDS, Connection
 from inferslo.agent.reloading import Reloader
 from inferslo.agent.runtime import Runtime
 from inferslo.agent.wiring import Agent
@@ -87,9 +87,9 @@ class Server:
     def _tend(self, reloader: Reloader) -> None:
         runtime = self._runtime
         while not self._served.wait(_TEND_SECONDS) and not self._uvicorn.should_exit:
-            with runtime.engine.surviving("state"):
+            with runtime.engine.log_errors("state"):
                 runtime.tend()
-            with runtime.engine.surviving("reload"):
+            with runtime.engine.log_errors("reload"):
                 reloader.step(runtime, time.monotonic())
 
 

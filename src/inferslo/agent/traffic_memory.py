@@ -2,7 +2,7 @@
 
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
-from inferslo.agent.notes import Note
+from inferslo.agent.kv import Note
 from inferslo.slo.traffic import refused, stopped
 from inferslo.slo.traffic.displacement import DETAIL_MINUTES
 from inferslo.slo.traffic.outcomes import Detail

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
 
-from inferslo.agent import access
-from inferslo.agent.probing import checks as probe_checks
-from inferslo.agent.spending.warnings import spend_warnings
+from inferslo.agent.http import access
+from inferslo.agent.parts.probing import checks as probe_checks
+from inferslo.agent.parts.spending.warnings import spend_warnings
 from inferslo.config.schema import Config
 from inferslo.instrument.routes import to_route
 from inferslo.ledger.pricing import checks

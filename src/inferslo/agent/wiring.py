@@ -4,30 +4,22 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from inferslo.agent import (
-    advising,
-    costing,
-    liveness,
-    notifying,
-    otlp,
-    spending,
-    telemetry,
-    tracing,
-)
-from inferslo.agent.access import Gate
-from inferslo.agent.doubted import Doubted
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
-from inferslo.agent.held_calls import HeldCalls
-from inferslo.agent.lateness import Lateness
+from inferslo.agent.http import otlp
+from inferslo.agent.http.access import Gate
+from inferslo.agent.http.push import Push
+from inferslo.agent.http.scrape import Scrape
+from inferslo.agent.http.status import Status
 from inferslo.agent.loop import Loop
-from inferslo.agent.push import Push
-from inferslo.agent.sampler import Sampler
-from inferslo.agent.scrape import Scrape
-from inferslo.agent.status import Status
-from inferslo.agent.timekeeping import Timekeeper
+from inferslo.agent.parts import advising, costing, liveness, notifying, spending, telemetry, tracing
+from inferslo.agent.parts.doubted import Doubted
+from inferslo.agent.parts.held_calls import HeldCalls
+from inferslo.agent.parts.lateness import Lateness
+from inferslo.agent.parts.sampler import Sampler
+from inferslo.agent.parts.timekeeping import Timekeeper
+from inferslo.agent.parts.unreadable import Unreadable
 from inferslo.agent.traffic_memory import TrafficMemory
-from inferslo.agent.unreadable import Unreadable
 
 
 class Agent(Struct, frozen=True):

@@ -11,7 +11,7 @@ from inferslo.offline.inspection.results import Inspection
 from inferslo.reports.wording import HIDDEN_NAMES
 from inferslo.units import format_count, format_share, printable
 
-_MOST_KEYS = 40
+_MAX_KEYS = 40
 
 
 def render_inspection(log: Inspection) -> RenderableType:
@@ -73,7 +73,7 @@ def _overview(log: Inspection) -> Iterator[tuple[str, str]]:
     if log.outcomes:
         yield "outcomes", ", ".join(f"{count:,} {word}" for word, count in log.outcomes.items())
     if keys := log.unused_keys:
-        shown = ", ".join(keys[:_MOST_KEYS]) + ", …" * (len(keys) > _MOST_KEYS)
+        shown = ", ".join(keys[:_MAX_KEYS]) + ", …" * (len(keys) > _MAX_KEYS)
         yield "unused keys", f"{shown} (to use one: --field OURS=THEIRS)"
 
 

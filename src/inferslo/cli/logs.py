@@ -19,7 +19,7 @@ from inferslo.offline.gpu_history import GpuHistory
 from inferslo.reports.asked import Asked
 from inferslo.units import format_count
 
-_MOST_SHOWN = 10
+_MAX_SHOWN = 10
 
 
 def read_gpu_csv(paths: Sequence[Path] | None, config: Config) -> GpuHistory | None:
@@ -55,7 +55,7 @@ def read_logs(
             # A duration's unit is asked for as well, so that one more run is enough.
             told = any("no unit" in doubt for doubt in doubts)
             rejections = [finding for finding in findings if "no unit" in finding and not told]
-            raise UsageError("\n".join([*rejections[:_MOST_SHOWN], *doubts[:_MOST_SHOWN]]))
+            raise UsageError("\n".join([*rejections[:_MAX_SHOWN], *doubts[:_MAX_SHOWN]]))
         if files and not offline.requests:
             names = files[0].name if len(files) == 1 else format_count(len(files), "file")
             why = (

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from inferslo.reports.model import Report
 
 _MISSED, _NO_DATA = 1, 3
-_MOST_GROUPS = 5
+_MAX_GROUPS = 5
 
 
 class Format(StrEnum):
@@ -89,7 +89,7 @@ def checked(result: "Report", *, allow_no_data: bool) -> int:
         parts = [(one.name, one)] if one.state == "unmeasurable" else []
         groups = ((f"{one.name} ({group_name(group.group)})", group) for group in one.groups)
         blind = [(name, part) for name, part in parts or groups if part.state == "unmeasurable"]
-        unmeasurable += [f"{name} is unmeasurable ({part.reason})" for name, part in blind[:_MOST_GROUPS]]
+        unmeasurable += [f"{name} is unmeasurable ({part.reason})" for name, part in blind[:_MAX_GROUPS]]
     if result.completeness and (since := result.completeness.retained_from):
         unknown += [
             f"{one.name} lacks what came before {since}, which Prometheus does not hold "

@@ -11,7 +11,7 @@ SAMPLES = 5
 UNSETTLED = "unsettled"
 """The kind of a notice that makes a command refuse the log, since its counts may be wrong."""
 
-_MOST_NOTICES = 50
+_MAX_NOTICES = 50
 _PLAIN_KEY = re.compile(r"[A-Za-z_@][\w.@()\[\]-]{0,39}(?: [\w()\[\]]{1,12}){0,2}")
 
 
@@ -27,7 +27,7 @@ def notify(out: Decoded, kind: str, message: str, count: int = 1) -> None:
         return
     alike = [index for index, notice in enumerate(out.notices) if notice.kind == kind]
     same = [index for index in alike if out.notices[index].message == message]
-    if same or len(alike) >= _MOST_NOTICES:
+    if same or len(alike) >= _MAX_NOTICES:
         index = (same or alike)[-1]
         out.notices[index] = Notice(kind, out.notices[index].message, out.notices[index].count + int(count))
     else:

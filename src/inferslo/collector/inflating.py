@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _PIECE_BYTES = 2**16
-_MOST_MEMBERS = 1_000
+_MAX_MEMBERS = 1_000
 
 
 class DamagedError(ValueError):
@@ -38,7 +38,7 @@ def too_large(most_bytes: int, setting: str | None = "limits.body_size") -> str:
 
 def _pieces(packed: bytes) -> Iterator[bytes]:
     position = 0
-    for _ in range(_MOST_MEMBERS):  # Senders may join several.
+    for _ in range(_MAX_MEMBERS):  # Senders may join several.
         if position == len(packed):
             return
         member = zlib.decompressobj(_GZIP_OR_ZLIB)

@@ -13,7 +13,7 @@ from inferslo.config.choices import plain_switch
 from inferslo.instrument.label_values import normalise
 from inferslo.records import LABELS
 
-MOST_SCOPES = 32
+MAX_SCOPES = 32
 
 
 def _exact(value: str) -> str:
@@ -73,10 +73,8 @@ class ActionEntry(Section):
         scopes = 1
         for values in match.values():
             scopes *= len(values)
-        if scopes > MOST_SCOPES:
-            raise ValueError(
-                f"makes {scopes} combinations, and at most {MOST_SCOPES} fit; match fewer values"
-            )
+        if scopes > MAX_SCOPES:
+            raise ValueError(f"makes {scopes} combinations, and at most {MAX_SCOPES} fit; match fewer values")
         return match
 
     def rules(self) -> list[Rule]:

@@ -13,8 +13,8 @@ from inferslo.errors import UsageError
 
 Location = Sequence[str | int]
 
-_MOST_BYTES = 2**20
-_MOST_VALUES = 100_000
+_MAX_BYTES = 2**20
+_MAX_VALUES = 100_000
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -43,11 +43,11 @@ class _TextLoader(yaml.SafeLoader):
         event, before = self.peek_event(), self._values  # type: ignore[no-untyped-call]
         node = super().compose_node(parent, index)
         if isinstance(event, yaml.AliasEvent):
-            self._values += self._sizes.get(node, _MOST_VALUES)  # Without a size, it is inside itself.
+            self._values += self._sizes.get(node, _MAX_VALUES)  # Without a size, it is inside itself.
         else:
             self._values += 1 + len(getattr(event, "value", "")) // 100
             self._sizes[node] = self._values - before
-        if self._values > _MOST_VALUES:
+        if self._values > _MAX_VALUES:
             raise _TooLargeError(event.start_mark.line + 1)
         return node
 
@@ -65,10 +65,10 @@ class Document(Struct, frozen=True):
     def read(cls, path: Path) -> "Document":
         try:
             with path.open("rb") as file:
-                raw = file.read(_MOST_BYTES + 1)
+                raw = file.read(_MAX_BYTES + 1)
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}; check the path given to --config") from None
-        if len(raw) > _MOST_BYTES:
+        if len(raw) > _MAX_BYTES:
             raise UsageError(f"{path}:1: a configuration may have 1 MiB; check the path given to --config")
         text = _text(raw)
         try:
@@ -79,7 +79,7 @@ class Document(Struct, frozen=True):
             data = None if root is None else loader.construct_document(root)
         except _TooLargeError as error:
             raise UsageError(
-                f"{path}:{error.line}: the file has over {_MOST_VALUES:,} values by here, counting all that "
+                f"{path}:{error.line}: the file has over {_MAX_VALUES:,} values by here, counting all that "
                 "each *alias stands for; use fewer aliases inside one another"
             ) from None
         except yaml.MarkedYAMLError as error:

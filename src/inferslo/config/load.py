@@ -16,7 +16,7 @@ from inferslo.errors import UsageError
 Model = TypeVar("Model", bound=BaseModel)
 AnyReading = TypeVar("AnyReading", bound=Reading)
 
-_MOST_ERRORS = 10
+_MAX_ERRORS = 10
 
 
 def load(path: Path | None) -> Config:
@@ -35,7 +35,7 @@ def load(path: Path | None) -> Config:
     faults = {
         document.fault(location_of(e), explain(e, Config)) for e in errors if not is_other_branch(e, errors)
     }
-    raise UsageError("\n".join(fault for _, fault in sorted(faults)[:_MOST_ERRORS]))
+    raise UsageError("\n".join(fault for _, fault in sorted(faults)[:_MAX_ERRORS]))
 
 
 def with_flags(

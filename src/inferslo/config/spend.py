@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from inferslo.config.base import Section, TimeZone, one_of
 from inferslo.config.choices import GroupBy, Label, Name, Patterns, SeverityOrOff, as_match, unless_off
 from inferslo.cost.hardware import Hardware
-from inferslo.cost.spend.budget import MOST_THRESHOLDS, USUAL_THRESHOLDS, SpendBudget, Threshold, Unit
+from inferslo.cost.spend.budget import MAX_THRESHOLDS, USUAL_THRESHOLDS, SpendBudget, Threshold, Unit
 from inferslo.slo.alerts import Severity
 from inferslo.slo.windows import Window
 
@@ -51,8 +51,8 @@ def _levels(value: object) -> object:
     if value == "off":
         return {}
     listed = value if isinstance(value, list | dict) else [value]
-    if len(listed) > MOST_THRESHOLDS:
-        raise ValueError(f"has {len(listed)} thresholds; keep at most {MOST_THRESHOLDS}")
+    if len(listed) > MAX_THRESHOLDS:
+        raise ValueError(f"has {len(listed)} thresholds; keep at most {MAX_THRESHOLDS}")
     return value if isinstance(value, dict) else dict.fromkeys(map(str, listed), "ticket")
 
 

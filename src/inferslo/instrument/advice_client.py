@@ -15,7 +15,7 @@ from inferslo.instrument.safety import warn
 from inferslo.instrument.scopes import as_agent_sees, within
 
 _PATH = "/v1/advice"
-_MOST_BYTES = 4 * 2**20
+_MAX_BYTES = 4 * 2**20
 
 
 class AdviceClient:
@@ -62,7 +62,7 @@ class AdviceClient:
         """Ask the agent now, and wait for it. Return whether it answered with advice, or with none."""
         stale_at = time.monotonic() + self._stale_seconds
         try:
-            status, body = self._agent.ask("GET", _PATH, None, {}, _MOST_BYTES)
+            status, body = self._agent.ask("GET", _PATH, None, {}, _MAX_BYTES)
             if status != 200:
                 raise OSError(f"HTTP {status}")
             found = read_advice(body)

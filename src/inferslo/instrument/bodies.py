@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from inferslo.instrument.documents import MOST_BYTES, Excerpt, parse, parse_ends
+from inferslo.instrument.documents import MAX_BYTES, Excerpt, parse, parse_ends
 from inferslo.instrument.reply import Reply
 
 _EVENT_TYPES = ("text/event-stream", "application/x-ndjson", "application/jsonl")
@@ -67,7 +67,7 @@ class Events:
             if piece == b"\n" and self._unfinished is None:
                 continue
             ended = piece[-1] in b"\r\n"
-            if ended and self._unfinished is None and len(piece) <= MOST_BYTES:
+            if ended and self._unfinished is None and len(piece) <= MAX_BYTES:
                 self._read(piece)
                 continue
             self._unfinished = self._unfinished or Excerpt()

@@ -7,9 +7,9 @@ from typing import Any, TypedDict
 
 import msgspec
 
-MOST_BYTES = 256 * 1024
+MAX_BYTES = 256 * 1024
 _END_BYTES = 32 * 1024
-_MOST_TRIES = 16
+_MAX_TRIES = 16
 
 Document = dict[str, Any]
 
@@ -51,7 +51,7 @@ class Excerpt:
         self.add(data)
 
     def add(self, data: bytes) -> None:
-        if not self.tail and len(self.head) + len(data) <= MOST_BYTES:
+        if not self.tail and len(self.head) + len(data) <= MAX_BYTES:
             self.head += data
             return
         self.tail = ((self.tail or bytes(self.head[-_END_BYTES:])) + data[-_END_BYTES:])[-_END_BYTES:]
@@ -70,11 +70,11 @@ def parse_ends(head: bytes, tail: bytes) -> Document:
     a prompt or a tool call is never taken for the request's own.
     """
     found: Document = {}
-    for match in islice(_EARLY.finditer(head), _MOST_TRIES):
+    for match in islice(_EARLY.finditer(head), _MAX_TRIES):
         found = _strictly(head[: match.end()] + b"}") or found
     # The Responses API's last event wraps the whole reply, and its usage, one level down.
     opening = b'{"response":{' if str(found.get("type")).startswith("response.") else b"{"
-    for match in list(_LATE.finditer(tail))[-_MOST_TRIES:]:
+    for match in list(_LATE.finditer(tail))[-_MAX_TRIES:]:
         if late := _strictly(opening + tail[match.start() :]):
             return found | late
     return found

@@ -21,10 +21,10 @@ from inferslo.instrument.destinations import (
 )
 from inferslo.instrument.safety import warn
 
-MOST_WAITING = 20_000
+MAX_WAITING = 20_000
 EXIT_SECONDS = 2.0
 
-_MOST_IN_PARCEL = 1_000
+_MAX_IN_PARCEL = 1_000
 _HELD_CHECK_SECONDS = 0.25
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 # The agent remembers a key for 10 minutes. A later attempt could count the lines twice.
@@ -53,17 +53,17 @@ class Outbox:
     def put(self, line: bytes) -> None:
         """Never waits."""
         with self._counting:
-            if room := self._taken - self._settled < MOST_WAITING:
+            if room := self._taken - self._settled < MAX_WAITING:
                 self._taken += 1
                 self._queue.put(line)
         if not room:
-            self._drop(1, f"{MOST_WAITING:,} are already waiting for {self._target.name}")
+            self._drop(1, f"{MAX_WAITING:,} are already waiting for {self._target.name}")
         self._start()
 
     def hold(self, line: HeldLine, seconds: float) -> Callable[[bool], None]:
         """Keep a line back for this long at most, and return what releases it sooner."""
         self._held[line] = time.monotonic() + seconds
-        if len(self._held) > MOST_WAITING:
+        if len(self._held) > MAX_WAITING:
             self._release(line, None)
         elif self._queue.empty():
             self._queue.put(b"")  # Wakes the thread, which sleeps for good while nothing is held.
@@ -109,9 +109,9 @@ class Outbox:
     def _run(self) -> None:
         while True:
             lines = [self._next_line()]
-            if self._target.linger_seconds and self._queue.qsize() < _MOST_IN_PARCEL:
+            if self._target.linger_seconds and self._queue.qsize() < _MAX_IN_PARCEL:
                 self._pause(self._target.linger_seconds)
-            lines += [self._queue.get() for _ in range(min(self._queue.qsize(), _MOST_IN_PARCEL - 1))]
+            lines += [self._queue.get() for _ in range(min(self._queue.qsize(), _MAX_IN_PARCEL - 1))]
             parcel = Parcel(b"".join(lines))
             try:
                 self._deliver(parcel)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from enum import IntEnum
 
-from inferslo.ledger import standin
+from inferslo.ledger import fallback_db
 from inferslo.ledger.blobs import is_intact
 from inferslo.ledger.sums import DAYS, MINUTES, QUARTER_HOURS
 from inferslo.slo.windows import minute_of
@@ -41,12 +41,12 @@ class Kept(IntEnum):
 def salvage(source: sqlite3.Connection | None, most: Kept, now: float) -> tuple[sqlite3.Connection, Kept]:
     """Return a temporary ledger and what it holds. With no room for a file, it lacks old detail."""
     if source is None or most is Kept.NOTHING:
-        return _confined(standin.blank(in_memory=True)), Kept.NOTHING
+        return _confined(fallback_db.blank(in_memory=True)), Kept.NOTHING
     for in_memory in (False, True) if most is Kept.COUNTS else ():
-        target = standin.blank(in_memory=in_memory)
+        target = fallback_db.blank(in_memory=in_memory)
         try:
             if in_memory:
-                standin.confine(target, standin.MEMORY_BYTES)
+                fallback_db.confine(target, fallback_db.MEMORY_BYTES)
             if _copy_counts(source, target, now if in_memory else None):
                 return _confined(target) if in_memory else target, Kept.COUNTS
         except sqlite3.OperationalError:
@@ -54,7 +54,7 @@ def salvage(source: sqlite3.Connection | None, most: Kept, now: float) -> tuple[
         else:
             target.close()
             break
-    target = standin.blank(in_memory=True)
+    target = fallback_db.blank(in_memory=True)
     for table in _STAND_ALONE:
         _copy(source, target, table)
     _copy(source, target, "notes", _NOT_OF_THE_COUNTS)
@@ -69,12 +69,12 @@ def carry_over(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
 
 
 def _confined(db: sqlite3.Connection) -> sqlite3.Connection:
-    standin.confine(db, 2 * standin.MEMORY_BYTES)
+    fallback_db.confine(db, 2 * fallback_db.MEMORY_BYTES)
     return db
 
 
 def _copy_counts(source: sqlite3.Connection, target: sqlite3.Connection, thin_at: float | None) -> bool:
-    wanted = dict.fromkeys([*_COUNTS, *standin.tables(target)], "1") | _INTACT
+    wanted = dict.fromkeys([*_COUNTS, *fallback_db.tables(target)], "1") | _INTACT
     source.create_function("intact", 1, is_intact)
     if thin_at is not None:
         today = minute_of(thin_at) // DAYS * DAYS

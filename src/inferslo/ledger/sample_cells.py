@@ -19,7 +19,7 @@ CELL = np.dtype(
 )
 Cells = NDArray[np.void]
 
-_MOST_COUNTERS = 20_000
+_MAX_COUNTERS = 20_000
 
 
 class Summary(Struct):
@@ -53,7 +53,7 @@ class Rollup:
 
     def add(self, samples: Iterable[Sample], into: dict[Key, Summary] | None = None) -> None:
         """With `into`, sum them up there whatever their minute."""
-        if len(self._totals) > _MOST_COUNTERS:
+        if len(self._totals) > _MAX_COUNTERS:
             self._totals = {}
         for sample in samples:
             key, value = (sample.name, sample.labels), sample.value

@@ -16,7 +16,7 @@ from inferslo.ledger.sums import ALL_TIME, DAYS, MINUTES, QUARTER_HOURS
 from inferslo.slo.windows import Span, minute_of
 
 DETAILED_DAYS = 14
-MOST_SERIES = 10_000
+MAX_SERIES = 10_000
 
 _FAMILY = "samples"
 _HOUR = 60
@@ -38,7 +38,7 @@ class Samples:
         for minute, summaries in minutes.items():
             for (name, labels), one in summaries.items():
                 key = (("__name__", name), *labels)
-                if key not in known and len(known) < MOST_SERIES:
+                if key not in known and len(known) < MAX_SERIES:
                     self._series.numbers(_FAMILY, [key])
                 if key in known and abs(one.sum) + abs(one.max) < _LARGEST:
                     cell = (known[key], minute, one.count, one.sum, one.max, one.last)

@@ -12,12 +12,12 @@ from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from pathlib import Path
 
 from inferslo.errors import UsageError
-from inferslo.ledger import database, standin
+from inferslo.ledger import database, fallback_db
 from inferslo.ledger.database import cause_of, is_damage
 from inferslo.ledger.folder import Folder
 from inferslo.ledger.salvage import Kept, carry_over, salvage
-from inferslo.ledger.settling import Settler
 from inferslo.ledger.store import Ledger
+from inferslo.ledger.wal_checkpoint import WalCheckpointer
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +37,10 @@ class State:
             self.ledger = Ledger(none_yet)
         self._clock = clock
         self._disk: sqlite3.Connection | None = None
-        self._settler = Settler()
+        self._checkpointer = WalCheckpointer()
         self._identity: object = None
         self._copy: sqlite3.Connection | None = None
-        self._changes: standin.Changes | None = None
+        self._changes: fallback_db.Changes | None = None
         self._damage: str | None = None
         self._heard: Exception | None = None
         try:
@@ -73,7 +73,7 @@ class State:
     def settle(self, lock: AbstractContextManager[object]) -> None:
         """Wait for the disk to take what has been written. Call it without the owner's `lock`."""
         if self.problem is None:
-            self._settler.settle(lock)
+            self._checkpointer.settle(lock)
 
     def check_files(self) -> None:
         """Stop writing to files that are no longer in the folder."""
@@ -143,13 +143,13 @@ class State:
                 source = None
                 with suppress(OSError, sqlite3.Error):
                     source = stack.enter_context(closing(database.untouched(self.folder.ledger)))
-                source = source or stack.enter_context(closing(standin.blank(in_memory=True)))
+                source = source or stack.enter_context(closing(fallback_db.blank(in_memory=True)))
                 self._stand_in(source, cause_of(error))
 
     def _connect(self) -> sqlite3.Connection:
         if self._disk is None:
             self._disk = database.for_writing(self.folder.path)
-            self._settler.open(self.folder.ledger, self._disk)
+            self._checkpointer.open(self.folder.ledger, self._disk)
             self._identity = self.folder.identity()
         return self._disk
 
@@ -167,8 +167,8 @@ class State:
             cause,
         )
         try:
-            self._copy = standin.copy_of(source)
-            self._changes = standin.Changes(self._copy)
+            self._copy = fallback_db.copy_of(source)
+            self._changes = fallback_db.Changes(self._copy)
             self.ledger.move_to(self._copy)
         except sqlite3.Error as error:
             self._drop_copy()
@@ -220,7 +220,7 @@ class State:
         self._copy = self._changes = None
 
     def _drop_disk(self) -> None:
-        self._settler.close()
+        self._checkpointer.close()
         if self._disk is not None:
             self._disk.close()
         self._disk = None

@@ -11,7 +11,7 @@ from inferslo.ledger.advice import AdviceLog
 from inferslo.ledger.alerts import AlertLog
 from inferslo.ledger.breakdowns import Breakdowns
 from inferslo.ledger.costs.busy import Busy
-from inferslo.ledger.costs.hardware_uptime import Tenure
+from inferslo.ledger.costs.hardware_uptime import HardwareUptime
 from inferslo.ledger.costs.table import Costs
 from inferslo.ledger.outbox import Outbox
 from inferslo.ledger.places import StoredPlaces
@@ -54,7 +54,7 @@ class Ledger:
         self.sums = Sums(db, self.series)
         self.breakdowns = Breakdowns(db)
         self.costs = Costs(db)
-        self.tenure = Tenure(db)
+        self.tenure = HardwareUptime(db)
         self.busy = Busy(db)
         self.alerts = AlertLog(db)
         self.advice = AdviceLog(db)

@@ -14,7 +14,7 @@ from inferslo.units import HOUR
 _ROWS_AT_ONCE = 50_000
 
 
-class Hindsight:
+class BacktestAdvice:
     def __init__(self, ledger: Ledger) -> None:
         self._stored = ledger.requests
         self._waiting: list[Sampled] = []

@@ -22,7 +22,7 @@ from inferslo.ledger.profile import Profile
 from inferslo.ledger.recorder import Recorder
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME
-from inferslo.offline.backtest_advice import Hindsight
+from inferslo.offline.backtest_advice import BacktestAdvice
 from inferslo.offline.postmortem import Postmortem
 from inferslo.offline.spend_alerts import spend_alerts
 from inferslo.records import Batch, Floats, Ints, Mask, Sample
@@ -40,7 +40,7 @@ from inferslo.slo.traffic.refused import RefusedRule, explains
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import DAY, MINUTE, format_count
 
-_MOST_NOTICES = 20
+_MAX_NOTICES = 20
 _MAX_REFUSAL_ROWS = 300_000
 _CLEARING_MINUTES = 7 * DAY // MINUTE
 """An alert may end so long after its period."""
@@ -62,7 +62,7 @@ class Offline:
         self._config = config
         self._objectives = tuple(objective for objective in config.objectives if not objective.synthetic)
         self._profile = replace(Profile.of(config), objectives=self._objectives)
-        self._hindsight = Hindsight(ledger) if sampling else None
+        self._backtest_advice = BacktestAdvice(ledger) if sampling else None
         self._postmortem = None if asked is None else Postmortem(ledger, self._objectives)
         self.ledger = ledger
         asked, zone = asked or Asked(), self._profile.timezone
@@ -115,7 +115,7 @@ class Offline:
 
     def findings(self) -> Iterator[str]:
         """Yield what the user should hear about the input."""
-        for (origin, reason), lines in self._rejected.most_common(_MOST_NOTICES):
+        for (origin, reason), lines in self._rejected.most_common(_MAX_NOTICES):
             first = self._examples.get((origin, reason))
             more = f" (and {format_count(lines - 1, 'more line')} like it)" if lines > 1 else ""
             yield (
@@ -123,10 +123,10 @@ class Offline:
                 if first
                 else f"{origin}: {reason}"
             )
-        for one in unseen(self.ledger, [ALL_TIME])[:_MOST_NOTICES] if self._objectives else ():
+        for one in unseen(self.ledger, [ALL_TIME])[:_MAX_NOTICES] if self._objectives else ():
             if one.spot.hides == "failures":
                 yield f"{one.source}: availability cannot be measured: {one.spot.reason}; {one.spot.fix}"
-        for message, count in self._notices.most_common(_MOST_NOTICES):
+        for message, count in self._notices.most_common(_MAX_NOTICES):
             yield f"{message} ({format_count(count, 'time')})"
         if 0 < self.undated < self.requests:
             fate = (
@@ -159,8 +159,8 @@ class Offline:
         self, alerts: Sequence[Alert], telemetry: Iterable[Sample], end: float
     ) -> tuple[list[Alert], list[Advice]]:
         """Return the alerts with their diagnoses, and the advice."""
-        assert self._hindsight is not None
-        return self._hindsight.advise(self._config, alerts, telemetry, end)
+        assert self._backtest_advice is not None
+        return self._backtest_advice.advise(self._config, alerts, telemetry, end)
 
     def _times(self, wanted: str) -> tuple[float, float]:
         if self.first_at is None or self.last_at is None:
@@ -238,8 +238,8 @@ class Offline:
             if self._refusals:
                 self._refusals.counts.add(entry.batch, entry.minute, entry.scope, entry.scopes)
                 self._refusals.trim(int(self._minutes[-1]), _MAX_REFUSAL_ROWS)
-            if self._hindsight is not None:
-                self._hindsight.add(Sampled.of(entry.batch, entry.verdicts.values()).where(dated))
+            if self._backtest_advice is not None:
+                self._backtest_advice.add(Sampled.of(entry.batch, entry.verdicts.values()).where(dated))
             if self._postmortem is not None:
                 self._postmortem.add(entry, dated)
             self.first_at = min(float(ts[dated].min()), self.first_at or np.inf)

@@ -14,20 +14,20 @@ from inferslo.advice.sample import Sampled
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.records import Floats, Mask, Sample
+from inferslo.reports.history.episodes import Trouble
 from inferslo.reports.history.incidents import Explainer
-from inferslo.reports.history.troubles import Trouble
 from inferslo.slo.alerts import Alert
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.objective import Objective
 from inferslo.units import HOUR, MINUTE
 
-_MOST_HELD = 100_000
+_MAX_HELD = 100_000
 _SPELL_MINUTES = (10, 120)
 _LEAST_BAD, _LEAST_SURPRISE = 3, 6
 _AFTER_SECONDS = 20 * MINUTE
 _LOOKS_SECONDS = (0, MINUTE, 3 * MINUTE)
 """After an alert fires. A cause may need a little more to show."""
-_MOST_EXPLAINED = 50
+_MAX_EXPLAINED = 50
 
 
 class Postmortem:
@@ -48,14 +48,14 @@ class Postmortem:
         if len(spells) or abs(ts.min() - self._spell_at) < _AFTER_SECONDS:
             self._keep(np.append(spells, self._spell_at))
             self._spell_at = float(min(spells.max(), ts.max())) if len(spells) else self._spell_at
-        while self._rows > _MOST_HELD and len(self._held) > 1:
+        while self._rows > _MAX_HELD and len(self._held) > 1:
             self._rows -= len(self._held.popleft())
 
     def explainer(self, alerts: Sequence[Alert], telemetry: Iterable[Sample]) -> Explainer:
         """Diagnose as the agent would have when an incident's alert fired, for the first incidents asked."""
         fired = np.sort([alert.started_at for alert in alerts])
         near = [one for one in telemetry if _within(fired, one.ts)] if alerts else []
-        left = iter(range(_MOST_EXPLAINED))
+        left = iter(range(_MAX_EXPLAINED))
 
         def explain(trouble: Trouble) -> Mapping[str, str]:
             alert = next(one for one in trouble.alerts if one.key.severity == trouble.severity)

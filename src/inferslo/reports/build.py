@@ -34,8 +34,8 @@ from inferslo.reports.history.completeness import (
     stretch,
 )
 from inferslo.reports.history.degraded import degraded_of
+from inferslo.reports.history.episodes import REACH_SECONDS, Trouble, troubles_of
 from inferslo.reports.history.incidents import Explainer, as_recorded, during, incident_of
-from inferslo.reports.history.troubles import REACH_SECONDS, Trouble, troubles_of
 from inferslo.reports.history.unwatched import Replays, Unwatched
 from inferslo.reports.spend import spend_of
 from inferslo.reports.telemetry import telemetry_of

@@ -7,7 +7,7 @@ from inferslo.records import MEASURES, Batch, Floats, Ints
 from inferslo.slo.sketch import PERCENTILES
 from inferslo.slo.windows import Span
 
-MOST_VALUES = 100_000
+MAX_VALUES = 100_000
 
 
 class ExactPercentiles:
@@ -22,7 +22,7 @@ class ExactPercentiles:
         for measure, kept in list(self._values.items()):
             seconds = batch.measure(measure)
             self._values[measure] = np.concatenate([kept, seconds[wanted & ~np.isnan(seconds)]])
-            if len(self._values[measure]) > MOST_VALUES:
+            if len(self._values[measure]) > MAX_VALUES:
                 del self._values[measure]
 
     def known(self) -> dict[str, list[float]]:

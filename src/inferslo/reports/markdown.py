@@ -9,7 +9,7 @@ from inferslo.reports.content.chart import Chart
 from inferslo.reports.model import Report
 from inferslo.units import printable
 
-_MOST_ROWS = 25
+_MAX_ROWS = 25
 
 _WORD = re.compile(r"`[^`]*`(?!\S)|\S+")
 # GitHub finds mentions, issue numbers, addresses, emoji and formulas after it has undone any backslashes.
@@ -53,7 +53,7 @@ def _block(block: Block) -> Iterator[str]:
 
 
 def _table(table: Table) -> Iterator[str]:
-    names, numbers, rows = table.first(_MOST_ROWS).known()
+    names, numbers, rows = table.first(_MAX_ROWS).known()
     lines = [
         [_cell(Cell(heading)) for heading in (*names, *numbers)],
         ["---"] * len(names) + ["--:"] * len(numbers),
@@ -61,7 +61,7 @@ def _table(table: Table) -> Iterator[str]:
     ]
     yield _bold(table.title)
     yield "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-    yield table.beyond(_MOST_ROWS)
+    yield table.beyond(_MAX_ROWS)
 
 
 def _cell(cell: Cell) -> str:

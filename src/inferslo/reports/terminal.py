@@ -11,7 +11,7 @@ from inferslo.reports.content.coverage import coverage
 from inferslo.reports.model import Report
 from inferslo.reports.style import plain, render_block, spaced
 
-_MOST_MINOR_ROWS = 5
+_MAX_MINOR_ROWS = 5
 
 
 def render_report(report: Report) -> RenderableType:
@@ -33,7 +33,7 @@ def render_report(report: Report) -> RenderableType:
         [
             plain(f"{report.service}: {outline.subtitle(report)}", "bold"),
             *map(render_block, main),
-            *(render_block(block, _MOST_MINOR_ROWS) for block in minor),
+            *(render_block(block, _MAX_MINOR_ROWS) for block in minor),
             *render_telemetry(report),
         ]
     )

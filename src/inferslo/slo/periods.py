@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from inferslo.slo.windows import Span, Unit, Window, calendar_days, minute_of
 from inferslo.units import DAY, HOUR, MINUTE, format_count, parse_duration
 
-MOST_STEPS = 125
+MAX_STEPS = 125
 YEARS = range(1972, 4001)
 
 _UNITS: tuple[Unit, ...] = ("day", "week", "month", "quarter", "year")
@@ -109,8 +109,8 @@ def named_period(text: str, now: float, timezone: str) -> Period:
 
 
 def step_minutes(span: Span, least: int = 1) -> int:
-    """Return the shortest round step of which a chart of the span has at most MOST_STEPS."""
-    needed = max((span.stop - span.start) / (MOST_STEPS - 1), least)
+    """Return the shortest round step of which a chart of the span has at most MAX_STEPS."""
+    needed = max((span.stop - span.start) / (MAX_STEPS - 1), least)
     weeks = -int(-needed // _STEP_MINUTES[-1])
     return next((step for step in _STEP_MINUTES if step >= needed), weeks * _STEP_MINUTES[-1])
 

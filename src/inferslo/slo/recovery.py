@@ -10,7 +10,7 @@ from inferslo.slo.timeline import View
 MARGIN = 3.3
 """Between the square roots of expected and seen bad requests: none where 11 were due, 1 where 19 were."""
 
-MOST_SHARE = 0.999
+MAX_SHARE = 0.999
 """Short of 1, at which a single good request would prove a drop."""
 
 ARRIVING = 5
@@ -32,7 +32,7 @@ def dropped(view: View, ladder: Sequence[int], window: int, threshold: float) ->
         # Dividing at the window's midpoint approximates drawing its requests without replacement.
         share = (view.bad[longer] - bad) / np.maximum(view.total[longer] - total / 2, 1)
         before = np.maximum(before, share)
-    expected = -total * np.log1p(-np.minimum(before, MOST_SHARE))
+    expected = -total * np.log1p(-np.minimum(before, MAX_SHARE))
     return np.asarray(np.sqrt(expected) > np.sqrt(bad) + MARGIN)
 
 

@@ -13,7 +13,7 @@ from inferslo.units import DAY, HOUR, MINUTE
 
 DOUBT_SECONDS = HOUR
 
-_MOST_CLOCKS = 8
+_MAX_CLOCKS = 8
 _USE_SECONDS = 10 * MINUTE  # Any finer, and the steps would have to be stored again at every request.
 
 
@@ -41,7 +41,7 @@ class Steps(Struct):
             clock.behind += seconds
             clock.used_at += seconds
         if abs(seconds) >= MINUTE:
-            self.former = [*self.former, FormerClock(seconds, self.stepped_at, now)][-_MOST_CLOCKS:]
+            self.former = [*self.former, FormerClock(seconds, self.stepped_at, now)][-_MAX_CLOCKS:]
             self.stepped_at = now
 
     def resumed(self, now: float, history_seconds: float) -> "Steps":

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from inferslo.collector.telemetry.dcgm import Dcgm
-from inferslo.collector.telemetry.endpoint import MOST_BYTES, Endpoint, Scraped
+from inferslo.collector.telemetry.endpoint import MAX_BYTES, Endpoint, Scraped
 from inferslo.collector.telemetry.source import TelemetryError
 from inferslo.config.secrets import Secret
 from tests.support.machine import http_reply, raw_server, values
@@ -49,7 +49,7 @@ def trickle(connection):
         (b"", "closed without a reply"),
         (http_reply("private", 302, "Location: /elsewhere\r\n"), "redirects are not followed"),
         (http_reply("private", 401), "401; check the token"),
-        (http_reply("#" * (MOST_BYTES + 1)), "over 8 MiB"),
+        (http_reply("#" * (MAX_BYTES + 1)), "over 8 MiB"),
         (http_reply("a 1\n" * 5001), "over 5,000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

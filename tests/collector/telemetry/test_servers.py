@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from inferslo.agent.probing.prober import Prober
+from inferslo.agent.parts.probing.prober import Prober
 from inferslo.collector.telemetry.servers import BusyError, ServerGauges, SilenceError
 from inferslo.collector.telemetry.source import TelemetryError
 from inferslo.config.servers import Server

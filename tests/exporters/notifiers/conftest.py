@@ -3,7 +3,7 @@ import time
 import pytest
 
 from inferslo.agent.feature import Feature
-from inferslo.agent.notifying import Notifiers
+from inferslo.agent.parts.notifying import Notifiers
 from inferslo.slo.alerts import AlertKey, Condition
 from tests.support.receivers import Receivers
 

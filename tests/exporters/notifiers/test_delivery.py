@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from inferslo.agent.notifying import Notifiers
+from inferslo.agent.parts.notifying import Notifiers
 from inferslo.exporters.notifiers import backlog
 from inferslo.units import DAY, HOUR
 from tests.support.agent import running_agent
@@ -133,7 +133,7 @@ def test_an_alert_that_ends_while_its_start_is_on_the_way_is_resolved(scene):
 
 
 def test_a_full_queue_drops_only_the_past_and_counts_it(scene, monkeypatch):
-    monkeypatch.setattr(backlog, "MOST_PAST", 2)
+    monkeypatch.setattr(backlog, "MAX_PAST", 2)
     scene.run("webhook")
     scene.fire("/told")
     scene.deliver()

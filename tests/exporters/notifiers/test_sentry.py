@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from inferslo.agent.faults import Faults
 from inferslo.agent.feature import Feature
+from inferslo.agent.parts.sentry import SentryReporter
 from inferslo.agent.serve import opened
 from inferslo.config.load import load, with_flags
 from tests.support.receivers import SENTRY_KEY
@@ -115,7 +115,7 @@ def test_a_tunnel_is_told_the_dsn(scene):
 
 def test_an_unexpected_error_is_reported_without_its_message_or_variables(scene):
     scene.run("sentry")
-    with scene.agent.engine.surviving("reading"):
+    with scene.agent.engine.log_errors("reading"):
         parse(PROMPT)
     scene.agent.engine.errors.clear()
     scene.agent.step()
@@ -134,7 +134,7 @@ def test_a_dead_thread_and_a_failed_route_are_reported(scene, monkeypatch):
     deaths = []
     monkeypatch.setattr(threading, "excepthook", deaths.append)
     scene.run("sentry")
-    faults = scene.agent.feature(Faults)
+    faults = scene.agent.feature(SentryReporter)
     faults.start()
     thread = threading.Thread(target=parse, args=[PROMPT], name="loop")
     thread.start()
@@ -160,7 +160,7 @@ def test_a_crash_is_sent_before_the_agent_exits_or_else_after_its_restart(scene,
     scene.to.sentry.script = [(429, "")]
     with pytest.raises(ValueError, match="cannot parse"), opened(config) as server:
         features = server.agent.engine.features
-        features.insert([type(feature) for feature in features].index(Faults) + 1, Broken())
+        features.insert([type(feature) for feature in features].index(SentryReporter) + 1, Broken())
         server.run()
     scene.run("sentry")
     scene.deliver()

@@ -14,7 +14,7 @@ QUIET_SECONDS = 3 * MINUTE
 """For advice that hides nothing, since nobody applies it."""
 TRIAL_SECONDS = 5 * MINUTE
 _CLEAR_SECONDS = 30
-_MOST_DOUBLINGS = 4
+_MAX_DOUBLINGS = 4
 _FLOOD = 2
 _SPELLS = (MINUTE, 2 * MINUTE, 5 * MINUTE)
 """A sharp drop shows in a short spell, and a slight one only in a long."""
@@ -26,7 +26,7 @@ def is_over(incident: Incident, observation: Observation, watching_since: float)
     quiet = now - max(incident.found_at, watching_since)
     if not (incident.applied and incident.remedies):
         return quiet >= QUIET_SECONDS
-    patience: int = 2 ** min(incident.strikes, _MOST_DOUBLINGS)
+    patience: int = 2 ** min(incident.strikes, _MAX_DOUBLINGS)
     trial_due = quiet / (TRIAL_SECONDS * patience)
     if incident.family == "spend":
         return _spending_is_over(incident, observation, quiet, trial_due)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.rows import logged, mean, quantile, ratio, share, totals
 from inferslo.advice.rows import arrivals
-from inferslo.advice.sample import MOST_PER_SLICE, SLICE_SECONDS, Sampled
+from inferslo.advice.sample import MAX_PER_SLICE, SLICE_SECONDS, Sampled
 from inferslo.records import Floats, Labels
 from inferslo.units import MINUTE
 
@@ -131,7 +131,7 @@ def _sigmas(case: Case, rates: Floats, seconds: Floats) -> Floats:
     """Return how far these rates are above the usual, in standard deviations of a Poisson count."""
     usual = usual_rate(case)
     # Heavy traffic is burstier than Poisson, and its sample holds only so many rows.
-    seconds = min(1, MOST_PER_SLICE / SLICE_SECONDS / usual) / (1 / seconds + 1 / case.healthy_seconds)
+    seconds = min(1, MAX_PER_SLICE / SLICE_SECONDS / usual) / (1 / seconds + 1 / case.healthy_seconds)
     return np.asarray(2 * (np.sqrt(rates * seconds) - np.sqrt(usual * seconds)))
 
 

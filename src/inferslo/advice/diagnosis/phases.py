@@ -11,7 +11,7 @@ from inferslo.advice.rows import arrivals
 from inferslo.advice.sample import Sampled
 from inferslo.records import Batch, Floats, Mask
 
-_MOST_BACKENDS = 8
+_MAX_BACKENDS = 8
 
 
 class Phase(Struct, frozen=True):
@@ -112,7 +112,7 @@ def _backends(now: Batch, usual: Batch) -> list[tuple[Mask, Mask]]:
         return []
     pairs = [
         (codes == code, usual_codes == usual_names.index(names[code]))
-        for code in np.argsort(-np.bincount(codes))[:_MOST_BACKENDS]
+        for code in np.argsort(-np.bincount(codes))[:_MAX_BACKENDS]
         if names[code] in usual_names
     ]
     return [pair for pair in pairs if np.count_nonzero(pair[1]) >= LEAST_HEALTHY]

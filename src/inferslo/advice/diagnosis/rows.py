@@ -9,7 +9,7 @@ from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled, percentile
 from inferslo.records import Floats, Labels, Mask
 
-_MOST_OF_THEM = 0.8
+_MAX_OF_THEM = 0.8
 _LEAST_OTHERS = 8
 LEAST_TO_BLAME = 3
 """One or two bad requests share a label by chance."""
@@ -53,7 +53,7 @@ def commonest(sampled: Sampled, name: str, rows: Mask) -> str:
     """Return the label's value on most of these rows, or "" if none has most."""
     sums = totals(sampled, name, sampled.weight * rows)
     value = max(sums, key=sums.__getitem__, default="")
-    return value if value and sums[value] >= _MOST_OF_THEM * sum(sums.values()) else ""
+    return value if value and sums[value] >= _MAX_OF_THEM * sum(sums.values()) else ""
 
 
 def carrier(sampled: Sampled, rows: Mask, names: Sequence[str]) -> Labels:

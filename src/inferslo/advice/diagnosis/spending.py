@@ -29,10 +29,10 @@ CURRENT_SECONDS = 4 * MINUTE
 
 _BEFORE_SECONDS = 8 * MINUTE
 _SPENDERS = ("tenant", "route", "model")
-_MOST_OF_IT = 0.75
+_MAX_OF_IT = 0.75
 _NEARLY_ALL = 0.85
 _CHANGED = 1.5
-_MOST_FINDINGS = 20
+_MAX_FINDINGS = 20
 
 
 def calls_for_advice(key: AlertKey) -> bool:
@@ -70,7 +70,7 @@ def spenders(
         earlier[key]
         if key in earlier and key.trigger == BURN
         else _finding(observation, named[key.objective or ""], key, earlier.get(key))
-        for key in list(urgent.values())[:_MOST_FINDINGS]
+        for key in list(urgent.values())[:_MAX_FINDINGS]
     )
     return [finding for finding in found if finding]
 
@@ -147,7 +147,7 @@ def _narrowed(scope: Labels, current: Sampled, before: Sampled, unit: Unit) -> L
         now, then = (totals(part, label, amounts(part, unit)) for part in (current, before))
         rise = {value: max(amount - scale * then.get(value, 0), 0) for value, amount in now.items()}
         top = max(rise, key=rise.__getitem__, default="")
-        if top and len(now) > 1 and rise[top] > _MOST_OF_IT * sum(rise.values()):
+        if top and len(now) > 1 and rise[top] > _MAX_OF_IT * sum(rise.values()):
             scope = tuple(sorted((*scope, (label, top))))
     return scope
 

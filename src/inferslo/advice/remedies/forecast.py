@@ -21,7 +21,7 @@ FULL_LOAD = 0.9
 """Beyond this share of its capacity, a server takes too long to work off a burst."""
 
 _REQUESTS = 1_000
-_MOST_SLOTS = 32
+_MAX_SLOTS = 32
 """A larger server is scaled down, so that the replay spans many times the life of a request."""
 _MARGIN = 1.1
 _NEAR_ENOUGH = 0.04
@@ -71,7 +71,7 @@ class Forecaster:
     def __init__(self, server: Server, demand: Demand, tolerances: Mapping[Objective, float]) -> None:
         """`tolerances` has the share of bad requests that each objective with limits can live with."""
         self.server, self.demand, self._tolerances = server, demand, tolerances
-        self._shrinking = max(server.slots / _MOST_SLOTS, 1)
+        self._shrinking = max(server.slots / _MAX_SLOTS, 1)
         # The same draws every time, so that two forecasts differ only by their actions.
         chance, evenly = np.random.default_rng(0), (np.arange(_REQUESTS) + 0.5) / _REQUESTS
         weight = np.cumsum(demand.rows.weight)

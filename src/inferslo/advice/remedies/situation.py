@@ -29,7 +29,7 @@ MODELLED = LOAD_CAUSES + SPEED_CAUSES
 
 _LEAST_TOLERANCE = 0.01
 """A replay is too short, and the model too plain, to tell smaller shares apart."""
-_MOST_ROWS = 3_000
+_MAX_ROWS = 3_000
 _RECOVERY_SECONDS = 2 * MINUTE
 """From the onset."""
 
@@ -88,7 +88,7 @@ class Situation:
         recent = self.observation.recent
         batch = replace(recent.batch, request_ids=None, traceparents=None)
         mine = (meant_for if self.memory.moved else inside)(batch, self.memory.served)
-        return replace(recent, batch=batch).take(np.flatnonzero(mine)[-_MOST_ROWS:])
+        return replace(recent, batch=batch).take(np.flatnonzero(mine)[-_MAX_ROWS:])
 
     @cached_property
     def calm(self) -> Sampled:

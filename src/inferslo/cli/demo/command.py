@@ -32,7 +32,7 @@ def demo(
 
     start_logging()
     logging.getLogger("inferslo").setLevel(logging.WARNING)
-    for narrated in ("inferslo.agent.monitor", "inferslo.agent.advising"):
+    for narrated in ("inferslo.agent.monitor", "inferslo.agent.parts.advising"):
         logging.getLogger(narrated).setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="inferslo-demo-") as folder:
         log = Path(folder, "requests.log")

@@ -56,7 +56,7 @@ class Player(Feature):
             if self._stopping.wait(max(pause, step - behind, 0)):
                 return
             stepped_at, told = time.monotonic(), story.told
-            with self._agent.engine.surviving(self):
+            with self._agent.engine.log_errors(self):
                 story.advance(step)
             if story.told and not told:
                 self._on_end()

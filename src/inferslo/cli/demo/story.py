@@ -6,7 +6,7 @@ from typing import Protocol
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.evidence import Cause, Finding
-from inferslo.agent.advising.feature import Advising
+from inferslo.agent.parts.advising.feature import Advising
 from inferslo.agent.wiring import Agent
 from inferslo.cli.demo import plot
 from inferslo.cli.demo.application import Application, LastMinute

@@ -29,7 +29,7 @@ from inferslo.records import Batch, BlindSpot, Ints, LabelColumn, Mask, Outcome
 
 _EVIDENCE = (*DURATIONS, *TOKENS, "status")
 _FIX = "map the log's own names with --field, as in --field latency_ms=NAME, or under `fields:` on the source"
-_MOST_KEYS = 200
+_MAX_KEYS = 200
 _ENOUGH_REQUESTS = 1000
 """After how many we say that a mapped key has not appeared, since a followed file never ends."""
 _PATIENCE = 100
@@ -58,8 +58,8 @@ class Builder:
 
     def note_keys(self, keys: Iterable[str]) -> None:
         """Remember some keys that hold no field, to suggest them for mapping."""
-        if len(self._other_keys) < _MOST_KEYS:
-            self._other_keys.update(islice((key for key in keys if len(key) < 100), _MOST_KEYS))
+        if len(self._other_keys) < _MAX_KEYS:
+            self._other_keys.update(islice((key for key in keys if len(key) < 100), _MAX_KEYS))
 
     def is_request(self, record: dict[str, Any]) -> bool:
         """Say whether a record has a duration, a status or a token count."""
@@ -98,7 +98,7 @@ class Builder:
         table.endings(numbers, labels)
         for field, found_in in origins.items():
             keys = self.used.setdefault(field, [])
-            keys += [key for key in map(str, found_in) if key not in keys and len(keys) < _MOST_KEYS]
+            keys += [key for key in map(str, found_in) if key not in keys and len(keys) < _MAX_KEYS]
         ok, can_fail = numbers["outcome"] == Outcome.OK.value, not origins.keys().isdisjoint(SHOW_FAILURES)
         wanted = chosen(self.reading.where, block, labels)
         if self._screen.told:

@@ -41,7 +41,7 @@ _SHOWABLE = re.compile(r"-?\d{1,5}|[A-Za-z]{1,16}(?:[ _-][A-Za-z]{1,12}){0,2}", 
 _NUMBER = re.compile(r"\b(?![1-5]\d\d\b)[a-f]*+\d[\da-f]*+\b", re.ASCII)
 _LEVELS = ("info", "debug", "trace", "notice")
 """Datadog's logs have their level under `status`."""
-_MOST_WORDS = 20
+_MAX_WORDS = 20
 _TRANSIT_SECONDS = 0.05
 """A caller's 10 s deadline starts before the request arrives, so the server times a little less."""
 
@@ -97,7 +97,7 @@ class Endings:
         known = {text: of_status(text, self._statuses) for text in set(self._stated) if text}
         for code, text in enumerate(self._stated):
             if text and known[text] is None and not (text == "0" and "response_flags" in self._rows[code]):
-                message = _unknown_status_message(text if len(by_message) < _MOST_WORDS else "")
+                message = _unknown_status_message(text if len(by_message) < _MAX_WORDS else "")
                 by_message.setdefault(message, []).append(code)
         for message, codes in by_message.items():
             yield np.isin(self._codes, codes), message

@@ -10,7 +10,7 @@ Columns = dict[str, list[Any]]
 NoteKeys = Callable[[Iterable[str]], None]
 """Is told the keys that hold no field."""
 
-_MOST_COLUMNS = 128
+_MAX_COLUMNS = 128
 _EMPTY: dict[str, Any] = {}
 
 
@@ -65,7 +65,7 @@ def unnest(columns: Columns, names: Names, note: NoteKeys) -> Columns:
 
 def _some(keys: Iterable[str]) -> set[str]:
     """A name has endless spellings, and each would take a column."""
-    return set(sorted(keys, key=lambda key: (len(key), key))[:_MOST_COLUMNS])
+    return set(sorted(keys, key=lambda key: (len(key), key))[:_MAX_COLUMNS])
 
 
 def _all_text(values: list[Any]) -> bool:

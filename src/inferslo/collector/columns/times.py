@@ -24,7 +24,7 @@ _EARLIEST, _LATEST = 946_684_800, 7e9
 _PER_SECOND, _NEXT_UNIT_FROM = np.array([1, 1e3, 1e6, 1e9]), np.array([1e11, 1e14, 1e17])
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,](\d{1,9}))?(Z|[+-]\d\d:?\d\d)?", re.ASCII)
 _FEW = 24
-_MOST_SHAPES = 16
+_MAX_SHAPES = 16
 _DATE_LENGTH = 10
 _CLOCK_LIMITS = np.array([[24], [60], [60]], dtype=np.uint8)
 _MONTH_STARTS = (
@@ -88,7 +88,7 @@ def _read_by_shape(values: Sequence[Any], zone: tzinfo | None, seconds: Floats, 
         return np.arange(len(values))
     lengths, characters = _measure(values)
     left, untried = lengths > 0, lengths >= 19
-    for _ in range(_MOST_SHAPES):
+    for _ in range(_MAX_SHAPES):
         if not untried[first := int(untried.argmax())]:
             break
         untried[first] = False

@@ -10,7 +10,7 @@ from inferslo.collector.findings import plain_keys
 DELIMITERS = ",;\t|"
 _NOT_A_NAME = re.compile(r"\d{4}|^-?\d[\d.,]*$|[={]")
 _LONGEST_HEADER = 65_536
-_MOST_COLUMNS = 10_000
+_MAX_COLUMNS = 10_000
 
 
 def column_names(line: str) -> list[str]:
@@ -40,8 +40,8 @@ def find_header(line: str, delimiters: str, builder: Builder) -> tuple[str, list
 
 def split_row(line: str, delimiter: str) -> list[str]:
     if '"' not in line:
-        return line.split(delimiter, _MOST_COLUMNS)
-    cells = map(re.Match.groups, islice(_grammar(delimiter)[1].finditer(delimiter + line), _MOST_COLUMNS))
+        return line.split(delimiter, _MAX_COLUMNS)
+    cells = map(re.Match.groups, islice(_grammar(delimiter)[1].finditer(delimiter + line), _MAX_COLUMNS))
     return [plain if quoted is None else quoted.replace('""', '"') for quoted, plain in cells]
 
 

@@ -24,7 +24,7 @@ from inferslo.instrument.outcomes import fold, of_status
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\s]*', re.I)
 _DIGIT = re.compile(r"\d")
 _SUMMARY = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|average|mean):?\s*", re.I)
-_MOST_LINES = 10_000
+_MAX_LINES = 10_000
 """How many lines one quoted value may span."""
 _TITLE_LINES = 20
 _NO_HEADER = (
@@ -75,7 +75,7 @@ class Delimited(Format):
             if quoted and not ends_row(line, self._layout.delimiter, in_quotes=bool(self._open)):
                 self._open.append((number, line.encode()))
                 self._open_size += len(self._open[-1][1])
-                if len(self._open) > _MOST_LINES or self._open_size > self.builder.limits.line_size:
+                if len(self._open) > _MAX_LINES or self._open_size > self.builder.limits.line_size:
                     self._give_up(out)
             elif self._open:
                 held, self._open, self._open_size = self._open, [], 0

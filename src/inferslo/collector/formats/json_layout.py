@@ -19,10 +19,10 @@ from inferslo.collector.columns.names import Names
 from inferslo.collector.formats.json_shapes import can_name_a_slot
 from inferslo.collector.framing.cells import Part, Scalars, Texts, part_of
 from inferslo.collector.framing.lines import Lines
-from inferslo.collector.framing.scanner import MOST_WORDS, Scanner, room_for
+from inferslo.collector.framing.scanner import MAX_WORDS, Scanner, room_for
 from inferslo.records import Mask
 
-_MOST_MEMBERS = 64
+_MAX_MEMBERS = 64
 _DEEPEST = 4
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
@@ -55,7 +55,7 @@ class JsonLayout:
         for record in sorted(records, key=lambda record: -usual[tuple(record)]):
             _widen(members, record, names)
         paths = [member.path for member in _all(members)]
-        if 2 * len(records) <= len(samples) or len(paths) > _MOST_MEMBERS or len(set(paths)) < len(paths):
+        if 2 * len(records) <= len(samples) or len(paths) > _MAX_MEMBERS or len(set(paths)) < len(paths):
             return None
         builder.note_keys(_unused(members, names))
         return cls(members, b" " * (samples.data.count(b'": ') > samples.data.count(b'":') / 2))
@@ -124,7 +124,7 @@ def _scalars(text: bytes, count: int) -> list[Any] | None:
 
 def _record(row: bytes) -> dict[str, Any]:
     try:
-        return _decode_object(row) if len(row) < 8 * MOST_WORDS * _MOST_MEMBERS and b"\\" not in row else {}
+        return _decode_object(row) if len(row) < 8 * MAX_WORDS * _MAX_MEMBERS and b"\\" not in row else {}
     except (ValueError, RecursionError):
         return {}
 
@@ -132,8 +132,8 @@ def _record(row: bytes) -> dict[str, Any]:
 def _is_plain(value: Any, names: Names, depth: int, path: str = "") -> bool:
     """Say whether a layout can describe this value. An object that is itself a field's value is not plain."""
     if type(value) is not dict:
-        return type(value) is not list and _room(value) <= MOST_WORDS
-    if not (depth and 0 < len(value) <= _MOST_MEMBERS) or (path and names.wants(path[:-1])):
+        return type(value) is not list and _room(value) <= MAX_WORDS
+    if not (depth and 0 < len(value) <= _MAX_MEMBERS) or (path and names.wants(path[:-1])):
         return False
     return all(
         can_name_a_slot(key) and key.isascii() and _is_plain(inner, names, depth - 1, f"{path}{key}.")

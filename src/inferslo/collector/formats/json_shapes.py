@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from inferslo.collector.columns.names import PREFIX_TIME, Names
 from inferslo.collector.columns.records import Columns
 
-_MOST_KEYS = 128
+_MAX_KEYS = 128
 
 
 class Shape:
@@ -31,9 +31,9 @@ class Shape:
     def widened(self, records: Iterable[dict[str, Any]]) -> "Shape":
         keys = dict.fromkeys(self._keys)
         for record in records:
-            if len(keys) < _MOST_KEYS and not record.keys() <= keys.keys():
+            if len(keys) < _MAX_KEYS and not record.keys() <= keys.keys():
                 keys |= dict.fromkeys(filter(can_name_a_slot, record))
-        return shape_of(tuple(keys)[:_MOST_KEYS], self._names)
+        return shape_of(tuple(keys)[:_MAX_KEYS], self._names)
 
     def columns(self, structs: list[Any]) -> Columns:
         cells: list[Any] = reduce(iadd, map(astuple, structs), [])

@@ -18,7 +18,7 @@ from inferslo.collector.formats.colour import plain_texts, without_colour
 from inferslo.collector.formats.logfmt_layout import LogfmtLayout, Pair
 from inferslo.collector.formats.scanned import Layout, Parsed, ScannedFormat
 from inferslo.collector.framing.lines import Lines, remove
-from inferslo.collector.framing.scanner import MOST_WORDS, room_for
+from inferslo.collector.framing.scanner import MAX_WORDS, room_for
 
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
 _KEY = r'[^\s="]++'
@@ -28,8 +28,8 @@ _STARTS_WITH_PAIR = re.compile(r"\s*+[\w.@-]++=")
 _SPAN = re.compile(r"(?<=\w)\{\w++=[^{}]*+\}")
 """Rust's loggers write `name{a=1 b=2}`. Its first and last pairs would be misread, so it proves nothing."""
 _PLAIN_KEY = re.compile(r"[\w.@-]{1,100}")
-_MOST_KEYS = 64
-_MOST_WORDS = 10_000
+_MAX_KEYS = 64
+_MAX_WORDS = 10_000
 _unescape = json.JSONDecoder(strict=False).decode
 _INVALID = (
     "the line has no key=value pairs, or a quote that is never closed; "
@@ -60,7 +60,7 @@ class Logfmt(ScannedFormat):
             Pair(
                 key,
                 self.builder.names.wants(key),
-                min(room_for(max(len(record.get(key, "")) for record in records)), MOST_WORDS),
+                min(room_for(max(len(record.get(key, "")) for record in records)), MAX_WORDS),
                 f'{key}="'.encode() in samples.data,
             )
             for key in filter(str.isascii, keys)
@@ -107,10 +107,10 @@ def _in_order(keys: tuple[str, ...]) -> re.Pattern[str]:
 def _widened(keys: tuple[str, ...], records: Iterable[dict[str, Any]]) -> tuple[str, ...]:
     """Put each new key after the one that it followed."""
     order = list(keys)
-    for record in islice(records, _MOST_KEYS):
+    for record in islice(records, _MAX_KEYS):
         place = 0
         for key in record:
-            if key not in order and len(order) < _MOST_KEYS and _PLAIN_KEY.fullmatch(key):
+            if key not in order and len(order) < _MAX_KEYS and _PLAIN_KEY.fullmatch(key):
                 order.insert(place, key)
             place = order.index(key) + 1 if key in order else place
     return tuple(order)
@@ -121,7 +121,7 @@ def parse_pairs(line: str) -> dict[str, Any]:
     if "=" not in line:
         return {}
     pairs = {}
-    for key, value, open_quote in map(re.Match.groups, islice(_WORD.finditer(line), _MOST_WORDS)):
+    for key, value, open_quote in map(re.Match.groups, islice(_WORD.finditer(line), _MAX_WORDS)):
         if key:
             pairs[key] = _unquote(value) if value[:1] == '"' else value
         elif open_quote:

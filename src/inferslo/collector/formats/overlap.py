@@ -15,9 +15,9 @@ Held = dict[str, Any]
 Times = Mapping[int, tuple[float, float]]
 """When each request started and ended, by its index among the block's lines."""
 
-_MOST_HELD = 100
+_MAX_HELD = 100
 """How many requests may start before the first one ends."""
-_MOST_IN_FLIGHT = 2000
+_MAX_IN_FLIGHT = 2000
 _FIRST_WAIT_SECONDS = 15.0
 _COVERED_WAIT_SECONDS = 600.0
 
@@ -104,8 +104,8 @@ class Yielding(Struct, omit_defaults=True):
         if len(better) and not (restarts or self.alone or times) and (wary or self.better):
             # As a rule the two kinds take turns, and only the last better request changes anything.
             ends = part.order.searchsorted(better := np.sort(better))
-            if np.diff(ends, prepend=-len(self.held)).max() <= _MOST_HELD:
-                self.better = min(self.better + len(better) - 1, _MOST_IN_FLIGHT)
+            if np.diff(ends, prepend=-len(self.held)).max() <= _MAX_HELD:
+                self.better = min(self.better + len(better) - 1, _MAX_IN_FLIGHT)
                 self.covered |= len(self.held) + int(ends[-1]) > 0
                 self.held, start, better = [], int(ends[-1]), better[-1:]
         events = sorted([*((at, False) for at in better.tolist()), *((at, True) for at in restarts)])
@@ -117,7 +117,7 @@ class Yielding(Struct, omit_defaults=True):
                 range(start, end)
             )
             start, count = end, len(self.held) + len(waiting)
-            if count > _MOST_HELD + self._in_flight:
+            if count > _MAX_HELD + self._in_flight:
                 settle(True)
                 self.alone, self.covered, self.better = True, False, 0
             elif restart:
@@ -133,7 +133,7 @@ class Yielding(Struct, omit_defaults=True):
                 self.covered |= count > 0
                 settle(False)
             if restart is not None:
-                self.alone, self.better = False, 0 if restart else min(self.better + 1, _MOST_IN_FLIGHT)
+                self.alone, self.better = False, 0 if restart else min(self.better + 1, _MAX_IN_FLIGHT)
         self.held += map(part.hold, waiting)
         part.keep(np.array(kept, dtype=np.int64))
         return released
@@ -163,7 +163,7 @@ class Yielding(Struct, omit_defaults=True):
         """Take a better request that no access line came before."""
         known = leading.first_end is not None and not isnan(start)
         leading.later += start > (leading.first_end or 0) if known else self.better >= len(leading.held)
-        return self._end_leading() if leading.later >= _MOST_HELD else []
+        return self._end_leading() if leading.later >= _MAX_HELD else []
 
     def _end_leading(self) -> list[Held]:
         leading, self.leading = self.leading, None

@@ -20,7 +20,7 @@ from inferslo.records import Mask
 
 _SAMPLES = 64
 _BLOCKS_BETWEEN_LESSONS = 16
-_MOST_PARSED_BYTES = 5 * 2**18
+_MAX_PARSED_BYTES = 5 * 2**18
 """Parsing can take thirty times the room of the text, so a block that was sized for scanning is cut."""
 
 
@@ -89,12 +89,12 @@ class ScannedFormat(Format):
         # A line that does not fit is read twice, so with many of them parsing alone is quicker.
         self._layout, self._doubted = layout if share > 0.75 else None, share < 0.95
         _, starts, ends = lines.located
-        if share < 1 and (ends - starts)[~fits].sum() > _MOST_PARSED_BYTES:
+        if share < 1 and (ends - starts)[~fits].sum() > _MAX_PARSED_BYTES:
             return self._parse_all(lines, out)
         return self._add(lines, found, fits, out)
 
     def _parse_all(self, lines: Lines, out: Decoded) -> None:
-        if len(lines) > 1 and len(lines.data) > _MOST_PARSED_BYTES:
+        if len(lines) > 1 and len(lines.data) > _MAX_PARSED_BYTES:
             for half in (range(len(lines) // 2), range(len(lines) // 2, len(lines))):
                 self._parse_all(lines.take(half), out)
             return

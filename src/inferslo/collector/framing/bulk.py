@@ -13,7 +13,7 @@ from inferslo.collector.framing.lines import Inset, Lines
 
 LONG_BYTES = 2**20
 """A JSON line beyond this loses its long arrays, and the middle of its long strings. No field is in them."""
-MOST_LINES = 16_384
+MAX_LINES = 16_384
 """In one block. A line takes a cell in every column, however short it is."""
 
 MESSAGES = {
@@ -41,11 +41,11 @@ class _Outline(Struct, frozen=True):
 
 def in_pieces(lines: Lines) -> Iterator[Lines]:
     """Cut a block of very many lines."""
-    if len(lines) <= MOST_LINES:
+    if len(lines) <= MAX_LINES:
         yield lines
         return
-    for first in range(0, len(lines), MOST_LINES):
-        rows = slice(first, first + MOST_LINES)
+    for first in range(0, len(lines), MAX_LINES):
+        rows = slice(first, first + MAX_LINES)
         data = lines.data[lines.starts[first] : lines.ends[rows][-1] + 1]
         yield Lines(data, lines.numbers[rows], None if lines.times is None else lines.times[rows])
 

@@ -11,12 +11,12 @@ from inferslo.collector.framing.cells import WORD, Texts, Words
 from inferslo.collector.framing.lines import Lines
 from inferslo.records import Ints, Mask
 
-MOST_WORDS = 31
+MAX_WORDS = 31
 """The most room that a value may be given, and the longest that a literal may be, in words of 8 bytes."""
 
 _FEWEST_LINES = 1000
 _SHORTEST_LINES = 16
-_MARGIN = bytes(16 * MOST_WORDS + 8)
+_MARGIN = bytes(16 * MAX_WORDS + 8)
 _ONE = np.uint64(1)
 _PAST_BYTES = [np.uint64(2**64 - 256**count) for count in range(8)]
 

@@ -12,7 +12,7 @@ from inferslo.collector.columns.numbers import to_number
 from inferslo.collector.otlp.conventions import CHUNK_EVENTS, GENAI_PREFIXES, WANTED
 from inferslo.collector.otlp.spans import (
     CLIENT,
-    MOST_PARTS,
+    MAX_PARTS,
     SERVER,
     STATUS_ERROR,
     STATUS_OK,
@@ -31,7 +31,7 @@ _NOT_AN_EXPORT = (
     'the body is not an ExportTraceServiceRequest in JSON; send one object, {"resourceSpans": [...]}'
 )
 
-_MOST_LENIENT_BYTES = 2 * 2**20
+_MAX_LENIENT_BYTES = 2 * 2**20
 _PIECE_BYTES = 2**20
 # No attribute that is read needs an emoji, so whole pairs go with the halves.
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
@@ -149,14 +149,14 @@ def status(code: int, message: str) -> bytes:
 
 
 def _decode(body: bytes) -> _Export:
-    if body.count(b"{") > MOST_PARTS:
+    if body.count(b"{") > MAX_PARTS:
         raise RefusedError(TOO_MANY, 413)
     try:
         try:
             return msgspec.json.decode(body, type=_Export)
         except (msgspec.DecodeError, UnicodeError):
             # An SDK that shortens a prompt may cut a character in half, which must not lose the export.
-            if len(body) > _MOST_LENIENT_BYTES:  # The standard parser builds everything, wanted or not.
+            if len(body) > _MAX_LENIENT_BYTES:  # The standard parser builds everything, wanted or not.
                 return msgspec.json.decode(_mended(body), type=_Export)
             text = body.decode("utf-8-sig", "replace").strip()
             return msgspec.convert(json.loads(text or "{}"), _Export)

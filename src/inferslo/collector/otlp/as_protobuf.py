@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from inferslo.collector.otlp.conventions import CHUNK_EVENTS, GENAI_PREFIXES, WANTED
-from inferslo.collector.otlp.spans import MOST_PARTS, STATUS_ERROR, STATUS_OK, TOO_MANY, RefusedError, Span
+from inferslo.collector.otlp.spans import MAX_PARTS, STATUS_ERROR, STATUS_OK, TOO_MANY, RefusedError, Span
 from inferslo.collector.otlp.wire import holds_more_than
 
 CONTENT_TYPE = "application/x-protobuf"
@@ -19,7 +19,7 @@ _SCALARS = ("string_value", "int_value", "double_value", "bool_value")
 
 def spans(body: bytes) -> Iterator[Span]:
     try:
-        if holds_more_than(MOST_PARTS, body, service.ExportTraceServiceRequest.DESCRIPTOR):
+        if holds_more_than(MAX_PARTS, body, service.ExportTraceServiceRequest.DESCRIPTOR):
             raise RefusedError(TOO_MANY, 413)
         export = service.ExportTraceServiceRequest.FromString(body)
     except DecodeError:

@@ -18,7 +18,7 @@ from inferslo.collector.otlp.conventions import Role, text_of
 from inferslo.collector.otlp.hops import Hop
 from inferslo.collector.otlp.parts import Part, reply_id
 from inferslo.collector.otlp.senders import DIALECTS, Layer
-from inferslo.collector.otlp.spans import MOST_SPANS, TOO_MANY, RefusedError, Span
+from inferslo.collector.otlp.spans import MAX_SPANS, TOO_MANY, RefusedError, Span
 from inferslo.config.otlp import Otlp
 from inferslo.config.sources import Reading
 from inferslo.instrument.meanings import Verdict
@@ -46,7 +46,7 @@ class Export(Struct):
     def of(cls, spans: Iterable[Span], settings: Otlp) -> "Export":
         export = cls()
         for number, span in enumerate(spans, 1):
-            if number > MOST_SPANS:
+            if number > MAX_SPANS:
                 raise RefusedError(TOO_MANY, 413)
             role = conventions.role_of(span)
             if role is Role.REQUEST and span.has_ids:

@@ -15,8 +15,8 @@ from inferslo.errors import UsageError
 _SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _GRACE_SECONDS = 3
-_MOST_WAITING = 16
-_MOST_CALLS = 256
+_MAX_WAITING = 16
+_MAX_CALLS = 256
 
 KeyPair = Callable[[], tuple[bytes, bytes]]
 
@@ -39,9 +39,9 @@ class GrpcServer:
         self._guard = guard
         self._turn = threading.Lock()
         """gRPC holds several copies of a message, and does not tell its size beforehand."""
-        self._places = threading.Semaphore(_MOST_WAITING)
+        self._places = threading.Semaphore(_MAX_WAITING)
         # The threads beyond those that may wait are there to refuse.
-        self._workers = ThreadPoolExecutor(_MOST_WAITING + 2, "otlp-grpc")
+        self._workers = ThreadPoolExecutor(_MAX_WAITING + 2, "otlp-grpc")
         # The same on the wire as a unary call, but the message is not read until the handler asks for it.
         export: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_unary_rpc_method_handler(self._export)
         self._server = grpc.server(
@@ -54,7 +54,7 @@ class GrpcServer:
                 # Probing widens the window, so that each waiting call could send megabytes unasked.
                 ("grpc.http2.bdp_probe", 0),
             ],
-            maximum_concurrent_rpcs=_MOST_CALLS,
+            maximum_concurrent_rpcs=_MAX_CALLS,
         )
         self.address = self._bind(address)
         self._server.start()

@@ -15,11 +15,11 @@ WAIT_SECONDS = 2
 BUSY = "the agent is busy with other bodies, so nothing was stored; send it again in a moment"
 TOO_SLOW = "the body came too slowly, so nothing was stored; send it again, all at once"
 
-MOST_SPANS = 50_000
-MOST_PARTS = 1_000_000
+MAX_SPANS = 50_000
+MAX_PARTS = 1_000_000
 """Spans, attributes, their values and events in one export. Memory follows these more than the bytes."""
 TOO_MANY = (
-    f"an export may hold {MOST_SPANS:,} spans, and about {MOST_PARTS // 2:,} attributes; send smaller batches"
+    f"an export may hold {MAX_SPANS:,} spans, and about {MAX_PARTS // 2:,} attributes; send smaller batches"
 )
 
 _GRPC_CODES = {401: 16, 403: 7, 408: 4, 413: 8, 500: 13, 503: 14}

@@ -6,7 +6,7 @@ from google.protobuf.message import DecodeError
 
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
-_MOST_DEPTH = 100
+_MAX_DEPTH = 100
 _SPAN_DEPTH, _SPAN_WEIGHT = 3, 5
 
 
@@ -38,7 +38,7 @@ def holds_more_than(most_messages: int, body: bytes, descriptor: Any) -> bool:
                         return True
                     inside.append((end, shape))
                     end, shape = position + value, shape[tag >> 3]
-                    if len(inside) > _MOST_DEPTH:
+                    if len(inside) > _MAX_DEPTH:
                         raise DecodeError
     except LookupError:
         raise DecodeError from None

@@ -12,7 +12,7 @@ from inferslo.instrument.outcomes import classify
 from inferslo.instrument.usage import Usage
 from inferslo.slo.hung.probes import Result
 
-MOST_BYTES = 4 * 2**20
+MAX_BYTES = 4 * 2**20
 """Of a whole reply, or of one event of a stream."""
 
 _SEARCHED_CHARACTERS = 2**20
@@ -73,8 +73,8 @@ class ModelReply(Reply):
             *lines, self._pending = self._pending.split(b"\n")
             for line in lines:
                 self._line(line.rstrip(b"\r"))
-        if len(self._pending) + len(self._event) > MOST_BYTES:
-            raise FailedError(Result.GARBLED, f"the reply is over {MOST_BYTES >> 20} MiB; check the URL")
+        if len(self._pending) + len(self._event) > MAX_BYTES:
+            raise FailedError(Result.GARBLED, f"the reply is over {MAX_BYTES >> 20} MiB; check the URL")
 
     def finish(self) -> None:
         if not self._streamed:

@@ -37,8 +37,8 @@ _FIELDS = {
 _BLANK = 2**47
 """DCGM's marks for "not supported" and the like start here for floats, and higher for 64-bit integers."""
 _OFF_THE_BUS = 79
-_MOST_TRIES = 10
-_MOST_GPUS = 4_096
+_MAX_TRIES = 10
+_MAX_GPUS = 4_096
 _CLEARED_SECONDS = 2 * MINUTE
 """A code that has not been shown for this long is gone, as after the exporter's restart."""
 _STAY_LOCAL = "set internalTrafficPolicy: Local on dcgm-exporter's Service"
@@ -87,7 +87,7 @@ class Dcgm:
 
     def _own_page(self) -> dict[str, Gpu]:
         """Ask until this node answers. If it cannot be recognised, take any, so that no fault is missed."""
-        for _ in range(_MOST_TRIES):
+        for _ in range(_MAX_TRIES):
             gpus, hostname = self._scrape()
             self._notice_other_nodes(gpus)
             if (hostname and hostname == self._node) or gpus.keys() & self._only:
@@ -96,7 +96,7 @@ class Dcgm:
             if not self._many_nodes:
                 return gpus
         if self._knows_own_node:
-            raise TelemetryError(f"only other nodes answered in {_MOST_TRIES} tries", _STAY_LOCAL)
+            raise TelemetryError(f"only other nodes answered in {_MAX_TRIES} tries", _STAY_LOCAL)
         return gpus
 
     def _notice_other_nodes(self, gpus: Collection[str]) -> None:
@@ -111,7 +111,7 @@ class Dcgm:
         A code at first sight is of unknown age. But only a reboot brings a GPU back onto the bus, and that
         would have cleared the code.
         """
-        if uuid not in self._last_xids and len(self._last_xids) >= _MOST_GPUS:
+        if uuid not in self._last_xids and len(self._last_xids) >= _MAX_GPUS:
             self._absent_since.pop(oldest := next(iter(self._last_xids)), None)
             del self._last_xids[oldest]
         before, xid = self._last_xids.get(uuid), int(shown or 0)

@@ -19,8 +19,8 @@ from inferslo.collector.telemetry.source import LARGEST_FIGURE, TelemetryError
 from inferslo.config.secrets import Secret
 from inferslo.errors import UsageError
 
-MOST_BYTES = 8 * 2**20
-MOST_SERIES = 5_000
+MAX_BYTES = 8 * 2**20
+MAX_SERIES = 5_000
 
 _ANY_METRIC = re.compile(rb"\n(?:# (?:TYPE|HELP) |[A-Za-z_:][\w:]*(?:\{.*\})?[ \t]+[-+\d.NI])")
 _CHECK_URL = "check that the URL is that of the metrics page"
@@ -61,8 +61,8 @@ class Endpoint:
         lines = self._wanted.findall(page)
         if not lines and page.strip() and not _ANY_METRIC.search(page):
             raise TelemetryError("the reply is not in Prometheus's text format", _CHECK_URL)
-        if len(lines) > MOST_SERIES:
-            raise TelemetryError(f"the page has over {MOST_SERIES:,} of the series that are read", _CHECK_URL)
+        if len(lines) > MAX_SERIES:
+            raise TelemetryError(f"the page has over {MAX_SERIES:,} of the series that are read", _CHECK_URL)
         try:
             families = list(text_string_to_metric_families(b"\n".join(lines).decode(errors="replace")))
             found = [Scraped(s.name, s.labels, float(s.value)) for one in families for s in one.samples]
@@ -100,9 +100,9 @@ class Endpoint:
             response.begin()
             if response.status != 200:
                 raise TelemetryError(f"it answered {response.status}", _advice(response.status))
-            page = response.read(MOST_BYTES + 1)
-        if len(page) > MOST_BYTES:
-            raise TelemetryError(f"the page is over {MOST_BYTES >> 20} MiB", _CHECK_URL)
+            page = response.read(MAX_BYTES + 1)
+        if len(page) > MAX_BYTES:
+            raise TelemetryError(f"the page is over {MAX_BYTES >> 20} MiB", _CHECK_URL)
         if response.length:
             raise http.client.IncompleteRead(b"")
         return page

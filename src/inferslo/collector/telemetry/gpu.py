@@ -27,7 +27,7 @@ THROTTLE_BITS = {
     "reliability": 0x400,
 }
 _POWER_OR_HEAT = 0x4 | 0x8 | 0x20 | 0x40 | 0x80
-_MOST_XID_SERIES = 500
+_MAX_XID_SERIES = 500
 _LONGEST_LABEL = 200
 
 _PLAIN: dict[str, tuple[Spec, Labels]] = {
@@ -102,7 +102,7 @@ class Xids:
 
     def add(self, uuid: str, xid: int, now: float) -> None:
         key = _labels(uuid=uuid, xid=str(xid))
-        if key in self._counts or len(self._counts) < _MOST_XID_SERIES:
+        if key in self._counts or len(self._counts) < _MAX_XID_SERIES:
             self._counts[key] += 1
             self._seen_at[key] = now
 

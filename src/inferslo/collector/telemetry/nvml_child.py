@@ -18,7 +18,7 @@ from typing import Any
 _LIBRARY_NOT_FOUND = 12
 _LOST = (15, 16, 28)  # Lost, reset required, not found.
 _UNKNOWN = 999
-_MOST_EVENTS = 1_000
+_MAX_EVENTS = 1_000
 
 
 class Driver:
@@ -33,7 +33,7 @@ class Driver:
     def census(self) -> dict[str, Any]:
         """Take the XIDs that the driver has queued. They come first, since a failed GPU may crash a read."""
         xids: list[tuple[str, int]] = []
-        while self._uuids and len(xids) < _MOST_EVENTS:
+        while self._uuids and len(xids) < _MAX_EVENTS:
             if (event := self._ask("EventSetWait", self._events, 0)) is None:
                 break
             xids.append((self._uuids.get(_address(event.device), ""), event.eventData))

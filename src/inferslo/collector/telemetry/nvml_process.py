@@ -16,7 +16,7 @@ from inferslo.collector.telemetry.source import DriverHangError, TelemetryError
 
 _SCRIPT = Path(__file__).with_name("nvml_child.py")
 _START_SECONDS = 30  # Without persistence mode, the driver takes seconds to wake each GPU.
-_MOST_UNDEAD = 2
+_MAX_UNDEAD = 2
 _SEE_KERNEL_LOG = "look for NVRM lines in the kernel log (dmesg)"
 
 
@@ -80,7 +80,7 @@ class NvmlProcess:
     def _start(self) -> "subprocess.Popen[bytes]":
         self._undead = [child for child in self._undead if child.poll() is None]
         with self._lock:
-            if self._closed or len(self._undead) >= _MOST_UNDEAD:
+            if self._closed or len(self._undead) >= _MAX_UNDEAD:
                 raise DriverHangError(
                     "the NVIDIA driver is stuck", f"{_SEE_KERNEL_LOG}; it may take a reboot"
                 )

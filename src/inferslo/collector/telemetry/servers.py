@@ -13,7 +13,7 @@ from inferslo.records import Sample
 from inferslo.slo.hung.servers import Activity
 from inferslo.slo.uncounted import Answered
 
-MOST_MODELS = 200
+MAX_MODELS = 200
 
 _LABEL_LENGTH = 200
 _HEALTH_SECONDS = 2
@@ -67,8 +67,8 @@ class ServerGauges:
         self._kind = kind = self._kind_of({one.name for one in series})
         dialect = DIALECTS[kind]
         models = _by_engine(series, dialect)
-        if len(models) > MOST_MODELS:
-            raise TelemetryError(f"it lists over {MOST_MODELS} models", "read a page that lists fewer")
+        if len(models) > MAX_MODELS:
+            raise TelemetryError(f"it lists over {MAX_MODELS} models", "read a page that lists fewer")
         self.activities = list(_activities(models, dialect))
         self.answered = answered(series, kind)
         server = ("server", self._server.label)

@@ -12,7 +12,7 @@ from msgspec import Raw
 from inferslo.collector.columns.names import Names
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
-from inferslo.collector.framing.bulk import MOST_LINES
+from inferslo.collector.framing.bulk import MAX_LINES
 from inferslo.collector.framing.documents import DocumentSplitter
 from inferslo.collector.framing.lines import Lines
 from inferslo.collector.wrappers.benchmark import SUMMARY_ONLY, benchmark_rows
@@ -47,7 +47,7 @@ class Exports:
             yield lines
             return
         found = self._each(lines, out)
-        while block_rows := list(islice(found, MOST_LINES)):
+        while block_rows := list(islice(found, MAX_LINES)):
             rows, numbers, times = zip(*block_rows, strict=True)
             yield Lines.of(rows, numbers, times if any(times) else None)
 

@@ -15,7 +15,7 @@ _SYSLOG = (
 )
 
 PREAMBLE = re.compile(
-    rb"\s*+$|Attaching to |\[\+\] |WARN\[|-- (?:Logs|Journal|Boot) "
+    rb"\s*+$|Attaching to |\[\+\] |WARN\[|-- (?:Logs|InputLog|Boot) "
     rb"|\s*+(?:\xe2\x9c\x94 )?(?:Container|Network|Volume) \S++ ++[A-Z]"
 )
 """What those commands say of their own before the first line."""

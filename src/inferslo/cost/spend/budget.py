@@ -32,7 +32,7 @@ class Threshold(Struct, frozen=True):
         return format_share(self.share, 6)
 
 
-MOST_THRESHOLDS = 8
+MAX_THRESHOLDS = 8
 """The fleet rules spell out a test for each."""
 USUAL_THRESHOLDS = tuple(Threshold(share, "ticket") for share in (0.5, 0.8, 1.0))
 

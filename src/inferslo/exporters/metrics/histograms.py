@@ -17,7 +17,7 @@ from inferslo.records import Batch, Ints, Labels
 from inferslo.slo.judge import ROUNDING_SECONDS
 from inferslo.slo.objective import Objective
 
-MOST_BOUNDS = 31  # And +Inf.
+MAX_BOUNDS = 31  # And +Inf.
 LONGEST_SECONDS = 600.0
 
 _LONG = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 20, 30, 60, 120, 300)
@@ -51,10 +51,10 @@ _USUAL_BOUNDS = {
 def bounds_for(measure: str, objectives: Iterable[Objective]) -> list[float]:
     """Return the usual bounds and the objectives' fixed limits, which push out their nearest neighbours."""
     limits = [x.seconds for o in objectives for x in o.limits if x.measure == measure and not x.grows]
-    fixed = list(dict.fromkeys([LONGEST_SECONDS, *limits]))[:MOST_BOUNDS]
+    fixed = list(dict.fromkeys([LONGEST_SECONDS, *limits]))[:MAX_BOUNDS]
     usual = [float(bound) for bound in _USUAL_BOUNDS[measure] if bound not in fixed]
     usual.sort(key=lambda bound: -min(abs(math.log(bound / other)) for other in fixed))
-    return sorted([*fixed, *usual][:MOST_BOUNDS])
+    return sorted([*fixed, *usual][:MAX_BOUNDS])
 
 
 class Histogram:

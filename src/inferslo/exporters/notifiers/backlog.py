@@ -8,7 +8,7 @@ from inferslo.exporters.notifiers.wording import digest, is_missed
 from inferslo.ledger.outbox import Notice
 from inferslo.slo.alerts import Alert, AlertKey, Severity
 
-MOST_PAST = 1_000
+MAX_PAST = 1_000
 """How many notices of things past may wait. An open alert, or the end of an announced one, always may."""
 
 
@@ -98,7 +98,7 @@ class Backlog:
     def _trim(self) -> None:
         past = [notice for notice in self._notices.values() if notice.event or is_missed(notice)]
         # The least urgent go first, and of those the oldest.
-        for notice in sorted(past, key=_urgency, reverse=True)[: max(len(past) - MOST_PAST, 0)]:
+        for notice in sorted(past, key=_urgency, reverse=True)[: max(len(past) - MAX_PAST, 0)]:
             self._remove(notice.id)
             self.dropped["queue_full"] += 1
 

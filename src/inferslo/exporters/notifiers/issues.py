@@ -24,8 +24,8 @@ _FAILURES = {
     Outcome.ERROR: "Requests failed",
 }
 _IS_FAILURE = np.array([outcome in _FAILURES for outcome in Outcome])
-_MOST_FRAMES = 50
-_MOST_CAUSES = 5
+_MAX_FRAMES = 50
+_MAX_CAUSES = 5
 
 
 class _Tally(Struct):
@@ -98,7 +98,7 @@ def _failure_event(outcome: Outcome, scope: Labels, request_id: str | None) -> E
 def _error_event(part: str, error: BaseException, crashed: bool) -> Event:
     """Describe where an error happened. Its message and its frames' variables may quote a prompt."""
     chain = [error]
-    while len(chain) < _MOST_CAUSES and (cause := chain[0].__cause__ or chain[0].__context__):
+    while len(chain) < _MAX_CAUSES and (cause := chain[0].__cause__ or chain[0].__context__):
         chain.insert(0, cause)
     values: list[Event] = [
         {
@@ -122,7 +122,7 @@ def _error_event(part: str, error: BaseException, crashed: bool) -> Event:
 
 def _frames(error: BaseException) -> list[Event]:
     frames = []
-    for frame, line in list(traceback.walk_tb(error.__traceback__))[-_MOST_FRAMES:]:
+    for frame, line in list(traceback.walk_tb(error.__traceback__))[-_MAX_FRAMES:]:
         module = str(frame.f_globals.get("__name__"))
         place = {"module": module, "filename": module.replace(".", "/") + ".py", "lineno": line}
         frames.append({**place, "function": frame.f_code.co_name})

@@ -16,8 +16,8 @@ from inferslo.units import format_count, printable, rfc3339
 Block = dict[str, object]
 
 _HEADER, _SECTION, _FIELDS = 150, 3000, 10  # Slack's limits.
-_MOST_IN_FULL = 3
-_MOST_LISTED = 10
+_MAX_IN_FULL = 3
+_MAX_LISTED = 10
 _LINE = 400
 _FIXES = {
     b"invalid_token": "the webhook is no longer valid, so make a new one",
@@ -42,7 +42,7 @@ class Slack(Receiver):
 
     def requests(self, notices: Sequence[Notice]) -> Iterator[httpx.Request]:
         preview = wording.headline(notices[0], self.announcer) if len(notices) == 1 else self._tally(notices)
-        if len(notices) <= _MOST_IN_FULL:
+        if len(notices) <= _MAX_IN_FULL:
             blocks = [block for notice in notices for block in self._in_full(notice)]
         else:
             blocks = list(self._in_brief(notices))
@@ -68,7 +68,7 @@ class Slack(Receiver):
         yield {"type": "header", "text": _plain(self._tally(notices), _HEADER)}
         # Of an alert that came and went, the latest news is what must not be cut off.
         latest = {wording.alert_of(notice).key: notice for notice in notices}
-        listed = list(latest.values())[:_MOST_LISTED]
+        listed = list(latest.values())[:_MAX_LISTED]
         for notice in listed:
             yield {"type": "section", "text": _plain(f"[{wording.state(notice)}] {wording.story(notice)}")}
         if rest := len(notices) - len(listed):

@@ -13,10 +13,10 @@ from inferslo.exporters.traces.sampling import CLASSES, Kept
 from inferslo.exporters.traces.spans import SpanMaker, Traced
 from inferslo.units import MINUTE
 
-MOST_WAITING = 2048
+MAX_WAITING = 2048
 FLUSH_SECONDS = 3.0
 
-_MOST_AT_ONCE = 128
+_MAX_AT_ONCE = 128
 """Requests, which make at most 512 spans: the SDK's own batch size."""
 _PAUSE_SECONDS = 1.0
 _MORE_PAUSES_IF_HEALTHY = 4
@@ -66,7 +66,7 @@ class Sender:
         with self._changed:
             for kept in requests:
                 self._waiting[kept.kind].append(kept)
-            for _ in range(self._count() - MOST_WAITING):
+            for _ in range(self._count() - MAX_WAITING):
                 dropped = next(filter(None, reversed(self._waiting.values()))).popleft()
                 self._results[dropped.kind, "queue_full"] += 1
             self._changed.notify()
@@ -87,7 +87,7 @@ class Sender:
             with self._changed:
                 self._results.update((kept.kind, result) for kept in requests)
             # The first failure goes at once, in time for its alert. Those that follow share an export.
-            if len(requests) < _MOST_AT_ONCE:
+            if len(requests) < _MAX_AT_ONCE:
                 self._pause()
 
     def _pause(self) -> None:
@@ -98,13 +98,13 @@ class Sender:
 
     def _is_pressing(self) -> bool:
         count = self._count()
-        return self._stopping.is_set() or count >= _MOST_AT_ONCE or count > len(self._waiting["healthy"])
+        return self._stopping.is_set() or count >= _MAX_AT_ONCE or count > len(self._waiting["healthy"])
 
     def _next(self) -> list[Kept]:
         """Wait for requests. Return none only when stopping."""
         with self._changed:
             self._changed.wait_for(lambda: self._count() or self._stopping.is_set())
-            size = min(self._count(), _MOST_AT_ONCE)
+            size = min(self._count(), _MAX_AT_ONCE)
             return [next(filter(None, self._waiting.values())).popleft() for _ in range(size)]
 
     def _send(self, requests: Sequence[Kept]) -> bool:

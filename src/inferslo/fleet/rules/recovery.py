@@ -7,7 +7,7 @@ from inferslo.fleet.rules.scope import Rule, Scope, either, lines, wrap
 from inferslo.fleet.rules.terms import BY_CASE, CASE, EACH_WINDOW, PER_CASE, PER_OBJECTIVE, Terms
 from inferslo.slo.alerts import Severity
 from inferslo.slo.burn import FRESH_BAD, LADDER, PATIENCE, SEVERITIES, WITHIN_ALLOWANCE
-from inferslo.slo.recovery import ARRIVING, MARGIN, MOST_SHARE, STEADY
+from inferslo.slo.recovery import ARRIVING, MARGIN, MAX_SHARE, STEADY
 from inferslo.units import format_window
 
 
@@ -52,7 +52,7 @@ def _dropped(terms: Terms, severity: Severity) -> str:
     before = wrap(
         "clamp_max",
         f"{terms.of(recorded.SHARE_BEFORE, *windows)} > {PER_OBJECTIVE} {lowest}",
-        f"or {EACH_WINDOW} 0 * {total} + {PER_OBJECTIVE} {lowest}, {MOST_SHARE}",
+        f"or {EACH_WINDOW} 0 * {total} + {PER_OBJECTIVE} {lowest}, {MAX_SHARE}",
     )
     return lines(
         f"sqrt(-1 * {total} * {EACH_WINDOW} ln(1 - {before}))", f"> {EACH_WINDOW} sqrt({bad}) + {MARGIN}"

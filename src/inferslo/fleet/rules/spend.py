@@ -6,7 +6,7 @@ from inferslo.catalogue import Spec
 from inferslo.catalogue import spend as gauges
 from inferslo.catalogue.self_health import INFO
 from inferslo.cost.spend import runaway
-from inferslo.cost.spend.budget import BURN, FORECAST, KIND, MOST_THRESHOLDS
+from inferslo.cost.spend.budget import BURN, FORECAST, KIND, MAX_THRESHOLDS
 from inferslo.cost.spend.signals import FORECAST_FROM, FORECAST_HOLDS_AT, ROUNDING
 from inferslo.cost.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER
 from inferslo.cost.spend.watch import NOTICE_SECONDS
@@ -93,7 +93,7 @@ def _crossed(scope: Scope) -> str:
     """Return the level of each threshold that a group has reached. PromQL joins many to many only by rank."""
     levels = scope.recorded(names.SPEND_POLICY, 'trigger=~".+%"', setting="level")
     used, reached = scope.recorded(names.SPEND_USED), []
-    for rank in range(1, MOST_THRESHOLDS + 1):
+    for rank in range(1, MAX_THRESHOLDS + 1):
         lower = f" unless bottomk by (budget, unit) ({rank - 1}, {levels})" if rank > 1 else ""
         level = f"(bottomk by (budget, unit) ({rank}, {levels}){lower})"
         passed = f"({used} >= {_PER_BUDGET} {1 - ROUNDING} * {level})"

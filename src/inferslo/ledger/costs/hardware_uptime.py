@@ -44,7 +44,7 @@ class Charge(Struct, frozen=True):
         return Charge(self.hardware, max(self.start, start), min(self.stop, stop))
 
 
-class Tenure:
+class HardwareUptime:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 

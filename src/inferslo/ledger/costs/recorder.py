@@ -20,7 +20,7 @@ from inferslo.slo.places import Traffic
 from inferslo.slo.windows import Span
 from inferslo.units import MINUTE
 
-MOST_UNPRICED = 100
+MAX_UNPRICED = 100
 """How many providers and models are named as unpriced. The rest are counted as `other`."""
 
 _UNPRICED_USD = 1e-9
@@ -139,7 +139,7 @@ class CostRecorder:
             (("provider", providers.values[provider]), ("model", models.values[model]), ("why", _WORDS[why]))
             for provider, model, why in zip(*(column.tolist() for column in columns), strict=True)
         ]
-        named = self._ledger.places.admit(families.UNPRICED, named, Traffic(code, minute), MOST_UNPRICED)
+        named = self._ledger.places.admit(families.UNPRICED, named, Traffic(code, minute), MAX_UNPRICED)
         return code, series.numbers(families.UNPRICED, named)
 
     def _record_use(self, bill: Bill, machines: Sequence[int]) -> Mapping[str, int]:

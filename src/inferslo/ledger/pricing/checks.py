@@ -9,7 +9,7 @@ from inferslo.ledger.pricing.vendors import is_self_hosted, known_vendors, tarif
 from inferslo.slo.matching import covers
 
 _LEAST_PER_MILLION = 0.001
-_MOST_PER_HOUR = 150  # Eight of the dearest GPUs, on demand, cost less.
+_MAX_PER_HOUR = 150  # Eight of the dearest GPUs, on demand, cost less.
 
 
 def warnings(section: CostSection) -> Iterator[str]:
@@ -17,7 +17,7 @@ def warnings(section: CostSection) -> Iterator[str]:
         for warning in (*_of_rates(entry), *_of_provider(entry), *_unreached(section, index)):
             yield f"cost.prices, entry {index + 1}: {warning}"
     for index, machine in enumerate(section.hardware):
-        if machine.usd_per_hour > _MOST_PER_HOUR:
+        if machine.usd_per_hour > _MAX_PER_HOUR:
             yield (
                 f"hardware {machine.name}: ${machine.usd_per_hour:,.0f} an hour for one machine looks like "
                 f"a monthly price; if it is, divide it by {HOURS_A_MONTH}"

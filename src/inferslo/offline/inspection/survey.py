@@ -21,7 +21,7 @@ from inferslo.slo.objective import Objective
 FIELDS = (*(name.removesuffix("_seconds") for name in NUMBERS), "status", *LABELS, *FLAGS)
 _SOURCES = {"ts": ("ts", "start_ts"), "status": ("status", "error")}
 _SAMPLED = 100_000
-_MOST_NOTICES = 20
+_MAX_NOTICES = 20
 
 
 @dataclass(slots=True)
@@ -88,7 +88,7 @@ class Survey:
         for rejection in decoded.rejections:
             self.examples.setdefault(rejection.reason, rejection)
         for notice in decoded.notices:
-            if len(self.notices) < _MOST_NOTICES or (notice.kind, notice.message) in self.notices:
+            if len(self.notices) < _MAX_NOTICES or (notice.kind, notice.message) in self.notices:
                 self.notices[notice.kind, notice.message] += notice.count
 
     def _add_calls(self, parts: Iterable[Joined]) -> None:

@@ -12,7 +12,7 @@ from inferslo.planning.inputs.prices import Prices
 from inferslo.planning.placement.scenario import Origin, Route, mean_sizes, rounded
 from inferslo.slo.matching import fits
 
-MOST_ROUTES = 8
+MAX_ROUTES = 8
 """Smaller ones are joined, where they are alike in price and constraints."""
 
 
@@ -79,11 +79,11 @@ def joined(routes: Sequence[Route]) -> tuple[Route, ...]:
     """Keep the busiest routes, since the search for a hybrid grows with their number."""
     ordered = sorted(routes, key=lambda r: -r.rate * (1 + (r.input_tokens or 0) + (r.output_tokens or 0)))
     alike: dict[object, list[Route]] = {}
-    for route in ordered[MOST_ROUTES:]:
+    for route in ordered[MAX_ROUTES:]:
         by_request = bool(route.price and route.price.origin == "measured")
         alike.setdefault((by_request or route.price, route.batch, route.private), []).append(route)
     return (
-        *ordered[:MOST_ROUTES],
+        *ordered[:MAX_ROUTES],
         *(group[0] if len(group) == 1 else _join(group) for group in alike.values()),
     )
 

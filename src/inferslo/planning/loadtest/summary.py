@@ -17,7 +17,7 @@ from inferslo.units import format_count, format_duration, format_share, rfc3339
 
 FEWEST_REQUESTS = 20
 _SURE = 0.05
-_MOST_LATE_SHARE = 0.01
+_MAX_LATE_SHARE = 0.01
 
 
 def alone(done: Done | None) -> Alone | None:
@@ -60,7 +60,7 @@ def summarise(run: StepRun, objectives: Sequence[Objective]) -> StepResult:
         objectives=judged,
         queue_growing=not step.concurrency and _grows(batch.latency_seconds[batch.ok], step.seconds),
         generator=Generator(
-            fell_behind=run.late_ticks > _MOST_LATE_SHARE * run.ticks,
+            fell_behind=run.late_ticks > _MAX_LATE_SHARE * run.ticks,
             max_lag_seconds=run.most_lag_seconds,
             held_requests=run.held,
         ),

@@ -13,7 +13,7 @@ from inferslo.planning.loadtest.steps import Arrival, Bounds, Size, Step
 from inferslo.records import Floats
 from inferslo.units import format_count
 
-MOST_TOKENS = 2_000_000
+MAX_TOKENS = 2_000_000
 """In one prompt or reply."""
 
 
@@ -43,7 +43,7 @@ def read_trace(config: Config, size: Size, notify: Callable[[str], None]) -> Flo
         notify(
             f"--input-tokens and --output-tokens fill in for {format_count(count, 'request')} of the trace"
         )
-    sizes = np.clip(np.where(unknown, size, rows[:, 1:]), 1, MOST_TOKENS)
+    sizes = np.clip(np.where(unknown, size, rows[:, 1:]), 1, MAX_TOKENS)
     rows[:, 1:] = sizes if any(size) else 0
     return rows
 

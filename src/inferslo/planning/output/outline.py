@@ -11,7 +11,7 @@ from inferslo.reports.content.blocks import Block, Card, Cell, Note, Section, Ta
 from inferslo.reports.content.chart import Chart, Line, Mark, number_axis
 from inferslo.units import format_amount, format_share, format_usd
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 def subtitle(plan: Plan) -> str:
@@ -43,9 +43,7 @@ def _answer(plan: Plan) -> Iterator[Block]:
             "Cannot conclude", "which option is best.", "warn", [*open_ends, *idle, *map(Note, plan.caveats)]
         )
         return
-    notes = [
-        Note(f"{subtitle(plan)}{f': {setup}' if (setup := wording.setup(chosen, _MOST_NAMED)) else ''}.")
-    ]
+    notes = [Note(f"{subtitle(plan)}{f': {setup}' if (setup := wording.setup(chosen, _MAX_NAMED)) else ''}.")]
     notes += [
         Note(f"Ruled out, though cheaper: {PHRASES[option.name]}, since {option.ruled_out}.")
         for option in plan.options

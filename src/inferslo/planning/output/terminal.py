@@ -12,7 +12,7 @@ from inferslo.reports.content.chart import Chart
 from inferslo.reports.style import plain, render_block, spaced
 
 _COLUMNS, _ROWS, _MARGIN = 61, 13, 7
-_MOST_ROWS = 40
+_MAX_ROWS = 40
 _SIGNS = {"Hosted API": ("a", "cyan"), "GPU": ("G", "green"), "CPU": ("c", "magenta")}
 
 
@@ -27,7 +27,7 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[RenderableType]:
     for index, block in enumerate(blocks):
         if index and not isinstance(block, Note):
             yield Text()
-        yield Group(*_drawn(block)) if isinstance(block, Chart) else render_block(block, _MOST_ROWS)
+        yield Group(*_drawn(block)) if isinstance(block, Chart) else render_block(block, _MAX_ROWS)
 
 
 def _drawn(chart: Chart) -> Iterator[Text]:

@@ -10,7 +10,7 @@ from inferslo.planning.placement.scenario import DAYS_A_MONTH, Scenario, rounded
 from inferslo.planning.placement.serving import api_usd_per_month
 
 _VAST_REQUESTS_A_DAY = 1e14
-_MOST_STEPS = 5000
+_MAX_STEPS = 5000
 _POINTS = 61
 
 
@@ -45,7 +45,7 @@ def _first_crossing(usd_at: Callable[[float], float], api_slope: float) -> int |
     # Machines cost more in steps, and the API in a line. No volume can break even below the one whose
     # API bill equals the present step, so jumping there finds the first crossing exactly.
     volume = 1
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         if (usd := usd_at(volume)) <= volume * api_slope:
             return volume
         volume = max(math.ceil(usd / api_slope), volume + 1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from inferslo.units import DAY, HOUR, MINUTE
 
-_MOST_TICKS = 5
+_MAX_TICKS = 5
 """So many labels fit across a phone."""
 
 _TIME_STEPS = (
@@ -74,15 +74,15 @@ def number_axis(
     if log and positive:
         first = math.floor(math.log10(min(positive)))
         last = max(math.ceil(math.log10(max(positive))), first + 1)
-        powers = range(first, last + 1, math.ceil((last - first + 1) / _MOST_TICKS))
+        powers = range(first, last + 1, math.ceil((last - first + 1) / _MAX_TICKS))
         ticks = [Mark(spell(10.0**power), 10.0**power) for power in powers]
         return Axis(10.0**first, 10.0**last, ticks, spell, True, title)
     low, high = min([0.0, *finite]), max([0.0, *finite])
     high = 1 if low == high else high
-    size = 10.0 ** math.floor(math.log10((high - low) / _MOST_TICKS))
+    size = 10.0 ** math.floor(math.log10((high - low) / _MAX_TICKS))
     for step in (size * factor for factor in (1, 2, 2.5, 5, 10, 20)):
         first, last = math.floor(round(low / step, 9)), math.ceil(round(high / step, 9))
-        if last - first <= _MOST_TICKS:
+        if last - first <= _MAX_TICKS:
             break
     ticks = [Mark(spell(n * step), n * step) for n in range(first, last + 1)]
     return Axis(first * step, last * step, ticks, spell, False, title)
@@ -105,10 +105,10 @@ def time_axis(start: float, end: float, zone: tzinfo) -> Axis:
 
 def _time_ticks(start: datetime, seconds: float) -> Iterator[Mark]:
     midnight = start.replace(hour=0, minute=0, second=0, microsecond=0)
-    step = next((step for step in _TIME_STEPS if seconds / step < _MOST_TICKS), None)
+    step = next((step for step in _TIME_STEPS if seconds / step < _MAX_TICKS), None)
     for number in count():
         if step is None:
-            months = start.month - 1 + number * math.ceil(seconds / _MONTH / (_MOST_TICKS - 0.5))
+            months = start.month - 1 + number * math.ceil(seconds / _MONTH / (_MAX_TICKS - 0.5))
             moment = midnight.replace(start.year + months // 12, months % 12 + 1, 1)
             label = f"1 {moment:%b}" if seconds < 12 * _MONTH else f"{moment:%b ’%y}"
         else:

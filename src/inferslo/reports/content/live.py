@@ -13,7 +13,7 @@ from inferslo.reports.model import Report
 from inferslo.slo.alerts import Alert, group_text
 from inferslo.units import format_count, format_duration, rfc3339
 
-_MOST_CARDS = 20
+_MAX_CARDS = 20
 _LAST_HOUR = Link("Routes in the last hour", "?period=1h#routes-and-models")
 _ACTIONS = {
     "cap_output_tokens": "Cap the length of replies",
@@ -44,9 +44,9 @@ class Live:
 
 def present(live: Live, times: Times) -> list[Section]:
     alerts = _pages_first(live)
-    firing: list[Block] = [_alert(alert, live, times) for alert in alerts[:_MOST_CARDS]]
-    if len(alerts) > _MOST_CARDS:
-        firing.append(Note(f"And {len(alerts) - _MOST_CARDS:,} more: /v1/alerts has them all.", "quiet"))
+    firing: list[Block] = [_alert(alert, live, times) for alert in alerts[:_MAX_CARDS]]
+    if len(alerts) > _MAX_CARDS:
+        firing.append(Note(f"And {len(alerts) - _MAX_CARDS:,} more: /v1/alerts has them all.", "quiet"))
     if live.behind:
         firing.append(Note("The agent is reading a backlog, so figures and alerts may lag.", "warn"))
     urgent_first = sorted(live.advice, key=lambda advice: advice.cause == "spend")
@@ -114,7 +114,7 @@ def _first_action(kind: str) -> str | None:
 
 def _advice(advice: Advice, live: Live, times: Times, alerts: Sequence[Alert]) -> Card:
     reason = advice.reason
-    for alert in alerts[:_MOST_CARDS]:
+    for alert in alerts[:_MAX_CARDS]:
         reason = reason.removeprefix(alert.details.get("diagnosis", "")).strip()
     facts = {
         "Expected": advice.estimate and advice.estimate.summary,

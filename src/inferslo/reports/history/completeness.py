@@ -14,8 +14,8 @@ from inferslo.slo.gaps import gaps_in
 from inferslo.slo.windows import Span, in_maintenance, minute_of
 from inferslo.units import MINUTE, rfc3339
 
-_MOST_MINUTES = 40 * DAYS
-_MOST_SLOTS = 3_000 * DAYS
+_MAX_MINUTES = 40 * DAYS
+_MAX_SLOTS = 3_000 * DAYS
 """One stray timestamp can make a log span decades."""
 
 
@@ -23,8 +23,8 @@ def silences(ledger: Ledger, profile: Profile, observed: Span) -> list[Span]:
     """Return those that are too long to be chance."""
     if observed.start >= observed.stop:
         return []
-    observed = Span(max(observed.start, observed.stop - _MOST_SLOTS), observed.stop)
-    fine = observed.start >= ledger.minutes_kept_from and observed.stop - observed.start <= _MOST_MINUTES
+    observed = Span(max(observed.start, observed.stop - _MAX_SLOTS), observed.stop)
+    fine = observed.start >= ledger.minutes_kept_from and observed.stop - observed.start <= _MAX_MINUTES
     width = MINUTES if fine else QUARTER_HOURS
     rows = ledger.sums.rows(families.LINES, Span(observed.start // width * width, observed.stop), width)
     requests = np.array([key == families.REQUESTS for key in rows.keys], dtype=np.bool_)[rows.key]

@@ -9,7 +9,7 @@ from inferslo.ledger.budgets import Standing, counted_tally, readable_span
 from inferslo.ledger.store import Ledger
 from inferslo.records import Outcome
 from inferslo.reports import model
-from inferslo.reports.history.troubles import UNRAISED, Trouble
+from inferslo.reports.history.episodes import UNRAISED, Trouble
 from inferslo.slo.alerts import Alert
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective

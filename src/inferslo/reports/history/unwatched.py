@@ -11,7 +11,7 @@ from inferslo.ledger import families
 from inferslo.ledger.budgets import counted_tally, line_counts, readable_span
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import DAYS, QUARTER_HOURS
-from inferslo.reports.history.troubles import REACH_SECONDS, UNRAISED
+from inferslo.reports.history.episodes import REACH_SECONDS, UNRAISED
 from inferslo.slo.alerts import Alert, AlertKey, Severity
 from inferslo.slo.counts import Counts, Tally
 from inferslo.slo.health import HealthPolicy
@@ -23,9 +23,9 @@ from inferslo.units import MINUTE
 _NOTE = "unwatched"
 _RUN_UP_MINUTES = REACH_SECONDS["ticket"] // MINUTE
 _BURNS_ONLY = HealthPolicy(no_data_severity=None, stopped_severity=None, rejected_severity=None)
-_MOST_KEPT = 500
+_MAX_KEPT = 500
 _WEEK_MINUTES = 7 * DAYS
-_MOST_GROUP_WEEKS = 60
+_MAX_GROUP_WEEKS = 60
 """For each objective, so that a report stays quick."""
 
 
@@ -57,8 +57,8 @@ class Unwatched(Struct):
         return json.decode(ledger.note(_NOTE) or b"{}", type=cls)
 
     def save(self, ledger: Ledger) -> None:
-        self.backlogs, self.outages = self.backlogs[-_MOST_KEPT:], self.outages[-_MOST_KEPT:]
-        if len(self.losses) > _MOST_KEPT:  # The oldest are joined, so that none is forgotten.
+        self.backlogs, self.outages = self.backlogs[-_MAX_KEPT:], self.outages[-_MAX_KEPT:]
+        if len(self.losses) > _MAX_KEPT:  # The oldest are joined, so that none is forgotten.
             firsts, lasts, times = zip(*self.losses[:2], strict=True)
             self.losses[:2] = [(min(firsts), max(lasts), sum(times))]
         ledger.set_note(_NOTE, json.encode(self))
@@ -78,11 +78,11 @@ class Replays:
         self, ledger: Ledger, objective: Objective, backlogs: Sequence[Span], span: Span
     ) -> list[Alert]:
         groups = ledger.series.find(families.verdicts(objective))
-        if len(self._known) > _MOST_KEPT:
+        if len(self._known) > _MAX_KEPT:
             self._known.clear()
         found: list[Alert] = []
         for week in islice(
-            _weeks(backlogs, span), _MOST_GROUP_WEEKS // max(len(groups.ids), 1) if groups else 0
+            _weeks(backlogs, span), _MAX_GROUP_WEEKS // max(len(groups.ids), 1) if groups else 0
         ):
             piece = readable_span(ledger, week)
             # More of these minutes may yet be read.

@@ -14,7 +14,7 @@ from inferslo.reports.content.chart import Chart, Line, Mark
 BOX = 1000
 
 _THINNEST_BAND = 0.005
-_MOST_READINGS = 120
+_MAX_READINGS = 120
 _LABEL_HEIGHT = 0.1
 
 
@@ -92,7 +92,7 @@ def readings(chart: Chart) -> Iterator[Strip]:
         for x, y in line.points:
             if y is not None and _known(y):
                 values.setdefault(x, []).append((line.name, y))
-    crowds = groupby(sorted(values), lambda x: int(chart.x.place(x) * _MOST_READINGS))
+    crowds = groupby(sorted(values), lambda x: int(chart.x.place(x) * _MAX_READINGS))
     chosen = [max(crowd, key=lambda x: values[x][0][1]) for _, crowd in crowds]
     edges = [0, *((chart.x.place(a) + chart.x.place(b)) / 2 for a, b in pairwise(chosen)), 1]
     for x, (left, right) in zip(chosen, pairwise(edges), strict=False):

@@ -9,7 +9,7 @@ from inferslo.cli.demo.simulation.incidents import Incident
 from inferslo.cli.demo.simulation.jobs import Job
 from inferslo.records import LABELS, Floats
 
-_MOST_INPUT_TOKENS = 128_000
+_MAX_INPUT_TOKENS = 128_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,5 +87,5 @@ class Arrivals:
         for incident in active:
             if incident.cause == "long_prompts":
                 inputs = np.where(chance.random(count) < incident.share, inputs * incident.strength, inputs)
-        sizes = np.clip(inputs.round(), 1, _MOST_INPUT_TOKENS), np.maximum(outputs.round(), 1)
+        sizes = np.clip(inputs.round(), 1, _MAX_INPUT_TOKENS), np.maximum(outputs.round(), 1)
         return np.array([chance.uniform(start, stop, count), chance.random(count), *sizes, [index] * count])

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-_MOST_TASKS = 4096
-_MOST_MODELS = 64
+_MAX_TASKS = 4096
+_MAX_MODELS = 64
 _TAKEN_WITHIN_SECONDS = 0.05
 """An idle server takes a waiting request sooner than this after the last one."""
 _LAST_WORD_SECONDS = 1.0
@@ -125,7 +125,7 @@ class Slots(msgspec.Struct):
         return lost
 
     def _add(self, number: int, task: Task) -> Task:
-        if len(self.running) >= _MOST_TASKS:
+        if len(self.running) >= _MAX_TASKS:
             del self.running[next(iter(self.running))]
         self.running[number] = task
         return task
@@ -146,7 +146,7 @@ class Servers(Slots):
     def on(self, port: str | None) -> Slots:
         if port is None:
             return self
-        if int(port) not in self.children and len(self.children) >= _MOST_MODELS:
+        if int(port) not in self.children and len(self.children) >= _MAX_MODELS:
             del self.children[next(iter(self.children))]
         return self.children.setdefault(int(port), Slots())
 

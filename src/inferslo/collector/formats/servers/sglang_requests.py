@@ -6,7 +6,7 @@ from msgspec import Struct
 
 _SHORTEST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 300.0, 3600.0
 _ZONE_STEP_SECONDS = 900
-_MOST_OPEN = 20_000
+_MAX_OPEN = 20_000
 _REMEMBERED = 4096
 
 
@@ -58,7 +58,7 @@ class OpenRequests(Struct, omit_defaults=True):
         """Forget the requests that came before this time, and return when each came."""
         lost: list[int] = []
         for key, start in self.received.items():
-            if start >= received_before and len(self.received) - len(lost) <= _MOST_OPEN:
+            if start >= received_before and len(self.received) - len(lost) <= _MAX_OPEN:
                 break
             lost.append(key)
         for key in lost:

@@ -1,0 +1,1 @@
+"""The agent's routes, and what guards them."""

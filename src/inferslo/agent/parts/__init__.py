@@ -1,0 +1,1 @@
+"""What runs beside the engine: each watches, samples or delivers one thing."""

@@ -1,0 +1,69 @@
+"""Keeps the advisor in the ledger, so that a restart neither drops advice nor forgets what healthy was."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec import DecodeError, json
+
+from inferslo.advice.advice import Advice
+from inferslo.advice.advisor import Advisor
+from inferslo.advice.control import Controller
+from inferslo.advice.evidence import RECENT_SECONDS
+from inferslo.advice.history import History
+from inferslo.advice.outside import OutsideAlert
+from inferslo.advice.sample import Sampled
+from inferslo.agent.engine import Engine
+from inferslo.ledger.requests import pack_baseline, unpack_baseline
+
+_BASELINE, _CONTROLLER, _OUTSIDE = "advice.baseline", "advice.controller", "advice.prompts"
+_MAX_UNSAVED = 64
+
+
+class Memory:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        ledger, now = engine.ledger, engine.started_at
+        baseline = ledger.note(_BASELINE)
+        history = History(engine.objectives, unpack_baseline(baseline) if baseline else None)
+        history.add(ledger.requests.between(now - RECENT_SECONDS, now))
+        controller = Controller(engine.config.advice.policy(), ledger.note(_CONTROLLER))
+        self.advisor = Advisor(history, controller, engine.profile.spend)
+        self.outside: dict[str, OutsideAlert] = {}
+        with suppress(DecodeError):  # Their senders repeat them, so this is no reason to distrust the ledger.
+            self.outside = json.decode(ledger.note(_OUTSIDE) or b"{}", type=dict[str, OutsideAlert])
+        # Only a change is stored, or an empty stand-in's empty notes would later replace the real ledger's.
+        self._notes = self._encoded()
+        self._baseline = history.baseline
+        self._requests: list[Sampled] = []
+        self._episodes: list[Advice] = []
+
+    def add(self, requests: Sampled) -> None:
+        self.advisor.history.add(requests)
+        self._requests.append(requests)
+        if len(self._requests) > _MAX_UNSAVED:
+            self._requests = [self._unsaved(self._engine.clock())]
+
+    def save(self, changes: Iterable[Advice], now: float) -> None:
+        """What cannot be written stays in force, and is tried again the next time."""
+        engine, ledger, baseline = self._engine, self._engine.ledger, self.advisor.history.baseline
+        self._episodes += changes
+        notes = self._encoded()
+        changed = {name: value for name, value in notes.items() if value != self._notes[name]}
+        if baseline is not self._baseline:
+            changed[_BASELINE] = pack_baseline(baseline)
+        if not (changed or self._requests or self._episodes):
+            return
+        with engine.log_errors("advice"):
+            with engine.transaction():
+                ledger.requests.keep(now - RECENT_SECONDS, now)
+                ledger.requests.add(self._unsaved(now))
+                ledger.advice.save(self._episodes)
+                for name, value in changed.items():
+                    ledger.set_note(name, value)
+            self._notes, self._baseline, self._requests, self._episodes = notes, baseline, [], []
+
+    def _encoded(self) -> dict[str, bytes]:
+        return {_CONTROLLER: self.advisor.controller.state(), _OUTSIDE: json.encode(self.outside)}
+
+    def _unsaved(self, now: float) -> Sampled:
+        return Sampled.joined(self._requests).between(now - RECENT_SECONDS, now).thinned()

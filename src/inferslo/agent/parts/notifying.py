@@ -1,0 +1,153 @@
+"""Queues the engine's alerts for every notifier and Alertmanager, and keeps the queues in the ledger."""
+
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import Self
+
+from prometheus_client.metrics_core import Metric
+
+from inferslo.agent.engine import Engine
+from inferslo.agent.feature import Feature
+from inferslo.agent.parts.sentry import SentryReporter
+from inferslo.catalogue.notifiers import DROPPED, QUEUED
+from inferslo.catalogue.self_health import NOTIFICATIONS
+from inferslo.errors import UsageError
+from inferslo.exporters.metrics.exposition import family
+from inferslo.exporters.notifiers.backlog import Backlog
+from inferslo.exporters.notifiers.cluster import Cluster, InstanceBacklog
+from inferslo.exporters.notifiers.succession import claim
+from inferslo.exporters.notifiers.wording import alert_id
+from inferslo.ledger.outbox import Addressee, Notice
+from inferslo.slo.alerts import Alert, AlertKey
+
+_STOP_SECONDS = 3
+
+
+def features(engine: Engine, earlier: Sequence[Feature] = ()) -> list[Feature]:
+    if not (engine.config.notifiers or engine.config.alerting.alertmanager):
+        with engine.transaction():
+            claim(engine.ledger.outbox, [], engine.clock())
+        return []
+    known = [addressee for one in earlier if isinstance(one, Notifiers) for addressee in one.couriers]
+    notifiers = Notifiers(engine, {addressee.name: addressee for addressee in known})
+    sentries = [one for addressee, one in notifiers.couriers.items() if addressee.type == "sentry"]
+    return [notifiers, SentryReporter(engine, sentries)] if sentries else [notifiers]
+
+
+class Notifiers(Feature):
+    def __init__(self, engine: Engine, known: Mapping[str, Addressee]) -> None:
+        """The receivers in `known`, by name, keep their queues whether or not their secrets can be read."""
+        from inferslo.exporters.notifiers.delivery import DeliveryWorker
+        from inferslo.exporters.notifiers.registry import receivers
+
+        self._engine = engine
+        self._stopped = False
+        self._cluster = Cluster(engine.clock.unstepped)
+        self.couriers: dict[Addressee, DeliveryWorker] = {}
+        self._written: defaultdict[Addressee, dict[str, Notice | None]] = defaultdict(dict)
+        """What the outbox should hold, and with None what the one on the disk may hold still."""
+        addressed, problems = {}, []
+        for receiver in receivers(engine.announcer):
+            try:
+                addressed[known.get(receiver.name) or receiver.addressee()] = receiver
+            except UsageError as error:
+                problems.append(f"{receiver.title}: {error}")
+        if problems:
+            raise UsageError("\n".join(problems))
+        identify, surviving = partial(alert_id, engine.announcer), partial(engine.log_errors, self)
+        with engine.transaction():
+            stored = claim(engine.ledger.outbox, list(addressed), engine.clock())
+            for addressee, receiver in addressed.items():
+                queue = (receiver.severities, identify, stored.get(addressee, ()))
+                clustered = receiver.kind == "alertmanager"
+                backlog = InstanceBacklog(*queue, self._cluster) if clustered else Backlog(*queue)
+                self.couriers[addressee] = DeliveryWorker(
+                    receiver, backlog, engine.lock, self._save, surviving
+                )
+            self._follow(engine.clock())
+            self._write()
+
+    def start(self) -> None:
+        for courier in self.couriers.values():
+            courier.start()
+
+    def stop(self) -> None:
+        with self._engine.lock:
+            self.on_tick(self._engine.clock())
+        deadline = time.monotonic() + _STOP_SECONDS
+        for courier in self.couriers.values():
+            courier.finish_by(deadline)
+        for courier in self.couriers.values():
+            courier.join()
+        with self._engine.lock:
+            self._stopped = True  # A request that hangs may outlive the ledger.
+
+    def hand_over(self) -> None:
+        self._write()
+        for addressee, notices in self._written.items():
+            self._engine.ledger.outbox.write(addressee, notices)
+
+    def inherit(self, previous: Self) -> None:
+        for addressee in self.couriers.keys() & previous.couriers.keys():
+            ours, theirs = self.couriers[addressee], previous.couriers[addressee]
+            ours.results, ours.backlog.dropped = theirs.results, theirs.backlog.dropped
+            self._written[addressee] = previous._written[addressee] | self._written[addressee]
+
+    def on_tick(self, now: float) -> None:
+        # `on_alerts` is not called if the alerts cannot be stored, and they must get out even then.
+        self._follow(now)
+        self._save()
+
+    def on_alerts(self, changes: Sequence[Alert], now: float) -> None:
+        self._follow(now)
+        # The commit may yet fail, so these count as unsaved until `_save` has written them too.
+        with suppress(sqlite3.Error):
+            self._write()
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        for addressee, courier in self.couriers.items():
+            name, backlog = {"receiver": addressee.name}, courier.backlog
+            yield family(NOTIFICATIONS, (({**name, "result": r}, n) for r, n in courier.results.items()))
+            yield family(DROPPED, (({**name, "reason": r}, n) for r, n in backlog.dropped.items()))
+            yield family(QUEUED, [(name, backlog.waiting())])
+
+    def _follow(self, now: float) -> None:
+        monitor = self._engine.monitor
+
+        @cache
+        def episodes() -> dict[tuple[AlertKey, float], Alert]:
+            return {(alert.key, alert.started_at): alert for alert in monitor.since(0)}
+
+        def ended(alert: Alert) -> Alert:
+            """An end that is too long ago to be remembered is taken to be now."""
+            known = episodes().get((alert.key, alert.started_at))
+            return known or replace(alert, ended_at=max(now, alert.started_at))
+
+        for courier in self.couriers.values():
+            if courier.backlog.follow(monitor.open, ended):
+                courier.nudge()
+        self._cluster.reconcile()
+
+    def _write(self) -> None:
+        for addressee, courier in self.couriers.items():
+            self._engine.ledger.outbox.write(addressee, courier.backlog.unsaved)
+            self._written[addressee] |= courier.backlog.unsaved
+
+    def _save(self) -> None:
+        """Call it with the lock, outside any transaction. What cannot be stored is tried at the next tick."""
+        backlogs = [courier.backlog for courier in self.couriers.values()]
+        if self._stopped or not any(one.unsaved for one in backlogs):
+            return
+        with suppress(sqlite3.Error):
+            with self._engine.transaction():
+                self._write()
+            for backlog in backlogs:
+                backlog.unsaved.clear()
+            if self._engine.ledger_problem is None:
+                for addressee, notices in self._written.items():
+                    self._written[addressee] = {key: notice for key, notice in notices.items() if notice}

@@ -1,0 +1,84 @@
+"""Judges the spend budgets every few seconds, and shows them on /metrics."""
+
+import math
+import secrets
+from collections.abc import Collection, Iterator
+
+from prometheus_client.metrics_core import Metric
+
+from inferslo.agent.engine import Engine
+from inferslo.agent.feature import Feature
+from inferslo.cost.spend.budget import BURN, KIND, SpendBudget
+from inferslo.cost.spend.signals import Signals, signals
+from inferslo.cost.spend.usage import Moments
+from inferslo.cost.spend.watch import SpendWatch
+from inferslo.exporters.metrics.spend import spend_metrics
+from inferslo.ledger.costs.spend import StoredUsage, place_of
+from inferslo.ledger.recorder import Entry
+from inferslo.slo.alerts import AlertKey, Condition
+from inferslo.units import MINUTE
+
+_STEP_SECONDS = 5
+_BACKLOG_WAIT_SECONDS = 2 * MINUTE
+"""Half a backlog would alert at each threshold in turn. But an agent that never catches up must alert."""
+_STATE_ID = "spend.state_id"
+_MAX_EARLIER = 100_000
+
+
+class Spending(Feature):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._budgets = engine.profile.spend
+        ledger, now = engine.ledger, engine.started_at
+        earlier = ledger.alerts.since(min(b.period(now).start for b in self._budgets) * MINUTE, _MAX_EARLIER)
+        self._watches = {budget.name: SpendWatch(budget, earlier) for budget in self._budgets}
+        self._usage: dict[tuple[str, str], StoredUsage] = {}
+        """By budget and by reader, since alerts and scrapes ask for different spans."""
+        self._signals: list[Signals] = []
+        self._judged_step = -math.inf
+        self._caught_up_at = now
+        self._state_id = ledger.note(_STATE_ID) or secrets.token_hex(6).encode()
+        with engine.transaction():
+            ledger.set_note(_STATE_ID, self._state_id)
+
+    def on_entry(self, entry: Entry, now: float) -> None:
+        for (name, _), usage in self._usage.items():
+            if name in entry.spent and len(minutes := entry.spent[name].minute):
+                usage.forget(int(minutes.min()))
+
+    def undecided(self) -> Collection[str]:
+        return (KIND,) if self._engine.behind else ()
+
+    def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
+        if not self._engine.behind:
+            self._caught_up_at = now
+        elif abs(now - self._caught_up_at) < _BACKLOG_WAIT_SECONDS:
+            self._judged_step = -math.inf
+            return
+        # On the clock's own steps, so that no period is judged after its end.
+        if (step := now // _STEP_SECONDS) != self._judged_step:
+            self._judged_step = step
+            self._signals = [signals(self._read(b, "alerts"), Moments.at(b, now)) for b in self._budgets]
+        still_open = self._engine.monitor.open
+        # A clock that has just stepped may show the wrong period, so only a runaway is judged by it.
+        if doubted := self._engine.monitor.doubts_clock(now):
+            held = (one for key, one in still_open.items() if key.kind == KIND and key.trigger != BURN)
+            yield from (Condition(one.key, one.summary, one.details) for one in held)
+        for found in self._signals:
+            watch = self._watches[found.moments.budget.name]
+            if not doubted:
+                yield from watch.of_whole(found, 0, still_open)
+            for row in found.stirring(0):
+                yield from watch.of_group(found, row, 0, still_open, burn_only=doubted)
+
+    def metrics(self, now: float) -> Iterator[Metric]:
+        for budget in self._budgets:
+            usage, moments = self._read(budget, "metrics"), Moments.at(budget, now)
+            yield from spend_metrics(self._engine.config.service, self._state_id.decode(), usage, moments)
+
+    def _read(self, budget: SpendBudget, reader: str) -> StoredUsage:
+        key = (budget.name, reader)
+        ledger, most = self._engine.ledger, self._engine.config.limits.combinations
+        gone = ledger.places.unlisted(place_of(budget, "amount")[0], most)
+        self._usage[key] = StoredUsage(ledger, budget, self._usage.get(key), gone)
+        return self._usage[key]
