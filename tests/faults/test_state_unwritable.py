@@ -14,7 +14,7 @@ from contextlib import closing
 import pytest
 
 from inferslo.agent.parts.spending.feature import Spending
-from inferslo.ledger import fallback_db as standin
+from inferslo.ledger import fallback_db
 from tests.support.agent import running_agent
 from tests.support.disks import small_disk, unreadable_ledger
 from tests.support.processes import eventually
@@ -44,7 +44,9 @@ def counted(agent):
 
 
 def rows(db):
-    return {table: sorted(map(repr, db.execute(f"SELECT * FROM {table}"))) for table in standin.tables(db)}
+    return {
+        table: sorted(map(repr, db.execute(f"SELECT * FROM {table}"))) for table in fallback_db.tables(db)
+    }
 
 
 def test_an_outage_pages_on_a_full_disk_and_is_stored_once_there_is_room(disk, stepped):
@@ -196,14 +198,14 @@ def test_a_ledger_too_large_to_copy_still_alerts_and_is_caught_up_from_the_logs(
     def no_room(*_):
         raise sqlite3.OperationalError("database or disk is full")
 
-    def blank_with_no_room_for_a_file(*, in_memory, usual=standin.blank):
+    def blank_with_no_room_for_a_file(*, in_memory, usual=fallback_db.blank):
         db = usual(in_memory=in_memory)
         db.execute(f"PRAGMA query_only = {not in_memory}")
         return db
 
-    monkeypatch.setattr(standin, "copy_of", no_room)
+    monkeypatch.setattr(fallback_db, "copy_of", no_room)
     if room == "in memory only":
-        monkeypatch.setattr(standin, "blank", blank_with_no_room_for_a_file)
+        monkeypatch.setattr(fallback_db, "blank", blank_with_no_room_for_a_file)
     agent = stepped()
     agent.append(lines(3000, NOON - 20 * 86_400, 20 * 86_400))
     agent.step()

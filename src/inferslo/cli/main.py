@@ -11,7 +11,7 @@ from typer.core import TyperCommand
 
 from inferslo import __version__
 from inferslo.cli import advice, backtest, check, dashboards, inspect, loadtest, plan, report, rules, run
-from inferslo.cli.demo import command as demo_command
+from inferslo.cli.demo import command as demo
 from inferslo.cli.output import tell
 from inferslo.errors import UsageError
 
@@ -48,7 +48,7 @@ for command in (
     dashboards.dashboards,
     plan.plan,
     loadtest.loadtest,
-    demo_command.demo,
+    demo.demo,
 ):
     app.command(cls=_Command, short_help=(command.__doc__ or "").partition("\n")[0])(command)
 

@@ -1,12 +1,12 @@
 import pytest
 
-from inferslo.agent import batch_size as portions
+from inferslo.agent import batch_size
 from tests.support.traffic import NOON, line
 
 
 @pytest.mark.parametrize("routes", [5, 400])
 def test_a_long_backlog_is_taken_in_sips_while_new_routes_keep_coming(stepped, monkeypatch, routes):
-    monkeypatch.setattr(portions, "_LONG_BACKLOG_BYTES", 1000)
+    monkeypatch.setattr(batch_size, "_LONG_BACKLOG_BYTES", 1000)
     agent, counted = stepped(), []
     agent.append("".join(line(NOON, route=f"/r{number % routes}") for number in range(5000)))
     while 5000 not in counted:
