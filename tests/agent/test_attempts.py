@@ -252,7 +252,7 @@ def test_what_is_held_is_bounded_and_nothing_is_lost(stepped, monkeypatch):
     for part in range(8):
         push(agent, *(attempt(f"{part}-{n}", 500) for n in range(300)))
     assert agent.metrics().sum("inferslo_held_requests", source="push") == 10
-    assert len(agent.engine.ledger.notes_under("held:counted_calls")) < 8
+    assert len(agent.engine.ledger.kv.get_under("held:counted_calls")) < 8
     push(agent, *[attempt("the same for all", 500)] * 120)
     agent.step(25)
     assert agent.report()["requests"] == 2400 + 3

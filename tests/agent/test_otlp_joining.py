@@ -291,15 +291,15 @@ def test_no_more_spans_are_held_than_the_limit(stepped, monkeypatch):
 
 def test_an_export_that_was_not_stored_counts_once_when_it_is_sent_again(stepped, monkeypatch):
     agent, export = stepped(), body([vllm_span(under=span({}))])
-    set_note = agent.engine.ledger.set_note
+    store = agent.engine.ledger.kv.set
 
     def failing(name, value):
         if name == "held:span_senders":
             raise sqlite3.IntegrityError
-        set_note(name, value)
+        store(name, value)
 
     with monkeypatch.context() as patch:
-        patch.setattr(agent.engine.ledger, "set_note", failing)
+        patch.setattr(agent.engine.ledger.kv, "set", failing)
         assert post(agent, export).status_code == 503
     assert agent.metrics().sum("inferslo_held_requests", source="otlp") == 0
     post(agent, export).raise_for_status()

@@ -121,19 +121,19 @@ def test_a_long_window_reads_few_rows(stepped):
 def test_a_long_write_ahead_log_is_moved_into_the_ledger_between_transactions(stepped, tmp_path):
     agent, ledger = stepped(), tmp_path / "state" / database.FILE_NAME
     with agent.engine.transaction():
-        agent.engine.ledger.set_note("large", bytes(2 * database.LOG_BYTES))
+        agent.engine.ledger.kv.set("large", bytes(2 * database.LOG_BYTES))
     assert ledger.stat().st_size < database.LOG_BYTES
     agent.step()
     assert ledger.stat().st_size > 2 * database.LOG_BYTES
     assert ledger.with_name(f"{ledger.name}-wal").stat().st_size <= database.LOG_BYTES
     agent.restart()
-    assert agent.engine.ledger.note("large") == bytes(2 * database.LOG_BYTES)
+    assert agent.engine.ledger.kv.get("large") == bytes(2 * database.LOG_BYTES)
 
 
 def test_the_writer_leaves_checkpoints_to_the_loop_however_long_the_log(stepped, tmp_path):
     agent, ledger = stepped(), tmp_path / "state" / database.FILE_NAME
     with agent.engine.transaction():
-        agent.engine.ledger.set_note("large", bytes(5 * database.LOG_BYTES))
+        agent.engine.ledger.kv.set("large", bytes(5 * database.LOG_BYTES))
     assert ledger.stat().st_size < database.LOG_BYTES
     agent.step()
     assert ledger.with_name(f"{ledger.name}-wal").stat().st_size <= database.LOG_BYTES

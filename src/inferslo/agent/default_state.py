@@ -131,7 +131,7 @@ def _last_writer(folder: Path) -> Owner | None:
     with suppress(*unreadable), database.readable(folder) as db:
         ledger = Ledger(db)
         if profile := read_profile(ledger):
-            read = decode(ledger.note("positions"))
+            read = decode(ledger.kv.get("positions"))
             sources = read.started or [position.source for position in read.positions]
             return Owner(profile.service, _storable(list(map(os.fsdecode, sources))))
     return None

@@ -167,7 +167,7 @@ class Loop(Feature):
 
     def _resume(self) -> Follower:
         with self._engine.lock:
-            positions = self._engine.ledger.note(_POSITIONS)
+            positions = self._engine.ledger.kv.get(_POSITIONS)
         try:
             return Follower(self._files, self._engine.make_decoder, positions)
         except DamagedCheckpointError as error:
@@ -218,7 +218,7 @@ class Loop(Feature):
             for delivery in deliveries:
                 engine.record(delivery)
             if positions is not None:
-                engine.ledger.set_note(_POSITIONS, positions)
+                engine.ledger.kv.set(_POSITIONS, positions)
             for source, times in gaps.items():
                 record_gap(engine, source, self._down_since if just_started else None, times)
             if self._piped_lost:

@@ -27,12 +27,12 @@ def record_gap(engine: Engine, source: str, since: float | None = None, times: i
 
 def mark_pipe(engine: Engine, *, is_open: bool) -> None:
     """Store whether lines would be lost if the agent died now. Call it inside a transaction."""
-    engine.ledger.set_note(_PIPE_NOTE, b"1" * is_open)
+    engine.ledger.kv.set(_PIPE_NOTE, b"1" * is_open)
 
 
 def check_pipe(engine: Engine) -> None:
     """At start-up, record a gap if the last run ended before it had emptied standard input."""
-    if engine.ledger.note(_PIPE_NOTE):
+    if engine.ledger.kv.get(_PIPE_NOTE):
         with engine.transaction():
             record_gap(engine, STDIN, engine.monitor.last_request_at)
             mark_pipe(engine, is_open=False)

@@ -52,7 +52,7 @@ class Monitor:
         """Whether the probes and gauges show the server healthy."""
         self.steps = Steps()
         with suppress(msgspec.DecodeError):
-            stored = msgspec.json.decode(ledger.note(STEPS_NOTE) or b"{}", type=Steps)
+            stored = msgspec.json.decode(ledger.kv.get(STEPS_NOTE) or b"{}", type=Steps)
             self.steps = stored.resumed(now, self.watch.history_seconds)
         self._caught_up_at = now
         last_minute = ledger.sums.last_minute(families.OUTCOMES, Span(0, minute_of(now) + 1))

@@ -64,11 +64,11 @@ class BlindSpotRecorder:
         spots = batch.blind()
         if NO_STATUS not in spots and not batch.names_only_failures:
             return batch, {}
-        trusted = json.decode(self._ledger.note(_NOTE) or b"[]", type=list[str])
+        trusted = json.decode(self._ledger.kv.get(_NOTE) or b"[]", type=list[str])
         log, released = _unrotated(source), {}
         if log not in trusted and batch.names_only_failures:
             trusted = [*trusted, log][-MAX_SPOTS:]
-            self._ledger.set_note(_NOTE, json.encode(trusted))
+            self._ledger.kv.set(_NOTE, json.encode(trusted))
             released = self._release(log)
         # Where a format says itself that it hides failures, its reason is the better one.
         if log in trusted or any(

@@ -34,16 +34,16 @@ class Profile:
 
 
 def read_profile(ledger: Ledger) -> Profile | None:
-    stored = ledger.note(_NOTE)
+    stored = ledger.kv.get(_NOTE)
     return None if stored is None else json.decode(stored, type=Profile)
 
 
 def store_profile(ledger: Ledger, profile: Profile) -> None:
-    ledger.set_note(_NOTE, json.encode(profile))
+    ledger.kv.set(_NOTE, json.encode(profile))
 
 
 def has_profile(ledger: Ledger) -> bool:
-    return ledger.note(_NOTE) is not None
+    return ledger.kv.get(_NOTE) is not None
 
 
 def update_profile(ledger: Ledger, config: Config, now: float) -> Profile:

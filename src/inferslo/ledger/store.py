@@ -13,6 +13,7 @@ from inferslo.ledger.breakdowns import Breakdowns
 from inferslo.ledger.costs.busy import Busy
 from inferslo.ledger.costs.hardware_uptime import HardwareUptime
 from inferslo.ledger.costs.table import Costs
+from inferslo.ledger.kv import KeyValues
 from inferslo.ledger.outbox import Outbox
 from inferslo.ledger.places import StoredPlaces
 from inferslo.ledger.receipts import Receipts
@@ -25,7 +26,6 @@ from inferslo.units import DAY, MINUTE
 
 _LEAST_DETAIL_SECONDS = 31 * DAY
 _SLACK_SECONDS = 4 * DAY  # A quarter may be two days longer than its usual length.
-_NOTES_UNDER = "FROM notes WHERE name > ?1 || '/' AND name < ?1 || '0'"  # A range can use the index.
 
 
 def size_bytes(db: sqlite3.Connection) -> int:
@@ -49,12 +49,13 @@ class Ledger:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db, self._link = db, _Link(db)
         db = cast(sqlite3.Connection, self._link)
+        self.kv = KeyValues(db)
         self.series = Series(db)
         self.places = StoredPlaces(db, self.series)
         self.sums = Sums(db, self.series)
         self.breakdowns = Breakdowns(db)
         self.costs = Costs(db)
-        self.tenure = HardwareUptime(db)
+        self.hardware_uptime = HardwareUptime(db)
         self.busy = Busy(db)
         self.alerts = AlertLog(db)
         self.advice = AdviceLog(db)
@@ -90,25 +91,10 @@ class Ledger:
             if durable:
                 self._db.execute("PRAGMA synchronous = NORMAL")
 
-    def note(self, name: str) -> bytes | None:
-        row = self._db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
-        return None if row is None else bytes(row[0])
-
-    def set_note(self, name: str, value: bytes) -> None:
-        self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (name, value))
-
-    def notes_under(self, name: str) -> list[bytes]:
-        """Return the notes that are named `NAME/…`, in the order of their names."""
-        rows = self._db.execute(f"SELECT value {_NOTES_UNDER} ORDER BY name", (name,))
-        return [bytes(value) for (value,) in rows]
-
-    def drop_notes_under(self, name: str) -> None:
-        self._db.execute(f"DELETE {_NOTES_UNDER}", (name,))
-
     def try_writing(self) -> None:
         """Write as much as a block of requests does, since a nearly full disk may still take one row."""
-        self.set_note("write_test", os.urandom(2**17))
-        self._db.execute("DELETE FROM notes WHERE name = 'write_test'")
+        self.kv.set("write_test", os.urandom(2**17))
+        self.kv.delete("write_test")
 
     def size_bytes(self) -> int:
         return size_bytes(self._db)
@@ -116,7 +102,7 @@ class Ledger:
     @property
     def minutes_kept_from(self) -> int:
         """The first minute that is still there by itself; before it there are quarter hours."""
-        return int(self.note("minutes_kept_from") or 0)
+        return int(self.kv.get("minutes_kept_from") or 0)
 
     def expire(self, now: float, longest_window_seconds: int) -> None:
         """Coarsen what no window needs by the minute, and drop what is over 400 days old."""
@@ -124,14 +110,14 @@ class Ledger:
         detailed_from = minute_of(now - detail_seconds) // DAYS * DAYS
         kept_from = minute_of(now - RETENTION_SECONDS - _SLACK_SECONDS) // DAYS * DAYS
         self.sums.expire(MINUTES, detailed_from)
-        self.set_note("minutes_kept_from", b"%d" % max(detailed_from, self.minutes_kept_from))
+        self.kv.set("minutes_kept_from", b"%d" % max(detailed_from, self.minutes_kept_from))
         for width in (QUARTER_HOURS, DAYS):
             self.sums.expire(width, kept_from)
         for table in (self.breakdowns, self.costs):
             table.expire(kept_from)
             table.coarsen(detailed_from)
         self.series.expire(kept_from - 2 * DAYS)  # A row of costs or breakdowns may end a day later.
-        self.tenure.expire(kept_from * MINUTE)
+        self.hardware_uptime.expire(kept_from * MINUTE)
         self.busy.expire(kept_from * MINUTE)
         self.samples.expire(now)
         self.outbox.expire(now)

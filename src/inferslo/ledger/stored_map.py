@@ -34,9 +34,9 @@ class StoredMap(Generic[Value]):
 
     def load(self) -> bool:
         """Read it again, and say so, if the ledger differs: at start-up, after a rollback, on a stand-in."""
-        if self._ledger is None or (version := self._ledger.note(self._name) or b"") == self._version:
+        if self._ledger is None or (version := self._ledger.kv.get(self._name) or b"") == self._version:
             return False
-        parts = list(map(self._decode, self._ledger.notes_under(self._name)))
+        parts = list(map(self._decode, self._ledger.kv.get_under(self._name)))
         merged = {key: value for part in parts for key, value in part.items()}
         self.entries = {key: value for key, value in merged.items() if value is not None}
         self._changes, self._version = {}, version
@@ -66,10 +66,10 @@ class StoredMap(Generic[Value]):
             return
         part: Mapping[str, Value | None] = self._changes
         if self._logged + len(part) > 2 * len(self.entries) + _SLACK_ENTRIES or not self.entries:
-            self._ledger.drop_notes_under(self._name)
+            self._ledger.kv.delete_under(self._name)
             part, self._notes, self._logged = self.entries, 0, 0
         version = os.urandom(8)
-        self._ledger.set_note(f"{self._name}/{self._notes:09d}", msgspec.msgpack.encode(part))
-        self._ledger.set_note(self._name, version)
+        self._ledger.kv.set(f"{self._name}/{self._notes:09d}", msgspec.msgpack.encode(part))
+        self._ledger.kv.set(self._name, version)
         self._notes, self._logged = self._notes + 1, self._logged + len(part)
         self._changes, self._version = {}, version

@@ -108,7 +108,7 @@ def cost_of(ledger: Ledger, profile: Profile, span: Span) -> Cost:
 
 def usd_over(ledger: Ledger, profile: Profile, spans: list[Span]) -> list[float | None]:
     """Return just `Cost.usd` for each of many spans, such as the steps of a chart."""
-    charges, found = ledger.tenure.charges(), []
+    charges, found = ledger.hardware_uptime.charges(), []
     for start, stop in spans:
         parts = [part.usd for each in charges if (part := each.within(start * MINUTE, stop * MINUTE)).hours]
         if metered := ledger.sums.over(families.AMOUNTS, [Span(start, stop)]).get(_USD):
@@ -129,7 +129,7 @@ def _family(ledger: Ledger, name: str, groups: Groups) -> tuple[Mapping[int, Lab
 def _machines(ledger: Ledger, span: Span, groups: Groups) -> dict[int, Machine]:
     """By series number, which is made up for hardware that no request has been near."""
     charged: dict[str, list[Charge]] = {}
-    for charge in ledger.tenure.charges(span.start * MINUTE, span.stop * MINUTE):
+    for charge in ledger.hardware_uptime.charges(span.start * MINUTE, span.stop * MINUTE):
         charged.setdefault(charge.hardware.name, []).append(charge)
     family, machines = ledger.series.find(families.HARDWARE), {}
     for index, (name, charges) in enumerate(charged.items()):

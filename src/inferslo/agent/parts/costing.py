@@ -19,7 +19,7 @@ def features(engine: Engine) -> list[Feature]:
         return [HardwareMeter(engine)]
     with engine.transaction():
         # Or hardware that has been taken out of the configuration would be charged for new requests.
-        engine.ledger.tenure.begin(engine.started_at, ())
+        engine.ledger.hardware_uptime.begin(engine.started_at, ())
     return []
 
 
@@ -30,7 +30,7 @@ class HardwareMeter(Feature):
         self._charged_at = engine.started_at
         with engine.transaction():
             self._counted = self._charged()
-            engine.ledger.tenure.begin(engine.started_at, self._hardware)
+            engine.ledger.hardware_uptime.begin(engine.started_at, self._hardware)
 
     def on_tick(self, now: float) -> None:
         if abs(now - self._charged_at) >= _EVERY_SECONDS:
@@ -42,7 +42,7 @@ class HardwareMeter(Feature):
             # A little early, so that it takes in the requests that ended just after the step.
             self._charged_at = min(self._charged_at + seconds, now - 5)
             with self._engine.transaction():
-                self._engine.ledger.tenure.begin(self._charged_at, self._hardware)
+                self._engine.ledger.hardware_uptime.begin(self._charged_at, self._hardware)
 
     def stop(self) -> None:
         self._charge(self._engine.clock())
@@ -57,7 +57,7 @@ class HardwareMeter(Feature):
     def _charge(self, now: float) -> None:
         engine, self._charged_at = self._engine, now
         with engine.transaction():
-            engine.ledger.tenure.watch(now)
+            engine.ledger.hardware_uptime.watch(now)
             charged = self._charged()
             # The total falls when old history expires, and a counter must not.
             grown = ((name, usd - self._counted.get(name, 0)) for name, usd in charged.items())
@@ -66,6 +66,6 @@ class HardwareMeter(Feature):
 
     def _charged(self) -> dict[str, float]:
         usd: dict[str, float] = defaultdict(float)
-        for charge in self._engine.ledger.tenure.charges():
+        for charge in self._engine.ledger.hardware_uptime.charges():
             usd[charge.hardware.name] += charge.usd
         return usd

@@ -93,11 +93,11 @@ class BelievedTime:
         ran, self._advanced_at = max(running_at - self._advanced_at, 0), running_at
         was = _Belief(now, now)
         with suppress(msgspec.DecodeError):
-            was = msgspec.json.decode(ledger.note(_NOTE) or b"", type=_Belief)
+            was = msgspec.json.decode(ledger.kv.get(_NOTE) or b"", type=_Belief)
         belief = _Belief(
             min(was.believed + ran, now), min(was.candidate + ran, now), was.probation_left - ran
         )
         if belief.probation_left <= 0:
             belief = _Belief(belief.candidate, now)
-        ledger.set_note(_NOTE, msgspec.json.encode(belief))
+        ledger.kv.set(_NOTE, msgspec.json.encode(belief))
         return belief.believed

@@ -86,7 +86,7 @@ class StoredUsage:
         self._sums, self._budget = ledger.sums, budget
         family = place_of(budget, "amount")[0]
         found = ledger.series.find(family)
-        charges = ((budget.payer(charge.hardware), charge) for charge in ledger.tenure.charges())
+        charges = ((budget.payer(charge.hardware), charge) for charge in ledger.hardware_uptime.charges())
         self.rents = [Rent(g, c.start, c.stop, c.hardware.usd_per_hour) for g, c in charges if g is not None]
         payers = [*(group for group, _ in budget.hardware), *(rent.group for rent in self.rents)]
         named = set(found.ids if found else ()).difference(without)

@@ -54,14 +54,14 @@ class Unwatched(Struct):
 
     @classmethod
     def read(cls, ledger: Ledger) -> "Unwatched":
-        return json.decode(ledger.note(_NOTE) or b"{}", type=cls)
+        return json.decode(ledger.kv.get(_NOTE) or b"{}", type=cls)
 
     def save(self, ledger: Ledger) -> None:
         self.backlogs, self.outages = self.backlogs[-_MAX_KEPT:], self.outages[-_MAX_KEPT:]
         if len(self.losses) > _MAX_KEPT:  # The oldest are joined, so that none is forgotten.
             firsts, lasts, times = zip(*self.losses[:2], strict=True)
             self.losses[:2] = [(min(firsts), max(lasts), sum(times))]
-        ledger.set_note(_NOTE, json.encode(self))
+        ledger.kv.set(_NOTE, json.encode(self))
 
     def source_gaps_in(self, span: Span) -> int:
         losses = [*((minute, minute, times) for minute, times in self.source_gaps), *self.losses]

@@ -23,14 +23,14 @@ class Memory:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         ledger, now = engine.ledger, engine.started_at
-        baseline = ledger.note(_BASELINE)
+        baseline = ledger.kv.get(_BASELINE)
         history = History(engine.objectives, unpack_baseline(baseline) if baseline else None)
         history.add(ledger.requests.between(now - RECENT_SECONDS, now))
-        controller = Controller(engine.config.advice.policy(), ledger.note(_CONTROLLER))
+        controller = Controller(engine.config.advice.policy(), ledger.kv.get(_CONTROLLER))
         self.advisor = Advisor(history, controller, engine.profile.spend)
         self.outside: dict[str, OutsideAlert] = {}
         with suppress(DecodeError):  # Their senders repeat them, so this is no reason to distrust the ledger.
-            self.outside = json.decode(ledger.note(_OUTSIDE) or b"{}", type=dict[str, OutsideAlert])
+            self.outside = json.decode(ledger.kv.get(_OUTSIDE) or b"{}", type=dict[str, OutsideAlert])
         # Only a change is stored, or an empty stand-in's empty notes would later replace the real ledger's.
         self._notes = self._encoded()
         self._baseline = history.baseline
@@ -59,7 +59,7 @@ class Memory:
                 ledger.requests.add(self._unsaved(now))
                 ledger.advice.save(self._episodes)
                 for name, value in changed.items():
-                    ledger.set_note(name, value)
+                    ledger.kv.set(name, value)
             self._notes, self._baseline, self._requests, self._episodes = notes, baseline, [], []
 
     def _encoded(self) -> dict[str, bytes]:

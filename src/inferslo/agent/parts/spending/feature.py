@@ -37,9 +37,9 @@ class Spending(Feature):
         self._signals: list[Signals] = []
         self._judged_step = -math.inf
         self._caught_up_at = now
-        self._state_id = ledger.note(_STATE_ID) or secrets.token_hex(6).encode()
+        self._state_id = ledger.kv.get(_STATE_ID) or secrets.token_hex(6).encode()
         with engine.transaction():
-            ledger.set_note(_STATE_ID, self._state_id)
+            ledger.kv.set(_STATE_ID, self._state_id)
 
     def on_entry(self, entry: Entry, now: float) -> None:
         for (name, _), usage in self._usage.items():
