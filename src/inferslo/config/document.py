@@ -62,10 +62,12 @@ class Document(Struct, frozen=True):
     root: yaml.Node | None
 
     @classmethod
-    def read(cls, path: Path) -> "Document":
+    def read(cls, path: Path, raw: bytes | None = None) -> "Document":
+        """`raw` is the file's content, if that has been read already."""
         try:
-            with path.open("rb") as file:
-                raw = file.read(_MAX_BYTES + 1)
+            if raw is None:
+                with path.open("rb") as file:
+                    raw = file.read(_MAX_BYTES + 1)
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}; check the path given to --config") from None
         if len(raw) > _MAX_BYTES:

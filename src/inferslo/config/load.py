@@ -19,11 +19,11 @@ AnyReading = TypeVar("AnyReading", bound=Reading)
 _MAX_ERRORS = 10
 
 
-def load(path: Path | None) -> Config:
-    """Read a configuration file, or return the defaults. Every fault is named with its line."""
+def load(path: Path | None, content: bytes | None = None) -> Config:
+    """Read a configuration file or its `content`, or return the defaults. Each fault names its line."""
     if path is None:
         return Config()
-    document = Document.read(path)
+    document = Document.read(path, content)
     if not document.data:
         raise UsageError(
             f"{path}: the file is empty; write its settings, or for the defaults leave out --config"
