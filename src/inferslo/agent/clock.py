@@ -1,11 +1,23 @@
-"""The agent's time: the machine's clock, with each step taken at a moment of the agent's choosing."""
+"""The agent's two clocks: wall time for dates, and monotonic time for durations."""
 
 import time
 from collections.abc import Callable
+from typing import Protocol, runtime_checkable
 
-LEAST_STEP_SECONDS = 2.0
-"""A smaller difference is followed without remark."""
-_READING_SECONDS = 0.05
+MIN_STEP_SECONDS = 2.0
+"""A smaller change of the wall clock is followed, but does not count as a step."""
+_MAX_READING_SECONDS = 0.05
+
+
+@runtime_checkable
+class StepListener(Protocol):
+    """A part that stores wall times in the ledger, since a monotonic time means nothing after a restart.
+
+    A timer that lives only in memory uses `Clock.unstepped` instead.
+    """
+
+    def on_clock_step(self, seconds: float, now: float) -> None:
+        """Move the stored times by `seconds`. Called under the lock, before the new time is used."""
 
 
 def _uptime() -> float:
@@ -14,10 +26,10 @@ def _uptime() -> float:
 
 
 class Clock:
-    """Call it for the time. Between calls of `follow` it runs evenly, so no part sees a step unprepared."""
+    """Call it for the wall time. That jumps only in `follow`, never in the middle of a part's work."""
 
     def __init__(self, wall: Callable[[], float] = time.time, steady: Callable[[], float] = _uptime) -> None:
-        """A made-up clock that never steps is given as both."""
+        """For a simulated clock that never steps, pass the same function twice."""
         self._wall, self._steady = wall, steady
         self._offset = self._first_offset = 0.0 if wall is steady else wall() - steady()
 
@@ -25,15 +37,19 @@ class Clock:
         return self._steady() + self._offset
 
     def unstepped(self) -> float:
-        """Return what the time would be had the clock never stepped, for measuring how long things take."""
+        """Return the monotonic time, for timers. It equals the wall time until the clock steps."""
         return self._steady() + self._first_offset
 
+    def to_wall(self, unstepped: float) -> float:
+        """Convert a monotonic time to the wall clock as it is set now."""
+        return unstepped + (self._offset - self._first_offset)
+
     def follow(self) -> float:
-        """Go by the machine's clock again. Return by how many seconds it has stepped, or 0."""
+        """Adopt the machine's wall time. Return by how many seconds it has stepped, or 0."""
         if self._wall is self._steady:
             return 0.0
         before, wall, after = self._steady(), self._wall(), self._steady()
-        if after - before > _READING_SECONDS:  # The process was paused between the readings.
+        if after - before > _MAX_READING_SECONDS:  # The process was paused between the readings.
             return 0.0
         seconds, self._offset = wall - after - self._offset, wall - after
-        return seconds if abs(seconds) >= LEAST_STEP_SECONDS else 0.0
+        return seconds if abs(seconds) >= MIN_STEP_SECONDS else 0.0

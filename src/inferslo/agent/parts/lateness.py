@@ -18,6 +18,8 @@ class Lateness(Feature):
     def __init__(self, engine: Engine) -> None:
         self._severity = engine.config.alerting.health().no_data_severity
         self._engine = engine
+        self._clock = engine.clock.unstepped
+        self._started_at = self._clock()
         self._late_since: float | None = None
         self._heard_at: float | None = None
         self._lag_seconds = 0.0
@@ -25,19 +27,14 @@ class Lateness(Feature):
     def on_entry(self, entry: Entry, now: float) -> None:
         if not entry.batch.synthetic:
             self._lag_seconds = now - self._engine.monitor.aligned(float(entry.batch.ts.max()), now)
-            unbroken = self._heard_at is not None and now - self._heard_at < HOUR
-            began = self._late_since if unbroken and self._late_since is not None else now
+            heard_at = self._clock()
+            unbroken = self._heard_at is not None and heard_at - self._heard_at < HOUR
+            began = self._late_since if unbroken and self._late_since is not None else heard_at
             self._late_since = began if self._lag_seconds > _LATE_SECONDS else None
-            self._heard_at = now
-
-    def on_clock_step(self, seconds: float, now: float) -> None:
-        if self._heard_at is not None:
-            self._heard_at += seconds
-        if self._late_since is not None:
-            self._late_since += seconds
+            self._heard_at = heard_at
 
     def undecided(self) -> Collection[str]:
-        just_started = self._engine.clock() - self._engine.started_at < _LASTING_SECONDS
+        just_started = self._clock() - self._started_at < _LASTING_SECONDS
         return (KIND,) if self._heard_at is None and just_started else ()
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
@@ -45,6 +42,6 @@ class Lateness(Feature):
             return
         key = AlertKey(KIND, self._severity)
         lasting = key in open_keys or self._heard_at - self._late_since >= _LASTING_SECONDS
-        if lasting and now - self._heard_at < HOUR:
+        if lasting and self._clock() - self._heard_at < HOUR:
             lag = format_duration(self._lag_seconds)
             yield Condition(key, f"requests are read {lag} after they end, too late for any burn to page")

@@ -83,7 +83,10 @@ class _Watched:
 
 
 class Liveness(Feature):
-    """Verdicts are kept in the ledger, so after a restart they hold from the first evaluation on."""
+    """Verdicts are kept in the ledger, so after a restart they hold from the first evaluation on.
+
+    Its times are monotonic, so that work from before a step back does not excuse a hang after it.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self._engine, config = engine, engine.config
@@ -128,25 +131,18 @@ class Liveness(Feature):
         if not batch.synthetic:
 
             def latest(rows: Mask) -> float:
-                return self._engine.monitor.aligned(float(batch.ts.max(where=rows, initial=0)), now)
+                age = now - self._engine.monitor.aligned(float(batch.ts.max(where=rows, initial=0)), now)
+                return self._engine.clock.unstepped() - age
 
             if batch.ok.any():
                 self._served_at = max(self._served_at, latest(batch.ok))
             if (generated := batch.ok & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))).any():
                 self._generated_at = max(self._generated_at, latest(generated))
 
-    def on_clock_step(self, seconds: float, now: float) -> None:
-        """Or work from before a step back would vouch for a server that hangs after it."""
-        self._served_at += seconds
-        self._generated_at += seconds
-        for watched in (*self.servers.values(), *self._unlisted.values()):
-            watched.probed_at += seconds
-            watched.watch.alive_at += seconds
-
     def hear_reading(self, reading: Reading) -> None:
         for watched in self.servers.values():
             if watched.gauges.name == reading.source:
-                watched.hear(reading.at, reading.problem, self._logged_success())
+                watched.hear(reading.monotonic_at, reading.problem, self._logged_success())
 
     def hear_probe(self, probe: Probe, measured: "Measurement | None") -> None:
         engine = self._engine
@@ -154,11 +150,11 @@ class Liveness(Feature):
         watched = self.servers[server.label] if server else self._unlisted.get(probe.label)
         if watched and not server and measured:
             if measured.result is Result.TIMEOUT:
-                _glance(watched, engine.clock())
+                _glance(watched, engine.clock.unstepped())
             else:
                 watched.watch.forget()
         with engine.lock:
-            now, watch = engine.clock(), self._probes[probe.label]
+            now, watch = engine.clock.unstepped(), self._probes[probe.label]
             alive_at = self._logged_success() if server else self._served_at
             if measured and measured.status == 200:
                 # It stalled after its headers. So do users' streams, and many logs show those as 200.
@@ -176,7 +172,8 @@ class Liveness(Feature):
 
     def on_tick(self, now: float) -> None:
         self._note.save(self._memories)
-        self._engine.monitor.witness(self._healthy_at())
+        healthy_at = self._healthy_at()
+        self._engine.monitor.witness(None if healthy_at is None else self._engine.clock.to_wall(healthy_at))
 
     def _healthy_at(self) -> float | None:
         """Return when every probe and gauge that has ever worked last showed health, if all still do."""

@@ -36,6 +36,8 @@ class Reading:
     samples: Sequence[Sample]
     problem: TelemetryError | None
     duration_seconds: float
+    monotonic_at: float
+    """The same moment as `at`, by `Clock.unstepped`."""
 
 
 @dataclass(slots=True)
@@ -94,7 +96,7 @@ class Sampler(Feature):
         for polled in (self._polled[name] for name in sources or self._polled):
             if (
                 not polled.last
-                or abs(self._engine.clock() - polled.last.at) >= polled.source.interval_seconds
+                or self._engine.clock.unstepped() - polled.last.monotonic_at >= polled.source.interval_seconds
             ):
                 self._poll(polled)
 
@@ -128,7 +130,7 @@ class Sampler(Feature):
 
     def _poll(self, polled: _Polled) -> float:
         engine, name = self._engine, polled.source.name
-        now, started = engine.clock(), time.monotonic()
+        now, monotonic_at, started = engine.clock(), engine.clock.unstepped(), time.monotonic()
         samples: Sequence[Sample] = ()
         problem: TelemetryError | None = TelemetryError("an unexpected error", "please report it")
         with engine.log_errors(f"telemetry {name}"):
@@ -137,7 +139,7 @@ class Sampler(Feature):
             except TelemetryError as error:
                 # A copy, because the traceback would keep the whole reply alive.
                 problem = type(error)(error.cause, error.fix)
-        reading = Reading(name, now, samples, problem, time.monotonic() - started)
+        reading = Reading(name, now, samples, problem, time.monotonic() - started, monotonic_at)
         with engine.lock:
             if not self._stopping.is_set():
                 self._take(polled, reading)

@@ -19,49 +19,49 @@ _KEY = AlertKey(KIND, "ticket")
 
 
 class Uncounted(Feature):
+    """All its times are monotonic."""
+
     def __init__(self, engine: Engine, servers: Sequence[ServerGauges]) -> None:
         self._engine = engine
         self._servers = {gauges.name: gauges for gauges in servers}
         self._configured = engine.config.servers
-        self._start_over(engine.clock())
-
-    def _start_over(self, now: float) -> None:
-        self._since = now
+        self._clock = engine.clock
+        self._since = self._clock.unstepped()
         self._histories = {name: AnsweredHistory() for name in self._servers}
         self._read: Counter[int] = Counter()
-        """Real requests by the minute in which they were read. So are the next, the agent's probes."""
+        """Real requests, by the minute in which they were read."""
         self._probes: Counter[int] = Counter()
+        """The agent's own probes, likewise."""
 
     def inherit(self, previous: Self) -> None:
         if self._configured == previous._configured:
             self._since, self._histories = previous._since, previous._histories
             self._read, self._probes = previous._read, previous._probes
 
-    def on_clock_step(self, seconds: float, now: float) -> None:
-        self._start_over(now)
-
     def hear(self, reading: Reading) -> None:
         gauges = self._servers.get(reading.source)
         if gauges and gauges.answered and not reading.problem:
-            self._histories[reading.source].add(reading.at, gauges.answered)
+            self._histories[reading.source].add(reading.monotonic_at, gauges.answered)
 
     def on_entry(self, entry: Entry, now: float) -> None:
+        now = self._clock.unstepped()
         counts = self._probes if entry.batch.synthetic else self._read
         counts[minute_of(now)] += len(entry.batch)
         for minute in [each for each in counts if each < minute_of(now - HISTORY_SECONDS) - 1]:
             del counts[minute]
 
     def undecided(self) -> Collection[str]:
-        return (KIND,) if self._engine.behind or self._engine.clock() - self._since < HISTORY_SECONDS else ()
+        just_started = self._clock.unstepped() - self._since < HISTORY_SECONDS
+        return (KIND,) if self._engine.behind or just_started else ()
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
+        now = self._clock.unstepped()
         stretch = combined(history.stretch(now) for history in self._histories.values())
         if stretch is None or not stretch.answered or self._engine.behind:
             return
-        # A minute more at each end, since the two sides do not date a request by the same instant.
-        minutes = Span(minute_of(stretch.start) - 1, minute_of(stretch.end) + 2)
+        minutes = _minutes_around(stretch.start, stretch.end)
         answered = stretch.answered - sum(self._probes[minute] for minute in range(*minutes))
-        counted = self._counted(stretch, minutes, now)
+        counted = self._counted(stretch, now)
         if have_parted(answered, counted, inflated=stretch.inflated, is_open=_KEY in open_keys):
             who = next(iter(self._servers)) if len(self._servers) == 1 else "the servers"
             summary = (
@@ -70,8 +70,14 @@ class Uncounted(Feature):
             )
             yield Condition(_KEY, summary, {"answered": f"{answered:.0f}", "counted": str(counted)})
 
-    def _counted(self, stretch: Stretch, minutes: Span, now: float) -> int:
+    def _counted(self, stretch: Stretch, now: float) -> int:
         """A source that lags by more than is allowed for still delivers as many requests a minute."""
+        minutes = _minutes_around(self._clock.to_wall(stretch.start), self._clock.to_wall(stretch.end))
         dated = self._engine.ledger.sums.over(families.LINES, [minutes]).get(families.REQUESTS)
         lately = range(minute_of(now - (stretch.end - stretch.start) - MINUTE), minute_of(now) + 1)
         return max(dated.requests if dated else 0, sum(self._read[minute] for minute in lately))
+
+
+def _minutes_around(start: float, end: float) -> Span:
+    """Add a minute at each end, since servers and logs do not date a request by the same instant."""
+    return Span(minute_of(start) - 1, minute_of(end) + 2)
