@@ -59,6 +59,17 @@ def test_a_sampled_source_raises_a_ticket_that_outlasts_a_restart_and_ends_when_
     assert run(agent, server, range(10, 32), page, every) == list(range(10, 29))
 
 
+@pytest.mark.parametrize("step", [10**8, -(10**8)])
+@pytest.mark.parametrize(("logged", "expected"), [(10, [5, 6, 7]), (100, [])])
+def test_a_clock_step_neither_raises_nor_delays_it(stepped, server, step, logged, expected):
+    agent = watch(stepped, server)
+    traffic = lambda m: vllm(100 * m), lambda _: lines(logged, agent.now)
+    assert run(agent, server, range(3), *traffic) == []
+    agent.set_clock(step)
+    agent.step(0)
+    assert run(agent, server, range(3, 8), *traffic) == expected
+
+
 def test_failures_that_leave_no_line_raise_it(stepped, server):
     agent = watch(stepped, server)
     assert run(agent, server, range(9), lambda m: vllm(7, failed=30 * m), lambda _: "")

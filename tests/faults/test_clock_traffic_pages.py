@@ -43,7 +43,7 @@ def test_a_step_pages_no_one_and_a_silence_soon_after_it_does(stepped, step, res
     step_clock(agent, step, restarted)
     serve(agent, 4, behind=remote * step)
     assert pages(agent) == []
-    agent.step(4 * MINUTE)
+    agent.step(5 * MINUTE)  # Lines from the future count as of now, so their silence starts later.
     assert pages(agent) == ["traffic_stopped"]
 
 
