@@ -96,6 +96,10 @@ def test_an_impossible_value_is_unknown_and_the_request_counts(value):
         "Sun Mar  1 12:00:00 UTC 2026",
         "March 1st, 2026 at 12:00 PM UTC",
         "01.03.2026 12:00:00Z",
+        "Mar 1, 2026 @ 12:00:00.000Z",
+        "1-Mar-26 12:00 UTC",
+        "2026年3月1日 12:00 UTC",
+        "Sun Mar 01 2026 13:00:00 GMT+0100 (Central European Standard Time)",
     ],
 )
 def test_times(ts):
@@ -104,11 +108,55 @@ def test_times(ts):
 
 
 @pytest.mark.parametrize(
-    "ts", [0, 27536.6, "0001-01-01T00:00:00Z", "9999-12-31T00:00:00Z", "2026-03-01 12:00 EST"]
+    "ts",
+    [
+        0,
+        27536.6,
+        "0001-01-01T00:00:00Z",
+        "9999-12-31T00:00:00Z",
+        "2026-03-01 12:00 EST",
+        *(
+            "March 2026",
+            "Mar 1 12:00:00",
+            "Sunday 12:00",
+            "260301 12:00:00",
+            "2026-14-03 12:00",
+            "31/02/2026 12:00",
+        ),
+    ],
 )
 def test_an_unusable_time_is_unknown(ts):
     result = decode(jsonl({"ts": ts, "status": "ok"}))
     assert (result.requests, result.notices) == ([Request()], {"unusable_time": 1})
+
+
+@pytest.mark.parametrize(
+    ("time_format", "ts"),
+    [
+        ("%d/%m/%Y %H.%M.%S", "01/03/2026 13.00.00"),
+        ("%Y-%d-%m %H:%M:%S", "2026-01-03 13:00:00"),
+        ("%Y%m%d%H%M%S", 20260301130000),
+        ("%y%m%d %I:%M %p %z", "260301 02:00 PM +0200"),
+        ("%d/%m/%Y %H.%M.%S", "2026-03-01T12:00:00Z"),
+    ],
+)
+def test_a_time_format_decides_how_times_are_read(time_format, ts):
+    log = jsonl({"ts": ts, "status": "ok"}, {"status": "ok"}) * 3000
+    result = decode(log, time_format=time_format, timezone="Europe/Berlin")
+    assert (result.column("ts"), result.notices) == ([NOON, None] * 3000, {})
+
+
+def test_a_time_that_contradicts_the_time_format_is_not_guessed_at():
+    result = decode(jsonl({"ts": "3/14/2026 12:00", "status": "ok"}), time_format="%d/%m/%Y %H:%M")
+    assert (result.requests, result.notices) == ([Request()], {"unusable_time": 1})
+
+
+@pytest.mark.parametrize(
+    "time_format", ["yyyy-MM-dd HH:mm", "%b %d %H:%M:%S", "%Y-%m-%d %I:%M", "%Y-%m-%d %H:%M %Z", "%Y %Y", "%"]
+)
+def test_a_time_format_that_cannot_give_a_time_is_refused(time_format):
+    with pytest.raises(ValidationError, match="time_format"):
+        Reading(time_format=time_format)
 
 
 def test_a_zoneless_time_is_utc_with_a_notice_unless_a_zone_is_set():

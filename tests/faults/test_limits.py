@@ -212,9 +212,9 @@ def test_decompression_bombs_under_an_agent(tmp_path):
         assert settled(agent, {"good": 10}) == {"too_long": 5}
 
 
-@pytest.mark.parametrize("repeats", [r"(\w+ ?)+", *([r"(a|aa)+", r".*a.*a.*a.*a.*b"] if SOAK else [])])
+@pytest.mark.parametrize("repeats", [r"(a|aa)+", *([r".*a.*a.*a.*a.*\w"] if SOAK else [])])
 def test_a_pattern_that_runs_away_costs_only_its_line(tmp_path, repeats):
-    good = "200 aaaab\n" if "b" in repeats else "200 aaaa\n"
+    good = "200 aaaaa\n"
     config = f"sources: [{{path: a.log, pattern: '^(?P<status>\\d+) {repeats}$', labels: {{model: good}}}}]"
     with capped_agent(tmp_path, config) as agent:
         (tmp_path / "a.log").write_text(good + f"200 {'a' * 5000}!\n" + good)

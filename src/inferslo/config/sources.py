@@ -1,6 +1,8 @@
 """The `sources:` and `push:` sections: where requests come from, and how to read them."""
 
 import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
@@ -121,6 +123,8 @@ class Reading(Section):
     timeout_after: TimeoutAfter = Field(default_factory=TimeoutAfter)
     timezone: TimeZone | None = None
     """The zone of times that carry none."""
+    time_format: str | None = None
+    """How times are written, in strptime's codes, such as `%d/%m/%Y %H.%M.%S`. Detected unless given."""
     date_order: Literal["day_first", "month_first"] | None = None
     """How to read 01/02/2026."""
     decimal_mark: Literal["point", "comma"] | None = None
@@ -137,13 +141,33 @@ class Reading(Section):
                 raise ValueError(f"{first} and {name} are the same field; keep one")
         return fields
 
+    @field_validator("time_format")
+    @classmethod
+    def _complete_time_format(cls, time_format: str | None) -> str | None:
+        if time_format is None:
+            return None
+        if "%Z" in time_format:
+            raise ValueError("cannot read a zone's name; write the name in place of %Z, and set `timezone:`")
+        sample = datetime(2026, 11, 25, 15, 45, tzinfo=UTC)
+        with suppress(ValueError, re.error):
+            if datetime.strptime(sample.strftime(time_format), time_format).replace(tzinfo=UTC) == sample:
+                return time_format
+        raise ValueError(
+            "must give the year, month, day, hour and minute in strptime's codes, "
+            'as in "%d/%m/%Y %H:%M:%S"; %I needs %p'
+        )
+
     @field_validator("pattern")
     @classmethod
     def _usable_pattern(cls, pattern: str | None) -> str | None:
+        if pattern is None:
+            return None
+        import regex  # Few sources have a pattern.
+
         try:
-            if pattern is None or re.compile(pattern).groupindex:
+            if regex.compile(pattern).groupindex:
                 return pattern
-        except (re.error, OverflowError, RecursionError) as error:
+        except (regex.error, OverflowError, RecursionError) as error:
             raise ValueError(f"is not a regular expression: {error}") from None
         raise ValueError(r"has no named groups; name each field, as in (?P<latency_ms>[\d.]+)")
 

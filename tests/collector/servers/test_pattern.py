@@ -1,5 +1,7 @@
-import psutil
+from types import SimpleNamespace
+
 import pytest
+import regex
 
 from tests.support.decoding import decode
 from tests.support.server_logs import MARKER, NOON, cri, lines
@@ -32,7 +34,7 @@ def test_a_pattern_that_never_matches_is_reported_once(count):
 
 @pytest.mark.parametrize(
     ("pattern", "line"),
-    [(r"^(?:a+)+ (?P<status>\d+)$", "a" * 60), (r".*a.*a.*a.* (?P<status>\d+)$", "a" * 9000)],
+    [(r"^(?:a|aa)+ (?P<status>\d+)$", "a" * 60), (r".*a.*a.*a.* (?P<status>\d+)$", "a" * 9000)],
     ids=["exponential", "polynomial"],
 )
 def test_a_runaway_match_is_stopped_and_costs_no_other_line(pattern, line):
@@ -41,17 +43,24 @@ def test_a_runaway_match_is_stopped_and_costs_no_other_line(pattern, line):
     assert [(one.line, one.reason) for one in result.rejections] == [(2, "slow_pattern")]
 
 
-def test_a_block_full_of_runaway_matches_is_given_up():
-    result = decode(lines(*["a" * 60] * 10_000), pattern=r"^(?:a+)+ (?P<status>\d+)$")
+def test_a_block_full_of_runaway_matches_is_given_up(monkeypatch):
+    monkeypatch.setattr("inferslo.collector.formats.servers.pattern._BLOCK_CPU_SECONDS", 0.3)
+    result = decode(lines(*["a" * 60] * 10_000), pattern=r"^(?:a|aa)+ (?P<status>\d+)$")
     assert result.rejected == {"slow_pattern": 10_000}
 
 
-def test_matching_goes_on_after_its_process_is_killed():
-    before = decode(LOG, pattern=PATTERN)
-    children = (child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE)
-    (worker,) = (child for child in children if "matcher_worker" in " ".join(child.cmdline()))
-    worker.kill()
+def test_a_line_is_not_lost_when_the_process_is_paused_during_its_match(monkeypatch):
+    before, compiled, pauses = decode(LOG, pattern=PATTERN), regex.compile(PATTERN), iter([0, 1, 1, 1])
+
+    def search(text, **options):
+        if next(pauses, 0):
+            raise TimeoutError
+        return compiled.search(text, **options)
+
+    paused = SimpleNamespace(search=search, groupindex=compiled.groupindex)
+    monkeypatch.setattr(regex, "compile", lambda _: paused)
     assert decode(LOG, pattern=PATTERN) == before
+    assert next(pauses, None) is None
 
 
 @pytest.mark.parametrize("call", [r"(?P<method>\w+) (?P<path>\S+)", r"(?P<route>\w+ \S+)"])

@@ -1,4 +1,4 @@
-"""Instants as epoch seconds, with the markers of `numbers` for those that cannot be used."""
+"""Converts a column of times to epoch seconds. Bad values become UNUSABLE or AMBIGUOUS."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ _EARLIEST, _LATEST = 946_684_800, 7e9
 
 _PER_SECOND, _NEXT_UNIT_FROM = np.array([1, 1e3, 1e6, 1e9]), np.array([1e11, 1e14, 1e17])
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,](\d{1,9}))?(Z|[+-]\d\d:?\d\d)?", re.ASCII)
-_FEW = 24
+_MIN_BULK_ROWS = 24
 _MAX_SHAPES = 16
 _DATE_LENGTH = 10
 _CLOCK_LIMITS = np.array([[24], [60], [60]], dtype=np.uint8)
@@ -41,7 +41,10 @@ def to_instants(
     Without `repeated`, a local time that the end of daylight saving repeats is the first of the two.
     """
     zone = ZoneInfo(reading.timezone) if reading.timezone else None
-    seconds, zoneless = _read(values, zone, reading.date_order)
+    if reading.time_format:
+        seconds, zoneless = _read_formatted(values, zone, reading.time_format)
+    else:
+        seconds, zoneless = _read(values, zone, reading.date_order)
     seconds[((seconds < _EARLIEST) & (seconds != AMBIGUOUS)) | (seconds > _LATEST)] = UNUSABLE
     zoneless &= seconds > 0
     if repeated and zoneless.any():
@@ -66,6 +69,26 @@ def _read(values: Sequence[Any], zone: tzinfo | None, date_order: str | None) ->
     return seconds, zoneless
 
 
+def _read_formatted(values: Sequence[Any], zone: tzinfo | None, time_format: str) -> tuple[Floats, Mask]:
+    """Read by `time_format:`. ISO 8601 and epoch times are still read, since wrappers write those."""
+    seconds, zoneless = np.full(len(values), np.nan), np.zeros(len(values), dtype=np.bool_)
+    parsed: dict[str, tuple[float, bool]] = {}
+    for row, value in enumerate(pick(values, np.arange(len(values)))):
+        if (text := str(value).strip()) not in parsed:
+            try:
+                parsed[text] = _epoch_seconds(datetime.strptime(text, time_format), zone)  # noqa: DTZ007
+            except (ValueError, OverflowError, OSError):
+                standard = _ISO.fullmatch(text) or to_number(value) != UNUSABLE
+                parsed[text] = _instant(value, zone, None) if standard else (UNUSABLE, False)
+        seconds[row], zoneless[row] = parsed[text]
+    return seconds, zoneless
+
+
+def _epoch_seconds(moment: datetime, zone: tzinfo | None) -> tuple[float, bool]:
+    """Return the time, and whether it carried no zone."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp(), not moment.tzinfo
+
+
 def _instant(value: Any, zone: tzinfo | None, date_order: str | None) -> tuple[float, bool]:
     if type(value) is not str or ":" not in value:
         number = to_number(value)
@@ -74,8 +97,7 @@ def _instant(value: Any, zone: tzinfo | None, date_order: str | None) -> tuple[f
                 1 if number < 1e11 else 1e3 if number < 1e14 else 1e6 if number < 1e17 else 1e9
             ), False
     try:
-        moment = parse_date(value.strip(), date_order)
-        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp(), not moment.tzinfo
+        return _epoch_seconds(parse_date(value.strip(), date_order), zone)
     except AmbiguousDateError:
         return AMBIGUOUS, False
     except (ValueError, OverflowError, OSError):
@@ -84,7 +106,7 @@ def _instant(value: Any, zone: tzinfo | None, date_order: str | None) -> tuple[f
 
 def _read_by_shape(values: Sequence[Any], zone: tzinfo | None, seconds: Floats, zoneless: Mask) -> Ints:
     """Fill in the ISO 8601 times, all of one shape at once. Return the rows that are left."""
-    if len(values) < _FEW:
+    if len(values) < _MIN_BULK_ROWS:
         return np.arange(len(values))
     lengths, characters = _measure(values)
     left, untried = lengths > 0, lengths >= 19

@@ -1,7 +1,8 @@
 """A log that the user describes with a regular expression."""
 
-import re
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from inferslo.collector.columns.builder import Builder
@@ -9,10 +10,14 @@ from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import notify, reject
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.colour import plain_texts
-from inferslo.collector.formats.servers.matcher import shared_matcher
 from inferslo.collector.framing.lines import Lines
 
-_PATIENCE = 100
+_Groups = tuple[str | None, ...] | None
+"""A line's groups: None if it did not match, and empty if it timed out."""
+
+_LINE_TIMEOUT_SECONDS = 0.1
+_BLOCK_CPU_SECONDS = 2.0
+_MAX_UNMATCHED_LINES = 100
 _SLOW = (
     "`pattern:` took too long here and was stopped; start it with ^, and replace `.*` and repeats inside "
     r'repeats, such as (\w+ ?)+, with something that stops at a separator, such as \S+ or [^"]*'
@@ -25,11 +30,13 @@ class Pattern(Format):
     notes = ("Lines that `pattern:` does not match are ignored, so make sure that it matches failures too.",)
 
     def __init__(self, builder: Builder, state: Any = None) -> None:
+        import regex  # Few sources have a pattern.
+
         super().__init__(builder)
-        self._pattern = builder.reading.pattern or ""
-        self._groups: Mapping[str, int] = re.compile(self._pattern).groupindex
+        self._pattern = regex.compile(builder.reading.pattern or "")
+        self._groups: Mapping[str, int] = self._pattern.groupindex
         self._unmatched: int = state or 0
-        """How many lines have come before the first match, or -1 when there is no more to say of that."""
+        """The lines before the first match, or -1 after a match or after the warning that there is none."""
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
@@ -39,7 +46,7 @@ class Pattern(Format):
         return self._unmatched
 
     def read(self, lines: Lines, out: Decoded) -> None:
-        results = shared_matcher().search(self._pattern, plain_texts(lines))
+        results = self._search_all(plain_texts(lines))
         missed = [index for index, result in enumerate(results) if not result]
         for index in missed:
             if results[index] is None:
@@ -48,7 +55,7 @@ class Pattern(Format):
                 reject(out, lines.numbers[index], "slow_pattern", _SLOW)
         if self._unmatched >= 0:
             self._unmatched += next((index for index, result in enumerate(results) if result), len(results))
-            if self._unmatched >= _PATIENCE:
+            if self._unmatched >= _MAX_UNMATCHED_LINES:
                 self.flush(out)
         if len(missed) < len(results):
             self._unmatched = -1
@@ -61,3 +68,29 @@ class Pattern(Format):
         if self._unmatched > 0:
             self._unmatched = -1
             notify(out, "no_requests", _NO_MATCH)
+
+    def _search_all(self, texts: list[str]) -> list[_Groups]:
+        """Match each line. Once the block has used up its CPU time, the remaining lines time out."""
+        results: list[_Groups] = []
+        search, now = self._pattern.search, time.monotonic
+        deadline, cpu_deadline = now() + _BLOCK_CPU_SECONDS, time.thread_time() + _BLOCK_CPU_SECONDS
+        for text in texts:
+            # Reading the CPU clock takes a system call, so the wall clock is asked first.
+            if now() > deadline and time.thread_time() > cpu_deadline:
+                break
+            try:
+                # Releasing the GIL for each line would let any busy thread hold up each line.
+                found = search(text, concurrent=False, timeout=_LINE_TIMEOUT_SECONDS)
+                results.append(found.groups() if found else None)
+            except (TimeoutError, MemoryError):
+                results.append(self._retry(text))
+        return results + [()] * (len(texts) - len(results))
+
+    def _retry(self, text: str) -> _Groups:
+        """Try until the line has had its time on the CPU: a throttled process times out on any line."""
+        cpu_deadline = time.thread_time() + _LINE_TIMEOUT_SECONDS / 2
+        while time.thread_time() < cpu_deadline:
+            with suppress(TimeoutError, MemoryError):
+                found = self._pattern.search(text, concurrent=False, timeout=_LINE_TIMEOUT_SECONDS)
+                return found.groups() if found else None
+        return ()
