@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate, chain
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -195,12 +196,11 @@ class Batch:
     def of(cls, requests: Sequence[Request], *, synthetic: bool = False) -> Batch:
         """Turn rows into columns. Readers of high-volume formats build the columns directly."""
         numbers: dict[str, Any] = {
-            name: np.array([getattr(request, name) for request in requests], dtype=np.float64)
-            for name in NUMBERS
+            name: _as_floats(list(map(attrgetter(name), requests))) for name in NUMBERS
         }
         labels = {}
         for name in (*LABELS, *FLAGS, ERROR_KIND, *ATTEMPT_COLUMNS):
-            values = [getattr(request, name) for request in requests]
+            values = list(map(attrgetter(name), requests))
             if values.count(None) < len(values):
                 labels[name] = LabelColumn.of(map(_FLAG_TEXT.get, values) if name in _BOOLEANS else values)
         call_ids = [request.call_id for request in requests]
@@ -313,6 +313,22 @@ class Batch:
             **values,
         )
 
+    def requests(self) -> list[Request]:
+        """Return every row, several times as fast as `request` would."""
+        columns: dict[str, Iterable[Any]] = {"outcome": map(_OUTCOMES.__getitem__, self.outcome.tolist())}
+        for name in NUMBERS:
+            if not (unknown := np.isnan(numbers := getattr(self, name))).all():
+                columns[name] = np.where(unknown, np.array(None), numbers).tolist()
+        for name, column in self.labels.items():
+            values = [
+                (text == "true" if name in _BOOLEANS else text) if text else None for text in column.values
+            ]
+            columns[name] = map(values.__getitem__, column.codes.tolist())
+        columns |= {name.removesuffix("s"): ids for name in _IDS if (ids := getattr(self, name)) is not None}
+        return [
+            Request(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
+        ]
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
@@ -346,6 +362,12 @@ class _EndToEnd(Sequence[str | None]):
 _IDS = ("request_ids", "call_ids", "traceparents")
 _BOOLEANS = (*FLAGS, "will_retry")
 _FLAG_TEXT = {True: "true", False: "false"}
+_OUTCOMES = tuple(Outcome)
+
+
+def _as_floats(values: list[float | None]) -> Floats:
+    unknown = values.count(None) == len(values)  # NumPy is slow to convert None.
+    return np.full(len(values), np.nan) if unknown else np.array(values, dtype=np.float64)
 
 
 def _rank_by_first_sight(keys: Ints, bound: int) -> tuple[Ints, Ints]:

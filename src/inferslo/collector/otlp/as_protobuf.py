@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from inferslo.collector.otlp.conventions import CHUNK_EVENTS, GENAI_PREFIXES, WANTED
 from inferslo.collector.otlp.spans import MAX_PARTS, STATUS_ERROR, STATUS_OK, TOO_MANY, RefusedError, Span
-from inferslo.collector.otlp.wire import holds_more_than
 
 CONTENT_TYPE = "application/x-protobuf"
 
@@ -18,9 +18,9 @@ _SCALARS = ("string_value", "int_value", "double_value", "bool_value")
 
 
 def spans(body: bytes) -> Iterator[Span]:
+    if _short_fields(body) > MAX_PARTS:
+        raise RefusedError(TOO_MANY, 413)
     try:
-        if holds_more_than(MAX_PARTS, body, service.ExportTraceServiceRequest.DESCRIPTOR):
-            raise RefusedError(TOO_MANY, 413)
         export = service.ExportTraceServiceRequest.FromString(body)
     except DecodeError:
         raise RefusedError(
@@ -28,10 +28,14 @@ def spans(body: bytes) -> Iterator[Span]:
             "check Content-Type and Content-Encoding, and that it holds traces"
         ) from None
     for of_resource in export.resource_spans:
-        resource = _wanted(of_resource.resource.attributes)
+        resource, _ = _read_attributes(of_resource.resource.attributes)
         for of_scope in of_resource.scope_spans:
             scope = of_scope.scope.name
             for span in of_scope.spans:
+                attributes, about_genai = _read_attributes(span.attributes)
+                code, message = (
+                    (span.status.code, span.status.message) if span.HasField("status") else (0, "")
+                )
                 yield Span(
                     trace_id=span.trace_id,
                     span_id=span.span_id,
@@ -40,12 +44,12 @@ def spans(body: bytes) -> Iterator[Span]:
                     kind=span.kind,
                     start_ns=span.start_time_unix_nano,
                     end_ns=span.end_time_unix_nano,
-                    first_chunk_ns=next((e.time_unix_nano for e in span.events if e.name in CHUNK_EVENTS), 0),
-                    failed=span.status.code == STATUS_ERROR,
-                    succeeded=span.status.code == STATUS_OK,
-                    about_genai=any(pair.key.startswith(GENAI_PREFIXES) for pair in span.attributes),
-                    message=span.status.message,
-                    attributes=_wanted(span.attributes),
+                    first_chunk_ns=_first_chunk_ns(events) if (events := span.events) else 0,
+                    failed=code == STATUS_ERROR,
+                    succeeded=code == STATUS_OK,
+                    about_genai=about_genai,
+                    message=message,
+                    attributes=attributes,
                     resource=resource,
                     scope=scope,
                 )
@@ -62,12 +66,33 @@ def status(code: int, message: str) -> bytes:
     return bytes(Status(code=code, message=message).SerializeToString())
 
 
-def _wanted(attributes: Iterable[KeyValue]) -> dict[str, Any]:
-    return {key: _value(pair.value) for pair in attributes if (key := pair.key) in WANTED}
+def _short_fields(body: bytes) -> int:
+    """Count the pairs of bytes that could start a string or a message of under 32 bytes.
+
+    Parsed, such a message takes up to 180 bytes for its two, so the body's size alone does not bound memory.
+    """
+    data = np.frombuffer(body, dtype=np.uint8)
+    is_tag, is_short_length = data[:-1] & 0x07 == 2, data[1:] & 0x60 == 0
+    return int(np.count_nonzero(is_tag & is_short_length))
 
 
-def _value(value: AnyValue) -> Any:
-    kind = value.WhichOneof("value")
-    if kind == "array_value":
-        return " ".join(item.string_value for item in value.array_value.values)
-    return getattr(value, kind) if kind in _SCALARS else None
+def _first_chunk_ns(events: Iterable[Any]) -> int:
+    return next((event.time_unix_nano for event in events if event.name in CHUNK_EVENTS), 0)
+
+
+def _read_attributes(pairs: Iterable[KeyValue]) -> tuple[dict[str, Any], bool]:
+    """Return the wanted attributes, and whether any attribute at all is about GenAI."""
+    wanted: dict[str, Any] = {}
+    about_genai = False
+    for pair in pairs:
+        key = pair.key
+        about_genai = about_genai or key.startswith(GENAI_PREFIXES)
+        if key in WANTED:
+            value = pair.value
+            if (kind := value.WhichOneof("value")) in _SCALARS:
+                wanted[key] = getattr(value, kind)
+            elif kind == "array_value":
+                wanted[key] = " ".join(item.string_value for item in value.array_value.values)
+            else:
+                wanted[key] = None
+    return wanted, about_genai

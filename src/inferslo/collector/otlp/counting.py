@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from msgspec import structs
 
@@ -25,6 +26,8 @@ class SpanBatch(Batch):
 class Counted:
     def __init__(self, settings: Otlp, topology: Topology, now: float) -> None:
         self._settings, self._topology, self._now = settings, topology, now
+        self._shadow = cache(lambda layer: topology.shadow(layer, now))
+        """The topology has learned from all the finished calls before the first is added."""
         self._requests: defaultdict[tuple[str, str], list[Request]] = defaultdict(list)
         """By sender and dialect."""
         self._left_out: Counter[tuple[str, str | None]] = Counter()
@@ -37,15 +40,16 @@ class Counted:
         """Return its new spans as they are to be remembered."""
         chosen = self._settings.senders
         new = [part for part in call if part.request]
-        earlier = [part for part in call if not part.request]
-        eligible = [part for part in call if not chosen or part.sender in chosen]
+        earlier = [part for part in call if not part.request] if len(new) < len(call) else []
+        eligible = [part for part in call if part.sender in chosen] if chosen else call
         lead = outermost(eligible or call, nested)
         if earlier and not _reveals_failure(lead, earlier):
             if pieces := [p for p in new if p.dialect == "vllm" and _continues(p, earlier)]:
                 self.usage.append(self._labelled(usage_of(pieces, earlier)))
             self.results["same_request"] += len(new)
             return [structs.replace(part, request=None, counted_as=earlier[0].counted_as) for part in new]
-        shadow = None if chosen else self._topology.shadow(lead.layer, self._now)
+        layer = lead.layer
+        shadow = None if chosen else self._shadow(layer)
         if shadow or not eligible:
             if shadow:
                 self._topology.leave_out(lead.sender, shadow, self._now)
@@ -54,9 +58,10 @@ class Counted:
             return []
         request = self._labelled(request_of(new, lead, nested))
         self._requests[lead.sender, lead.dialect].append(request)
-        self.results.update(counted=1, same_request=len(new) - 1)
+        self.results["counted"] += 1
+        self.results["same_request"] += len(new) - 1
         return [
-            structs.replace(part, request=None, counted_as=request.outcome, led=part.layer == lead.layer)
+            structs.replace(part, request=None, counted_as=request.outcome, led=part.layer == layer)
             for part in new
         ]
 

@@ -23,7 +23,7 @@ from inferslo.config.otlp import Otlp
 from inferslo.config.sources import Reading
 from inferslo.instrument.meanings import Verdict
 from inferslo.instrument.outcomes import classify, fold
-from inferslo.records import Batch, Mask, Outcome
+from inferslo.records import Batch, Mask, Outcome, Request
 
 BAD_IDS = "a span needs a trace id of 16 bytes and a span id of 8, not all zero; in JSON write them as hex"
 HOW_TO_MARK = "set gen_ai.operation.name to chat, text_completion or embeddings on the span of each call"
@@ -102,10 +102,11 @@ class Columns:
         """Return these rows, and say what is wrong with them."""
         for fault in self._faults:
             notify(out, fault.word, fault.message, int(np.count_nonzero(fault.rows & rows)))
-        return list(map(self._part, np.flatnonzero(rows).tolist()))
+        chosen = np.flatnonzero(rows)
+        return list(map(self._part, chosen.tolist(), self.batch.take(chosen).requests()))
 
-    def _part(self, row: int) -> Part:
-        span, dialect, request = self._spans[row], self._dialects[row], self.batch.request(row)
+    def _part(self, row: int, request: Request) -> Part:
+        span, dialect = self._spans[row], self._dialects[row]
         return Part(
             trace_id=span.trace_id.hex(),
             span_id=span.span_id.hex(),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice, takewhile
 
 from inferslo.collector.otlp.counting import Counted
@@ -50,14 +51,16 @@ class HeldSpans:
         self.hops.add(hops)
         for part in parts:
             part.arrived_at = now
-            self._refresh(part)
-            if part.key in self._counted.entries:
-                self._counted.pop(part.key)
+            if part.ancestors or part.lacks_reason:
+                self._refresh(part)
+        new = {part.key: part for part in parts}
+        for key in filter(self._counted.entries.__contains__, new):
+            self._counted.pop(key)
         keys = [key for trace_id in {hop.trace_id for hop in hops} for key in self._index.get(trace_id, ())]
         for stored in (self._held, self._counted):
             waiting = filter(None, map(stored.entries.get, keys))
             stored.update({part.key: part for part in waiting if self._refresh(part)})
-        self._held.update({part.key: part for part in parts})
+        self._held.update(new)
         self._add_to_index(parts)
         for layer, sender in sorted({(part.layer, part.sender) for part in parts}):
             self._topology.heard(sender, layer, now)
@@ -72,55 +75,52 @@ class HeldSpans:
     def release(self, now: float, *, asked: bool) -> Counted:
         """Count the calls that have waited long enough. When figures are `asked` for, brief waits end."""
         self._load()
+        expects_more = self._topology.expects_more
 
         def is_over(held: Sequence[Part], lead: Part) -> bool:
             if lead.request and self._may_be_retried(lead, now):
                 return abs(now - lead.arrived_at) >= RETRY_SECONDS
             # A long call's spans keep coming, but each span's wait has an end.
-            overdue = abs(now - min(part.arrived_at for part in held)) >= RETRY_SECONDS
-            return overdue or all(self._has_waited(part, now, asked) for part in held)
+            if all(_has_waited(part, expects_more(part.sender, now), now, asked) for part in held):
+                return True
+            return abs(now - min(part.arrived_at for part in held)) >= RETRY_SECONDS
 
         return self._count(list(self._due(now, asked)), now, is_over)
 
     def _due(self, now: float, asked: bool) -> Iterator[Part]:
         oldest_first = self._held.entries.values()
         old = takewhile(lambda part: asked or abs(now - part.arrived_at) >= BRIEF_SECONDS, oldest_first)
-        return (part for part in old if self._has_waited(part, now, asked))
+        expects_more = cache(lambda sender: self._topology.expects_more(sender, now))
+        return (part for part in old if _has_waited(part, expects_more(part.sender), now, asked))
 
     def _count(
         self, due: Sequence[Part], now: float, is_over: Callable[[Sequence[Part], Part], bool]
     ) -> Counted:
         links, out = Links(self._related(due)), Counted(self._settings, self._topology, now)
-        wanted, finished = {part.key for part in due}, []
+        due_ids, finished = set(map(id, due)), []
         for call in links.calls():
-            held = [part for part in call if part.request]
-            lead = outermost(call, links.nested)
-            if any(part.key in wanted for part in held) and is_over(held, lead):
-                self._topology.saw_call(call, lead, now)
-                finished.append((call, held))
+            if not due_ids.isdisjoint(map(id, call)):
+                held, lead = [part for part in call if part.request], outermost(call, links.nested)
+                if is_over(held, lead):
+                    self._topology.saw_call(call, lead, now)
+                    finished.append((call, held))
+        remembered: list[Part] = []
         for call, held in finished:
-            remembered = out.add(call, links.nested)
+            remembered += out.add(call, links.nested)
             for part in held:
                 self._held.pop(part.key)
-            self._counted.update({part.key: part for part in remembered})
+        self._counted.update({part.key: part for part in remembered})
         self._counted.keep_newest(MAX_REMEMBERED)
         for stored in (self._held, self._counted, self._topology):
             stored.save()
         return out
 
-    def _has_waited(self, part: Part, now: float, asked: bool) -> bool:
-        has_caller = part.layer > 0 and bool(part.ancestors)
-        expected = not part.whole_trace and (has_caller or self._topology.expects_more(part.sender, now))
-        if expected or part.lacks_reason:
-            return abs(now - part.arrived_at) >= WAIT_SECONDS
-        return asked or abs(now - part.arrived_at) >= BRIEF_SECONDS
-
     def _may_be_retried(self, lead: Part, now: float) -> bool:
         """An attempt of LiteLLM's proxy lies beneath a span for the whole call, which ends last."""
-        beneath = (lead.dialect == "litellm" and lead.call_id) or self._topology.is_beneath_another(
-            lead.sender, now
-        )
-        return not lead.ok and bool(lead.ancestors) and bool(beneath)
+        if lead.ok or not lead.ancestors:
+            return False
+        is_attempt = lead.dialect == "litellm" and bool(lead.call_id)
+        return is_attempt or self._topology.is_beneath_another(lead.sender, now)
 
     def _refresh(self, part: Part) -> bool:
         """Add what the spans around it have told, and say whether that is anything."""
@@ -144,9 +144,10 @@ class HeldSpans:
         found, unvisited, visited = {part.key: part for part in parts}, list(parts), set()
         while unvisited:
             for link in unvisited.pop().link_keys:
-                if link not in visited:
+                # A link that lists only one span lists this one.
+                if len(keys := self._index.get(link, ())) > 1 and link not in visited:
                     visited.add(link)
-                    for key in self._index.get(link, ()):
+                    for key in keys:
                         other = self._held.entries.get(key) or self._counted.entries.get(key)
                         if other and key not in found:
                             found[key] = other
@@ -166,3 +167,10 @@ class HeldSpans:
             key = part.key
             for link in part.link_keys:
                 self._index.setdefault(link, []).append(key)
+
+
+def _has_waited(part: Part, sender_expects_more: bool, now: float, asked: bool) -> bool:
+    has_caller = bool(part.ancestors) and part.layer > 0
+    if part.lacks_reason or (not part.whole_trace and (has_caller or sender_expects_more)):
+        return abs(now - part.arrived_at) >= WAIT_SECONDS
+    return asked or abs(now - part.arrived_at) >= BRIEF_SECONDS

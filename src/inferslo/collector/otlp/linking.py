@@ -1,10 +1,11 @@
 """Decides which spans tell of the same call."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from inferslo.collector.otlp.parts import Part
-from inferslo.collector.otlp.senders import Layer
+from inferslo.collector.otlp.senders import DIALECTS, Layer
 
 _CLOCK_SKEW_SECONDS = 1.0
 """Between the machines of two senders, where their times are all that there is to go by."""
@@ -25,17 +26,17 @@ class Links:
         if len(parts) < 2:
             return
         self._link_descendants(parts)
-        for first, second in _pairs(parts, lambda part: part.call_id):
+        for first, second in _pairs(parts, "call_id"):
             self._unite(first, second)
-        replies = list(_pairs(parts, lambda part: part.reply_id))
+        replies = list(_pairs(parts, "reply_id"))
         for first, second in replies:
             if _are_one_batch(first, second):
                 self._unite(first, second)
         for first, second in replies:
             if self._are_one_reply(first, second):
                 self._unite(first, second)
-        if len({part.layer for part in parts}) > 1:
-            for first, second in _pairs(parts, lambda part: part.trace_id):
+        if len({DIALECTS[dialect].layer for dialect in {part.dialect for part in parts}}) > 1:
+            for first, second in _pairs(parts, "trace_id"):
                 if self._encloses(*sorted((first, second), key=lambda part: part.layer)):
                     self._unite(first, second)
 
@@ -43,8 +44,8 @@ class Links:
         return list({id(call): call for call in self._calls.values()}.values())
 
     def _link_descendants(self, parts: Sequence[Part]) -> None:
-        by_key = {part.key: part for part in parts}
-        for part in parts:
+        by_key = {key: call[0] for key, call in self._calls.items()}
+        for part in filter(attrgetter("ancestors"), parts):
             above = (by_key.get(part.trace_id + span_id) for span_id in part.ancestors)
             outer = next(filter(None, above), part)
             # A stream's span may stay the current one after it has ended, and adopt its sender's next calls.
@@ -92,16 +93,19 @@ def _are_one_batch(first: Part, second: Part) -> bool:
     return together and first.ancestors[:1] == second.ancestors[:1]
 
 
-def _pairs(parts: Sequence[Part], key: Callable[[Part], str]) -> Iterator[tuple[Part, Part]]:
-    """Yield the spans that share a key in pairs, those with the most alike times first."""
+def _pairs(parts: Sequence[Part], field: str) -> Iterator[tuple[Part, Part]]:
+    """Yield in pairs the spans that have the same value in a field, those with the closest times first."""
+    values = list(map(attrgetter(field), parts))
+    counts = Counter(filter(None, values))
+    if len(counts) == counts.total():
+        return
     groups: defaultdict[str, list[Part]] = defaultdict(list)
-    for part in parts:
-        if shared := key(part):
-            groups[shared].append(part)
+    for value, part in zip(values, parts, strict=True):
+        if counts.get(value, 0) > 1:
+            groups[value].append(part)
     for group in groups.values():
-        if len(group) > 1:
-            group.sort(key=lambda part: part.end)
-            near = [(a, b) for at, a in enumerate(group, 1) for b in group[at : at + _NEIGHBOURS]]
-            yield from sorted(
-                near, key=lambda pair: pair[1].end - pair[0].end + abs(pair[1].start - pair[0].start)
-            )
+        group.sort(key=lambda part: part.end)
+        near = [(a, b) for at, a in enumerate(group, 1) for b in group[at : at + _NEIGHBOURS]]
+        yield from sorted(
+            near, key=lambda pair: pair[1].end - pair[0].end + abs(pair[1].start - pair[0].start)
+        )

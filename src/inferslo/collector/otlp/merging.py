@@ -12,12 +12,16 @@ _INPUT = ("input_tokens", "cached_input_tokens", "cache_write_tokens")
 _FILLED = ("queue_wait_seconds", "output_tokens", "cost_usd", "stream", "request_id", *LABELS)
 
 
-def outermost(parts: Iterable[Part], nested: Collection[str]) -> Part:
-    return min(parts, key=lambda part: _depth(part, nested))
+def outermost(parts: Sequence[Part], nested: Collection[str]) -> Part:
+    return parts[0] if len(parts) == 1 else min(parts, key=lambda part: _depth(part, nested))
 
 
 def request_of(parts: Sequence[Part], lead: Part, nested: Collection[str]) -> Request:
     """Return the call that these spans tell of, as the sender of `lead` saw it. It uses the spans up."""
+    if len(parts) == 1:
+        request = _account(parts)
+        request.call_id = None
+        return request
     accounts: dict[tuple[str, int, bool], list[Part]] = {}
     for part in sorted(parts, key=lambda part: (part is not lead, not part.ok, _depth(part, nested))):
         accounts.setdefault((part.sender, part.layer, part.key in nested), []).append(part)

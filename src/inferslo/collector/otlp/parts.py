@@ -1,6 +1,7 @@
 """One span's account of a call, as it is held until the call's other spans have come."""
 
 import re
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -46,9 +47,9 @@ class Part(Struct, omit_defaults=True, gc=False):
         return DIALECTS[self.dialect].layer
 
     @property
-    def link_keys(self) -> list[str]:
+    def link_keys(self) -> Iterable[str]:
         """Spans of one call have one of these in common."""
-        return [key for key in (self.trace_id, self.reply_id, self.call_id) if key]
+        return filter(None, (self.trace_id, self.reply_id, self.call_id))
 
 
 def reply_id(request_id: str | None) -> str:

@@ -1,8 +1,9 @@
 """The part of a span that the agent reads, whichever encoding it came in."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 SERVER, CLIENT = 2, 3
 """OTLP's numbers for these kinds of span."""
@@ -17,9 +18,9 @@ TOO_SLOW = "the body came too slowly, so nothing was stored; send it again, all 
 
 MAX_SPANS = 50_000
 MAX_PARTS = 1_000_000
-"""Spans, attributes, their values and events in one export. Memory follows these more than the bytes."""
+"""JSON objects or short protobuf fields in one export, to bound its memory. An attribute has up to 4."""
 TOO_MANY = (
-    f"an export may hold {MAX_SPANS:,} spans, and about {MAX_PARTS // 2:,} attributes; send smaller batches"
+    f"an export may hold {MAX_SPANS:,} spans, and about {MAX_PARTS // 4:,} attributes; send smaller batches"
 )
 
 _GRPC_CODES = {401: 16, 403: 7, 408: 4, 413: 8, 500: 13, 503: 14}
@@ -35,12 +36,11 @@ class RefusedError(Exception):
         self.grpc_code = _GRPC_CODES.get(http_status, _INVALID_ARGUMENT)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Span:
+class Span(Struct, frozen=True, kw_only=True, gc=False):
     trace_id: bytes
     span_id: bytes
     parent_id: bytes
-    name: str = field(repr=False)
+    name: str
     kind: int
     start_ns: int
     end_ns: int
@@ -51,12 +51,16 @@ class Span:
     """Whether its status is OK. Most instrumentations leave it unset."""
     about_genai: bool
     """Whether it has any attribute under `conventions.GENAI_PREFIXES`, wanted or not."""
-    message: str = field(repr=False)
+    message: str
     """The status message. It may quote a prompt, so it only helps to choose an outcome."""
-    attributes: Mapping[str, Any] = field(repr=False)
+    attributes: Mapping[str, Any]
     """Only those in `conventions.WANTED`, as is true of `resource`."""
-    resource: Mapping[str, Any] = field(repr=False)
+    resource: Mapping[str, Any]
     scope: str
+
+    def __repr__(self) -> str:
+        """Leave out the name, the message and the attributes, any of which may quote a prompt."""
+        return f"Span({self.trace_id.hex()}, {self.span_id.hex()})"
 
     @property
     def has_ids(self) -> bool:

@@ -10,6 +10,7 @@ from inferslo.units import DAY, MINUTE
 
 _RECENT_SECONDS = 10 * MINUTE
 _MAX_FACTS = 1000
+_INNER_LAYERS = {outer: [layer for layer in Layer if layer > outer] for outer in Layer}
 
 _Fact = tuple[str, float]
 """The sender that it is about, and when it was last seen to hold."""
@@ -24,8 +25,8 @@ class Topology(StoredMap[_Fact]):
         if last and last != f"{layer} {sender}":
             self._note("several senders", sender, now)
         self._note("last sender", f"{layer} {sender}", now)
-        for inner in Layer:
-            if inner > layer and not self._recall(f"linked {inner}", now):
+        for inner in _INNER_LAYERS[layer]:
+            if not self._recall(f"linked {inner}", now):
                 self._unlinked(inner, layer, sender, now)
 
     def saw_call(self, parts: Sequence[Part], lead: Part, now: float) -> None:
@@ -34,7 +35,7 @@ class Topology(StoredMap[_Fact]):
             self._note(f"joins {part.sender}", part.sender, now)
             if part.layer > lead.layer:
                 self._note(f"beneath {part.sender}", lead.sender, now)
-        for inner in (layer for layer in Layer if layer > lead.layer):
+        for inner in _INNER_LAYERS[lead.layer]:
             # The layer next above is the one that has to pass the trace on.
             traces = {part.trace_id for part in parts if part.layer < inner}
             if any(part.layer == inner and part.trace_id in traces for part in parts):
