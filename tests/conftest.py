@@ -38,6 +38,16 @@ def _own_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
 
 
+@pytest.fixture(autouse=True)
+def _own_logging():
+    """Commands that run in this process set levels, and add a handler for the test's own stderr."""
+    yield
+    logging.root.handlers = [one for one in logging.root.handlers if type(one) is not logging.StreamHandler]
+    for name, logger in list(logging.root.manager.loggerDict.items()):
+        if name.startswith("inferslo") and getattr(logger, "level", 0):
+            logger.setLevel(logging.NOTSET)
+
+
 @pytest.fixture
 def stepped(tmp_path):
     """Make a SteppedAgent from a configuration's text."""
@@ -67,8 +77,6 @@ class Finished:
 def cli(tmp_path, monkeypatch, capfd):
     """Run the command line in this process, in the test's folder."""
     monkeypatch.chdir(tmp_path)
-    # A command may add a handler that writes to this test's own stderr.
-    monkeypatch.setattr(logging.root, "handlers", list(logging.root.handlers))
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["inferslo", *map(str, arguments)])
