@@ -14,8 +14,8 @@ from inferslo.catalogue.objectives import BAD, COUNTING_SINCE, JUDGED
 from inferslo.catalogue.self_health import INFO
 from inferslo.config.load import load
 from inferslo.exporters import recorded
-from inferslo.exporters.metrics.counters import definition_mark
 from inferslo.exporters.promql import select
+from inferslo.ledger.counters import definition_mark
 from tests.support.agent import INFERSLO, running_agent
 from tests.support.needs import debian_program, python_program, reference_data
 from tests.support.processes import eventually, free_port, running

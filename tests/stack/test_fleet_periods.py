@@ -9,8 +9,8 @@ from inferslo.catalogue.objectives import BAD, COUNTING_SINCE, JUDGED
 from inferslo.catalogue.requests import REQUESTS
 from inferslo.catalogue.self_health import INFO
 from inferslo.config.load import load
-from inferslo.exporters.metrics.counters import definition_mark
 from inferslo.exporters.promql import select
+from inferslo.ledger.counters import definition_mark
 from inferslo.units import rfc3339
 from tests.support.prometheus import prometheus, promtool
 

@@ -4,20 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from inferslo.catalogue.requests import ATTEMPTS
 from inferslo.collector.calls.attempts import Origin
 from inferslo.collector.calls.joiner import Joiner
 from inferslo.collector.calls.output import Joined
 from inferslo.collector.contract import Decoded, Delivery, Notice
-from inferslo.config.limits import Limits
-from inferslo.exporters.metrics.counters import Counters
-from inferslo.ledger.attempts import TARGETS, record_attempts
-from inferslo.ledger.recorder import Recorder
+from inferslo.ledger.ingest.pipeline import Pipeline
 from inferslo.ledger.store import Ledger
-from inferslo.records import Batch, Floats, Request
-from inferslo.units import MINUTE
+from inferslo.records import Batch
 
 _LATE_ANSWER = (
     "a call was answered after it had been counted as failed, and stays so; failures like it wait longer "
@@ -28,10 +21,9 @@ _LATE_ANSWER = (
 class Calls:
     """Use it inside a transaction, and record the deliveries that it returns in the same one."""
 
-    def __init__(self, ledger: Ledger, recorder: Recorder, counters: Counters, limits: Limits) -> None:
-        self._ledger, self._recorder, self._counters = ledger, recorder, counters
-        self._max_targets = limits.combinations
-        self.joiner = Joiner(recorder.pricer, ledger)
+    def __init__(self, ledger: Ledger, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self.joiner = Joiner(pipeline.pricer, ledger)
 
     def join(self, delivery: Delivery, now: float) -> list[Delivery]:
         """Return the delivery with its finished calls, and those of other sources that it finished."""
@@ -43,7 +35,7 @@ class Calls:
         # Reading lazy ids is most of the work, so it is done once.
         attempts = [replace(one, call_ids=list(one.call_ids)) for one in decoded.batches if one.call_ids]
         for batch in attempts:
-            self.count_attempts(batch, now)
+            self._pipeline.record_attempts(batch, now)
         joined = self.joiner.add([(origin, batch) for batch in attempts], now)
         late = [Notice("late_attempt", _LATE_ANSWER, joined.late_answers)] if joined.late_answers else []
         own = [batch for each, batch in joined.batches if each == origin]
@@ -58,19 +50,8 @@ class Calls:
     def release(self, call_ids: Sequence[str], now: float) -> list[Delivery]:
         return self._deliveries(self.joiner.release(call_ids, now), now)
 
-    def count_attempts(self, batch: Batch, now: float) -> None:
-        added = record_attempts(self._ledger, batch, _times(batch, now), self._max_targets)
-        self._counters.add(ATTEMPTS, {tuple(value for _, value in key): n for key, n in added.items()})
-        self._counters.drop_unlisted(TARGETS, [ATTEMPTS])
-
-    def add_usage(self, rows: Sequence[Request], now: float) -> None:
-        """Count tokens and cost that belong to no request of their own."""
-        if rows:
-            batch = Batch.of(rows)
-            self._counters.observe_usage(*self._recorder.record_usage(replace(batch, ts=_times(batch, now))))
-
     def _deliveries(self, joined: Joined, now: float) -> list[Delivery]:
-        self.add_usage(joined.extra_costs, now)
+        self._pipeline.record_usage(joined.extra_costs, now)
         batches: defaultdict[Origin, list[Batch]] = defaultdict(list)
         for origin, batch in joined.batches:
             batches[origin].append(batch)
@@ -80,7 +61,3 @@ class Calls:
             )
             for origin, parts in batches.items()
         ]
-
-
-def _times(batch: Batch, now: float) -> Floats:
-    return np.where((batch.ts >= MINUTE) & (batch.ts <= now), batch.ts, now)

@@ -14,17 +14,17 @@ from inferslo.agent.blind_spots import explained
 from inferslo.agent.calls import Calls
 from inferslo.agent.clock import Clock
 from inferslo.agent.feature import Feature
-from inferslo.agent.intake import Intake, rejected_minutes
+from inferslo.agent.intake import Intake
 from inferslo.agent.monitor import Monitor
 from inferslo.agent.writer_clocks import WriterClocks
 from inferslo.collector.contract import Delivery
 from inferslo.collector.decoder import decoders
 from inferslo.config.schema import Config
 from inferslo.exporters.announcement import Announcer
-from inferslo.exporters.metrics.counters import Counters
+from inferslo.exporters.metrics.counters import ScrapedCounters
 from inferslo.ledger.database import is_damage
+from inferslo.ledger.ingest.pipeline import Recorded
 from inferslo.ledger.profile import update_profile
-from inferslo.ledger.recorder import Entry, Recorder
 from inferslo.ledger.state import State
 from inferslo.ledger.store import Ledger
 from inferslo.slo.alerts import Alert, Condition
@@ -56,7 +56,7 @@ class Engine:
         self.refused_at = -math.inf
         """When a push was last refused for want of a ledger, by the unstepped clock."""
         self._state = state
-        self._uncommitted: list[tuple[Delivery, list[Entry]]] = []
+        self._uncommitted: list[Recorded] = []
         self._unsaved: list[Alert] = []
         self._kinds: dict[type[Feature], set[str]] = {}
         """The kinds of alert that each feature raised when it could last be asked."""
@@ -72,11 +72,11 @@ class Engine:
             self.profile = update_profile(ledger, config, self.started_at)
         self.announcer = Announcer(config, self.profile.instance)
         self.make_decoder = decoders(config.limits)
-        self.counters = Counters(ledger, config.service, self.objectives)
+        self.counters = ScrapedCounters(ledger, config.service, self.objectives)
         self.monitor = Monitor(ledger, self.objectives, config.alerting.health(), self.started_at)
-        recorder = Recorder(ledger, self.objectives, config)
-        self.calls = Calls(ledger, recorder, self.counters, config.limits)
-        self._intake = Intake(recorder, self.counters, config.limits, WriterClocks(self.monitor.aligned))
+        self._intake = Intake(ledger, config, self.counters, WriterClocks(self.monitor.aligned))
+        self.pipeline = self._intake.pipeline
+        self.calls = Calls(ledger, self.pipeline)
         self._unsaved = []
 
     @property
@@ -111,14 +111,14 @@ class Engine:
                     state.fail(error)
                 raise
             committed, self._uncommitted = self._uncommitted, []
-            for delivery, entries in committed:
-                self._publish(delivery, entries)
+            for recorded in committed:
+                self._publish(recorded)
 
     def record(self, delivery: Delivery) -> None:
         """Count a delivery. Call it inside `transaction`."""
         self._intake.observe_attempts(delivery, self.clock())
         for calls in self.calls.join(delivery, self.clock()):
-            self._uncommitted.append((calls, self._intake.take(calls, self.clock())))
+            self._uncommitted.append(self._intake.record(calls, self.clock()))
 
     def tidy(self) -> None:
         """Do the slow parts of storing, for which nothing else should have to wait. Hold no lock."""
@@ -147,6 +147,10 @@ class Engine:
                 found, unsure = self._ask(feature, now)
                 conditions += found
                 undecided.update(unsure)
+            keys = [condition.key for condition in conditions]
+            for feature in self.features:
+                with self.log_errors(feature):
+                    feature.on_conditions(keys, now)
             self._unsaved += self.monitor.update(map(self._detailed, conditions), now, undecided)
             if self._unsaved:
                 self._save_alerts(now)
@@ -187,11 +191,11 @@ class Engine:
             return found, unsure
         return [], self._kinds.get(type(feature), ())
 
-    def _publish(self, delivery: Delivery, entries: list[Entry]) -> None:
+    def _publish(self, recorded: Recorded) -> None:
         now = self.clock()
-        if delivery.decoded.rejected:
-            self.monitor.add_rejected(rejected_minutes(delivery, entries, now), now)
-        for entry in entries:
+        if len(recorded.rejected_minutes):
+            self.monitor.add_rejected(recorded.rejected_minutes, now)
+        for entry in recorded.entries:
             self.monitor.add(entry, now)
             for feature in self.features:
                 with self.log_errors(feature):

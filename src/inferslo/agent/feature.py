@@ -48,8 +48,11 @@ class Feature:
         """Return the kinds of alert that cannot be judged yet, as just after a restart. They stay open."""
         return ()
 
+    def on_conditions(self, keys: Sequence[AlertKey], now: float) -> None:
+        """Hear which alerts are open or about to start, before `details` and outside any transaction."""
+
     def details(self, key: AlertKey) -> Mapping[str, str]:
-        """Add to any alert's details."""
+        """Add to any alert's details. It only reads."""
         return {}
 
     def on_alerts(self, changes: Sequence[Alert], now: float) -> None:

@@ -22,6 +22,7 @@ from inferslo.collector.contract import Delivery, Input, SourceHealth
 from inferslo.collector.stdin import Stdin
 from inferslo.collector.tail import FRESH_REQUESTS, DamagedCheckpointError, Follower
 from inferslo.config.sources import STDIN
+from inferslo.exporters.metrics.counters import stored_counter
 from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.database import DamageError
 from inferslo.ledger.recorder import Entry
@@ -144,7 +145,7 @@ class Loop(Feature):
         yield family(names.SOURCE_FILES, ((key, health.files) for key, health in sources))
         yield family(names.SOURCE_UNREAD, ((key, health.unread_bytes) for key, health in sources))
         for spec in (names.READ, names.REJECTED, names.IGNORED, names.NOTICES, names.SOURCE_GAPS):
-            yield self._engine.counters.read(spec)
+            yield stored_counter(self._engine.counters, spec)
 
     @property
     def _inputs(self) -> list[Input]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from inferslo.agent import backlog_outages
 from inferslo.agent.engine import Engine
 from inferslo.errors import UsageError
-from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.ledger import database
+from inferslo.ledger.counters import LATE_SECONDS
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.reports.asked import Asked

@@ -1,4 +1,4 @@
-"""The engine driven by files instead of a clock, for `report` and `backtest`."""
+"""Fills a temporary ledger from saved files, for `report` and `backtest`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,21 +11,21 @@ from inferslo.advice.advice import Advice
 from inferslo.advice.sample import Sampled
 from inferslo.collector.calls.files import FileJoiner
 from inferslo.collector.calls.output import Joined
-from inferslo.collector.contract import Decoded, Notice, Rejection
-from inferslo.collector.input_warnings import entry_notices, future_notice, spread
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
-from inferslo.ledger.attempts import record_attempts
 from inferslo.ledger.blind_spots import unseen
 from inferslo.ledger.budgets import DATED, UNDATED, line_counts, minute_counts
+from inferslo.ledger.ingest.delivery import Decoded, Delivery, Notice, Rejection
+from inferslo.ledger.ingest.pipeline import Pipeline
 from inferslo.ledger.profile import Profile
-from inferslo.ledger.recorder import Recorder
+from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import ALL_TIME
 from inferslo.offline.backtest_advice import BacktestAdvice
+from inferslo.offline.dating import FileDating
 from inferslo.offline.postmortem import Postmortem
 from inferslo.offline.spend_alerts import spend_alerts
-from inferslo.records import Batch, Floats, Ints, Mask, Sample
+from inferslo.records import Batch, Sample
 from inferslo.reports.asked import Asked
 from inferslo.reports.build import Past, build
 from inferslo.reports.exact import ExactPercentiles
@@ -75,12 +75,12 @@ class Offline:
             self._exact, self._exact_before = (
                 ExactPercentiles(p.span) for p in (frame.period, frame.previous)
             )
-        self._latest_believable = max(now, self._at or now) + config.limits.clock_skew
-        self._recorder = Recorder(ledger, self._objectives, config)
-        self._joiner = FileJoiner(self._recorder.pricer)
+        self._now = max(now, self._at or now)
+        self._dating = FileDating(self._at)
+        self._pipeline = Pipeline(ledger, self._objectives, config, self._dating)
+        self._joiner = FileJoiner(self._pipeline.pricer)
         self._ticks = {each.name: Ticks() for each in self._objectives if each.alerts != "off"}
         self._refusals = RefusedRule.of(self._objectives, config.alerting.health())
-        self._minutes: Ints = np.array([UNDATED.start])
         self._notices: Counter[str] = Counter()
         self._rejected: Counter[tuple[str, str]] = Counter()
         self._examples: dict[tuple[str, str], Rejection] = {}
@@ -89,29 +89,22 @@ class Offline:
         self.last_at: float | None = None
 
     def add(self, origin: str, decoded: Decoded, source: str | None = None) -> None:
-        notices = list(decoded.notices)
+        self._count_notices(decoded.notices)
         for batch in filter(len, decoded.batches):
             if batch.call_ids is not None:
                 batch = replace(batch, call_ids=list(batch.call_ids))
-                self._add_attempts(batch)
-            notices += self._add_calls(
-                self._joiner.add(source if source and has_magic(source) else origin, batch)
-            )
-        self._recorder.record_rejected(spread(decoded.rejected.total(), self._minutes))
-        self._minutes = self._minutes[-1:]
+                self._pipeline.record_attempts(batch, self._now)
+            self._add_calls(self._joiner.add(source if source and has_magic(source) else origin, batch))
+        self._pipeline.record(Delivery(origin, origin, Decoded(rejected=decoded.rejected)), self._now)
+        self._dating.end_block()
         self.ignored += decoded.ignored
-        for notice in notices:
-            if notice.kind != "no_status":  # A later line may lift it, so `findings` asks the ledger.
-                self._notices[notice.message] += notice.count
         self._rejected.update({(origin, reason): lines for reason, lines in decoded.rejected.items()})
         for rejection in decoded.rejections:
             self._examples.setdefault((origin, rejection.reason), rejection)
 
     def finish(self) -> None:
         """Every file has been read: count the calls that waited for further attempts."""
-        for notice in self._add_calls(self._joiner.finish()):
-            if notice.kind != "no_status":
-                self._notices[notice.message] += notice.count
+        self._add_calls(self._joiner.finish())
 
     def findings(self) -> Iterator[str]:
         """Yield what the user should hear about the input."""
@@ -200,48 +193,38 @@ class Offline:
             alerts.append(page)
         return [*alerts, *spend_alerts(self.ledger, self._profile, start, end)]
 
-    def _placed(self, batch: Batch) -> tuple[Mask, Floats]:
-        """Return the rows with a believable time, and the time at which each row is recorded."""
-        dated = (batch.ts >= UNDATED.stop * MINUTE) & (batch.ts <= self._latest_believable)
-        return dated, np.where(dated, batch.ts, UNDATED.start * MINUTE)
-
-    def _add_attempts(self, batch: Batch) -> None:
-        dated, ts = self._placed(batch)
-        record_attempts(self.ledger, batch, ts, self._config.limits.combinations)
-        if dated.any():
-            self._minutes = (ts[dated] / MINUTE).astype(np.int64)
-
-    def _add_calls(self, parts: Iterable[Joined]) -> Iterator[Notice]:
+    def _add_calls(self, parts: Iterable[Joined]) -> None:
         for joined in parts:
             for origin, batch in joined.batches:
-                yield from self._add_batch(batch, origin.source)
-            if joined.extra_costs:
-                extra = Batch.of(joined.extra_costs)
-                self._recorder.record_usage(replace(extra, ts=self._placed(extra)[1]))
+                delivery = Delivery(origin.source, origin.source, Decoded([batch]))
+                recorded = self._pipeline.record(delivery, self._now)
+                self._count_notices(recorded.notices)
+                for entry in recorded.entries:
+                    self._observe(batch, entry)
+            self._pipeline.record_usage(joined.extra_costs, self._now)
 
-    def _add_batch(self, batch: Batch, source: str) -> Iterator[Notice]:
-        if future := int(np.count_nonzero(batch.ts > self._latest_believable)):
-            yield future_notice(future, self._config.limits)
-        dated, ts = self._placed(batch)
-        entry = self._recorder.record(
-            replace(batch, ts=ts), None if self._at is None else ts <= self._at, source
-        )
+    def _count_notices(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            if notice.kind != "no_status":  # A later line may lift it, so `findings` asks the ledger.
+                self._notices[notice.message] += notice.count
+
+    def _observe(self, batch: Batch, entry: Entry) -> None:
+        """Keep in memory what a report or a replay needs and the ledger does not store."""
+        ts, dated = entry.batch.ts, entry.minute >= UNDATED.stop
         for exact in filter(None, (self._exact, self._exact_before)):
             exact.add(batch, entry.minute)
         self.requests += len(batch)
         self.undated += len(batch) - int(dated.sum())
-        if dated.any():
-            self._minutes = entry.minute[dated]
-            # Undated requests are in the first minute of 1970, where no replay looks.
-            for name, ticks in self._ticks.items():
-                ticks.add(entry.verdicts[name], ts)
-            if self._refusals:
-                self._refusals.counts.add(entry.batch, entry.minute, entry.scope, entry.scopes)
-                self._refusals.trim(int(self._minutes[-1]), _MAX_REFUSAL_ROWS)
-            if self._backtest_advice is not None:
-                self._backtest_advice.add(Sampled.of(entry.batch, entry.verdicts.values()).where(dated))
-            if self._postmortem is not None:
-                self._postmortem.add(entry, dated)
-            self.first_at = min(float(ts[dated].min()), self.first_at or np.inf)
-            self.last_at = max(float(ts.max()), self.last_at or 0)
-        yield from entry_notices(entry, self._config.limits)
+        if not dated.any():
+            return
+        for name, ticks in self._ticks.items():
+            ticks.add(entry.verdicts[name], ts)
+        if self._refusals:
+            self._refusals.counts.add(entry.batch, entry.minute, entry.scope, entry.scopes)
+            self._refusals.trim(int(entry.minute[dated][-1]), _MAX_REFUSAL_ROWS)
+        if self._backtest_advice is not None:
+            self._backtest_advice.add(Sampled.of(entry.batch, entry.verdicts.values()).where(dated))
+        if self._postmortem is not None:
+            self._postmortem.add(entry, dated)
+        self.first_at = min(float(ts[dated].min()), self.first_at or np.inf)
+        self.last_at = max(float(ts.max()), self.last_at or 0)

@@ -8,6 +8,7 @@ from prometheus_client.metrics_core import Metric
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue.cost import HARDWARE, HARDWARE_BUSY, HARDWARE_PRICE
+from inferslo.exporters.metrics.counters import stored_counter
 from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.costs.hardware_uptime import RESTART_SECONDS
 
@@ -52,7 +53,7 @@ class HardwareMeter(Feature):
         yield family(
             HARDWARE_PRICE, (({"hardware": each.name}, each.usd_per_hour) for each in self._hardware)
         )
-        yield from map(counters.read, (HARDWARE, HARDWARE_BUSY))
+        yield from (stored_counter(counters, spec) for spec in (HARDWARE, HARDWARE_BUSY))
 
     def _charge(self, now: float) -> None:
         engine, self._charged_at = self._engine, now

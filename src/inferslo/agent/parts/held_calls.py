@@ -7,6 +7,7 @@ from prometheus_client.metrics_core import Metric
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.catalogue.requests import ATTEMPTS, HELD
+from inferslo.exporters.metrics.counters import stored_counter
 from inferslo.exporters.metrics.exposition import family
 
 START_GRACE_SECONDS = 10
@@ -26,5 +27,5 @@ class HeldCalls(Feature):
                     engine.record(delivery)
 
     def metrics(self, now: float) -> Iterator[Metric]:
-        yield self._engine.counters.read(ATTEMPTS)
+        yield stored_counter(self._engine.counters, ATTEMPTS)
         yield family(HELD, (({"source": name}, n) for name, n in self._engine.calls.joiner.held().items()))

@@ -46,7 +46,7 @@ class SpanCounter:
                     rows = new & ~columns.housekeeping
                     parts = columns.parts(rows, decoded)
                     if any(part.call_id for part in parts):
-                        engine.calls.count_attempts(columns.batch.take(np.flatnonzero(rows)), now)
+                        engine.pipeline.record_attempts(columns.batch.take(np.flatnonzero(rows)), now)
                 self._has_seen_request |= bool(spans)
                 unrelated = self.results["unrelated"] + results["unrelated"]
                 if not self._has_seen_request and unrelated >= _UNRELATED_BEFORE_NOTICE:
@@ -66,6 +66,6 @@ class SpanCounter:
 
     def _record(self, counted: Counted, now: float) -> Counter[str]:
         if counted.results:
-            self._engine.calls.add_usage(counted.usage, now)
+            self._engine.pipeline.record_usage(counted.usage, now)
             self._engine.record(Delivery(SOURCE, SOURCE, counted.decoded()))
         return counted.results

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.exporters.notifiers.wording import clip, digest
+from inferslo.ledger.counters import LATE_SECONDS
 from inferslo.ledger.outbox import Notice
 from inferslo.ledger.recorder import Entry
 from inferslo.records import Labels, Outcome

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace import ReadableSpan
@@ -12,9 +12,6 @@ from opentelemetry.util.re import parse_env_headers
 from inferslo.config.secrets import Secret
 from inferslo.errors import UsageError
 from inferslo.exporters.traces.destination import Destination, headers_text
-
-Hear = Callable[[ExportTraceServiceResponse | str], None]
-"""Is told each attempt's reply, or why there was none, in words that quote neither side."""
 
 log = logging.getLogger(__name__)
 
@@ -62,14 +59,14 @@ class Backend:
         else:
             from inferslo.exporters.traces.over_http import connect
         try:
-            return connect(self._destination.url, self._headers, self._hear)
+            return connect(self._destination.url, self._headers, self._on_reply)
         except Exception as error:
             raise UsageError(
                 f"cannot set up the trace exporter ({type(error).__name__}); "
                 "check the compression, timeout and certificates in the OTEL_EXPORTER_OTLP_* variables"
             ) from None
 
-    def _hear(self, reply: ExportTraceServiceResponse | str) -> None:
+    def _on_reply(self, reply: ExportTraceServiceResponse | str) -> None:
         if isinstance(reply, str):
             self._problem = reply
         else:

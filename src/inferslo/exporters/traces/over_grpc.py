@@ -7,16 +7,16 @@ import grpc
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from inferslo.exporters.traces.backend import Hear
+from inferslo.exporters.traces.replies import OnReply
 
 
-def connect(url: str, headers: dict[str, str], hear: Hear) -> SpanExporter:
+def connect(url: str, headers: dict[str, str], on_reply: OnReply) -> SpanExporter:
     def watched(stub: Any) -> Any:
         def export(**arguments: Any) -> None:
             try:
-                hear(stub.Export(**arguments))
+                on_reply(stub.Export(**arguments))
             except grpc.RpcError as error:
-                hear(f"gRPC {error.code().name}")
+                on_reply(f"gRPC {error.code().name}")
                 raise
 
         return SimpleNamespace(Export=export)

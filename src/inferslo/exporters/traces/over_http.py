@@ -8,18 +8,18 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from inferslo.exporters.traces.backend import Hear
+from inferslo.exporters.traces.replies import OnReply
 
 
-def connect(url: str, headers: dict[str, str], hear: Hear) -> SpanExporter:
+def connect(url: str, headers: dict[str, str], on_reply: OnReply) -> SpanExporter:
     class Session(requests.Session):
         def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
             try:
                 response = super().send(request, **options)
             except OSError as error:
-                hear(type(error).__name__)
+                on_reply(type(error).__name__)
                 raise
-            hear(_reply(response))
+            on_reply(_reply(response))
             return response
 
     return OTLPSpanExporter(url, headers=headers, session=Session())

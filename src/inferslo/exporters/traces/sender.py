@@ -31,12 +31,12 @@ class Sender:
         maker: SpanMaker,
         backend: Backend,
         on_exported: Callable[[Sequence[Traced]], None],
-        surviving: Callable[[], AbstractContextManager[None]],
+        log_errors: Callable[[], AbstractContextManager[None]],
         urgent: AbstractContextManager[object],
     ) -> None:
         """`urgent` is the lock of work that spans should not take the interpreter from, such as a scrape."""
         self._maker, self._backend, self._urgent = maker, backend, urgent
-        self._on_exported, self._surviving = on_exported, surviving
+        self._on_exported, self._log_errors = on_exported, log_errors
         self._waiting: dict[str, deque[Kept]] = {kind: deque() for kind in CLASSES}
         self._results: Counter[tuple[str, str]] = Counter()
         self._changed = threading.Condition()
@@ -82,7 +82,7 @@ class Sender:
     def _run(self) -> None:
         while requests := self._next():
             result = "send_failed"
-            with self._surviving():
+            with self._log_errors():
                 result = "exported" if self._send(requests) else result
             with self._changed:
                 self._results.update((kept.kind, result) for kept in requests)

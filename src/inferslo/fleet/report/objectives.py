@@ -4,10 +4,10 @@ from typing import Any
 
 from inferslo.catalogue.objectives import BAD, JUDGED, UNMEASURED
 from inferslo.errors import UsageError
-from inferslo.exporters.metrics.counters import definition_mark
 from inferslo.exporters.promql import quote
 from inferslo.fleet.report.blind_spots import unseen_by_group
 from inferslo.fleet.report.growth import Fleet, Key
+from inferslo.ledger.counters import definition_mark
 from inferslo.reports import model
 from inferslo.reports.figures import definition_fields, result_fields
 from inferslo.reports.history.completeness import share_covered

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from inferslo.catalogue import objectives
 from inferslo.catalogue.self_health import INFO
 from inferslo.exporters import recorded
-from inferslo.exporters.metrics.counters import LATE_SECONDS
 from inferslo.exporters.promql import relabel
 from inferslo.fleet.rules.scope import Rule, Scope, lines, tagged, wrap
 from inferslo.fleet.rules.terms import Terms
+from inferslo.ledger.counters import LATE_SECONDS
 from inferslo.units import HOUR, format_window
 
 MEMORY_SECONDS = 6 * HOUR

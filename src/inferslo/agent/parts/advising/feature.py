@@ -92,15 +92,18 @@ class Advising(Feature):
                 key = AlertKey("advice", severity, group=(("action", advice.action), *advice.scope))
                 yield Condition(key, advice.sentence, {"cause": advice.cause, "until": advice.exit_condition})
 
+    def on_conditions(self, keys: Sequence[AlertKey], now: float) -> None:
+        """Diagnose alerts that are about to start. A page goes out once, so it cannot wait ten seconds."""
+        for key in filter(is_explained, keys):
+            starting = self._explained - self._engine.monitor.open.keys()
+            # Alerts of one kind that start together share a diagnosis, but each spend alert has its spender.
+            shared = key.kind in {known.kind for known in starting}
+            if key not in self._explained and (not shared or (key.trigger and len(starting) < _MAX_LOOKS)):
+                self.look(now, [key, *starting])
+
     def details(self, key: AlertKey) -> Mapping[str, str]:
         if not is_explained(key):
             return {}
-        # A page goes out once, so it cannot wait for the next look. Those that start together share one.
-        starting = self._explained - self._engine.monitor.open.keys()
-        shared = key.kind in {known.kind for known in starting}
-        # But each spend alert has a spender of its own.
-        if key not in self._explained and (not shared or (key.trigger and len(starting) < _MAX_LOOKS)):
-            self.look(self._engine.clock(), [key, *starting])
         return explain(key, self.advisor.findings, self.advisor.controller.active)
 
     def metrics(self, now: float) -> Iterator[Metric]:

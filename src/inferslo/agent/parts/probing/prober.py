@@ -19,6 +19,7 @@ from inferslo.collector.probes import client
 from inferslo.collector.probes.client import Measurement
 from inferslo.collector.probes.marks import marks, new_request_id
 from inferslo.config.probes import Probe
+from inferslo.exporters.metrics.counters import stored_counter
 from inferslo.exporters.metrics.exposition import family, single
 from inferslo.ledger.probes import count_in_logs, probe_share, spend, spent_today
 from inferslo.records import Batch
@@ -86,7 +87,7 @@ class Prober(Feature):
         ledger = self._engine.ledger
         keyed = [({"probe": one.probe.label}, one) for one in self._all]
         last = [(key, one.last) for key, one in keyed if one.last and not one.paused]
-        yield self._engine.counters.read(names.RUNS)
+        yield stored_counter(self._engine.counters, names.RUNS)
         yield family(names.SUCCESS, ((key, float(one.result is Result.OK)) for key, one in last))
         yield family(names.DURATION, ((key, one.request.latency_seconds) for key, one in last))
         yield family(names.TTFT, ((key, one.request.ttft_seconds) for key, one in last))

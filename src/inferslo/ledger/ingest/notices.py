@@ -1,13 +1,11 @@
-"""Input that cannot be judged or placed in time as it stands: what is said, and where it goes."""
+"""What the operator is told about requests that cannot be dated or judged as they are."""
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from inferslo.collector.contract import Notice
 from inferslo.config.limits import Limits
+from inferslo.ledger.ingest.delivery import Notice
 from inferslo.ledger.recorder import Entry
-from inferslo.records import Batch, Ints, Mask
+from inferslo.records import Batch, Mask
 from inferslo.units import format_window
 
 _NEEDS = {
@@ -69,8 +67,3 @@ def _why_unmeasured(batch: Batch, measure: str, rows: Mask) -> str:
         f"on requests that lack what it needs; log {_NEEDS[measure]} (and tokens, if the limit grows), "
         "or map your names with --field"
     )
-
-
-def spread(lines: int, minutes: Ints) -> Ints:
-    """Give rejected lines, which have no time of their own, the minutes of the requests read with them."""
-    return minutes[np.arange(lines) * len(minutes) // max(lines, 1)]
