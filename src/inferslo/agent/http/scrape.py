@@ -40,14 +40,13 @@ class Scrape(Feature):
         def metrics(request: Request) -> Response:
             """Prometheus metrics, as OpenMetrics if the scraper asks for it."""
             self._freshen()
-            # Holding the lock to the end makes a backlog wait, which would else take half the interpreter.
-            with self._engine.lock:
-                body, content_type = render(self.gather(), request.headers.get("accept", ""))
+            body, content_type = render(self.gather(), request.headers.get("accept", ""))
             return Response(body, media_type=content_type)
 
         return router
 
     def gather(self) -> list[Metric]:
+        """Return a copy of every metric, so that the page can be written without the lock."""
         engine = self._engine
         gathered: list[Metric] = []
         with engine.lock:

@@ -11,7 +11,6 @@ from prometheus_client.samples import Exemplar, Sample
 from prometheus_client.utils import floatToGoString
 
 from inferslo.catalogue.requests import HISTOGRAMS
-from inferslo.exporters.metrics.encoding import written
 from inferslo.exporters.metrics.exposition import family
 from inferslo.records import Batch, Ints, Labels
 from inferslo.slo.judge import ROUNDING_SECONDS
@@ -94,10 +93,10 @@ class Histogram:
         for slot, scope in slots.items():
             running = self._counts[slot].cumsum().tolist()
             if running[-1]:
-                labels = written(scope)
+                labels = dict(scope)
                 linked = {bucket: exemplar for bucket, (_, exemplar) in self._exemplars[slot].items()}
                 metric.samples += [
-                    Sample(name, written((*scope, ("le", bound))), running[bucket], None, linked.get(bucket))
+                    Sample(name, {**labels, "le": bound}, running[bucket], None, linked.get(bucket))
                     for bucket, bound in enumerate(bounds)
                 ]
                 metric.add_sample(f"{metric.name}_count", labels, running[-1])
