@@ -78,8 +78,11 @@ class Claim:
         return HTTPException(503, BUSY, {"Retry-After": "2"})
 
 
-async def read_body(request: Request, most_bytes: int) -> bytes:
-    """Raise an HTTPException for a body that is too large, too slow or damaged, or finds no room."""
+async def read_body(request: Request, most_bytes: int, *, queued_bytes: int = -1) -> bytes:
+    """Raise an HTTPException for a body that is too large, too slow or damaged, or finds no room.
+
+    The caller has its own queue for bodies of up to `queued_bytes`, so those take no decoding slot.
+    """
     claim: Claim = request.scope[SCOPE_KEY]
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
     if encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
@@ -93,7 +96,8 @@ async def read_body(request: Request, most_bytes: int) -> bytes:
         _check_size(size, most_bytes, claim)
         await claim.grow(len(body) + size)
         body = await run_in_threadpool(inflate, body)
-    await claim.take_turn()
+    if len(body) > queued_bytes:
+        await claim.take_turn()
     return body
 
 

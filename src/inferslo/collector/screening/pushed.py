@@ -1,5 +1,6 @@
 """Looks at pushes as one stream, since a single body may be too short to show its kinds of line."""
 
+import copy
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -25,11 +26,20 @@ class PushedLines:
         self._used: defaultdict[str, list[str]] = defaultdict(list)
         self._doubts: tuple[BlindSpot, ...] | None = ()
         self._lock = threading.Lock()
+        self._read_only = False
         self.lines = 0
+
+    def read_only(self) -> "PushedLines":
+        """Return a view for decoding lines a second time, which would otherwise look like repeated ids."""
+        view = copy.copy(self)
+        view._read_only = True
+        return view
 
     def add(
         self, rows: Ints, shapes: NDArray[np.uint8], ids: Sequence[Any] | None, record_of: RecordOf
     ) -> None:
+        if self._read_only:
+            return
         with self._lock:
             lines = range(self.lines, self.lines + int(rows[-1]) + 1)
             self.lines = lines.stop
