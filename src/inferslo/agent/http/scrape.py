@@ -15,6 +15,7 @@ from inferslo.agent.feature import Feature
 from inferslo.catalogue import self_health as names
 from inferslo.catalogue import traffic
 from inferslo.exporters.metrics.budgets import blind_spot_metric, budget_metrics, burn_metric, firing_metric
+from inferslo.exporters.metrics.counters import counter_metrics
 from inferslo.exporters.metrics.distributions import Distributions
 from inferslo.exporters.metrics.exposition import family, render, single
 from inferslo.ledger.blind_spots import unseen
@@ -82,7 +83,7 @@ class Scrape(Feature):
             yield from budget_metrics(service, self._standing(objective, now), now)
         windows = [objective.window for objective in engine.objectives] or [Window()]
         yield blind_spot_metric(service, unseen(engine.ledger, [min(each.span(now) for each in windows)]))
-        yield from engine.counters.collect()
+        yield from counter_metrics(engine.counters, service, engine.objectives)
         yield single(names.LEDGER_SIZE, engine.ledger.size_bytes())
 
     def _standing(self, objective: Objective, now: float) -> Standing:
