@@ -185,7 +185,7 @@ def test_a_command_that_meets_a_damaged_page_says_so(stepped, cli, command):
 
 
 def test_the_documented_backup_and_restore(stepped, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/state.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
     backup, restore = re.findall(r"```sh\n(.*?)```", manual.partition("## Backup")[2], re.DOTALL)[:2]
 
     def run(commands):

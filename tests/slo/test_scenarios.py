@@ -1,4 +1,4 @@
-"""What each policy does in the situations that docs/alerts.md lists, and around them."""
+"""What each policy does in the situations that docs/evidence.md lists, and around them."""
 
 import numpy as np
 import pytest

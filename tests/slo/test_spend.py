@@ -1,4 +1,4 @@
-"""Seeded scenarios for the runaway alert and the forecast. docs/spend.md quotes these bounds."""
+"""Seeded scenarios for the runaway alert and the forecast. docs/evidence.md quotes these bounds."""
 
 import numpy as np
 import pytest

@@ -40,17 +40,23 @@ class ActionEntry(Section):
     match: dict[Annotated[str, BeforeValidator(one_of("a label of a request", LABELS))], Values] = Field(
         default_factory=dict
     )
+    """Exact label values. Advice is narrowed further to the requests in trouble."""
     causes: Annotated[
         tuple[Annotated[Cause, BeforeValidator(one_of("a cause", get_args(Cause)))], ...],
         BeforeValidator(as_list),
     ] = ()
+    """Use it for these causes only, and before actions that name none."""
     max_output_tokens: Count | None = None
     lowest_cap: Count | None = None
+    """The lowest token cap that the agent may choose."""
     model: Name | None = None
+    """The smaller model, or the one to ask of the fallback."""
     priorities: Values | None = None
+    """The priorities that can wait."""
     min_input_tokens: Count | None = None
     max_concurrency: Count | None = None
     fallback: Annotated[Name, AfterValidator(_not_an_address)] | None = None
+    """A name, such as `cpu`, which the application maps to an endpoint."""
 
     @model_validator(mode="before")
     @classmethod

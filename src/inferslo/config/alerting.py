@@ -31,6 +31,7 @@ def _named(url: str) -> str:
 class NoData(Section):
     severity: SeverityOrOff = "ticket"
     after: WholeMinutes | None = None
+    """By default 10 minutes, or longer where such gaps are usual."""
 
 
 class Paging(Section):
@@ -51,6 +52,7 @@ class Alerting(Section):
     alertmanager: Annotated[tuple[UrlOrSecret, ...], BeforeValidator(as_list)] = ()
     """Every instance of the cluster, not a load balancer in front of them."""
     labels: dict[Annotated[str, AfterValidator(_label_name)], str] = Field(default_factory=dict)
+    """Added to every alert."""
     external_url: HttpUrl | None = None
     """Where people reach this agent, for the links in alerts."""
     runbook_url: HttpUrl | None = None

@@ -32,6 +32,7 @@ Dollars = Annotated[float, BeforeValidator(_dollars)]
 
 class _Scoped(Section):
     match: dict[Label, Patterns] = Field(default_factory=dict)
+    """Which requests, as for an objective. The first entry that fits takes them."""
 
     @property
     def patterns(self) -> Match:
@@ -42,15 +43,23 @@ class PriceEntry(_Scoped):
     """Rates of the user's own, or the name of a provider whose list prices apply."""
 
     input_per_million: Dollars | None = None
+    """In US dollars. Give it with `output_per_million`."""
     output_per_million: Dollars | None = None
     cached_input_per_million: Dollars | None = None
+    """By default the input rate."""
     cache_write_per_million: Dollars | None = None
+    """By default the input rate."""
     cache_write_1h_per_million: Dollars | None = None
+    """By default the rate for other writes."""
     per_request: Dollars | None = None
+    """Alone, or on top of the tokens."""
     provider: str | None = Field(default=None, min_length=1)
+    """Use this provider's list price instead of rates."""
     model: str | None = Field(default=None, min_length=1)
+    """The listed model. By default the request's own."""
     discount: Share | None = None
     start: Moment | None = None
+    """The first day on which it applies, such as `2026-03-01`."""
     end: Moment | None = None
 
     @model_validator(mode="after")
@@ -90,6 +99,7 @@ class HardwareEntry(_Scoped):
     """For one machine."""
     count: int = Field(default=1, ge=1, le=1_000_000)
     storage_usd_per_month: Dollars = 0.0
+    """Like the next two, for the entry as a whole."""
     network_usd_per_month: Dollars = 0.0
     operations_usd_per_month: Dollars = 0.0
 

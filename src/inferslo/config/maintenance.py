@@ -58,8 +58,10 @@ def timestamp(moment: datetime, timezone: str) -> float:
 
 class MaintenanceEntry(Section):
     start: Moment | None = None
+    """With `end`, for a single stretch: `2026-03-14 22:00`."""
     end: Moment | None = None
     every: Annotated[tuple[int, ...], BeforeValidator(_weekdays)] | None = None
+    """With `at` and `duration`: `day`, `weekday`, or days such as `sunday`."""
     at: Annotated[int, BeforeValidator(_minute_of_day)] | None = None
     duration: Annotated[WholeMinutes, AfterValidator(_within_a_year)] | None = None
     timezone: TimeZone | None = None

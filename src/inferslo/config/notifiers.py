@@ -29,10 +29,15 @@ class Notifier(Section):
     url: UrlOrSecret | None = None
     """Where to post. For PagerDuty and Sentry it replaces the usual address."""
     routing_key: Secret | None = None
+    """PagerDuty's Events API v2 key."""
     signing_secret: Secret | None = None
+    """Signs a webhook's requests."""
     dsn: Secret | None = None
+    """The Sentry project's DSN."""
     environment: str | None = Field(default=None, min_length=1, max_length=64)
+    """For Sentry. By default SENTRY_ENVIRONMENT, or else `production`."""
     failed_requests: bool = True
+    """Whether Sentry hears of failed requests."""
     interval: WholeMinutes = 10 * MINUTE
     """The least time between two events in one Sentry issue."""
 

@@ -46,6 +46,7 @@ Measure = Annotated[str, AfterValidator(one_of("a measure", MEASURES))]
 
 class LimitEntry(Section):
     base: Seconds = 0.0
+    """A plain duration, as in `ttft: 800ms`, sets only this."""
     per_input_token: Seconds = 0.0
     per_output_token: Seconds = 0.0
 
@@ -66,7 +67,9 @@ class TierEntry(Section):
     long: WholeMinutes
     short: WholeMinutes
     burn: float = Field(gt=0, allow_inf_nan=False)
+    """The burn rate that both windows must exceed."""
     min_bad: int = Field(default=1, ge=1)
+    """The fewest bad requests that the long window must hold."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -81,14 +84,23 @@ class ObjectiveEntry(Section):
     name: Name
     kind: Kind
     target: Share
+    """The share of requests that must be good, below 100%."""
     window: Annotated[Calendar | int, BeforeValidator(_window)] = 30 * DAY
+    """Rolling, from 1h to 400d, or a calendar period."""
     timezone: TimeZone | None = None
+    """For a calendar window. By default the file's."""
     limits: dict[Measure, LimitEntry] = Field(default_factory=dict)
+    """For `latency` and `goodput`: any of `latency`, `ttft`, `tpot` and `queue_wait`."""
     match: dict[Label, Patterns] = Field(default_factory=dict)
+    """Labels and their allowed values. By default every request."""
     group_by: GroupBy = ()
+    """Labels whose every combination gets its own budget and alerts."""
     bad_outcomes: Annotated[tuple[OutcomeWord, ...], BeforeValidator(as_list), Field(min_length=1)] = FAILURES
+    """For `availability` and `goodput`. Other failures are not counted."""
     maintenance: tuple[MaintenanceEntry, ...] = ()
+    """On top of the file's own."""
     alerts: tuple[TierEntry, ...] | Policy = "auto"
+    """A policy, or a list of tiers."""
     traffic: Literal["real", "probes"] = "real"
 
     @field_validator("target")

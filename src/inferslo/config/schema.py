@@ -47,9 +47,11 @@ def _plain_path(value: object) -> object:
 
 class Config(Section):
     service: str = Field(default="inference", min_length=1, max_length=100)
+    """The name on alerts, metrics and reports."""
     listen: Address = "127.0.0.1:9821"
     access: Access = Field(default_factory=Access)
     state: FilePath | None = None
+    """The state folder. By default one for each service, in $XDG_STATE_HOME/inferslo."""
     timezone: TimeZone | None = None
     """The default for calendar windows, maintenance, and log times that carry no zone."""
     sources: tuple[Annotated[Source, BeforeValidator(_plain_path)], ...] = ()

@@ -59,6 +59,7 @@ def _levels(value: object) -> object:
 class BurnEntry(Section):
     severity: SeverityOrOff = "page"
     rate: float = Field(default=SpendBudget.burn_rate, ge=1, allow_inf_nan=False)
+    """A runaway spends over this many times the even pace."""
 
     @model_validator(mode="before")
     @classmethod
@@ -71,7 +72,9 @@ class BurnEntry(Section):
 
 class SpendEntry(Section):
     name: Name
+    """Its alerts carry this as `objective`."""
     limit: Annotated[tuple[float, Unit], BeforeValidator(_limit)]
+    """Such as `$500`, `500 USD`, `$2k` or `50M tokens`. Each group has the whole limit."""
     period: Annotated[
         Literal["day", "week", "month"],
         BeforeValidator(one_of("a calendar period", ("day", "week", "month"))),
@@ -82,6 +85,7 @@ class SpendEntry(Section):
     thresholds: Annotated[
         dict[Annotated[float, BeforeValidator(_level)], Severity], BeforeValidator(_levels)
     ] = Field(default_factory=lambda: {each.share: each.severity for each in USUAL_THRESHOLDS})
+    """Up to 8 shares. A list makes tickets, a mapping gives each a severity, and `off` has none."""
     forecast: SeverityOrOff = "ticket"
     burn: BurnEntry = Field(default_factory=BurnEntry)
     uncounted: SeverityOrOff = "ticket"

@@ -27,6 +27,7 @@ class Traces(Section):
     protocol: Literal["http/protobuf", "grpc"] | None = None
     """By default OTEL_EXPORTER_OTLP_PROTOCOL, or else grpc for port 4317 and http/protobuf for any other."""
     headers: dict[Annotated[str, AfterValidator(_header_name)], Secret] = Field(default_factory=dict)
+    """Each value is a secret."""
     max_per_second: float = Field(default=10, gt=0, le=500)
     """The most requests that get a span, on average over a minute."""
     healthy_per_second: float = Field(default=1, ge=0, le=500)
