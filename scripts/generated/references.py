@@ -116,6 +116,7 @@ _VALUE_NAMES = {
 _PARSED_KEYS = {
     "window": "duration, `day`, `week`, `month`, `quarter`",
     "at": "HH:MM",
+    "maintenance.at": "HH:MM",
     "limit": "dollars or tokens",
     "model_size": "parameters, such as `8B`",
 }
@@ -190,7 +191,7 @@ def _plan_flags() -> dict[str, str]:
 
 
 def _key(key: str, field: FieldInfo, docstring: str) -> str:
-    value = _PARSED_KEYS.get(key.rpartition(".")[2]) or _value(field.rebuild_annotation())
+    value = _PARSED_KEYS.get(key) or _value(field.rebuild_annotation())
     default = _spell(field.get_default(call_default_factory=True), value)
     return _row(
         f"`{key}`", value, "required" if field.is_required() else default and f"`{default}`", docstring
