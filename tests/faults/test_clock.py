@@ -143,19 +143,80 @@ def test_a_wrong_clock_deletes_and_coarsens_nothing(stepped, while_down):
     assert agent.engine.ledger.minutes_kept_from == kept_from
 
 
-def test_a_clock_that_keeps_to_its_step_is_believed_in_the_end(stepped):
+def minute_rows_after(agent, days):
+    for _ in range(days):
+        agent.step(DAY)
+    return agent.engine.ledger._db.execute(
+        "SELECT count(*) FROM sums WHERE width = ?", (MINUTES,)
+    ).fetchone()[0]
+
+
+def test_a_week_of_a_wrong_clock_leaves_a_whole_window_by_the_minute(stepped):
     agent = stepped()
     serve(agent, 1)
     agent.set_clock(2 * YEAR)
+    minute_rows_after(agent, 7)
+    assert agent.engine.ledger.minutes_kept_from * MINUTE <= agent.now - agent.stepped_by - 31 * DAY
 
-    def minutes_after(days):
-        for _ in range(days):
-            agent.step(DAY)
-        query = "SELECT count(*) FROM sums WHERE width = ?"
-        return agent.engine.ledger._db.execute(query, (MINUTES,)).fetchone()[0]
 
-    assert minutes_after(7) > 0
-    assert minutes_after(9) == 0
+def test_history_still_expires_under_a_clock_that_stays_ahead(stepped):
+    agent = stepped()
+    serve(agent, 1)
+    agent.set_clock(2 * YEAR)
+    assert minute_rows_after(agent, 23) > 0
+    assert minute_rows_after(agent, 2) == 0
+
+
+def test_a_crash_loop_under_a_wrong_clock_deletes_nothing(stepped):
+    agent = stepped("advice: off")
+    serve(agent, 1)
+    kept_from = agent.engine.ledger.minutes_kept_from
+    for _ in range(3):
+        agent.set_clock(YEAR)
+        agent.restart()
+        agent.step()
+    assert agent.engine.ledger.minutes_kept_from == kept_from
+
+
+@pytest.mark.parametrize("step", [-2 * YEAR, DAY - NOON], ids=["2y", "1970"])
+def test_a_boot_in_the_past_does_not_put_off_retention(stepped, step):
+    agent = stepped()
+    serve(agent, 1)
+    agent.set_clock(step)
+    agent.restart()
+    agent.step(10 * MINUTE)
+    agent.set_clock(-step)
+    assert minute_rows_after(agent, 35) > 0
+    assert minute_rows_after(agent, 1) == 0
+
+
+def test_a_first_start_in_1970_does_not_put_off_retention(stepped):
+    agent = stepped(now=DAY)
+    agent.step()
+    agent.set_clock(NOON - DAY)
+    serve(agent, 2)
+    assert minute_rows_after(agent, 36) == 0
+
+
+def test_the_clock_records_of_format_1_still_hold(stepped):
+    agent = stepped()
+    serve(agent, 1)
+    agent.set_clock(2 * YEAR)
+    records = {
+        "believed_time": {"believed": NOON, "candidate": agent.now, "probation_left": 1.0},
+        "clock_steps": {
+            "former": [{"behind": 2 * YEAR, "since": 0, "used_at": agent.now}],
+            "stepped_at": agent.now,
+        },
+    }
+    with agent.engine.transaction():
+        for key, record in records.items():
+            agent.engine.ledger.kv.set(key, json.dumps(record).encode())
+    agent.restart()
+    agent.append(lines(60, agent.now - agent.stepped_by, status=500))
+    agent.step()
+    assert len(agent.alerts(kind="burn", severity="page")) == 1
+    assert minute_rows_after(agent, 1) > 0
 
 
 @any_step

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from inferslo.agent.blind_spots import explained
 from inferslo.agent.calls import Calls
-from inferslo.agent.clock import Clock
+from inferslo.agent.clock import Clock, StepListener
 from inferslo.agent.feature import Feature
 from inferslo.agent.intake import Intake
 from inferslo.agent.monitor import Monitor
@@ -127,13 +127,14 @@ class Engine:
             self._state.settle(self.lock)
 
     def check_clock(self) -> None:
-        """Let `clock` follow the machine's, and tell every part if that has stepped."""
+        """Adopt the machine's wall time. If it has stepped, move the alert windows and the stored times."""
         with self.lock:
             if seconds := self.clock.follow():
                 self.monitor.shift(seconds, self.clock())
                 for feature in self.features:
                     with self.log_errors(feature):
-                        feature.on_clock_step(seconds, self.clock())
+                        if isinstance(feature, StepListener):
+                            feature.on_clock_step(seconds, self.clock())
 
     def evaluate(self, *, behind: bool = False) -> None:
         """Start and end alerts. `behind` says that a backlog is still being read."""

@@ -37,9 +37,6 @@ class Feature:
     def on_tick(self, now: float) -> None:
         """Called about once a second, before alerts are evaluated, and outside any transaction."""
 
-    def on_clock_step(self, seconds: float, now: float) -> None:
-        """Hear that the clock has jumped by so much, before anything goes by the new time."""
-
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterable[Condition]:
         """Return what is wrong now. An open alert that is not returned ends."""
         return ()

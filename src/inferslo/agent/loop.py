@@ -14,8 +14,8 @@ from inferslo.agent.batch_size import BatchSize
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
 from inferslo.agent.losses import check_pipe, mark_pipe, record_gap
-from inferslo.agent.parts.timekeeping import BelievedTime
 from inferslo.agent.poll_wait import PollWait
+from inferslo.agent.retention import Retention
 from inferslo.catalogue import self_health as names
 from inferslo.collector.clocks_ahead import ClocksAhead
 from inferslo.collector.contract import Delivery, Input, SourceHealth
@@ -26,7 +26,7 @@ from inferslo.exporters.metrics.counters import stored_counter
 from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.database import DamageError
 from inferslo.ledger.recorder import Entry
-from inferslo.units import HOUR, MINUTE
+from inferslo.units import MINUTE
 
 POLL_SECONDS = 0.7
 """A line has to show within a second."""
@@ -64,8 +64,9 @@ class Loop(Feature):
         """Whether the follower has read past what is stored."""
         self._gaps_stored: Counter[str] = Counter()
         self.health: list[SourceHealth] = []
-        self._evaluated_at = self._swept_at = self._expired_at = -float("inf")
-        self._believed = BelievedTime(engine)
+        self._evaluated_at = self._upkeep_at = -float("inf")
+        longest_window = max((each.window.seconds for each in engine.objectives), default=0)
+        self._retention = Retention(engine.ledger, engine.clock, longest_window)
         self._poll_wait, self._gathering = PollWait(), False
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self.stepped_at: float | None = None
@@ -112,7 +113,7 @@ class Loop(Feature):
     def step(self) -> float:
         """Do one round, and return how long to wait before the next."""
         self._engine.check_clock()
-        engine, now = self._engine, self._engine.clock()
+        engine, now = self._engine, self._engine.clock.unstepped()
         wait = self._try_reading()
         if wait == RETRY_SECONDS and engine.ledger_problem:
             wait = self._try_reading()  # A stand-in may just have taken over.
@@ -121,8 +122,8 @@ class Loop(Feature):
         since = now if self._hurrying_since is None else self._hurrying_since
         self._hurrying_since = since if wait == 0 else None
         # Under heavy traffic each pause leaves more than one round takes. That is no backlog: let it be read.
-        finishing = wait == 0 and abs(now - since) < _FINISHING_SECONDS
-        if abs(now - self._evaluated_at) >= EVALUATE_SECONDS and not finishing:
+        finishing = wait == 0 and now - since < _FINISHING_SECONDS
+        if now - self._evaluated_at >= EVALUATE_SECONDS and not finishing:
             self._evaluated_at = now
             with engine.log_errors("alerts"):
                 engine.evaluate(behind=wait == 0 or (wait == RETRY_SECONDS and bool(engine.ledger_problem)))
@@ -230,13 +231,10 @@ class Loop(Feature):
         self._pipe_open, self._piped_lost = pipe_open, False
 
     def _upkeep(self, now: float) -> None:
-        if abs(now - self._swept_at) < MINUTE:
+        if now - self._upkeep_at < MINUTE:
             return
         engine = self._engine
-        self._swept_at = now
+        self._upkeep_at = now
         with engine.transaction():
-            engine.ledger.receipts.expire(now)
-            believed = self._believed.advance()
-            if abs(now - self._expired_at) >= HOUR:
-                self._expired_at = now
-                engine.ledger.expire(believed, max((o.window.seconds for o in engine.objectives), default=0))
+            engine.ledger.receipts.expire(engine.clock())
+            self._retention.tick()

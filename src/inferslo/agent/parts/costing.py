@@ -38,7 +38,7 @@ class HardwareMeter(Feature):
             self._charge(now)
 
     def on_clock_step(self, seconds: float, now: float) -> None:
-        """Begin a new era, or the time that was skipped would be charged."""
+        """Start a new period of uptime, so that the time that was skipped is not charged."""
         if abs(seconds) > RESTART_SECONDS:
             # A little early, so that it takes in the requests that ended just after the step.
             self._charged_at = min(self._charged_at + seconds, now - 5)

@@ -36,7 +36,7 @@ class Spending(Feature):
         """By budget and by reader, since alerts and scrapes ask for different spans."""
         self._signals: list[Signals] = []
         self._judged_step = -math.inf
-        self._caught_up_at = now
+        self._caught_up_at = engine.clock.unstepped()
         self._state_id = ledger.kv.get(_STATE_ID) or secrets.token_hex(6).encode()
         with engine.transaction():
             ledger.kv.set(_STATE_ID, self._state_id)
@@ -51,8 +51,8 @@ class Spending(Feature):
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
         if not self._engine.behind:
-            self._caught_up_at = now
-        elif abs(now - self._caught_up_at) < _BACKLOG_WAIT_SECONDS:
+            self._caught_up_at = self._engine.clock.unstepped()
+        elif self._engine.clock.unstepped() - self._caught_up_at < _BACKLOG_WAIT_SECONDS:
             self._judged_step = -math.inf
             return
         # On the clock's own steps, so that no period is judged after its end.
@@ -61,15 +61,15 @@ class Spending(Feature):
             self._signals = [signals(self._read(b, "alerts"), Moments.at(b, now)) for b in self._budgets]
         still_open = self._engine.monitor.open
         # A clock that has just stepped may show the wrong period, so only a runaway is judged by it.
-        if doubted := self._engine.monitor.doubts_clock(now):
+        if just_stepped := self._engine.monitor.steps.is_recent(now):
             held = (one for key, one in still_open.items() if key.kind == KIND and key.trigger != BURN)
             yield from (Condition(one.key, one.summary, one.details) for one in held)
         for found in self._signals:
             watch = self._watches[found.moments.budget.name]
-            if not doubted:
+            if not just_stepped:
                 yield from watch.of_whole(found, 0, still_open)
             for row in found.stirring(0):
-                yield from watch.of_group(found, row, 0, still_open, burn_only=doubted)
+                yield from watch.of_group(found, row, 0, still_open, burn_only=just_stepped)
 
     def metrics(self, now: float) -> Iterator[Metric]:
         for budget in self._budgets:

@@ -1,4 +1,7 @@
-"""What the clock said before its recent steps. The ledger, or a remote writer, may still say so."""
+"""Recent steps of the wall clock, to find the true age of requests that were dated before one.
+
+Such dates are in the ledger after a restart, and keep coming from a writer whose own clock did not step.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,23 +14,25 @@ from inferslo.slo.timeline import AHEAD_MINUTES
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import DAY, HOUR, MINUTE
 
-DOUBT_SECONDS = HOUR
+TICKET_SECONDS = HOUR
 
 _MAX_CLOCKS = 8
-_USE_SECONDS = 10 * MINUTE  # Any finer, and the steps would have to be stored again at every request.
+_USED_AT_PRECISION_SECONDS = 10 * MINUTE  # Any finer, and the steps would be stored again at every request.
 
 
 class FormerClock(Struct):
+    """The clock as it was set before a step."""
+
     behind: float
-    """How far it is behind the present clock."""
+    """Seconds behind the present clock."""
     since: float
     """When it took over, by its own time."""
     used_at: float
-    """When a request last went by it, by the present clock."""
+    """When a request was last dated by it, by the present clock."""
 
 
-class Steps(Struct):
-    """In a form that can be stored across a restart."""
+class ClockSteps(Struct):
+    """The steps of a minute or more. It is stored as JSON, so the names of its fields are fixed."""
 
     former: list[FormerClock] = []
     """Oldest first."""
@@ -44,40 +49,41 @@ class Steps(Struct):
             self.former = [*self.former, FormerClock(seconds, self.stepped_at, now)][-_MAX_CLOCKS:]
             self.stepped_at = now
 
-    def resumed(self, now: float, history_seconds: float) -> "Steps":
-        """Return those that still matter. None do if the clock has been set back over them unseen."""
+    def after_restart(self, now: float, history_seconds: float) -> "ClockSteps":
+        """Return the steps that a window still reaches, or none if a reboot has set the clock back."""
         former = [clock for clock in self.former if now - clock.used_at < history_seconds]
-        return Steps(former, self.stepped_at) if former and self.stepped_at < now + MINUTE else Steps()
+        undone = self.stepped_at >= now + MINUTE
+        return ClockSteps(former, self.stepped_at) if former and not undone else ClockSteps()
 
-    def in_doubt(self, now: float) -> bool:
-        """Whether the clock has stepped by a minute or more so lately that it may yet step back."""
-        return bool(self) and now - self.stepped_at < DOUBT_SECONDS
+    def is_recent(self, now: float) -> bool:
+        return bool(self) and now - self.stepped_at < TICKET_SECONDS
 
-    def eras(self, now: float) -> Iterator[tuple[Span, int]]:
-        """Yield stretches of the past as they were filed, each with the minutes to add for their true age.
+    def stored_spans(self, now: float) -> Iterator[tuple[Span, int]]:
+        """Yield spans of the ledger's minutes, each with the offset that converts it to the present clock.
 
         A minute that two clocks have shown belongs to the later one.
         """
         clocks = [(self.stepped_at, 0.0), *((clock.since, clock.behind) for clock in reversed(self.former))]
-        shifts = [(minute_of(min(since, now - behind)), round(behind / MINUTE)) for since, behind in clocks]
-        shown = [(Span(start, minute_of(now) + 1 - shift), shift) for start, shift in shifts]
+        starts = [(minute_of(min(since, now - behind)), round(behind / MINUTE)) for since, behind in clocks]
+        shown = [(Span(start, minute_of(now) + 1 - offset), offset) for start, offset in starts]
         for start, stop in pairwise(sorted({edge for span, _ in shown for edge in span})):
-            for span, shift in shown:
+            for span, offset in shown:
                 if span.start <= start < span.stop:
-                    yield Span(start, stop), shift
+                    yield Span(start, stop), offset
                     break
 
     def aligned(self, minute: Ints, now: float) -> Ints:
-        """Move forward the minutes that are by a former clock, and would seem too old."""
+        """Convert to the present clock those minutes that a forward step makes look too old."""
         if not self:
             return minute
-        aligned = self._of_the_present(minute, now)
-        for span, shift in self.eras(now):
+        aligned = self._align_live_writers(minute, now)
+        for span, offset in self.stored_spans(now):
             within = (minute >= span.start) & (minute < span.stop)
-            aligned = np.maximum(aligned, minute + shift * within)
+            aligned = np.maximum(aligned, minute + offset * within)
         return aligned
 
-    def _of_the_present(self, minute: Ints, now: float) -> Ints:
+    def _align_live_writers(self, minute: Ints, now: float) -> Ints:
+        """Convert the minutes that are the present by a former clock, if that was in use within a day."""
         present = minute_of(now)
         for clock in self.former:
             if clock.behind >= MINUTE and now - clock.used_at < DAY:
@@ -85,6 +91,6 @@ class Steps(Struct):
                 distance = np.abs(moved - present)
                 if (fits := (distance <= AHEAD_MINUTES) & (distance < present - minute)).any():
                     minute = np.where(fits, np.minimum(moved, present), minute)
-                    if now - clock.used_at >= _USE_SECONDS:
+                    if now - clock.used_at >= _USED_AT_PRECISION_SECONDS:
                         clock.used_at = now
         return minute
