@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from inferslo.errors import UsageError
-from inferslo.reports.asked import Asked
-from inferslo.reports.frame import Frame
+from inferslo.reports.time_arguments import TimeArguments
+from inferslo.reports.time_range import TimeRange
 from inferslo.slo.periods import MAX_STEPS, step_edges, step_minutes
 from inferslo.units import format_duration, format_window, parse_duration, parse_size
 from tests.support.traffic import NOON
@@ -21,7 +21,7 @@ def check(data):
         seconds = parse_duration(words[0])
         assert seconds >= 0 and format_duration(seconds) and format_window(seconds)
     try:
-        frame = Frame.asked(Asked(*(word or None for word in words)), (), NOON, zone)
+        frame = TimeRange.asked(TimeArguments(*(word or None for word in words)), (), NOON, zone)
     except UsageError:
         return
     if period := frame.period:

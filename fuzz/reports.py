@@ -8,13 +8,13 @@ from inferslo.config.schema import Config
 from inferslo.ledger import database
 from inferslo.ledger.store import Ledger
 from inferslo.offline import Offline
-from inferslo.reports.asked import Asked
 from inferslo.reports.html import render_html
 from inferslo.reports.markdown import render_markdown
 from inferslo.reports.model import to_json
 from inferslo.reports.spreadsheet import render_csv
 from inferslo.reports.style import as_text
 from inferslo.reports.terminal import render_report
+from inferslo.reports.time_arguments import TimeArguments
 from tests.support.traffic import NOON
 
 _CONFIG = Config.model_validate(
@@ -35,7 +35,7 @@ def check(data):
     if not read.requests:
         return
     with database.temporary() as db:
-        offline = Offline(_CONFIG, Ledger(db), NOON + 86_400, Asked())
+        offline = Offline(_CONFIG, Ledger(db), NOON + 86_400, TimeArguments())
         with offline.ledger.transaction():
             for decoded in read.parts:
                 offline.add("log", decoded)

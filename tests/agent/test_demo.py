@@ -7,13 +7,13 @@ import pytest
 from inferslo import catalogue
 from inferslo.agent.serve import opened
 from inferslo.catalogue import probes, servers
-from inferslo.cli.demo import plot
+from inferslo.cli.demo import scenario
 from inferslo.cli.demo.story import Clock, Story, simulated
 from inferslo.config.load import load, with_flags
 from tests.support.traffic import NOON
 
-ONSET = NOON + plot.CALM_SECONDS
-SURGE_END = ONSET + plot.SURGE_SECONDS
+ONSET = NOON + scenario.CALM_SECONDS
+SURGE_END = ONSET + scenario.SURGE_SECONDS
 SPECS = {spec.name: spec for specs in catalogue.topics().values() for spec in specs}
 REAL_THINGS = """
 telemetry: {gpu: {dcgm_url: 'http://dcgm.invalid/metrics'}, host: {process: vllm}}

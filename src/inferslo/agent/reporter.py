@@ -12,8 +12,8 @@ from inferslo.ledger import database
 from inferslo.ledger.counters import LATE_SECONDS
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
-from inferslo.reports.asked import Asked
 from inferslo.reports.history.unwatched import Replays, Unwatched, merged
+from inferslo.reports.time_arguments import TimeArguments
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import MINUTE
 
@@ -31,7 +31,7 @@ class Reporter:
         """From the first to the last minute read late, until they have been searched for outages."""
         self._searched_at = 0.0
 
-    def report(self, asked: Asked) -> "Report":
+    def report(self, asked: TimeArguments) -> "Report":
         """Read through a connection of its own, since scrapes and alerts wait for the engine's lock."""
         from inferslo.reports.build import asked_report
 

@@ -14,7 +14,7 @@ from inferslo.errors import UsageError
 def ask(
     agent: str, token_file: Path | None, ca_file: Path | None, path: str, order: object
 ) -> dict[str, Any]:
-    """Post the order to `path` under /v1/advice, or without one just read. Raises UsageError."""
+    """Post an override to `path` under /v1/advice, or without one just read. Raises UsageError."""
     headers, trust = _authorization(token_file, reading=order is None), _trust(ca_file)
     try:
         url, method = f"{agent.rstrip('/')}/v1/advice{path}", "GET" if order is None else "POST"

@@ -52,7 +52,10 @@ def check(
 
 
 def _unusable_secrets(announcer: "Announcer") -> Iterator[str]:
-    """Only warnings, since a configuration is often checked far from where it will run."""
+    """Warn of secrets that cannot be read.
+
+    No error, as a configuration is often checked on another machine.
+    """
     from inferslo.exporters.notifiers.registry import receivers
 
     for receiver in receivers(announcer):

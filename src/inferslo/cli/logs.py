@@ -16,7 +16,7 @@ from inferslo.ledger import database
 from inferslo.ledger.store import Ledger
 from inferslo.offline import Offline
 from inferslo.offline.gpu_history import GpuHistory
-from inferslo.reports.asked import Asked
+from inferslo.reports.time_arguments import TimeArguments
 from inferslo.units import format_count
 
 _MAX_SHOWN = 10
@@ -33,7 +33,11 @@ def read_gpu_csv(paths: Sequence[Path] | None, config: Config) -> GpuHistory | N
 
 @contextmanager
 def read_logs(
-    config: Config, asked: Asked | None = None, block_bytes: int = BLOCK_BYTES, *, sampling: bool = False
+    config: Config,
+    asked: TimeArguments | None = None,
+    block_bytes: int = BLOCK_BYTES,
+    *,
+    sampling: bool = False,
 ) -> Iterator[Offline]:
     """Read every source to its end, and say what was wrong. Logs without a request are an error."""
     check_sources(config)

@@ -15,14 +15,17 @@ from inferslo.cli.demo import command as demo
 from inferslo.cli.output import tell
 from inferslo.errors import UsageError
 
-_ONCE = ("--state", "--prometheus")
+_UNREPEATABLE = ("--state", "--prometheus")
 
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Where an option names the data, letting the last one win would leave the rest out unnoticed."""
+        """Refuse a repeated --state or --prometheus.
+
+        If the last one won, the rest would be ignored unnoticed.
+        """
         _, _, given = self.make_parser(ctx).parse_args(args=list(args))
-        for name in _ONCE:
+        for name in _UNREPEATABLE:
             if sum(name in option.opts for option in given) > 1:
                 fleet = "; for several agents together, use `inferslo report --prometheus URL`"
                 raise UsageError(f"{name} is given more than once; give one{fleet * (name == '--state')}")

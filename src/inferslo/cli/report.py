@@ -15,8 +15,8 @@ from inferslo.errors import UsageError
 if TYPE_CHECKING:
     from inferslo.config.schema import Config
     from inferslo.offline.gpu_history import GpuHistory
-    from inferslo.reports.asked import Asked
     from inferslo.reports.model import Report
+    from inferslo.reports.time_arguments import TimeArguments
 
 _TOKEN = "INFERSLO_PROMETHEUS_TOKEN"
 
@@ -89,7 +89,7 @@ def report(
     from inferslo.cli.logs import read_gpu_csv
     from inferslo.cli.sources import logs_or_pipe
     from inferslo.config.load import load, with_flags
-    from inferslo.reports.asked import Asked
+    from inferslo.reports.time_arguments import TimeArguments
 
     if sum(map(bool, (logs, state, prometheus))) > 1:
         raise UsageError("logs, --state and --prometheus are different things to report on; give one of them")
@@ -113,7 +113,7 @@ def report(
     if output:
         inputs = (config_file, *(config.state_folder / name for name in _LEDGERS), *(gpu_csv or ()))
         check_writable(output, [*inputs, *(source.path for source in config.sources)])
-    asked = Asked(period, start, end, at, dashes="--")
+    asked = TimeArguments(period, start, end, at, dashes="--")
     gpus = read_gpu_csv(gpu_csv, config)
     if prometheus:
         from inferslo.fleet.report import NOTICE, fleet_report
@@ -150,7 +150,7 @@ def _token(file: Path | None) -> str | None:
     return secrets[0].reveal() if secrets else None
 
 
-def _from_logs(config: "Config", asked: "Asked", gpus: "GpuHistory | None") -> "Report":
+def _from_logs(config: "Config", asked: "TimeArguments", gpus: "GpuHistory | None") -> "Report":
     from inferslo.cli.logs import read_logs
     from inferslo.units import rfc3339
 
@@ -162,7 +162,7 @@ def _from_logs(config: "Config", asked: "Asked", gpus: "GpuHistory | None") -> "
     return result
 
 
-def _from_state(folder: Path, config: "Config", asked: "Asked", *, configured: bool) -> "Report":
+def _from_state(folder: Path, config: "Config", asked: "TimeArguments", *, configured: bool) -> "Report":
     """Use the agent's own objectives, unless a configuration was given."""
     from inferslo.ledger import database, families
     from inferslo.ledger.profile import Profile, read_profile

@@ -72,7 +72,7 @@ def _document(result: "Report", shape: Format) -> bytes:
 
 
 def checked(result: "Report", *, allow_no_data: bool) -> int:
-    """Say what fails a gate, and return its exit code. No traffic is not success."""
+    """Print what fails `--check`, and return the exit code. No traffic is not success."""
     from inferslo.reports.content import uncounted
     from inferslo.reports.wording import group_name
 

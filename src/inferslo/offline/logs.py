@@ -26,11 +26,11 @@ from inferslo.offline.dating import FileDating
 from inferslo.offline.postmortem import Postmortem
 from inferslo.offline.spend_alerts import spend_alerts
 from inferslo.records import Batch, Sample
-from inferslo.reports.asked import Asked
 from inferslo.reports.build import Past, build
 from inferslo.reports.exact import ExactPercentiles
-from inferslo.reports.frame import Frame
 from inferslo.reports.model import Report
+from inferslo.reports.time_arguments import TimeArguments
+from inferslo.reports.time_range import TimeRange
 from inferslo.slo.alerts import Alert
 from inferslo.slo.bursts import Ticks
 from inferslo.slo.health import HealthPolicy
@@ -54,7 +54,7 @@ class Offline:
         config: Config,
         ledger: Ledger,
         now: float,
-        asked: Asked | None = None,
+        asked: TimeArguments | None = None,
         *,
         sampling: bool = False,
     ) -> None:
@@ -65,9 +65,9 @@ class Offline:
         self._backtest_advice = BacktestAdvice(ledger) if sampling else None
         self._postmortem = None if asked is None else Postmortem(ledger, self._objectives)
         self.ledger = ledger
-        asked, zone = asked or Asked(), self._profile.timezone
+        asked, zone = asked or TimeArguments(), self._profile.timezone
         self._at = asked.instant(zone)
-        frame = Frame.asked(asked, self._objectives, now, zone)
+        frame = TimeRange.asked(asked, self._objectives, now, zone)
         self._chosen = frame if frame.chosen else None
         self._exact, self._exact_before = ExactPercentiles(), None
         if frame.chosen and frame.period and frame.previous:
@@ -131,7 +131,9 @@ class Offline:
         """`alerts` and `telemetry` are from beside the logs."""
         if self._chosen and self.requests:
             self._times("a period")
-        frame = self._chosen or Frame.of_log(self.first_at, self.last_at, self._at, self._profile.timezone)
+        frame = self._chosen or TimeRange.of_log(
+            self.first_at, self.last_at, self._at, self._profile.timezone
+        )
         alerts = [*alerts, *self._raised(frame)]
         past = Past(
             alerts,
@@ -162,7 +164,7 @@ class Offline:
             )
         return self.first_at, self.last_at
 
-    def _raised(self, frame: Frame) -> list[Alert]:
+    def _raised(self, frame: TimeRange) -> list[Alert]:
         """Replay no more than a report's incidents need."""
         if self.first_at is None or self.last_at is None:
             return []

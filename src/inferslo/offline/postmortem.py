@@ -14,7 +14,7 @@ from inferslo.advice.sample import Sampled
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
 from inferslo.records import Floats, Mask, Sample
-from inferslo.reports.history.episodes import Trouble
+from inferslo.reports.history.alert_groups import AlertGroup
 from inferslo.reports.history.incidents import Explainer
 from inferslo.slo.alerts import Alert
 from inferslo.slo.grouping import sum_by
@@ -57,8 +57,8 @@ class Postmortem:
         near = [one for one in telemetry if _within(fired, one.ts)] if alerts else []
         left = iter(range(_MAX_EXPLAINED))
 
-        def explain(trouble: Trouble) -> Mapping[str, str]:
-            alert = next(one for one in trouble.alerts if one.key.severity == trouble.severity)
+        def explain(incident: AlertGroup) -> Mapping[str, str]:
+            alert = next(one for one in incident.alerts if one.key.severity == incident.severity)
             return {} if next(left, None) is None else self._explain(alert, near)
 
         return explain

@@ -14,8 +14,8 @@ from inferslo.ledger.costs.table import Groups
 from inferslo.ledger.profile import Profile
 from inferslo.ledger.store import Ledger
 from inferslo.records import Labels
-from inferslo.reports.cost_shares import Rent, Totals, groups_in, is_timed, totals_by
-from inferslo.reports.cost_why import UNDATED_HARDWARE, why_unpriced
+from inferslo.reports.cost_shares import HardwareCost, Totals, groups_in, is_timed, totals_by
+from inferslo.reports.unpriced import UNDATED_HARDWARE, why_unpriced
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.windows import Span
 from inferslo.units import HOUR, MINUTE
@@ -84,13 +84,13 @@ def cost_of(ledger: Ledger, profile: Profile, span: Span) -> Cost:
     groups = groups_in(ledger, span)
     scopes, by_scope = _family(ledger, families.SCOPES, groups)
     machines = _machines(ledger, span, by_scope)
-    rents = {number: Rent(each.usd, each.idle_usd) for number, each in machines.items()}
+    rents = {number: HardwareCost(each.usd, each.idle_usd) for number, each in machines.items()}
     unused = sum(rent.usd for number, rent in rents.items() if number not in by_scope.machine)
     (total,) = totals_by(by_scope, rents, by_scope.keys * 0, 1)
     idle = [each.idle_usd for each in machines.values() if each.idle_usd is not None]
     cost = Cost(
         **_figures(total, unused if machines else None),
-        idle_usd=_tidy(sum(idle)) if machines and len(idle) == len(machines) else None,
+        idle_usd=_rounded(sum(idle)) if machines and len(idle) == len(machines) else None,
         self_hosted_tokens=_self_hosted_tokens(ledger, [span]),
         by_route=_shares("route", scopes, by_scope, rents, unused),
         by_model=_shares("model", scopes, by_scope, rents, unused),
@@ -102,7 +102,7 @@ def cost_of(ledger: Ledger, profile: Profile, span: Span) -> Cost:
     )
     if energy := energy_used(ledger.samples, span):
         tokens = _self_hosted_tokens(ledger, energy.spans)
-        cost.energy_joules, cost.joules_per_token = _tidy(energy.joules), _per(energy.joules, tokens or 0)
+        cost.energy_joules, cost.joules_per_token = _rounded(energy.joules), _per(energy.joules, tokens or 0)
     return cost
 
 
@@ -113,7 +113,7 @@ def usd_over(ledger: Ledger, profile: Profile, spans: list[Span]) -> list[float 
         parts = [part.usd for each in charges if (part := each.within(start * MINUTE, stop * MINUTE)).hours]
         if metered := ledger.sums.over(families.AMOUNTS, [Span(start, stop)]).get(_USD):
             parts.append(metered.value)
-        found.append(_tidy(sum(parts)) if parts else None)
+        found.append(_rounded(sum(parts)) if parts else None)
     return found
 
 
@@ -127,7 +127,7 @@ def _family(ledger: Ledger, name: str, groups: Groups) -> tuple[Mapping[int, Lab
 
 
 def _machines(ledger: Ledger, span: Span, groups: Groups) -> dict[int, Machine]:
-    """By series number, which is made up for hardware that no request has been near."""
+    """Return the machines by series number. Hardware that served no request gets a made-up number."""
     charged: dict[str, list[Charge]] = {}
     for charge in ledger.hardware_uptime.charges(span.start * MINUTE, span.stop * MINUTE):
         charged.setdefault(charge.hardware.name, []).append(charge)
@@ -139,15 +139,19 @@ def _machines(ledger: Ledger, span: Span, groups: Groups) -> dict[int, Machine]:
         if is_timed(groups.where(groups.machine == number)):
             busy = (ledger.busy.seconds(number, each.start, each.stop) / HOUR for each in charges)
             working = sum(time * each.hardware.usd_per_hour for time, each in zip(busy, charges, strict=True))
-            idle = _tidy(max(usd - working, 0.0))
+            idle = _rounded(max(usd - working, 0.0))
         machines[number] = Machine(
-            name=name, usd_per_hour=_tidy(usd / hours), hours=_tidy(hours), usd=_tidy(usd), idle_usd=idle
+            name=name,
+            usd_per_hour=_rounded(usd / hours),
+            hours=_rounded(hours),
+            usd=_rounded(usd),
+            idle_usd=idle,
         )
     return machines
 
 
 def _shares(
-    label: str, labels: Mapping[int, Labels], groups: Groups, rents: Mapping[int, Rent], unused: float
+    label: str, labels: Mapping[int, Labels], groups: Groups, rents: Mapping[int, HardwareCost], unused: float
 ) -> list[Share]:
     series, code = np.unique(groups.series, return_inverse=True)
     names: dict[str, int] = {}
@@ -176,19 +180,19 @@ def _figures(total: Totals, unused: float | None) -> dict[str, Any]:
         return {"usd": None, "unpriced_requests": unpriced}
     usd = total.metered_usd + hardware
     return {
-        "usd": _tidy(usd),
+        "usd": _rounded(usd),
         "unpriced_requests": unpriced,
-        "metered_usd": _tidy(total.metered_usd) if total.metered_requests or total.metered_usd else None,
-        "hardware_usd": _tidy(hardware) if total.hosted_requests or unused is not None else None,
-        "failed_usd": _tidy(total.failed_usd),
-        "cancelled_usd": _tidy(total.cancelled_usd),
+        "metered_usd": _rounded(total.metered_usd) if total.metered_requests or total.metered_usd else None,
+        "hardware_usd": _rounded(hardware) if total.hosted_requests or unused is not None else None,
+        "failed_usd": _rounded(total.failed_usd),
+        "cancelled_usd": _rounded(total.cancelled_usd),
         "usd_per_million_tokens": _per((total.counted_usd + (unused or 0)) * 1e6, total.priced_tokens),
         "usd_per_thousand_requests": _per(usd * 1e3, total.priced_requests),
         "usd_per_thousand_good_requests": _per(usd * 1e3, total.good_requests),
     }
 
 
-def _unpriced(ledger: Ledger, groups: Groups, rents: Mapping[int, Rent]) -> Iterator[Unpriced]:
+def _unpriced(ledger: Ledger, groups: Groups, rents: Mapping[int, HardwareCost]) -> Iterator[Unpriced]:
     labels, named = _family(ledger, families.UNPRICED, groups)
     series, _, (counts,) = sum_by(named.series, named.values[table.REQUESTS])
     for number, requests in zip(series.tolist(), map(round, counts.tolist()), strict=True):
@@ -208,8 +212,8 @@ def _self_hosted_tokens(ledger: Ledger, spans: Sequence[Span]) -> int | None:
 
 
 def _per(amount: float, units: float) -> float | None:
-    return _tidy(amount / units) if units else None
+    return _rounded(amount / units) if units else None
 
 
-def _tidy(value: float) -> float:
+def _rounded(value: float) -> float:
     return round(float(value), 9)

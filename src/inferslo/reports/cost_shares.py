@@ -1,4 +1,4 @@
-"""Shares a span's money out among the groups of requests that used it."""
+"""Allocates a span's cost to the groups of requests that caused it."""
 
 from collections.abc import Mapping
 
@@ -12,10 +12,10 @@ from inferslo.ledger.store import Ledger
 from inferslo.records import Floats, Ints, Mask
 from inferslo.slo.windows import Span
 
-_LEAST_TIMED = 0.9
+_MIN_SHARE_WITH_LATENCY = 0.9
 
 
-class Rent(Struct, frozen=True):
+class HardwareCost(Struct, frozen=True):
     """What one machine cost in a span."""
 
     usd: float
@@ -62,17 +62,17 @@ def is_timed(groups: Groups) -> bool:
     """Say whether these requests' latencies tell how they used a machine. Refusals often have none."""
     served = ~groups.have(table.FAILED)
     timed = groups.values[REQUESTS, served & groups.have(table.TIMED)].sum()
-    return bool(timed >= _LEAST_TIMED * groups.values[REQUESTS, served].sum())
+    return bool(timed >= _MIN_SHARE_WITH_LATENCY * groups.values[REQUESTS, served].sum())
 
 
-def totals_by(groups: Groups, rents: Mapping[int, Rent], code: Ints, codes: int) -> list[Totals]:
+def totals_by(groups: Groups, rents: Mapping[int, HardwareCost], code: Ints, codes: int) -> list[Totals]:
     """Add up groups by their `code`. They must hold each request once."""
     requests, tokens, metered = groups.values[[REQUESTS, TOKENS, USD]]
     hardware, working = np.zeros((2, len(requests)))
     hosted = np.zeros(len(requests), dtype=np.bool_)
     for machine, rent in rents.items():
         if (rows := groups.machine == machine).any():
-            share = _use(groups.where(rows))
+            share = _machine_shares(groups.where(rows))
             hardware[rows], working[rows] = share * rent.usd, share * (rent.usd - (rent.idle_usd or 0))
             hosted |= rows
     priced, counted = hosted | groups.have(table.METERED), groups.have(table.COUNTED)
@@ -96,7 +96,7 @@ def totals_by(groups: Groups, rents: Mapping[int, Rent], code: Ints, codes: int)
     return list(map(Totals, *sums))
 
 
-def _use(groups: Groups) -> Floats:
+def _machine_shares(groups: Groups) -> Floats:
     """Return each group's share of a machine: by time in service, or failing that by tokens or requests."""
     requests, tokens, seconds = groups.values[[REQUESTS, TOKENS, SECONDS]]
     weight = seconds if is_timed(groups) and seconds.any() else tokens if tokens.any() else requests

@@ -13,7 +13,7 @@ from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Sum
 from inferslo.records import MEASURES, Outcome
 from inferslo.reports import model
-from inferslo.reports.frame import Frame
+from inferslo.reports.time_range import TimeRange
 from inferslo.slo.blind_spots import Unseen, reason_of
 from inferslo.slo.breakdown import CHARTED, Breakdown, Cells
 from inferslo.slo.budget import Budget
@@ -69,7 +69,9 @@ def routes_of(ledger: Ledger, breakdown: Breakdown) -> list[model.Route]:
     return sorted(routes, key=lambda one: (-one.requests, one.route or "", one.model or ""))
 
 
-def objective_of(ledger: Ledger, profile: Profile, stands: Standing, frame: Frame) -> model.ObjectiveResult:
+def objective_of(
+    ledger: Ledger, profile: Profile, stands: Standing, frame: TimeRange
+) -> model.ObjectiveResult:
     objective, span, at = stands.objective, stands.span, None if frame.chosen else frame.at
     spans = [*([UNDATED] if stands.with_undated else []), *([span] if span else [])]
     unmeasured = by_name(ledger, families.unmeasured(objective), spans)

@@ -14,7 +14,7 @@ _MAX_ROWS = 25
 _WORD = re.compile(r"`[^`]*`(?!\S)|\S+")
 # GitHub finds mentions, issue numbers, addresses, emoji and formulas after it has undone any backslashes.
 # Only a code span stops it.
-_LIVELY = re.compile(
+_GITHUB_MARKUP = re.compile(
     r"[\\`*\[\]<>|@#&~]|://|www\.|:\S+:|gh-\d|\$(?!\d)|(?<![^\W_])_|_(?![^\W_])", re.IGNORECASE
 )
 _LIST_MARKER = re.compile(r"^(\d*)([-+=.)])(?=[\s=-]|$)")
@@ -25,9 +25,9 @@ def render_markdown(report: Report) -> str:
 
 
 def markdown_page(title: str, subtitle: str, sections: Iterable[Section]) -> str:
-    parts = [f"# {_inert(title)}", _inert(subtitle)]
+    parts = [f"# {_escaped(title)}", _escaped(subtitle)]
     for section in sections:
-        parts.append(f"## {_inert(section.title)}")
+        parts.append(f"## {_escaped(section.title)}")
         parts += [part for block in section.blocks for part in _block(block)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -35,20 +35,20 @@ def markdown_page(title: str, subtitle: str, sections: Iterable[Section]) -> str
 def _block(block: Block) -> Iterator[str]:
     match block:
         case Note():
-            yield _inert(block.text)
+            yield _escaped(block.text)
         case Figures():
             yield "\n".join(
-                f"- {_inert(one.label)}: {_bold(one.value)}{_words(one.aside)}" for one in block.figures
+                f"- {_escaped(one.label)}: {_bold(one.value)}{_words(one.aside)}" for one in block.figures
             )
         case Chart():
             # Markdown cannot hold a picture, so a chart gives way to its description.
-            yield _inert(f"{block.title}: {block.description}")
+            yield _escaped(f"{block.title}: {block.description}")
         case Table():
             yield from _table(block)
         case Card():
-            yield f"{_bold(block.title)} {_inert(block.headline)}"
+            yield f"{_bold(block.title)} {_escaped(block.headline)}"
             lines = [*(note.text for note in block.notes), *(": ".join(fact) for fact in block.facts)]
-            yield "\n".join(f"- {_inert(line)}" for line in lines)
+            yield "\n".join(f"- {_escaped(line)}" for line in lines)
             yield from _table(block.table) if block.table else ()
 
 
@@ -74,13 +74,15 @@ def _bold(text: str) -> str:
     return f"**{words}**" if (words := _words(text).strip()) else ""
 
 
-def _inert(text: str) -> str:
-    """Return text that stays as it is, even at the start of a line."""
+def _escaped(text: str) -> str:
+    """Escape text so that Markdown shows it literally, even at the start of a line."""
     return _LIST_MARKER.sub(r"\1\\\2", _words(text).strip())
 
 
 def _words(text: str) -> str:
-    return _WORD.sub(lambda word: _code(word[0]) if _LIVELY.search(word[0]) else word[0], printable(text))
+    return _WORD.sub(
+        lambda word: _code(word[0]) if _GITHUB_MARKUP.search(word[0]) else word[0], printable(text)
+    )
 
 
 def _code(text: str) -> str:

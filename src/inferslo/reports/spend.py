@@ -124,6 +124,8 @@ def _spent(standing: Standing, reached: float | None) -> Spent:
 
 
 def _together(groups: list[SpendGroup]) -> Spent:
+    """Add up the groups' standings."""
+
     def total(amounts: list[float | None]) -> float | None:
         known = [amount for amount in amounts if amount is not None]
         return _rounded(sum(known)) if known else None

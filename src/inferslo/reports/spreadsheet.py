@@ -47,7 +47,8 @@ def render_csv(report: model.Report) -> str:
         cells = {name: _cell(value) for name, value in row.items()}
         writer.writerow(cells | times | ({"timezone": zone} if times else {}))
     text = out.getvalue()
-    # Without the mark Excel misreads UTF-8; with it, a careless parser misreads the first column's name.
+    # Without a byte order mark Excel misreads UTF-8; with one, a careless parser misreads the first column's
+    # name.
     return text if text.isascii() else f"\ufeff{text}"
 
 

@@ -16,8 +16,8 @@ from inferslo.units import printable
 STYLES = {"met": "green", "missed": "bold red", "no_data": "yellow", "page": "bold red", "ticket": "yellow"}
 
 _TONES = {"": "", "good": "green", "warn": "yellow", "bad": "bold red", "quiet": "dim"}
-_LONGEST_NAME = 60
-_LONGEST_HEADING = 11
+_MAX_NAME_WIDTH = 60
+_MAX_HEADING_WIDTH = 11
 
 
 def plain(words: str, style: str = "") -> Text:
@@ -78,7 +78,7 @@ def _table(table: Table, most_rows: int) -> Iterator[RenderableType]:
         grid.add_column(plain(name), overflow="fold")
     for column, name in enumerate(numbers, len(names)):
         # A figure never wraps. A long heading does, to leave room for the names.
-        heading = textwrap.wrap(name, _LONGEST_HEADING)
+        heading = textwrap.wrap(name, _MAX_HEADING_WIDTH)
         width = max(map(len, [*heading, *(row[column].text for row in rows)]))
         grid.add_column(plain(name), justify="right", width=width, overflow="fold")
     for row in rows:
@@ -92,10 +92,10 @@ def _table(table: Table, most_rows: int) -> Iterator[RenderableType]:
 
 def _cell(cell: Cell) -> Text:
     words = [
-        word if len(word) <= _LONGEST_NAME else f"{word[: _LONGEST_NAME - 21]}…{word[-20:]}"
+        word if len(word) <= _MAX_NAME_WIDTH else f"{word[: _MAX_NAME_WIDTH - 21]}…{word[-20:]}"
         for word in cell.text.split(" ")
     ]
     parts = plain(" ".join(words), _TONES[cell.tone]), plain(cell.warning, _TONES["warn"])
     text = Text("; ").join(filter(None, parts))
-    note = textwrap.wrap(cell.note, _LONGEST_NAME)
+    note = textwrap.wrap(cell.note, _MAX_NAME_WIDTH)
     return Text("\n").join([text, *(plain(line, "dim") for line in note)])

@@ -103,7 +103,7 @@ class _Found:
 
     def level(self, spec: Spec, labels: Labels = ()) -> Level | None:
         one = self._by_name.get(spec.name, {}).get(labels)
-        return None if one is None else Level(*map(_tidy, (min(one.mean, one.max), one.max, one.last)))
+        return None if one is None else Level(*map(_rounded, (min(one.mean, one.max), one.max, one.last)))
 
     def last(self, spec: Spec, labels: Labels = ()) -> float | None:
         level = self.level(spec, labels)
@@ -111,14 +111,14 @@ class _Found:
 
     def increase(self, spec: Spec, labels: Labels) -> float | None:
         one = self._by_name.get(spec.name, {}).get(labels)
-        return None if one is None else _tidy(one.sum)
+        return None if one is None else _rounded(one.sum)
 
     def count(self, spec: Spec, labels: Labels) -> int | None:
         increase = self.increase(spec, labels)
         return None if increase is None else round(increase)
 
 
-def _tidy(value: float) -> float:
+def _rounded(value: float) -> float:
     """Drop the digits that only come from storing a decimal as a binary fraction."""
     return round(value) if abs(value) >= 1e6 else float(f"{value:.6g}")
 
@@ -153,7 +153,7 @@ def _container(found: _Found, own: Labels) -> Container:
         cgroup=own[0][1],
         memory_working_set_bytes=found.level(host.CGROUP_WORKING_SET, own),
         memory_limit_bytes=found.last(host.CGROUP_MEMORY_LIMIT, own),
-        cpu_throttled_ratio=_tidy(throttled / periods) if periods and throttled is not None else None,
+        cpu_throttled_ratio=_rounded(throttled / periods) if periods and throttled is not None else None,
         oom_kills=found.count(host.CGROUP_OOM_KILLS, own),
     )
 

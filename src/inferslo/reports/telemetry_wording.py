@@ -12,7 +12,7 @@ _OWNERS = {"server": "Server's container", "agent": "Agent's container"}
 class Line(NamedTuple):
     subject: str
     figures: str
-    troubles: str
+    warnings: str
 
 
 def telemetry_lines(telemetry: Telemetry) -> Iterator[Line]:
@@ -32,13 +32,13 @@ def _gpu(gpu: Gpu) -> Line:
         _level("power", gpu.power_watts, "{:,.0f}".format, " W"),
         _level("temperature", gpu.temperature_celsius, "{:.0f}".format, " °C"),
     ]
-    troubles = [
+    warnings = [
         "was lost" if gpu.was_lost else None,
         *(f"XID {xid} {format_count(count, 'time')}" for xid, count in gpu.xid_errors.items() if count),
         _some(gpu.uncorrected_ecc_errors, "uncorrected ECC error"),
         f"throttled {_percent(gpu.throttled_ratio)} of the time" if gpu.throttled_ratio else None,
     ]
-    return _line(f"GPU {gpu.index}" if gpu.index else gpu.uuid, figures, troubles)
+    return _line(f"GPU {gpu.index}" if gpu.index else gpu.uuid, figures, warnings)
 
 
 def _host(host: Host) -> Line:
@@ -52,12 +52,12 @@ def _host(host: Host) -> Line:
 
 def _container(container: Container) -> Line:
     throttled = container.cpu_throttled_ratio
-    troubles = [
+    warnings = [
         _some(container.oom_kills, "OOM kill"),
         f"CPU throttled in {_percent(throttled)} of periods" if throttled else None,
     ]
     memory = _memory("memory", container.memory_working_set_bytes, container.memory_limit_bytes)
-    return _line(_OWNERS[container.cgroup], [memory], troubles)
+    return _line(_OWNERS[container.cgroup], [memory], warnings)
 
 
 def _server(server: Server) -> Line:
@@ -70,8 +70,8 @@ def _server(server: Server) -> Line:
     return _line(server.server, figures, [_some(server.preemptions, "preemption")])
 
 
-def _line(subject: str, figures: list[str | None], troubles: list[str | None]) -> Line:
-    return Line(subject, ", ".join(filter(None, figures)), ", ".join(filter(None, troubles)))
+def _line(subject: str, figures: list[str | None], warnings: list[str | None]) -> Line:
+    return Line(subject, ", ".join(filter(None, figures)), ", ".join(filter(None, warnings)))
 
 
 def _level(name: str, level: Level | None, spell: Callable[[float], str], unit: str = "") -> str | None:

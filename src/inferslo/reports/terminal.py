@@ -50,7 +50,7 @@ def _totals(report: Report) -> Iterator[Figure]:
     yield from money.in_brief(report.cost)
     yield from incidents.degraded_figures(report)
     yield from in_brief(report)
-    yield from completeness.flaws(report)
+    yield from completeness.input_warnings(report)
     for spot in completeness.blind_spots(report, leave_out=[one.reason for one in report.objectives]):
         what, _, why = spot.partition("): ")
         yield Figure("Blind spot", f"{what})" if why else what, tone="warn")

@@ -16,7 +16,7 @@ from inferslo.agent.parts.advising.feature import Advising
 from inferslo.agent.reporter import Reporter
 from inferslo.errors import UsageError
 from inferslo.ledger.recorder import Entry
-from inferslo.reports.asked import Asked
+from inferslo.reports.time_arguments import TimeArguments
 from inferslo.units import MINUTE
 
 if TYPE_CHECKING:
@@ -138,4 +138,4 @@ class Status(Feature):
     def _report(self, query: Mapping[str, str]) -> "Report":
         self._freshen()
         period, start, end, at = map(query.get, _TIME_KEYS)
-        return self._reporter.report(Asked(period, start, end, at))
+        return self._reporter.report(TimeArguments(period, start, end, at))

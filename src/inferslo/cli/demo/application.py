@@ -8,7 +8,7 @@ import numpy as np
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.policy import covers
-from inferslo.cli.demo import plot
+from inferslo.cli.demo import scenario
 from inferslo.cli.demo.simulation import Handling, Job, request_lines
 from inferslo.records import Batch
 from inferslo.units import MINUTE
@@ -27,7 +27,7 @@ class LastMinute:
 class Application:
     def __init__(self, log: Path, opening: float, seed: int) -> None:
         self.following: Sequence[Advice] = ()
-        self.simulation = plot.simulation(opening, seed, self._handle)
+        self.simulation = scenario.simulation(opening, seed, self._handle)
         self._log = log
         self._lately: list[Batch] = []
 

@@ -6,7 +6,7 @@ from rich.text import Text
 from inferslo.advice.advice import Advice
 from inferslo.advice.evidence import Finding
 from inferslo.cli.demo.application import LastMinute
-from inferslo.cli.demo.plot import SURGE_FACTOR
+from inferslo.cli.demo.scenario import SURGE_FACTOR
 from inferslo.cli.output import show
 from inferslo.reports.model import Report
 from inferslo.reports.terminal import render_report

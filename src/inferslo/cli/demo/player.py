@@ -21,7 +21,7 @@ def opening_clock(speed: float) -> Clock:
 
 
 class Player(Feature):
-    """Takes the place of the agent's loop, which keeps real time, and has the story turn it instead."""
+    """Replaces the agent's loop, which follows real time, so that the story steps the engine instead."""
 
     def __init__(self, agent: Agent, story: Story, speed: float, on_end: Callable[[], None]) -> None:
         self._agent, self._story, self._speed, self._on_end = agent, story, speed, on_end

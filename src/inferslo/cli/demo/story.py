@@ -8,7 +8,7 @@ from inferslo.advice.advice import Advice
 from inferslo.advice.evidence import Cause, Finding
 from inferslo.agent.parts.advising.feature import Advising
 from inferslo.agent.wiring import Agent
-from inferslo.cli.demo import plot
+from inferslo.cli.demo import scenario
 from inferslo.cli.demo.application import Application, LastMinute
 from inferslo.cli.demo.telemetry import SimulatedTelemetry
 from inferslo.config.advice import AdviceSection
@@ -35,7 +35,7 @@ def simulated(config: Config, log: Path) -> Config:
             "advice": AdviceSection(),
             "cost": config.cost
             if "cost" in config.model_fields_set
-            else CostSection.model_validate(plot.COST),
+            else CostSection.model_validate(scenario.COST),
         }
     )
 
@@ -89,7 +89,7 @@ class Story:
         self.clock.now = now
         self._application.run_until(now)
         self._catch_up()
-        if self._surging != plot.surging(self._opening, now):
+        if self._surging != scenario.surging(self._opening, now):
             self._surging = not self._surging
             self._narrator.traffic(now, surging=self._surging)
         # Printing can block, so none of it happens under the lock.
@@ -103,7 +103,7 @@ class Story:
         paging = any(key.severity == "page" for key in self._alerts)
         if not (self._surging or paging or active):
             self._causes, self._paged_at = set(), None
-            if not self.told and now >= self._opening + plot.CALM_SECONDS:
+            if not self.told and now >= self._opening + scenario.CALM_SECONDS:
                 self.told = True
                 with engine.lock:
                     report = ledger_report(engine.ledger, engine.profile, now)
@@ -144,7 +144,7 @@ class Story:
                     self._paged_at = now
 
     def _apply(self, active: Sequence[Advice], now: float) -> None:
-        switched_on = self._paged_at is not None and now >= self._paged_at + plot.REACTION_SECONDS
+        switched_on = self._paged_at is not None and now >= self._paged_at + scenario.REACTION_SECONDS
         if switched_on and active and not self._application.following:
             self._narrator.applying(now, self._application.last_minute())
         self._application.following = active if switched_on else ()

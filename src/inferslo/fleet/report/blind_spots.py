@@ -1,4 +1,4 @@
-"""What the fleet's agents say that they cannot see, each over its own window, when a report ends."""
+"""The blind spots that the fleet's agents export at the end of a report, each for its own window."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def _read(fleet: Fleet, spec: Spec, by: Key, **labels: str) -> Iterator[tuple[Ke
     for point in fleet.server.query(select(spec.name, *fleet.scope, **labels), fleet.at):
         try:
             spot = convert(point.labels, BlindSpot)
-        except ValidationError:  # A newer agent's.
+        except ValidationError:  # A kind of blind spot that only a newer agent knows.
             continue
         source = point.labels.get("exported_source") or point.labels.get("source", "")
         yield tuple(point.labels.get(name, "") for name in by), Unseen(source, spot, round(point.value))

@@ -20,10 +20,10 @@ from inferslo.fleet.report.percentiles import estimate
 from inferslo.fleet.report.spend import spend_of
 from inferslo.records import Outcome
 from inferslo.reports import model
-from inferslo.reports.asked import Asked
 from inferslo.reports.figures import blind_spot_of, traffic_fields
-from inferslo.reports.frame import Frame
-from inferslo.reports.history.completeness import folded_requests, lines_read, share_covered, stretch
+from inferslo.reports.history.completeness import as_gap, folded_requests, lines_read, share_covered
+from inferslo.reports.time_arguments import TimeArguments
+from inferslo.reports.time_range import TimeRange
 from inferslo.slo.objective import Objective
 from inferslo.units import MINUTE, rfc3339
 
@@ -36,16 +36,22 @@ _SCOPE = ("route", "model")
 
 
 def fleet_report(
-    server: Prometheus, config: Config, now: float, asked: Asked, *, configured: bool, selector: str = ""
+    server: Prometheus,
+    config: Config,
+    now: float,
+    asked: TimeArguments,
+    *,
+    configured: bool,
+    selector: str = "",
 ) -> model.Report:
-    """Unless `configured`, use the agents' own objectives."""
+    """Build the report. Unless `configured`, use the objectives that the agents export."""
     matchers, zone = spell(parse_selector(selector)), config.timezone or "UTC"
-    at = Frame.asked(asked, (), now, zone).at or now
+    at = TimeRange.asked(asked, (), now, zone).at or now
     with closing(server):
         named = configured and "service" in config.model_fields_set
         service = find_service(server, matchers, at, config.service if named else None)
         objectives = config.objectives if configured else find_objectives(server, matchers, service, at)
-        frame = Frame.asked(asked, objectives, now, zone)
+        frame = TimeRange.asked(asked, objectives, now, zone)
         assert frame.period is not None and frame.previous is not None
         start = frame.period.span.start * MINUTE
         fleet = Fleet(server, service, matchers, start, at)
@@ -74,7 +80,7 @@ def fleet_report(
             completeness=model.Completeness(
                 lines_read=lines_read(overall["requests"], rejected),
                 period_covered=share_covered(frame.period.span, history.span),
-                covered=stretch(history.span) if history.span.start < history.span.stop else None,
+                covered=as_gap(history.span) if history.span.start < history.span.stop else None,
                 retained_from=rfc3339(history.span.start * MINUTE) if history.is_cut else None,
                 blind_spots=list(map(blind_spot_of, unseen(fleet))),
                 gaps=[],
@@ -86,7 +92,7 @@ def fleet_report(
         )
 
 
-def _previous(present: Fleet, frame: Frame, objectives: Sequence[Objective]) -> model.Previous | None:
+def _previous(present: Fleet, frame: TimeRange, objectives: Sequence[Objective]) -> model.Previous | None:
     assert frame.previous is not None
     fleet = present.over(frame.previous.span)
     if not fleet.born:

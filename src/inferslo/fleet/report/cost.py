@@ -5,15 +5,15 @@ from inferslo.catalogue.cost import FAILED, HARDWARE, METERED, UNPRICED
 from inferslo.fleet.report.growth import Fleet
 from inferslo.reports.cost import Cost
 
-_PARTS_OF_A_DOLLAR = 10**9
+_NANODOLLARS = 10**9
 
 
 def cost_of(fleet: Fleet, start: float, requests: int) -> Cost:
     """The counters do not say which requests hardware served, so what depends on that stays unknown."""
 
     def usd(spec: Spec) -> float | None:
-        grown = fleet.growth(spec, (), start, scale=_PARTS_OF_A_DOLLAR)
-        return grown.total() / _PARTS_OF_A_DOLLAR if grown else None
+        grown = fleet.growth(spec, (), start, scale=_NANODOLLARS)
+        return grown.total() / _NANODOLLARS if grown else None
 
     metered, hardware = usd(METERED), usd(HARDWARE)
     unpriced = fleet.growth(UNPRICED, (), start).total()

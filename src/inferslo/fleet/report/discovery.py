@@ -1,4 +1,4 @@
-"""Which service and objectives the agents say that they have."""
+"""Finds the service and its objectives in the agents' metrics."""
 
 import json
 from collections.abc import Sequence
@@ -14,17 +14,17 @@ from inferslo.slo.objective import FAILURES, Limit, Objective
 from inferslo.slo.windows import Calendar, Window
 from inferslo.units import parse_duration, rfc3339
 
-_REACH = ("30s", "10m", "6h", "30d")
-"""The newest word wins, and a fleet that has been scaled to nothing can still be reported on."""
+_LOOKBACKS = ("30s", "10m", "6h", "30d")
+"""Tried in order, so that the newest value wins and a fleet scaled to zero can still be reported on."""
 
 
 def find_service(server: Prometheus, matchers: Sequence[str], at: float, wanted: str | None) -> str:
     series = select(INFO.name, *matchers)
-    points = server.query(f"count by (slo_service) (last_over_time({series}[{_REACH[-1]}]))", at)
+    points = server.query(f"count by (slo_service) (last_over_time({series}[{_LOOKBACKS[-1]}]))", at)
     services = sorted(point.labels.get("slo_service", "") for point in points)
     if not services:
         raise UsageError(
-            f"{server.name} holds nothing from inferslo in the {_REACH[-1]} up to {rfc3339(int(at))}; "
+            f"{server.name} holds nothing from inferslo in the {_LOOKBACKS[-1]} up to {rfc3339(int(at))}; "
             "check that it scrapes each agent's /metrics"
         )
     if wanted in services or (wanted is None and len(services) == 1):
@@ -38,7 +38,7 @@ def find_service(server: Prometheus, matchers: Sequence[str], at: float, wanted:
 def find_objectives(server: Prometheus, matchers: Sequence[str], service: str, at: float) -> list[Objective]:
     def latest(metric: str) -> dict[str, Point]:
         series = select(metric, *matchers, slo_service=service)
-        answers = (server.query(f"last_over_time({series}[{reach}])", at) for reach in _REACH)
+        answers = (server.query(f"last_over_time({series}[{reach}])", at) for reach in _LOOKBACKS)
         return {point.labels["objective"]: point for point in next(filter(None, answers), [])}
 
     targets = latest(TARGET.name)
@@ -47,7 +47,7 @@ def find_objectives(server: Prometheus, matchers: Sequence[str], service: str, a
 
 
 def _objective(labels: dict[str, str], target: float) -> Objective:
-    """Undo `Objective.definition`."""
+    """Rebuild an objective from the text of `Objective.definition`."""
     definition = json.loads(labels["definition"])
     calendar = next((each for each in get_args(Calendar) if each == labels["window"]), None)
     return Objective(

@@ -51,13 +51,13 @@ class Fleet:
         )
 
     def among_agents(self, expression: str, start: float) -> str:
-        """Keep to this service in metrics that do not name theirs."""
+        """Restrict a metric that has no service label to this service's agents."""
         return (
             f"({expression}) and on (job, instance) last_over_time({self._since}[{_range(start, self.at)}])"
         )
 
     def objective_growth(self, spec: Spec, by: Key, start: float, *matchers: str) -> Counter[Key]:
-        """For counters that carry `counter_id`."""
+        """Return the increase of counters that carry `counter_id`."""
 
         def read(function: str, first: float, last: float) -> Iterator[tuple[str, Point]]:
             for point in self._over(function, select(spec.name, *self.scope, *matchers), first, last):

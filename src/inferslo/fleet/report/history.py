@@ -20,16 +20,16 @@ def history_of(fleet: Fleet, period: Span) -> History:
         return History(Span(period.stop, period.stop), False)
     stop = period.stop
     if not fleet.scraped(end - LOOKBACK_SECONDS, end):
-        stop = minute_of(_edge(fleet, end, start)) + 1
+        stop = minute_of(_nearest_scrape(fleet, end, start)) + 1
     if fleet.scraped(start - LOOKBACK_SECONDS, start):
         return History(Span(period.start, stop), False)
-    first, born = _edge(fleet, start, end), max(min(fleet.born.values(), default=end), start)
+    first, born = _nearest_scrape(fleet, start, end), max(min(fleet.born.values(), default=end), start)
     is_cut = born < first - LOOKBACK_SECONDS
     return History(Span(minute_of(first if is_cut else min(born, first)), stop), is_cut)
 
 
-def _edge(fleet: Fleet, empty: float, held: float) -> float:
-    """Return, to the minute, the time of the scrape that is nearest to `empty` on the way to `held`."""
+def _nearest_scrape(fleet: Fleet, empty: float, held: float) -> float:
+    """Bisect for the scrape nearest to `empty` on the way to `held`, and return its time to the minute."""
     while abs(held - empty) > MINUTE:
         middle = (empty + held) / 2
         if fleet.scraped(*sorted((empty, middle))):

@@ -21,7 +21,10 @@ from inferslo.units import HOUR, MINUTE, rfc3339
 def objective_of(
     fleet: Fleet, objective: Objective, chosen_start: float | None, held: Span
 ) -> model.ObjectiveResult:
-    """Judge from `chosen_start` on, or else over the objective's own window. Prometheus holds `held`."""
+    """Judge from `chosen_start` on, or else over the objective's window.
+
+    `held` is what Prometheus retains.
+    """
     at, mark = fleet.at, definition_mark(objective)
     births = [born for counter_id, born in fleet.born.items() if counter_id.endswith(f"-{mark}")]
     if fleet.born and not births:

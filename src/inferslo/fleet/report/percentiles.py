@@ -11,7 +11,7 @@ from inferslo.slo.sketch import PERCENTILES
 
 
 def estimate(fleet: Fleet, histogram: Spec, start: float) -> dict[Key, list[float]]:
-    """Return them for each route and model, and under () for all."""
+    """Return percentiles for each route and model, and under `()` for the whole service."""
     series = select(f"{histogram.name}_bucket", *fleet.matchers)
     span = f"{max(1, round(fleet.at - start))}s"
     # Histograms start again with each process, and increase() would miss a new one's first scrape.

@@ -94,7 +94,7 @@ def _start(end: Point) -> float:
 
 
 def _group(point: Point) -> str:
-    """A scrape configuration may set `group` too, but without `=`."""
+    """Return our `group` label. One set by a scrape configuration is told apart by having no `=`."""
     group = point.labels.get("exported_group") or point.labels.get("group", "")
     return group if "=" in group else ""
 

@@ -27,7 +27,7 @@ _TARGET = "on (job, instance)"
 _GONE_AFTER = "5m"
 _FORGOTTEN_AFTER = "1d"
 _PAGE_BEFORE_NO_DATA = "7m"
-_SETTLING_SECONDS = 15 * MINUTE
+_NEW_AGENT_SECONDS = 15 * MINUTE
 
 
 def presence_rules(scope: Scope, all_gone_severity: str) -> Iterator[Rule]:
@@ -90,14 +90,17 @@ def _firing(scope: Scope, *matchers: str) -> str:
 
 
 def _no_data(scope: Scope) -> Rule:
-    """The fleet has no data when every agent says so. One idle replica is not news."""
+    """The fleet has no data when every agent says so. One idle replica raises no alert."""
     service, objective = (_firing(scope, 'kind="no_data"', m) for m in ('objective=""', 'objective!=""'))
-    # An agent's page stands for its no-data alert. The fleet's history may show that silence to be usual.
+    # An agent's stopped-traffic page replaces its no-data alert, so it counts here. The fleet's history may
+    # show that silence to be usual.
     paging = f"{scope.scraped(FIRING, kind=stopped.KIND)} offset {_PAGE_BEFORE_NO_DATA}"
     paging = relabel(f"({scope.scraped(FIRING, kind=stopped.KIND)} and {paging})", "severity", "ticket")
     service = lines(service, f"or {paging}")
     # An agent that has only just joined a silent fleet has not had time to agree.
-    settling = f"{scope.scraped(STARTED)} > time() - {_SETTLING_SECONDS} unless {scope.scraped(LAST_REQUEST)}"
+    settling = (
+        f"{scope.scraped(STARTED)} > time() - {_NEW_AGENT_SECONDS} unless {scope.scraped(LAST_REQUEST)}"
+    )
     hearing = lines(scope.scraped(INFO), f"unless {_TARGET} ({settling})", wrap(f"unless {_TARGET}", service))
     by = scope.by("severity", "objective")
     unjudged = wrap(f"count {by}", wrap("", objective), wrap(f"unless {_TARGET}", service))

@@ -71,7 +71,7 @@ def with_group_labels(expression: str, group_labels: Sequence[str]) -> str:
 
 
 def _open(scope: Scope, severity: Severity) -> str:
-    """Where the alert starts, or was open and holds."""
+    """Select where the alert starts, or was already open and still holds."""
     firing = scope.recorded(recorded.TIER, severity=severity)
     plain = scope.recorded(recorded.TIER, 'policy!="auto"', severity=severity)
     holds, waning = (scope.recorded(name, severity=severity) for name in (recorded.HOLDS, recorded.WANING))

@@ -35,7 +35,7 @@ def last_scraped(series: str) -> str:
 
 
 def while_agents_are_away(scope: Scope, name: str, scraped: str) -> Rule:
-    """Record something that the agents say, and keep their last word while there are none."""
+    """Record a value that the agents export, and keep the last one while no agent is up."""
     kept = f"{scope.recorded(name)} unless on () {scope.scraped(INFO)}"
     return scope.record(name, lines(scraped, f"or ({kept})"))
 

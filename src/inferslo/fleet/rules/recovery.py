@@ -1,4 +1,4 @@
-"""`slo.recovery` in PromQL: when an `auto` alert is over, or has waned too far to start."""
+"""`slo.recovery` in PromQL: when an `auto` alert is over, or the burn has dropped too far to start one."""
 
 from collections.abc import Iterator
 
@@ -25,7 +25,10 @@ def recovery_rules(scope: Scope) -> Iterator[Rule]:
             yield scope.record(recorded.SHARE_BEFORE, share, window=label)
     for severity in SEVERITIES:
         for times in (2, 3):
-            part, floor = f"{_lowest(terms, severity)} / {times}", f"{WITHIN_ALLOWANCE} * {terms.allowance()}"
+            part, floor = (
+                f"{_lowest_threshold(terms, severity)} / {times}",
+                f"{WITHIN_ALLOWANCE} * {terms.allowance()}",
+            )
             greater = lines(f"{part} > {floor}", f"or ({floor} and {part})")
             yield scope.record(recorded.CALM_SHARE, greater, severity=severity, times=str(times))
         yield scope.record(recorded.DROPPED, _dropped(terms, severity), severity=severity)
@@ -33,7 +36,7 @@ def recovery_rules(scope: Scope) -> Iterator[Rule]:
         yield scope.record(recorded.HOLDS, _holds(terms, severity), severity=severity, policy="auto")
 
 
-def _lowest(terms: Terms, severity: Severity) -> str:
+def _lowest_threshold(terms: Terms, severity: Severity) -> str:
     thresholds = terms.of(recorded.POLICY, setting="threshold", policy="auto", severity=severity)
     return f"min by (objective) ({thresholds})"
 
@@ -42,12 +45,12 @@ def _calm_share(terms: Terms, severity: Severity, times_lower: int = 2) -> str:
     return terms.of(recorded.CALM_SHARE, severity=severity, times=str(times_lower))
 
 
-def _consulted(severity: Severity) -> tuple[int, ...]:
+def _recovery_windows(severity: Severity) -> tuple[int, ...]:
     return LADDER[: LADDER.index(PATIENCE[severity][1]) + 1]
 
 
 def _dropped(terms: Terms, severity: Severity) -> str:
-    windows, lowest = _consulted(severity), _lowest(terms, severity)
+    windows, lowest = _recovery_windows(severity), _lowest_threshold(terms, severity)
     bad, total = terms.bad(*windows), terms.total(*windows)
     before = wrap(
         "clamp_max",
@@ -60,7 +63,7 @@ def _dropped(terms: Terms, severity: Severity) -> str:
 
 
 def _waning(terms: Terms, severity: Severity) -> str:
-    quiet = [f"{terms.bad(*_consulted(severity))} < {FRESH_BAD}"]
+    quiet = [f"{terms.bad(*_recovery_windows(severity))} < {FRESH_BAD}"]
     if severity == "ticket":
         short = (window for window in LADDER if window < PATIENCE[severity][0])
         quiet.append(f"{terms.ratio(*short)} <= {PER_OBJECTIVE} {_calm_share(terms, 'page')}")
@@ -75,16 +78,16 @@ def _holds(terms: Terms, severity: Severity) -> str:
 
     patience, longer, longest = PATIENCE[severity]
     bad, total, calm_share = terms.bad, terms.total, _calm_share(terms, severity)
-    restless = f"{terms.nonzero_ratio(*_consulted(severity))} > {PER_OBJECTIVE} {calm_share}"
+    not_calm = f"{terms.nonzero_ratio(*_recovery_windows(severity))} > {PER_OBJECTIVE} {calm_share}"
     first_drop = shortest(terms.of(recorded.DROPPED, severity=severity))
     earlier_bad, earlier = (f"({count(longest)} - {CASE} {count(longer)})" for count in (bad, total))
     over = (
         # A drop, in a window that is calm along with every shorter one.
-        lines(first_drop, f"unless {first_drop} >= {shortest(restless)}"),
+        lines(first_drop, f"unless {first_drop} >= {shortest(not_calm)}"),
         lines(
             f"{terms.ratio(longer)} <= {PER_OBJECTIVE} {_calm_share(terms, severity, 3)}",
             f"and {total(longer)} >= 2",
-            f"unless {CASE} {restless}",
+            f"unless {CASE} {not_calm}",
         ),
         lines(
             f"{earlier_bad} <= {earlier} * {PER_OBJECTIVE} {calm_share}",

@@ -7,7 +7,7 @@ from inferslo.catalogue.requests import REQUESTS
 from inferslo.catalogue.traffic import ONE_TENANT_REFUSED
 from inferslo.exporters import recorded
 from inferslo.fleet.rules.scope import Rule, Scope, either, lines, wrap
-from inferslo.fleet.rules.stopped import ours, over
+from inferslo.fleet.rules.stopped import of_service, over
 from inferslo.records import Outcome
 from inferslo.slo.traffic import displacement, refused
 from inferslo.slo.traffic.displacement import DEVIATIONS, MARGIN, MIN_REFUSED, MIN_SHARE, STRETCHES
@@ -32,7 +32,7 @@ def alert_rules(scope: Scope, severity: str) -> Iterator[Rule]:
     was_open, calm = scope.firing(refused.KIND), scope.recorded(recorded.CALM_REFUSED_SHARE)
     usual = f"{refused.CALM_SHARE} + {1 - refused.CALM_SHARE} * ({share(60, _WINDOWS[2])} or vector(0))"
     yield scope.record(recorded.CALM_REFUSED_SHARE, f"(max({calm}) and on () {was_open}) or ({usual})")
-    blamed = f"sum{ours(scope, scope.scraped(ONE_TENANT_REFUSED))}"
+    blamed = f"sum{of_service(scope, scope.scraped(ONE_TENANT_REFUSED))}"
     starts = lines(
         wrap("", either(wrap("", _displaced(scope, window)) for window in _WINDOWS)),
         f"unless on () 2 * {blamed} > sum({over('sum', refusals, ONE_TENANT_MINUTES)})",
@@ -58,8 +58,8 @@ def _minute_rules(scope: Scope) -> Iterator[Rule]:
     # The pods of a bad deploy have never served anything, so the routes of those before them are remembered.
     routes = scope.recorded(recorded.SERVED_ROUTES)
     successes = scope.scraped(REQUESTS, outcome=Outcome.OK.word)
-    working = ours(scope, f"{successes} > 0")
-    remembered = f"last_over_time({routes}[1h]) and on (route) {ours(scope, successes)}"
+    working = of_service(scope, f"{successes} > 0")
+    remembered = f"last_over_time({routes}[1h]) and on (route) {of_service(scope, successes)}"
     yield scope.record(recorded.SERVED_ROUTES, f"group by (route) ({working} or ({remembered}))")
     zero = f"0 * sum({scope.recorded(recorded.MINUTE_REQUESTS)})"
     for word, outcome in (("served", Outcome.OK), ("refused", Outcome.INVALID)):
@@ -72,7 +72,7 @@ def _minute_rules(scope: Scope) -> Iterator[Rule]:
 
 
 def _displaced(scope: Scope, window: int) -> str:
-    """`displacement.change`, where the callers are unknown."""
+    """`displacement.change` in PromQL, for the case in which the callers are unknown."""
     served, refusals = (
         scope.recorded(recorded.MINUTE_REPLIES, outcome=word) for word in ("served", "refused")
     )

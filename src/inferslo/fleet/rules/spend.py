@@ -27,7 +27,7 @@ _SUBJECT = "{{ $labels.budget }}{{ with $labels.group }} ({{ . }}){{ end }}"
 
 
 def total_rules(scope: Scope) -> Iterator[Rule]:
-    """Each state folder's last word on the period is kept, so a pod that has gone still counts."""
+    """Each state folder's last total for the period is kept, so a pod that has gone still counts."""
     memory = format_window(MEMORY_SECONDS)
     said = {
         "end": wrap("max by (budget, unit, period)", scope.scraped(gauges.PERIOD_END)),
@@ -53,9 +53,9 @@ def total_rules(scope: Scope) -> Iterator[Rule]:
 
 def alert_rules(scope: Scope) -> Iterator[Rule]:
     yield scope.record(names.SPEND_CROSSED, _crossed(scope))
-    yield scope.record(names.SPEND_BAR, _bar(scope))
-    yield scope.record(names.SPEND_ROOM, _room(scope))
-    yield scope.record(names.SPEND_COST, _cost(scope))
+    yield scope.record(names.SPEND_BAR, _runaway_threshold(scope))
+    yield scope.record(names.SPEND_ROOM, _headroom(scope))
+    yield scope.record(names.SPEND_COST, _excess_cost(scope))
     crossed, limit = scope.recorded(names.SPEND_CROSSED), _limit(scope)
     lapsed = f"last_over_time({crossed}[1d] offset {format_window(NOTICE_SECONDS)}) < {_PER_BUDGET} {limit}"
     highest = lines(f"topk {_BY} (1, {crossed})", f"unless on ({_CASE}, period, trigger) ({lapsed})")
@@ -101,7 +101,7 @@ def _crossed(scope: Scope) -> str:
     return either(reached)
 
 
-def _bar(scope: Scope) -> str:
+def _runaway_threshold(scope: Scope) -> str:
     """Return the amount a minute from which spending is a runaway, by the fleet's own history."""
     recent = scope.recorded(names.SPEND_RECENT, count="amount", window=f"{QUARTER}m")
     level = f"{MINUTE} * {_level(scope, BURN)}"
@@ -129,7 +129,7 @@ def _older_than(scope: Scope, seconds: int) -> str:
     return f"on (budget, unit) last_over_time({_limit(scope)}[1h] offset {format_window(seconds)})"
 
 
-def _room(scope: Scope) -> str:
+def _headroom(scope: Scope) -> str:
     """Return what the forecast leaves of the limit."""
 
     def rest(estimate: str) -> str:
@@ -144,7 +144,7 @@ def _unspent(scope: Scope) -> str:
     return f"(-max {_BY} ({_used(scope)}) + {_PER_BUDGET} {_limit(scope)})"
 
 
-def _cost(scope: Scope) -> str:
+def _excess_cost(scope: Scope) -> str:
     """Return what the last quarter hours spent above a usual peak, back to the first that did not."""
     recent = scope.recorded(names.SPEND_RECENT, count="amount", window=f"{QUARTER}m")
     usual = f"{QUARTER} / {runaway.OVER_USUAL} * {scope.recorded(names.SPEND_BAR)}"
@@ -165,7 +165,7 @@ def _burn(scope: Scope) -> str:
         return f"({pace} * {_PER_BUDGET} {minutes} > {_ON} {scope.recorded(names.SPEND_ROOM)})"
 
     def starts(step: int, horizon_minutes: int) -> str:
-        dear = [f"{part} / {step} >= {_ON} {bar}" for part in parts("amount", step)]
+        over_threshold = [f"{part} / {step} >= {_ON} {bar}" for part in parts("amount", step)]
         many = f"{' + '.join(parts('requests', step))} >= {runaway.LEAST_REQUESTS}"
         soon = threatens(step, f"clamp_max({left}, {horizon_minutes})")
         threats = [wrap("", soon, wrap(f"and {_ON}", costly))]
@@ -173,7 +173,7 @@ def _burn(scope: Scope) -> str:
             earlier = (f"{parts('amount', step)[0]} offset {ago}m" for ago in runaway.LASTING_SINCE)
             lasting = [threatens(step, left), *(f"{part} / {step} >= {_ON} {bar}" for part in earlier)]
             threats.append(wrap("", f"\nand {_ON} ".join(lasting)))
-        return wrap("", f"\nand {_ON} ".join([*dear, many, wrap("", either(threats, _ON))]))
+        return wrap("", f"\nand {_ON} ".join([*over_threshold, many, wrap("", either(threats, _ON))]))
 
     bar, (quick, slow) = scope.recorded(names.SPEND_BAR), runaway.STEPS
     end = f"max by (budget, unit) ({scope.recorded(names.SPEND_POLICY, setting='end')})"
@@ -241,6 +241,6 @@ def _ours(scope: Scope, spec: Spec, **equal: str) -> str:
 
 
 def _with_our_group(series: str) -> str:
-    """A scrape configuration may set `group` too, though not with `=`; ours is then `exported_group`."""
+    """Restore our `group` label, which is `exported_group` if the scrape sets one too. Only ours has `=`."""
     both = f'label_join({series}, "both", "|", "exported_group", "group")'
     return f'label_replace({both}, "group", "$1$2", "both", "(?s)[|](.*=.*)|(.+)[|].*|.*")'

@@ -19,8 +19,8 @@ from inferslo.slo.traffic.history import AFTER_MINUTES, DAY_MINUTES, MIN_RECENT_
 from inferslo.slo.traffic.stopped import MAX_WAIT_MINUTES, OVERDUE_MINUTES
 from inferslo.units import MINUTE
 
-NEVER = 100
-"""A wait that is longer than any that pages."""
+NEVER_MINUTES = 100
+"""A wait in minutes that is too long to page, which stands for infinity."""
 
 
 def over(function: str, series: str, minutes: int, offset: int = 0) -> str:
@@ -28,7 +28,7 @@ def over(function: str, series: str, minutes: int, offset: int = 0) -> str:
     return f"{function}_over_time({series}[{sum_range(minutes * MINUTE)}]{earlier})"
 
 
-def ours(scope: Scope, series: str) -> str:
+def of_service(scope: Scope, series: str) -> str:
     """Keep this service's agents, for a metric that has no label to say whose it is."""
     return f"({series} and on (job, instance) last_over_time({scope.scraped(INFO)}[5m]))"
 
@@ -37,7 +37,7 @@ def minute_rules(scope: Scope) -> Iterator[Rule]:
     """Record the requests of each minute outside maintenance, from the first request on."""
     counter, paused = scope.scraped(REQUESTS), scope.recorded(recorded.PAUSED)
     rise = f"clamp_min(last_over_time({counter}[5m]) - last_over_time({counter}[5m] offset 1m), 0)"
-    yield scope.record(recorded.MINUTE_OUTCOMES, f"sum by (route, outcome) {ours(scope, rise)} > 0")
+    yield scope.record(recorded.MINUTE_OUTCOMES, f"sum by (route, outcome) {of_service(scope, rise)} > 0")
     # Agents may be stopped for the maintenance, and cannot then say when it ends.
     away = f"max({paused}) and on () last_over_time({scope.scraped(INFO)}[6h])"
     yield scope.record(recorded.PAUSED, f"min({scope.scraped(MAINTENANCE)}) or ({away})")
@@ -90,14 +90,14 @@ def alert_rules(scope: Scope, severity: str, least_wait_minutes: int | str) -> I
     was_open = scope.firing(stopped.KIND)
     agents = f"count({scope.scraped(INFO)})"
     # Several healthy replicas that all fall silent have lost whatever is in front of them.
-    healthy = f"(sum{ours(scope, scope.scraped(SEEN_HEALTHY))} == 1 and {agents} == 1)"
+    healthy = f"(sum{of_service(scope, scope.scraped(SEEN_HEALTHY))} == 1 and {agents} == 1)"
     yield scope.record(recorded.DRAINED, f"{healthy} and on () {silent} >= 1")
     drained = scope.recorded(recorded.DRAINED)
     yield scope.record(
         recorded.PAGE_WAIT,
         lines(
             f"({_page_wait(scope, was_open)} and on () {scope.recorded(recorded.MINUTE_REQUESTS)} > 0)",
-            f"or (vector({NEVER}) and on () {drained})",
+            f"or (vector({NEVER_MINUTES}) and on () {drained})",
             f"or max({wait})",
         ),
     )
@@ -137,11 +137,11 @@ def alert_rules(scope: Scope, severity: str, least_wait_minutes: int | str) -> I
 
 
 def _page_wait(scope: Scope, was_open: str) -> str:
-    """`StoppedRule._wait`, were the requests to stop now."""
+    """`StoppedRule._wait` in PromQL: how long a silence that began now must last to page."""
     heard, pause = (scope.recorded(recorded.MINUTE_IS, state=state) for state in ("heard", "pause"))
     relapse = f"on () {over('count', was_open, MIN_RECENT_MINUTES)}"
     enough = f"{over('sum', heard, history.RECENT_MINUTES)} >= {MIN_RECENT_MINUTES}"
-    recent = f"({_wait(scope, history.RECENT_MINUTES)} and on () {enough}) or vector({NEVER})"
+    recent = f"({_wait(scope, history.RECENT_MINUTES)} and on () {enough}) or vector({NEVER_MINUTES})"
     again = f"vector({stopped.RELAPSE_WAIT_MINUTES}) and {relapse}"
     hours = 2 * history.WORKDAY_MINUTES
     continuous = lines(
@@ -152,14 +152,17 @@ def _page_wait(scope: Scope, was_open: str) -> str:
     workdays = scope.recorded(recorded.USUAL_WAIT, of="workdays")
     waits = {
         "recent": wrap("min", tagged("by", {"traffic": recent, "relapse": again})),
-        "new": f"(({continuous}) or vector({NEVER})) unless on () {workdays} unless {relapse}",
+        "new": f"(({continuous}) or vector({NEVER_MINUTES})) unless on () {workdays} unless {relapse}",
         "usual": f"max({scope.recorded(recorded.USUAL_WAIT)})",
     }
     return wrap("max", tagged("by", waits))
 
 
 def _wait(scope: Scope, minutes: int, *, recent: bool = True) -> str:
-    """Return the silence that these minutes make unusual. `recent` leaves out their longest gap."""
+    """Return how long a silence must last to be unusual after these minutes.
+
+    `recent` ignores their longest gap.
+    """
     state = scope.recorded(recorded.MINUTE_IS, state="heard")
     heard, known = (f"sum({over(function, state, minutes)})" for function in ("sum", "count"))
     gap = f"sum({over('max', scope.recorded(recorded.SILENT_MINUTES), minutes)})"
@@ -171,4 +174,4 @@ def _wait(scope: Scope, minutes: int, *, recent: bool = True) -> str:
         "gaps": f"{math.log(history.CHANCE):.3f} / ln({empty_share})",
         **({} if recent else {"longest": f"2 * {gap}"}),
     }
-    return f"clamp_max(clamp_min({wrap('max', tagged('by', waits))}, {MIN_WAIT_MINUTES}), {NEVER})"
+    return f"clamp_max(clamp_min({wrap('max', tagged('by', waits))}, {MIN_WAIT_MINUTES}), {NEVER_MINUTES})"

@@ -1,4 +1,7 @@
-"""The terms in which the burn rules are written: what `timeline.View` is to the agent."""
+"""PromQL for the windowed counts that burn rules are built from.
+
+The agent's equivalent is `timeline.View`.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +11,7 @@ from inferslo.fleet.rules.scope import Scope
 from inferslo.units import format_window
 
 CASE = "on (objective, group)"
-"""One objective's group, which has alerts of its own."""
+"""Matches by objective and group. Each such case has alerts of its own."""
 BY_CASE = "by (objective, group)"
 EACH_WINDOW = "on (objective, group, window)"
 PER_CASE = f"{CASE} group_left ()"
@@ -17,7 +20,7 @@ PER_OBJECTIVE = "on (objective) group_left ()"
 
 @dataclass(frozen=True)
 class Terms:
-    """A window is in seconds, or already spelled. An empty one has no ratio, so it exceeds nothing."""
+    """A window is seconds, or text such as `5m`. One without requests has no ratio, so it exceeds nothing."""
 
     scope: Scope
 

@@ -1,4 +1,4 @@
-"""Settles every figure of a plan, from what was stated, else measured, else assumed."""
+"""Chooses each figure of a plan: the stated one, else the measured one, else an assumption."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -19,8 +19,10 @@ from inferslo.reports.telemetry import Gpu
 from inferslo.units import format_share
 
 _SIZES = ("input_tokens", "output_tokens")
-_NEARLY_ALL = 0.95
+_MIN_SHARE_WITH_TOKENS = 0.95
 _STALE_DAYS = 365
+_P95 = 0.95
+"""An objective with a lower target promises nothing about the 95th percentile."""
 
 
 def plan_for(
@@ -92,7 +94,7 @@ def _note_traffic(
     for name, mean, size in zip(_SIZES, means, sizes, strict=True):
         notes.figure(name, mean, size.origin)
         share = seen.stating.get(name, 0) if seen else 1
-        if size.origin == "measured" and share < _NEARLY_ALL:
+        if size.origin == "measured" and share < _MIN_SHARE_WITH_TOKENS:
             notes.caveats.append(
                 f"Only {format_share(share, 0)} of requests state {name}. The rest are taken to be like them."
             )
@@ -118,14 +120,14 @@ def _note_traffic(
 
 
 def _target(stated: PlanSection, config: Config, routes: Sequence[Route], notes: Notes) -> float | None:
-    """Without a stated one, interactive traffic takes that of a written objective which covers all of it."""
+    """Return the p95 target: as stated, or for interactive traffic that of an objective on all of it."""
     written = config.objectives if config.objective_entries and not all(r.batch for r in routes) else ()
     limits = [
         (limit.seconds, f"from the objective {objective.name}")
         for objective in written
         for limit in objective.limits
         if limit.measure == "latency" and not (limit.grows or objective.match or objective.synthetic)
-        if objective.target >= 0.95
+        if objective.target >= _P95
     ]
     seconds, note = (stated.p95, None) if stated.p95 or not limits else min(limits)
     notes.figure("p95_seconds", seconds, "stated", note)

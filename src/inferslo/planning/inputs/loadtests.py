@@ -10,6 +10,9 @@ from msgspec import Struct
 from inferslo.errors import UsageError
 from inferslo.planning.placement.scenario import Evidence
 
+_MAX_FIGURE = 1e9
+"""A rate or a latency beyond this was not measured."""
+
 
 class _Spread(Struct):
     p95: float | None
@@ -55,8 +58,8 @@ def read_loadtest(path: Path) -> Tested:
     best = next((step for step in result.steps if step.name == result.capacity.step), None)
     if (
         best is None
-        or not 0 < best.goodput_per_second < 1e9
-        or not 0 <= (best.latency_seconds.p95 or -1) < 1e9
+        or not 0 < best.goodput_per_second < _MAX_FIGURE
+        or not 0 <= (best.latency_seconds.p95 or -1) < _MAX_FIGURE
     ):
         return Tested(
             None, None, [f"{path.name} shows no capacity, so it was not used. {result.capacity.summary}"]

@@ -11,13 +11,13 @@ from inferslo.errors import UsageError
 from inferslo.planning.inputs.catalogue import API, Catalogue, MachineEntry, middle
 from inferslo.planning.inputs.loadtests import read_loadtest
 from inferslo.planning.inputs.observed import Observed
-from inferslo.planning.inputs.volume import FEWEST_REQUESTS
+from inferslo.planning.inputs.volume import MIN_REQUESTS
 from inferslo.planning.placement.planner import Notes
 from inferslo.planning.placement.scenario import Evidence, Machine, rounded
 from inferslo.reports.telemetry import Gpu
 
 _PARAMETERS = re.compile(r"(?<![a-z\d.])(?:(\d{1,2})x)?(\d{1,3}(?:\.\d{1,2})?)([bm])(?![a-z\d])")
-_FEWEST_MILLIONS = 20  # A smaller number before an M is a context length, as in `-1m`.
+_MIN_MILLIONS = 20  # A smaller number before an M is a context length, as in `-1m`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Served:
 
 
 def model_billions(stated: PlanSection, seen: Observed | None, catalogue: Catalogue, notes: Notes) -> float:
-    """Take the largest model whose size the traffic's names give away."""
+    """Return the parameters, in billions, of the largest model whose name gives its size."""
     named = [(size, s.model) for s in (seen.scopes if seen else ()) if (size := _billions_in(s.model))]
     if stated.model_size is None and named:
         notes.figure("model_size", max(named)[0], "assumed", f"from the name {max(named)[1]}")
@@ -47,10 +47,10 @@ def served_of(
     catalogue: Catalogue,
     notes: Notes,
 ) -> Served | None:
-    if seen is None or seen.p95_seconds is None or seen.requests < FEWEST_REQUESTS:
+    if seen is None or seen.p95_seconds is None or seen.requests < MIN_REQUESTS:
         if stated.served_by:
             notes.caveats.append(
-                f"--served-by was not used: it takes {FEWEST_REQUESTS} requests with a latency."
+                f"--served-by was not used: it takes {MIN_REQUESTS} requests with a latency."
             )
         return None
     words = {word for gpu in gpus for word in re.split(r"[\s-]+", (gpu.name or "").lower())}
@@ -144,7 +144,7 @@ def _tested(machine: Machine, path: Path, notes: Notes) -> Machine:
 
 
 def _seen(machine: Machine, served: Served, target: float | None) -> Machine:
-    """Traffic that met the target shows the least that a machine can do, and never its limit."""
+    """Use observed traffic that met the target as a lower bound on capacity. It never shows the limit."""
     seen = served.evidence
     each = (served.peak_rate or 0) / served.replicas
     capacity = machine.capacity(seen.input_tokens, seen.output_tokens)
@@ -170,6 +170,6 @@ def _billions_in(model: str) -> float | None:
     sizes = [
         int(experts or 1) * float(number) / (1 if unit == "b" else 1000)
         for experts, number, unit in _PARAMETERS.findall(model.lower())
-        if unit == "b" or float(number) >= _FEWEST_MILLIONS
+        if unit == "b" or float(number) >= _MIN_MILLIONS
     ]
     return max(sizes, default=None)

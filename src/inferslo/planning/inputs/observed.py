@@ -21,7 +21,7 @@ _WINDOW_MINUTES = 30 * DAYS
 _STRAY_GAP_MINUTES = 2 * DAYS
 _STRAY_SHARE = 0.01
 _BURST_PERCENTILE = 99
-_WRITES_NOTHING = re.compile("embed|rerank", re.IGNORECASE)
+_NO_OUTPUT_TOKENS = re.compile("embed|rerank", re.IGNORECASE)
 _INVALID = (("outcome", Outcome.INVALID.word),)
 
 
@@ -93,7 +93,7 @@ def observe(ledger: Ledger, first_at: float | None = None, last_at: float | None
 
 
 def _minutes(ledger: Ledger) -> tuple[Ints, Floats, int]:
-    """Return the minutes that had requests, how many each had, and how many strays are left out."""
+    """Return the minutes that had requests, their counts, and how many stray timestamps were left out."""
     rows = ledger.sums.rows(families.OUTCOMES, Span(UNDATED.stop, ALL_TIME.stop))
     valid = np.array([key != _INVALID for key in rows.keys], dtype=np.bool_)[rows.key]
     minutes, _, (counts,) = sum_by(rows.minute[valid], rows.requests[valid])
@@ -138,7 +138,7 @@ def _scopes(ledger: Ledger, breakdown: Breakdown, stated: Mapping[str, int]) -> 
     shares["cached_input_tokens"] = shares.get("input_tokens", 1)  # Servers leave it out when it is zero.
     for labels, requests, sums in found:
         means = {name: total / (requests * shares[name]) for name, total in sums.items()}
-        if "input_tokens" in means and _WRITES_NOTHING.search(f"{labels['route']} {labels['model']}"):
+        if "input_tokens" in means and _NO_OUTPUT_TOKENS.search(f"{labels['route']} {labels['model']}"):
             # Such a log has no output count, and the other routes' replies must not stand in for one.
             means.setdefault("output_tokens", 0.0)
         yield Scope(labels["route"], labels["model"], requests, means)

@@ -14,7 +14,9 @@ from inferslo.planning.output.wording import price as spell
 from inferslo.planning.placement.planner import Notes
 from inferslo.planning.placement.scenario import ApiPrice, Origin, Route, rounded
 
-_STATE_IT = "state --api-input-per-million and --api-output-per-million"
+_PRICE_HINT = "state --api-input-per-million and --api-output-per-million"
+_MAX_SMALL_MODEL_USD = 5
+"""For a million output tokens. Vendors charge less for their small models, and more for the best."""
 
 
 class Prices:
@@ -34,7 +36,9 @@ class Prices:
             if price := self._of_model(model, provider, route, input_tokens):
                 return price
             where = f" at {provider}" if provider else ""
-            raise UsageError(f"no price is known for {model}{where}; name its --api-provider, or {_STATE_IT}")
+            raise UsageError(
+                f"no price is known for {model}{where}; name its --api-provider, or {_PRICE_HINT}"
+            )
         own = self._of_model(logged, self._stated.api_provider, route, input_tokens, means=scope.means)
         if own and own.origin == "stated":
             return own
@@ -42,13 +46,13 @@ class Prices:
             return ApiPrice(name=logged or "API", origin="measured", request=rounded(usd_each))
         if price := own or self._of_model(self._fallback, None, route, input_tokens, "assumed"):
             return price
-        raise UsageError(f"no price is known for the catalogue's {self._fallback}; {_STATE_IT}")
+        raise UsageError(f"no price is known for the catalogue's {self._fallback}; {_PRICE_HINT}")
 
     def _rates(self) -> ApiPrice | None:
         stated = self._stated
         read, written = stated.api_input_per_million, stated.api_output_per_million
         if (read is None) != (written is None):
-            raise UsageError(f"the API has half a price; {_STATE_IT}, as 0 if those tokens are free")
+            raise UsageError(f"the API has half a price; {_PRICE_HINT}, as 0 if those tokens are free")
         if read is None and stated.api_per_request is None:
             return None
         return ApiPrice(
@@ -116,11 +120,10 @@ def note_prices(routes: Sequence[Route], model_billions: float, notes: Notes) ->
         notes.caveats.append(
             f"Quality is not in the arithmetic: this compares {names} "
             + f"with a self-hosted {model_billions:g}B model"
-            + (", which is far smaller than a frontier model. " if _frontier(distinct) else ". ")
+            + (", which is far smaller than a frontier model. " if _has_frontier_model(distinct) else ". ")
             + "Check that its answers are good enough before you move."
         )
 
 
-def _frontier(prices: Iterable[ApiPrice]) -> bool:
-    """Vendors charge under about $5 a million output tokens for their small models, and more for the best."""
-    return any(price.output > 5 for price in prices)
+def _has_frontier_model(prices: Iterable[ApiPrice]) -> bool:
+    return any(price.output > _MAX_SMALL_MODEL_USD for price in prices)

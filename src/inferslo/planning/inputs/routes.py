@@ -1,4 +1,4 @@
-"""The routes of a plan: those that were seen, with what was stated laid over them."""
+"""The routes of a plan: those that were observed, overridden by what the user stated."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ MAX_ROUTES = 8
 
 @dataclass(frozen=True, slots=True)
 class Size:
-    """The tokens of a request whose route says nothing of its own."""
+    """The default token counts, for a route that has none of its own."""
 
     tokens: float | None
     origin: Origin

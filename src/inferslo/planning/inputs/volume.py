@@ -11,10 +11,10 @@ from inferslo.planning.placement.planner import Notes
 from inferslo.planning.placement.scenario import Origin, Route, mean_sizes, rounded
 from inferslo.units import DAY, HOUR, MINUTE, format_amount, format_count, format_duration, rfc3339
 
-FEWEST_REQUESTS = 30
-SHORTEST_SECONDS = 15 * MINUTE
+MIN_REQUESTS = 30
+MIN_SECONDS = 15 * MINUTE
 _WEEK_SECONDS = 6.5 * DAY
-_STATE_RATE = "state --rate or --tokens-per-day"
+_RATE_HINT = "state --rate or --tokens-per-day"
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,20 +63,20 @@ def load_of(
 def _trusted(stated: PlanSection, seen: Observed | None) -> tuple[Pace | None, str]:
     """Return the pace that was seen if a plan can rest on it, and otherwise why not."""
     if seen is None:
-        return None, _STATE_RATE
-    if seen.requests < FEWEST_REQUESTS:
+        return None, _RATE_HINT
+    if seen.requests < MIN_REQUESTS:
         return (
             None,
-            f"it takes {FEWEST_REQUESTS} requests, and the traffic has {seen.requests}; {_STATE_RATE}",
+            f"it takes {MIN_REQUESTS} requests, and the traffic has {seen.requests}; {_RATE_HINT}",
         )
     if seen.pace is None:
-        return None, f"no request has a time; map one with --field ts=NAME, or {_STATE_RATE}"
+        return None, f"no request has a time; map one with --field ts=NAME, or {_RATE_HINT}"
     span = format_duration(seen.pace.seconds)
     if seen.pace.seconds < MINUTE:
-        return None, f"{span} of traffic says nothing about a day; {_STATE_RATE}"
-    if seen.pace.seconds < SHORTEST_SECONDS and stated.hours_per_day is None:
+        return None, f"{span} of traffic says nothing about a day; {_RATE_HINT}"
+    if seen.pace.seconds < MIN_SECONDS and stated.hours_per_day is None:
         typical = f"if its {seen.pace.rate:.3g} requests/s are typical, state --hours-per-day"
-        return None, f"{span} of traffic says too little about a day; {typical}; otherwise {_STATE_RATE}"
+        return None, f"{span} of traffic says too little about a day; {typical}; otherwise {_RATE_HINT}"
     return seen.pace, ""
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from inferslo.planning.loadtest.model import Capacity, StepResult, Throughput
-from inferslo.planning.loadtest.summary import FEWEST_REQUESTS
+from inferslo.planning.loadtest.summary import MIN_REQUESTS
 
 
 def find_capacity(steps: Sequence[StepResult]) -> Capacity:
-    """`steps` rise in load. One that is met above one that is missed is taken for luck."""
+    """`steps` are in order of load. A step that is met after a lighter one was missed does not count."""
     below = list(takewhile(lambda step: step.verdict != "missed", steps))
     missed = steps[len(below)] if len(below) < len(steps) else None
     best = next((step for step in reversed(below) if step.verdict == "met"), None)
@@ -19,7 +19,7 @@ def find_capacity(steps: Sequence[StepResult]) -> Capacity:
         return Capacity(result="none_met", summary=summary, limited_by=limits)
     if best is None:
         summary = (
-            f"The highest rate is unknown: to meet the objectives, a step must finish with {FEWEST_REQUESTS} "
+            f"The highest rate is unknown: to meet the objectives, a step must finish with {MIN_REQUESTS} "
         )
         summary += f"judged requests or more; raise --duration.{f' {failure}.' if failure else ''}"
         return Capacity(result="unknown", summary=summary, limited_by=limits)

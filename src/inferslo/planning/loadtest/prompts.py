@@ -13,7 +13,7 @@ _WORDS = """
     """
 _VOCABULARY = _WORDS.split()
 _ASK = ". Write a very long story with these words."
-_FEWEST_WORDS = 4
+_MIN_WORDS = 4
 
 
 class Prompts:
@@ -31,4 +31,4 @@ class Prompts:
             self._extra_tokens = max(int(counted) - self._words(asked), 0)
 
     def _words(self, tokens: int) -> int:
-        return max(tokens - self._extra_tokens, _FEWEST_WORDS)
+        return max(tokens - self._extra_tokens, _MIN_WORDS)

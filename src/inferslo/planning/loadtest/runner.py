@@ -66,7 +66,7 @@ class Runner:
             # Only now, so that the cold and the warm request are of one size.
             self._sender.prompts.calibrate(self._size.input_tokens, self.cold.request.input_tokens)
             for step in steps:
-                quiet = not self.runs or await self._settle(self.runs[-1])
+                quiet = not self.runs or await self._wait_until_idle(self.runs[-1])
                 self.runs.append(run := StepRun(step, began_busy=not quiet))
                 await self._step(run)
                 # An idle connection holds one of some servers' threads.
@@ -81,8 +81,8 @@ class Runner:
         await self._sender.send(self._size, time.perf_counter(), done)
         return done[0]
 
-    async def _settle(self, last: StepRun) -> bool:
-        """Every request has ended here, but the server may still be working on those that we gave up."""
+    async def _wait_until_idle(self, last: StepRun) -> bool:
+        """Wait for the server to go idle. It may still be working on requests that we gave up on."""
         if all(one.request.outcome in (Outcome.OK, Outcome.INVALID) for one in last.done):
             return True
         usual = 2 * ((self.warm and self.warm.request.latency_seconds) or 0) + LATE_SECONDS
@@ -95,7 +95,7 @@ class Runner:
         return False
 
     async def _step(self, run: StepRun) -> None:
-        watch = asyncio.create_task(self._watch(run))
+        watch = asyncio.create_task(self._watch_lag(run))
         try:
             async with asyncio.TaskGroup() as tasks:
                 for _ in range(run.step.concurrency or 0):
@@ -134,8 +134,8 @@ class Runner:
             run.in_flight -= 1
             self._sender.write(run.done[-1].request)
 
-    async def _watch(self, run: StepRun) -> None:
-        """A timer that fires late shows that requests were sent, and replies read, late as well."""
+    async def _watch_lag(self, run: StepRun) -> None:
+        """Measure event-loop lag. A late timer means that requests were sent, and replies read, late too."""
         while True:
             due = run.started + run.ticks * _TICK_SECONDS
             if (ahead := due - time.perf_counter()) > 0:

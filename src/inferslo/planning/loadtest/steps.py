@@ -44,7 +44,7 @@ class Bounds:
     tokens: int
 
     def passed(self, requests: float, tokens: float) -> str | None:
-        """Return the flag that so much load would go beyond."""
+        """Return the flag whose limit this much load would exceed, if any."""
         if requests > self.requests:
             return f"--max-requests ({self.requests:,})"
         return f"--max-total-tokens ({self.tokens:,})" if tokens > self.tokens else None

@@ -15,9 +15,13 @@ from inferslo.slo.judge import Verdicts, judge
 from inferslo.slo.objective import Objective
 from inferslo.units import format_count, format_duration, format_share, rfc3339
 
-FEWEST_REQUESTS = 20
-_SURE = 0.05
+MIN_REQUESTS = 20
+_SIGNIFICANCE = 0.05
 _MAX_LATE_SHARE = 0.01
+_MIN_LATENCY_SLOPE = 0.05
+"""A queue is growing if latency doubled, and rose by this share of the step's length."""
+_MIN_OUTPUT_SHARE = 0.8
+_MAX_CACHED_SHARE = 0.5
 
 
 def alone(done: Done | None) -> Alone | None:
@@ -58,7 +62,8 @@ def summarise(run: StepRun, objectives: Sequence[Objective]) -> StepResult:
         tpot_seconds=_spread(batch.tpot_seconds[batch.ok]),
         verdict="unfinished" if run.stopped_by else _verdict(judged),
         objectives=judged,
-        queue_growing=not step.concurrency and _grows(batch.latency_seconds[batch.ok], step.seconds),
+        queue_growing=not step.concurrency
+        and _is_queue_growing(batch.latency_seconds[batch.ok], step.seconds),
         generator=Generator(
             fell_behind=run.late_ticks > _MAX_LATE_SHARE * run.ticks,
             max_lag_seconds=run.most_lag_seconds,
@@ -80,7 +85,7 @@ def _spread(values: Floats) -> Spread:
 def _judged(objective: Objective, verdicts: Verdicts) -> Judged:
     total, bad = int(verdicts.judged.sum()), int((verdicts.bad & verdicts.judged).sum())
     verdict: Verdict = "missed" if bad > objective.allowance * total else "met"
-    if total < FEWEST_REQUESTS and _chance_of_at_least(bad, total, objective.allowance) > _SURE:
+    if total < MIN_REQUESTS and _chance_of_at_least(bad, total, objective.allowance) > _SIGNIFICANCE:
         verdict = "too_few"
     return Judged(
         name=objective.name,
@@ -94,7 +99,7 @@ def _judged(objective: Objective, verdicts: Verdicts) -> Judged:
 
 
 def _chance_of_at_least(bad: int, total: int, share: Fraction) -> Fraction:
-    """For a service that just meets its target."""
+    """Return the probability of this many bad requests or more, in a service that just meets its target."""
     ways = (math.comb(total, n) * share**n * (1 - share) ** (total - n) for n in range(bad, total + 1))
     return sum(ways, Fraction(0))
 
@@ -104,12 +109,12 @@ def _verdict(judged: Sequence[Judged]) -> Verdict:
     return "missed" if "missed" in found else "met" if found == {"met"} else "too_few"
 
 
-def _grows(latencies: Floats, seconds: float) -> bool:
+def _is_queue_growing(latencies: Floats, seconds: float) -> bool:
     """Whether the last arrivals waited far longer than the first, as they do under too much load."""
-    if len(latencies) < FEWEST_REQUESTS:
+    if len(latencies) < MIN_REQUESTS:
         return False
     first, *_, last = (float(np.median(part)) for part in np.array_split(latencies, 4))
-    return last > 2 * first and last - first > 0.05 * seconds
+    return last > 2 * first and last - first > _MIN_LATENCY_SLOPE * seconds
 
 
 def _notes_on_load(run: StepRun, result: StepResult) -> Iterator[str]:
@@ -141,8 +146,9 @@ def _notes_on_replies(
     asked = sum(one.size.output_tokens for one in served)
     if asked and result.mean_output_tokens is None:
         yield "the server states no token counts, so tokens/s is unknown"
-    elif asked and (share := (result.mean_output_tokens or 0) * len(served) / asked) < 0.8:
+    elif asked and (share := (result.mean_output_tokens or 0) * len(served) / asked) < _MIN_OUTPUT_SHARE:
         yield f"the model stopped early, at {format_share(share, 0)} of the output tokens asked for"
     read = sum(one.request.input_tokens or 0 for one in served)
-    if read and (share := sum(one.request.cached_input_tokens or 0 for one in served) / read) > 0.5:
+    cached = sum(one.request.cached_input_tokens or 0 for one in served)
+    if read and (share := cached / read) > _MAX_CACHED_SHARE:
         yield f"{format_share(share, 0)} of input tokens were cached (the chat template); lengthen prompts"

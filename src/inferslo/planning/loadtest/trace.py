@@ -52,7 +52,7 @@ def trace_steps(rows: Floats, speeds: Sequence[float], seconds: float | None, bo
     """Each step starts at the trace's first request. Without `seconds`, it runs to the last."""
     parts = [rows if seconds is None else rows[rows[:, 0] < seconds * speed] for speed in speeds]
     bounds.check(sum(map(len, parts)), sum(part[:, 1:].sum() for part in parts))
-    # The last request is owed a gap too, or a short trace's rate would read high.
+    # Allow for a gap after the last request too, or a short trace's rate would read high.
     span = float(rows[-1, 0]) * len(rows) / max(len(rows) - 1, 1) or 1.0
     steps = []
     for speed, part in zip(speeds, parts, strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from inferslo.cost.hardware import HOURS_A_MONTH
 from inferslo.planning.output import wording
 from inferslo.planning.output.wording import PHRASES, TITLES, cents, number
-from inferslo.planning.placement.flips import FURTHEST
+from inferslo.planning.placement.flips import MAX_FACTOR
 from inferslo.planning.placement.result import Flip, Option, Plan, RouteLoad
 from inferslo.reports.content.blocks import Block, Card, Cell, Note, Section, Table
 from inferslo.reports.content.chart import Chart, Line, Mark, number_axis
@@ -135,7 +135,7 @@ def _flips(plan: Plan) -> Iterator[Block]:
     if rows:
         yield Table("", ["Figure", "Now", "If it went", "The answer"], [], rows, "change")
     none = "No other single figure does" if rows else "No single figure does"
-    yield Note(f"{none}, from {FURTHEST} times less to {FURTHEST} times more.", "quiet")
+    yield Note(f"{none}, from {MAX_FACTOR} times less to {MAX_FACTOR} times more.", "quiet")
 
 
 def _arithmetic(plan: Plan) -> Iterator[Block]:

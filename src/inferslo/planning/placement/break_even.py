@@ -9,7 +9,7 @@ from inferslo.planning.placement.result import BreakEven, Point
 from inferslo.planning.placement.scenario import DAYS_A_MONTH, Scenario, rounded
 from inferslo.planning.placement.serving import api_usd_per_month
 
-_VAST_REQUESTS_A_DAY = 1e14
+_MAX_REQUESTS_A_DAY = 1e14
 _MAX_STEPS = 5000
 _POINTS = 61
 
@@ -25,7 +25,7 @@ def break_even(scenario: Scenario, place: Literal["gpu", "cpu"]) -> BreakEven | 
     if None in bills or present is None:
         return None
     api_slope = sum(filter(None, bills)) / scenario.requests_per_day
-    own_slope = usd_at(_VAST_REQUESTS_A_DAY) / _VAST_REQUESTS_A_DAY
+    own_slope = usd_at(_MAX_REQUESTS_A_DAY) / _MAX_REQUESTS_A_DAY
     volume = _first_crossing(usd_at, api_slope) if own_slope < api_slope else None
     tokens = volume and scenario.at(volume).tokens_per_day
     return BreakEven(
@@ -53,7 +53,7 @@ def _first_crossing(usd_at: Callable[[float], float], api_slope: float) -> int |
 
 
 def curve(scenario: Scenario, crossings: Sequence[BreakEven]) -> list[Point]:
-    """Return monthly costs at volumes that take in the present one and the crossings, in equal ratios."""
+    """Return monthly costs at log-spaced volumes that span the present one and the break-even points."""
     marks = [one.requests_per_day or one.same_bill_requests_per_day or 0 for one in crossings]
     marks = list(filter(None, marks))
     marks += [scenario.requests_per_day] if scenario.volume_known or not marks else []

@@ -1,4 +1,4 @@
-"""Which assumption would change the answer, found by changing each one and deciding again."""
+"""Sensitivity analysis: which assumption would change the answer, found by varying each in turn."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,18 +9,18 @@ from inferslo.planning.placement.options import choose, compare
 from inferslo.planning.placement.result import Choice, Flip, Option
 from inferslo.planning.placement.scenario import Machine, Route, Scenario, mean_sizes, rounded
 
-FURTHEST = 100
+MAX_FACTOR = 100
 """Each figure is tried from so many times less to so many times more."""
 
-_STRIDES = 16
-_HALVINGS = 9
+_SEARCH_STEPS = 16
+_BISECTIONS = 9
 
 
 @dataclass(frozen=True, slots=True)
-class _Dial:
+class _Assumption:
     name: str
     now: float
-    turned: Callable[[float], Scenario]
+    scaled: Callable[[float], Scenario]
     """Returns the scenario with the figure multiplied by so much."""
     least: float = 0.0
     most: float = math.inf
@@ -33,8 +33,8 @@ def flips(scenario: Scenario, options: Sequence[Option], answer: Choice) -> list
         choice = choose(compare(changed))
         return None if choice == answer else choice
 
-    dials = [dial for dial in _dials(scenario, options) if dial.now]
-    found = [flip for dial in dials for up in (False, True) if (flip := _search(dial, up, other))]
+    figures = [figure for figure in _assumptions(scenario, options) if figure.now]
+    found = [flip for figure in figures for up in (False, True) if (flip := _search(figure, up, other))]
     found.sort(key=lambda flip: abs(math.log(max(float(flip.flips_at) / float(flip.now), 1e-9))))
     for name, now, then, changed in _switches(scenario):
         if choice := other(changed):
@@ -42,14 +42,14 @@ def flips(scenario: Scenario, options: Sequence[Option], answer: Choice) -> list
     return found
 
 
-def _search(dial: _Dial, up: bool, other: Callable[[Scenario], Choice | None]) -> Flip | None:
+def _search(figure: _Assumption, up: bool, other: Callable[[Scenario], Choice | None]) -> Flip | None:
     def answer_at(value: float) -> Choice | None:
-        return other(dial.turned(value / dial.now))
+        return other(figure.scaled(value / figure.now))
 
-    same = dial.now
-    for stride in range(1, _STRIDES + 1):
-        value = dial.now * FURTHEST ** ((stride if up else -stride) / _STRIDES)
-        value = min(max(rounded(value, 3), dial.least), dial.most)
+    same = figure.now
+    for step in range(1, _SEARCH_STEPS + 1):
+        value = figure.now * MAX_FACTOR ** ((step if up else -step) / _SEARCH_STEPS)
+        value = min(max(rounded(value, 3), figure.least), figure.most)
         if value == same:
             return None
         if choice := answer_at(value):
@@ -58,7 +58,7 @@ def _search(dial: _Dial, up: bool, other: Callable[[Scenario], Choice | None]) -
     else:
         return None
     # Only values as they will be printed are tried, so the one reported does flip the answer.
-    for _ in range(_HALVINGS):
+    for _ in range(_BISECTIONS):
         middle = rounded(math.sqrt(same * value), 3)
         if not min(same, value) < middle < max(same, value):
             break
@@ -66,10 +66,10 @@ def _search(dial: _Dial, up: bool, other: Callable[[Scenario], Choice | None]) -
             value, choice = middle, nearer
         else:
             same = middle
-    return Flip(assumption=dial.name, now=dial.now, flips_at=value, recommendation=choice)
+    return Flip(assumption=figure.name, now=figure.now, flips_at=value, recommendation=choice)
 
 
-def _dials(scenario: Scenario, options: Sequence[Option]) -> Iterator[_Dial]:
+def _assumptions(scenario: Scenario, options: Sequence[Option]) -> Iterator[_Assumption]:
     def routes(change: Callable[[Route, float], Route], by: float) -> Scenario:
         return replace(scenario, routes=tuple(change(route, by) for route in scenario.routes))
 
@@ -79,24 +79,26 @@ def _dials(scenario: Scenario, options: Sequence[Option]) -> Iterator[_Dial]:
 
     rate = rounded(scenario.rate, 6)
     read, written = mean_sizes([(route, route.rate) for route in scenario.routes])
-    yield _Dial("rate", rate, partial(routes, lambda r, by: replace(r, rate=r.rate * by)))
-    yield _Dial("input_tokens", read or 0, partial(routes, _longer_prompts))
-    yield _Dial("output_tokens", written or 0, partial(routes, _longer_replies))
-    yield _Dial("api_price_factor", 1, partial(routes, _dearer))
-    yield _Dial(
+    yield _Assumption("rate", rate, partial(routes, lambda r, by: replace(r, rate=r.rate * by)))
+    yield _Assumption("input_tokens", read or 0, partial(routes, _longer_prompts))
+    yield _Assumption("output_tokens", written or 0, partial(routes, _longer_replies))
+    yield _Assumption("api_price_factor", 1, partial(routes, _higher_api_price))
+    yield _Assumption(
         "burst",
         rounded(rate * scenario.burst_factor, 6),
         lambda by: replace(scenario, burst_factor=scenario.burst_factor * by),
         least=rate,
     )
     hours, work, target = scenario.hours_per_day, scenario.engineering_hours, scenario.p95_seconds or 0
-    yield _Dial("hours_per_day", hours, partial(_longer_days, scenario), most=24)
-    yield _Dial("engineering_hours", work, lambda by: replace(scenario, engineering_hours=work * by))
-    yield _Dial("p95_seconds", target, lambda by: replace(scenario, p95_seconds=target * by))
+    yield _Assumption("hours_per_day", hours, partial(_longer_days, scenario), most=24)
+    yield _Assumption("engineering_hours", work, lambda by: replace(scenario, engineering_hours=work * by))
+    yield _Assumption("p95_seconds", target, lambda by: replace(scenario, p95_seconds=target * by))
     for pool in (pool for option in options if option.name != "hybrid" for pool in option.pools):
         name = pool.machine
-        yield _Dial(f"usd_per_hour:{name}", pool.usd_per_hour, partial(machine, name, _dearer_machine))
-        yield _Dial(
+        yield _Assumption(
+            f"usd_per_hour:{name}", pool.usd_per_hour, partial(machine, name, _higher_machine_price)
+        )
+        yield _Assumption(
             f"capacity:{name}", pool.capacity_requests_per_second, partial(machine, name, Machine.faster)
         )
 
@@ -124,9 +126,9 @@ def _longer_replies(route: Route, by: float) -> Route:
     return replace(route, output_tokens=route.output_tokens and route.output_tokens * by)
 
 
-def _dearer(route: Route, by: float) -> Route:
+def _higher_api_price(route: Route, by: float) -> Route:
     return replace(route, price=route.price and route.price.times(by))
 
 
-def _dearer_machine(machine: Machine, by: float) -> Machine:
+def _higher_machine_price(machine: Machine, by: float) -> Machine:
     return replace(machine, usd_per_hour=machine.usd_per_hour and machine.usd_per_hour * by)

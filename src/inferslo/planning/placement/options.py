@@ -72,7 +72,7 @@ def _hybrid(scenario: Scenario) -> Option:
 
 
 def _splits(scenario: Scenario) -> Iterator[Split]:
-    """Yield the splits worth pricing: batch routes on CPUs or not, and the dearest routes off the API."""
+    """Yield the splits worth pricing: batch routes on CPUs or not, and the costliest routes off the API."""
     ordered = sorted(scenario.routes, key=lambda route: (not route.private, -_worth_hosting(scenario, route)))
     batch = [route for route in ordered if route.batch]
     for on_cpu in [[], batch] if 0 < len(batch) < len(ordered) else [[]]:

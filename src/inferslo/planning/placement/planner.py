@@ -7,8 +7,8 @@ from inferslo.planning.placement.break_even import break_even, curve
 from inferslo.planning.placement.flips import flips
 from inferslo.planning.placement.options import choose, compare
 from inferslo.planning.placement.result import Choice, Figure, Flip, IdleGpu, Option, Plan, RouteLoad, Volume
+from inferslo.planning.placement.rules_of_thumb import rules_of_thumb
 from inferslo.planning.placement.scenario import DAYS_A_MONTH, Origin, Route, Scenario, rounded
-from inferslo.planning.placement.thumb import rules_of_thumb
 
 MOSTLY_IDLE = 0.3
 
@@ -25,6 +25,7 @@ class Notes:
         self.figures.append(Figure(name, value, None if value is None else origin, note))
 
     def settle(self, name: str, stated: float | None, assumed: float) -> float:
+        """Record and return the stated value, or else the assumed one."""
         value = assumed if stated is None else stated
         self.figure(name, value, "assumed" if stated is None else "stated")
         return value

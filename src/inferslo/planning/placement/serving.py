@@ -103,7 +103,7 @@ def _by_api(scenario: Scenario, routes: Sequence[Route]) -> Serving:
         for (price, what, usd), amount in totals.items()
         if amount
     ]
-    p95 = latency.of_api(scenario) if _awaited(scenario, routes) else latency.NOT_AWAITED
+    p95 = latency.of_api(scenario) if _has_latency_target(scenario, routes) else latency.NOT_AWAITED
     return Serving(items, ban or _too_slow(p95), p95)
 
 
@@ -147,14 +147,14 @@ def _pools(scenario: Scenario, routes: Sequence[Route], machines: Sequence[Machi
         )
         p95 = (
             latency.of_pool(scenario, routes, machine, pool)
-            if _awaited(scenario, routes)
+            if _has_latency_target(scenario, routes)
             else latency.NOT_AWAITED
         )
-        yield Serving([bill], _too_slow(p95) or _tries_patience(scenario, pool, p95), p95, pool)
+        yield Serving([bill], _too_slow(p95) or _too_slow_on_cpu(scenario, pool, p95), p95, pool)
 
 
-def _awaited(scenario: Scenario, routes: Sequence[Route]) -> bool:
-    """A target is for the interactive routes, or for batch work if there is nothing else."""
+def _has_latency_target(scenario: Scenario, routes: Sequence[Route]) -> bool:
+    """Whether the latency target applies: to interactive routes, or to batch work if that is all."""
     only_batch = all(route.batch for route in scenario.routes)
     return any(not route.batch for route in routes) or (only_batch and scenario.p95_seconds is not None)
 
@@ -169,7 +169,7 @@ def _too_slow(p95: Latency) -> str | None:
     return f"a p95 of about {format_duration(p95.p95_seconds)} would miss the target"
 
 
-def _tries_patience(scenario: Scenario, pool: Pool, p95: Latency) -> str | None:
+def _too_slow_on_cpu(scenario: Scenario, pool: Pool, p95: Latency) -> str | None:
     if pool.kind != "cpu" or scenario.p95_seconds is not None or p95.p95_seconds is None:
         return None
     if p95.p95_seconds <= scenario.patience_seconds:

@@ -1,4 +1,4 @@
-"""The blocks that a page is made of. Their text is raw: each format makes it inert."""
+"""The blocks that a page is made of. Their text is raw: each output format escapes it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -61,7 +61,7 @@ class Table:
         return replace(self, rows=self.rows[:rows])
 
     def beyond(self, rows: int) -> str:
-        """Say what is left out after so many rows, if anything is."""
+        """Return a note on the rows that are cut off, or nothing if they all fit."""
         hidden = len(self.rows) - rows
         return f"and {format_count(hidden, f'more {self.noun}')}; the JSON has them all" if hidden > 0 else ""
 

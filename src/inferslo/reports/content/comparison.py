@@ -11,6 +11,7 @@ from inferslo.reports.model import Previous, Report, Traffic
 from inferslo.units import format_amount, format_count, format_duration, format_share, format_usd
 
 _LATE_SHARE = 0.05
+"""If the previous period's first request comes later than this share of it, the report says so."""
 _Row = list[Cell | str | None]
 
 

@@ -20,7 +20,7 @@ _TIMINGS = {"latency", "ttft", "queue_wait"}
 
 
 def completeness(report: Report) -> Iterator[Block]:
-    if figures := [*_coverage(report), *flaws(report)]:
+    if figures := [*_coverage(report), *input_warnings(report)]:
         yield Figures(figures)
     if report.period and report.steps is None:
         yield Note(_FLEET, "quiet")
@@ -64,8 +64,8 @@ def _short(source: str, sources: Collection[str]) -> str:
     return name if name and sum(other.rpartition("/")[2] == name for other in sources) == 1 else source
 
 
-def flaws(report: Report) -> Iterator[Figure]:
-    """Yield only what is amiss."""
+def input_warnings(report: Report) -> Iterator[Figure]:
+    """Yield a warning for each problem with the input, and nothing if there is none."""
     if report.rejected_lines:
         yield Figure("Rejected", format_count(report.rejected_lines, "line"), "not counted above", "warn")
     if probes := report.probes_among_requests:

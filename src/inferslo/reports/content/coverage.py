@@ -8,17 +8,17 @@ from inferslo.reports.content.times import Times, epoch
 from inferslo.reports.model import Report
 from inferslo.units import MINUTE, format_duration, format_share
 
-_NEARLY_ALL = 0.99
+_MIN_FULL_COVERAGE = 0.99
 
 
 def partial_period(report: Report) -> str | None:
     """Return for how long there is data, if that is only a part of the period."""
     known, period = report.completeness, report.period
-    if not (known and period and known.covered) or (known.period_covered or 0) >= _NEARLY_ALL:
+    if not (known and period and known.covered) or (known.period_covered or 0) >= _MIN_FULL_COVERAGE:
         return None
     seconds = epoch(known.covered.end) - epoch(known.covered.start)
     whole = epoch(period.end) - epoch(period.start)
-    return format_duration(seconds) if seconds < _NEARLY_ALL * whole else None
+    return format_duration(seconds) if seconds < _MIN_FULL_COVERAGE * whole else None
 
 
 def coverage(report: Report) -> Iterator[Note]:
@@ -27,7 +27,11 @@ def coverage(report: Report) -> Iterator[Note]:
         return
     alike: dict[tuple[str, float], list[str]] = defaultdict(list)
     for one in report.objectives:
-        if one.window_start and one.window_covered is not None and 0 < one.window_covered < _NEARLY_ALL:
+        if (
+            one.window_start
+            and one.window_covered is not None
+            and 0 < one.window_covered < _MIN_FULL_COVERAGE
+        ):
             alike[one.window_start, one.window_covered].append(one.name)
     # Whoever reports on a whole log knows how long it is.
     expected = report.completeness.source_gaps is None and not partial_period(report)

@@ -21,7 +21,7 @@ def incidents(report: Report, *, explained: bool = True) -> Iterator[Block]:
         [
             Cell(
                 f"{incident.severity.capitalize()}: {_subject(incident)}",
-                _story(incident) if explained else "",
+                _description(incident) if explained else "",
                 "bad" if incident.severity == "page" else "warn",
             ),
             incident.cause and wording.CAUSE_NAMES.get(incident.cause, incident.cause),
@@ -75,6 +75,6 @@ def _subject(incident: Incident) -> str:
     return " ".join(filter(None, (incident.objective, group, kind)))
 
 
-def _story(incident: Incident) -> str:
+def _description(incident: Incident) -> str:
     more = incident.diagnosis or ("" if incident.alerted_at else "The agent read them too late to alert.")
     return f"{incident.summary}. {more}" if more else incident.summary

@@ -1,4 +1,4 @@
-"""The verdicts."""
+"""Whether each objective was met: the headline, and a card for each."""
 
 from inferslo.reports import wording
 from inferslo.reports.content import uncounted
@@ -42,7 +42,7 @@ def _verdict(objective: ObjectiveResult, report: Report) -> Card:
         notes.append(
             Note("A source cannot see failures, so its requests were judged by speed alone.", "warn")
         )
-    outages = uncounted.warnings(report) if _is_first_concerned(objective, report) else []
+    outages = uncounted.warnings(report) if _lists_outages(objective, report) else []
     notes += [Note(text, "bad") for text in outages]
     if missed := sum(group.state == "missed" for group in objective.groups):
         notes.append(Note(f"Missed for {missed:,} of {format_count(len(objective.groups), 'group')}.", "bad"))
@@ -59,7 +59,7 @@ def _verdict(objective: ObjectiveResult, report: Report) -> Card:
     )
 
 
-def _is_first_concerned(objective: ObjectiveResult, report: Report) -> bool:
+def _lists_outages(objective: ObjectiveResult, report: Report) -> bool:
     """An outage is told once: under the first objective that counts failures, or else under the first."""
     return objective is min(report.objectives, key=lambda each: each.kind == "latency")
 

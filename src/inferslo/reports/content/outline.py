@@ -26,7 +26,7 @@ def subtitle(report: Report) -> str:
 
 
 def sections(report: Report) -> list[Section]:
-    """Return those that have something to say."""
+    """Return the sections that are not empty."""
     every = (
         Section(headline(report).text, [*coverage(report), *verdicts(report)]),
         Section("Budgets and latency", [*trends.budget_charts(report), *trends.latency_charts(report)]),

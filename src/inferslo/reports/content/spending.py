@@ -76,7 +76,7 @@ def _notes(budget: SpendResult, times: Times) -> Iterator[Note]:
 
 
 def _has_forecast(budget: SpendResult) -> bool:
-    """One for a period that is over would only repeat what was spent."""
+    """A forecast for a period that is over would only repeat what was spent."""
     return _amount(budget, budget.forecast) not in (None, _amount(budget, budget.spent))
 
 

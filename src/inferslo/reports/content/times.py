@@ -1,4 +1,4 @@
-"""A report's instants, as people in its time zone read them."""
+"""Formats a report's times in its time zone."""
 
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo

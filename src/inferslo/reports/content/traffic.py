@@ -105,9 +105,9 @@ def failed_attempts(report: Report) -> Iterator[Table]:
 
 def telemetry(report: Report) -> Iterator[Table]:
     rows: list[list[Cell | str]] = [
-        [line.subject, Cell(line.figures, warning=line.troubles)]
+        [line.subject, Cell(line.figures, warning=line.warnings)]
         for line in (telemetry_lines(report.telemetry) if report.telemetry else ())
-        if line.figures or line.troubles
+        if line.figures or line.warnings
     ]
     if rows:
         yield Table("", ["Telemetry", "Mean (peak)"], [], rows, "source")

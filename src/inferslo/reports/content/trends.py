@@ -11,9 +11,9 @@ from inferslo.reports.content.times import Times, epoch
 from inferslo.reports.model import ObjectiveResult, Report, Step
 from inferslo.units import MINUTE, format_amount, format_duration, format_share, format_usd
 
-_SETTLED_MINUTES = 5
-_LOGARITHMIC_FROM = 20
-"""A peak so many times the usual level would flatten the rest of the line, and the limit with it."""
+_MIN_LAST_STEP_MINUTES = 5
+_LOG_SCALE_RATIO = 20
+"""A latency chart is logarithmic when its peak is this many times its median and its limits."""
 
 
 def budget_charts(report: Report) -> list[Block]:
@@ -37,7 +37,7 @@ def requests_chart(report: Report) -> Iterator[Chart]:
     if not any(step.requests for step in steps):
         return
     # The minute that is still filling would look like traffic that has collapsed.
-    whole = steps[:-1] if len(steps) > 1 and _minutes(steps[-1]) < _SETTLED_MINUTES else steps
+    whole = steps[:-1] if len(steps) > 1 and _minutes(steps[-1]) < _MIN_LAST_STEP_MINUTES else steps
     lines = [_line("all", whole, lambda step: step.requests / _minutes(step))]
     if any(step.failed for step in steps):
         lines.append(_line("failed", whole, lambda step: step.failed / _minutes(step))._replace(bad=True))
@@ -88,7 +88,7 @@ def _slowness(report: Report, steps: Sequence[Step], measure: str) -> Chart:
     lines = [line("p95"), line("p50")]
     seconds = sorted({o.limits_seconds[measure] for o in report.objectives if measure in o.limits_seconds})
     p95 = _values(lines[:1])
-    log = bool(p95) and max(p95) > _LOGARITHMIC_FROM * max([median(p95), *seconds]) > 0
+    log = bool(p95) and max(p95) > _LOG_SCALE_RATIO * max([median(p95), *seconds]) > 0
     y = number_axis([*_values(lines), *seconds], lambda s: f"{s:,.0f} s" if s >= 100 else _short(s), log=log)
     description = (
         f"p95 ranged from {format_duration(min(p95))} to {format_duration(max(p95))}."

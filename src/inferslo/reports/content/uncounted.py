@@ -1,4 +1,4 @@
-"""Outages that no budget counts, said beside the verdicts that they put in doubt."""
+"""Warns of outages that no budget counts, beside the objectives that look healthy despite them."""
 
 from inferslo.reports.model import Report
 from inferslo.slo.traffic import refused, stopped

@@ -1,1 +1,1 @@
-"""The parts of a report that tell what happened when: charts, incidents, degraded spells and gaps."""
+"""The parts of a report that tell what happened when: charts, incidents, degraded periods and gaps."""

@@ -27,7 +27,7 @@ def chart_step(ledger: Ledger, span: Span) -> int:
 
 
 def detail_of(ledger: Ledger, span: Span, charted: Span) -> Detail:
-    """Read a span's breakdown, as finely as a chart of its part `charted` needs."""
+    """Read a span's breakdown, at the resolution that a chart of its part `charted` needs."""
     return ledger.breakdowns.detail(span, by_minute=chart_step(ledger, charted) < HOURS)
 
 

@@ -1,4 +1,4 @@
-"""How much of a period the figures rest on."""
+"""How complete a period's data is: its gaps, and the share that is covered."""
 
 from collections.abc import Iterable
 
@@ -20,7 +20,7 @@ _MAX_SLOTS = 3_000 * DAYS
 
 
 def silences(ledger: Ledger, profile: Profile, observed: Span) -> list[Span]:
-    """Return those that are too long to be chance."""
+    """Return the gaps in traffic that are too long to be chance."""
     if observed.start >= observed.stop:
         return []
     observed = Span(max(observed.start, observed.stop - _MAX_SLOTS), observed.stop)
@@ -42,7 +42,7 @@ def share_covered(span: Span, observed: Span, gaps: Iterable[Span] = (), since: 
     return max(stop - start - silent, 0) / max(span.stop - span.start, 1)
 
 
-def stretch(span: Span) -> model.Gap:
+def as_gap(span: Span) -> model.Gap:
     return model.Gap(start=rfc3339(span.start * MINUTE), end=rfc3339(span.stop * MINUTE))
 
 

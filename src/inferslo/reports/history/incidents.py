@@ -9,7 +9,7 @@ from inferslo.ledger.budgets import Standing, counted_tally, readable_span
 from inferslo.ledger.store import Ledger
 from inferslo.records import Outcome
 from inferslo.reports import model
-from inferslo.reports.history.episodes import UNRAISED, Trouble
+from inferslo.reports.history.alert_groups import UNRAISED, AlertGroup
 from inferslo.slo.alerts import Alert
 from inferslo.slo.counts import Tally
 from inferslo.slo.objective import Objective
@@ -17,25 +17,27 @@ from inferslo.slo.traffic import refused, stopped
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import MINUTE, format_count, rfc3339
 
-Explainer = Callable[[Trouble], Mapping[str, str]]
-"""Gives a trouble's `cause` and `diagnosis`, if it can."""
+Explainer = Callable[[AlertGroup], Mapping[str, str]]
+"""Gives an incident's `cause` and `diagnosis`, if it can."""
 
 
-def during(troubles: Iterable[Trouble], span: Span) -> list[Trouble]:
-    return [one for one in troubles if one.start < span.stop * MINUTE and one.stop > span.start * MINUTE]
+def during(alert_groups: Iterable[AlertGroup], span: Span) -> list[AlertGroup]:
+    return [one for one in alert_groups if one.start < span.stop * MINUTE and one.stop > span.start * MINUTE]
 
 
 def as_recorded(advice: Sequence[Advice]) -> Explainer:
     """Explain by what the agent said at the time: in the alerts, or else in advice."""
 
-    def explain(trouble: Trouble) -> Mapping[str, str]:
-        pages_first = sorted(trouble.alerts, key=lambda alert: alert.key.severity != "page")
+    def explain(incident: AlertGroup) -> Mapping[str, str]:
+        pages_first = sorted(incident.alerts, key=lambda alert: alert.key.severity != "page")
         said = [alert.details for alert in pages_first if "cause" in alert.details]
-        if trouble.alerts[0].key.kind == "burn":
+        if incident.alerts[0].key.kind == "burn":
             said += [
                 {"cause": one.cause, "diagnosis": one.reason}
                 for one in advice
-                if trouble.start <= one.started_at <= trouble.stop and one.cause != "spend" and not one.forced
+                if incident.start <= one.started_at <= incident.stop
+                and one.cause != "spend"
+                and not one.forced
             ]
         return min(said, key=lambda details: details["cause"] == "unknown", default={})
 
@@ -43,15 +45,15 @@ def as_recorded(advice: Sequence[Advice]) -> Explainer:
 
 
 def incident_of(
-    ledger: Ledger, trouble: Trouble, standings: Sequence[Standing], period: Span, explain: Explainer
+    ledger: Ledger, incident: AlertGroup, standings: Sequence[Standing], period: Span, explain: Explainer
 ) -> model.Incident:
     """Count only the part that lies in the period."""
-    first, groups = trouble.alerts[0], trouble.groups
+    first, groups = incident.alerts[0], incident.groups
     summary, bad, spent = first.summary, None, None
     stands = next((one for one in standings if one.objective.name == first.key.objective), None)
     if stands and first.key.kind == "burn":
         objective = stands.objective
-        span = Span(minute_of(trouble.start), -minute_of(-min(trouble.stop, period.stop * MINUTE)))
+        span = Span(minute_of(incident.start), -minute_of(-min(incident.stop, period.stop * MINUTE)))
         tally = counted_tally(ledger, objective, _overlap(span, period), groups)
         if tally.total:
             summary, bad = _summary(objective, tally), tally.bad
@@ -68,18 +70,18 @@ def incident_of(
             "No request was logged, at a time when the service should be busy. The silence is in no budget"
         )
     elif first.key.kind == refused.KIND:
-        span = Span(minute_of(trouble.start), -minute_of(-min(trouble.stop, period.stop * MINUTE)))
+        span = Span(minute_of(incident.start), -minute_of(-min(incident.stop, period.stop * MINUTE)))
         summary = _refusals(ledger, first, readable_span(ledger, _overlap(span, period)))
-    details = explain(trouble)
-    raised = [alert for alert in trouble.alerts if UNRAISED not in alert.details]
+    details = explain(incident)
+    raised = [alert for alert in incident.alerts if UNRAISED not in alert.details]
     return model.Incident(
         kind=first.key.kind,
-        severity=trouble.severity,
+        severity=incident.severity,
         objective=first.key.objective,
         group=(dict(first.key.group) or None) if len(groups) == 1 else None,
-        started_at=rfc3339(min(trouble.start, first.started_at)),
+        started_at=rfc3339(min(incident.start, first.started_at)),
         alerted_at=rfc3339(raised[0].started_at) if raised else None,
-        ended_at=None if math.isinf(trouble.stop) else rfc3339(trouble.stop),
+        ended_at=None if math.isinf(incident.stop) else rfc3339(incident.stop),
         summary=summary,
         cause=details.get("cause"),
         diagnosis=details.get("diagnosis"),

@@ -1,4 +1,4 @@
-"""What an agent did not see as it happened: backlogs, for which it raised no alert, and lines it lost."""
+"""What the agent did not see live: backlogs that it read too late to alert on, and lines that it lost."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from inferslo.ledger import families
 from inferslo.ledger.budgets import counted_tally, line_counts, readable_span
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import DAYS, QUARTER_HOURS
-from inferslo.reports.history.episodes import REACH_SECONDS, UNRAISED
+from inferslo.reports.history.alert_groups import LOOKBACK_SECONDS, UNRAISED
 from inferslo.slo.alerts import Alert, AlertKey, Severity
 from inferslo.slo.counts import Counts, Tally
 from inferslo.slo.health import HealthPolicy
@@ -20,8 +20,8 @@ from inferslo.slo.replay import replay
 from inferslo.slo.windows import Span
 from inferslo.units import MINUTE
 
-_NOTE = "unwatched"
-_RUN_UP_MINUTES = REACH_SECONDS["ticket"] // MINUTE
+_KV_KEY = "unwatched"
+_WARM_UP_MINUTES = LOOKBACK_SECONDS["ticket"] // MINUTE
 _BURNS_ONLY = HealthPolicy(no_data_severity=None, stopped_severity=None, rejected_severity=None)
 _MAX_KEPT = 500
 _WEEK_MINUTES = 7 * DAYS
@@ -54,14 +54,14 @@ class Unwatched(Struct):
 
     @classmethod
     def read(cls, ledger: Ledger) -> "Unwatched":
-        return json.decode(ledger.kv.get(_NOTE) or b"{}", type=cls)
+        return json.decode(ledger.kv.get(_KV_KEY) or b"{}", type=cls)
 
     def save(self, ledger: Ledger) -> None:
         self.backlogs, self.outages = self.backlogs[-_MAX_KEPT:], self.outages[-_MAX_KEPT:]
         if len(self.losses) > _MAX_KEPT:  # The oldest are joined, so that none is forgotten.
             firsts, lasts, times = zip(*self.losses[:2], strict=True)
             self.losses[:2] = [(min(firsts), max(lasts), sum(times))]
-        ledger.kv.set(_NOTE, json.encode(self))
+        ledger.kv.set(_KV_KEY, json.encode(self))
 
     def source_gaps_in(self, span: Span) -> int:
         losses = [*((minute, minute, times) for minute, times in self.source_gaps), *self.losses]
@@ -69,7 +69,10 @@ class Unwatched(Struct):
 
 
 class Replays:
-    """The burn alerts that backlogs would have raised. Keep one to spare later reports the work."""
+    """The burn alerts that backlogs would have raised.
+
+    Reuse one instance: it caches them for later reports.
+    """
 
     def __init__(self) -> None:
         self._known: dict[tuple[Objective, Span, Tally], list[Alert]] = {}
@@ -86,7 +89,7 @@ class Replays:
         ):
             piece = readable_span(ledger, week)
             # More of these minutes may yet be read.
-            key = (objective, piece, counted_tally(ledger, objective, _with_run_up(piece)))
+            key = (objective, piece, counted_tally(ledger, objective, _with_warm_up(piece)))
             if key not in self._known:
                 self._known[key] = list(_replayed(ledger, objective, piece))
             found += self._known[key]
@@ -94,10 +97,10 @@ class Replays:
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
-    """Join those that are so close that their replays would read the same minutes."""
+    """Join spans that are so close that their replays would read the same minutes."""
     found: list[Span] = []
     for span in sorted(spans):
-        if found and span.start <= found[-1].stop + _RUN_UP_MINUTES:
+        if found and span.start <= found[-1].stop + _WARM_UP_MINUTES:
             found[-1] = Span(found[-1].start, max(found[-1].stop, span.stop))
         else:
             found.append(span)
@@ -105,7 +108,7 @@ def merged(spans: Iterable[Span]) -> list[Span]:
 
 
 def _weeks(backlogs: Sequence[Span], span: Span) -> Iterator[Span]:
-    """Cut them into pieces that take little memory and stay the same as time passes, latest first."""
+    """Cut backlogs into weeks, latest first. A week takes little memory, and its bounds never move."""
     for backlog in reversed(backlogs):
         stop = min(backlog.stop, span.stop)
         for start in reversed(range(backlog.start, stop, _WEEK_MINUTES)):
@@ -113,13 +116,16 @@ def _weeks(backlogs: Sequence[Span], span: Span) -> Iterator[Span]:
                 yield piece
 
 
-def _with_run_up(span: Span) -> Span:
-    return Span(span.start - _RUN_UP_MINUTES, span.stop)
+def _with_warm_up(span: Span) -> Span:
+    return Span(span.start - _WARM_UP_MINUTES, span.stop)
 
 
 def _replayed(ledger: Ledger, objective: Objective, span: Span) -> Iterator[Alert]:
-    """What is open at the end is ended there: the next piece or the agent's own alert carries it on."""
-    counts = _counts(ledger, objective, _with_run_up(span))
+    """Yield a span's burn alerts.
+
+    An open one ends with the span: the next week or a live alert continues it.
+    """
+    counts = _counts(ledger, objective, _with_warm_up(span))
     end = float(span.stop * MINUTE)
     no_lines = line_counts(ledger, Span(0, 0))
     for alert in replay([objective], {objective.name: counts}, _BURNS_ONLY, *no_lines, end):

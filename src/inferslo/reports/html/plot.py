@@ -13,8 +13,8 @@ from inferslo.reports.content.chart import Chart, Line, Mark
 
 BOX = 1000
 
-_THINNEST_BAND = 0.005
-_MAX_READINGS = 120
+_MIN_BAND_WIDTH = 0.005
+_MAX_TOOLTIPS = 120
 _LABEL_HEIGHT = 0.1
 
 
@@ -65,8 +65,8 @@ def bands(chart: Chart) -> list[Strip]:
     for start, end in sorted(chart.incidents):
         if end < chart.x.low or start > chart.x.high:
             continue
-        left = min(chart.x.place(start), 1 - _THINNEST_BAND)
-        right = max(chart.x.place(end), left + _THINNEST_BAND)
+        left = min(chart.x.place(start), 1 - _MIN_BAND_WIDTH)
+        right = max(chart.x.place(end), left + _MIN_BAND_WIDTH)
         if merged and left <= merged[-1][1]:
             merged[-1][1] = max(merged[-1][1], right)
         else:
@@ -85,14 +85,17 @@ def labelled_limits(chart: Chart) -> Iterator[Mark]:
             yield limit
 
 
-def readings(chart: Chart) -> Iterator[Strip]:
-    """Yield upright strips whose tooltips give the values. Where points crowd, the highest speaks."""
+def tooltips(chart: Chart) -> Iterator[Strip]:
+    """Yield vertical strips whose tooltips give the values.
+
+    Of several points in a strip, the highest shows.
+    """
     values: dict[float, list[tuple[str, float]]] = {}
     for line in chart.lines:
         for x, y in line.points:
             if y is not None and _known(y):
                 values.setdefault(x, []).append((line.name, y))
-    crowds = groupby(sorted(values), lambda x: int(chart.x.place(x) * _MAX_READINGS))
+    crowds = groupby(sorted(values), lambda x: int(chart.x.place(x) * _MAX_TOOLTIPS))
     chosen = [max(crowd, key=lambda x: values[x][0][1]) for _, crowd in crowds]
     edges = [0, *((chart.x.place(a) + chart.x.place(b)) / 2 for a, b in pairwise(chosen)), 1]
     for x, (left, right) in zip(chosen, pairwise(edges), strict=False):

@@ -58,11 +58,11 @@ def health(incidents: Iterable[Incident], now: float) -> Health:
     state = Health()
     for incident in incidents:
         if incident.start <= now < incident.end:
-            _afflict(state, incident, (now - incident.start) / (incident.end - incident.start))
+            _apply_incident(state, incident, (now - incident.start) / (incident.end - incident.start))
     return state
 
 
-def _afflict(state: Health, incident: Incident, progress: float) -> None:
+def _apply_incident(state: Health, incident: Incident, progress: float) -> None:
     state.faults[incident.cause] = incident
     match incident.cause:
         case "queueing" | "long_prompts":

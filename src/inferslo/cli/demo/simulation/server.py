@@ -166,7 +166,7 @@ class Running:
 
     def _drop(self, job: Job, at: float, outcome: Outcome) -> None:
         self._remove(job)
-        if not job.first_token_at <= at:
+        if job.first_token_at > at:
             job.first_token_at = nan
         self.end(job, at, outcome, nan if isnan(job.first_token_at) else int(job.generated) + 1)
 

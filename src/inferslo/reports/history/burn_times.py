@@ -1,4 +1,4 @@
-"""When the trouble behind a burn alert began and ended. An alert fires later, and clears later."""
+"""When the burn behind an alert really began and ended. The alert fires later, and clears later."""
 
 from collections.abc import Collection
 
@@ -14,14 +14,14 @@ from inferslo.slo.objective import Objective
 from inferslo.slo.windows import Span, in_maintenance
 
 
-def extent(
+def burn_span(
     ledger: Ledger, objective: Objective, groups: Collection[Labels], within: Span, fired: int
 ) -> Span | None:
     """Search `within` for a burn that was under way before the minute `fired`. None if there is none."""
     counts, allowance = _Counts(ledger, objective, groups, within), float(objective.allowance)
 
     def onset() -> int | None:
-        """The start from which the requests up to the alert are least likely to be within the allowance."""
+        """Return the likeliest start: the one from which the bad share is hardest to put down to chance."""
         minute, bad, total = counts.between(within.start, fired)[:, ::-1]
         bad, total = np.cumsum(bad), np.cumsum(total)
         if not (bad > allowance * total).any():

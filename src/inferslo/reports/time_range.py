@@ -1,4 +1,4 @@
-"""The times that one report is about, whatever its source."""
+"""The time range that a report covers, and the range that it is compared with."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from inferslo.ledger.sums import ALL_TIME
 from inferslo.reports import model
-from inferslo.reports.asked import Asked
+from inferslo.reports.time_arguments import TimeArguments
 from inferslo.slo.objective import Objective
 from inferslo.slo.periods import Period
 from inferslo.slo.windows import Span, Window, minute_of
@@ -16,7 +16,7 @@ from inferslo.units import MINUTE, rfc3339
 _INSTANT_SECONDS = 0.001
 
 
-class Frame(Struct, frozen=True, kw_only=True):
+class TimeRange(Struct, frozen=True, kw_only=True):
     now: float
     """Nothing later is known, or wanted."""
     at: float | None = None
@@ -29,7 +29,9 @@ class Frame(Struct, frozen=True, kw_only=True):
     """What the totals cover, if not the period."""
 
     @classmethod
-    def asked(cls, asked: Asked, objectives: Sequence[Objective], now: float, timezone: str) -> "Frame":
+    def asked(
+        cls, asked: TimeArguments, objectives: Sequence[Objective], now: float, timezone: str
+    ) -> "TimeRange":
         """Take the period that was asked for, or else the longest window."""
         chosen, now = asked.chosen(now, timezone), asked.instant(timezone) or now
         windows = [objective.window for objective in objectives] or [Window()]
@@ -43,7 +45,7 @@ class Frame(Struct, frozen=True, kw_only=True):
     @classmethod
     def of_log(
         cls, first_at: float | None, last_at: float | None, at: float | None, timezone: str
-    ) -> "Frame":
+    ) -> "TimeRange":
         """Take all that was read. Windows end at `at`, or else at the last request."""
         if first_at is None or last_at is None:
             return cls(now=0, totals=ALL_TIME)
@@ -52,13 +54,13 @@ class Frame(Struct, frozen=True, kw_only=True):
 
     @property
     def last_instant(self) -> float | None:
-        """The end of a month is the start of the next, whose budgets are not the ones wanted."""
+        """`at`, kept just inside a chosen period, whose end already belongs to the next period's budgets."""
         if self.chosen and self.period and self.at == self.period.span.stop * MINUTE:
             return self.at - _INSTANT_SECONDS
         return self.at
 
     def before(self, objective: Objective) -> Span:
-        """Return what to compare an objective with: the period before, or else its own window before."""
+        """Return the span to compare an objective with: the previous period, or else its previous window."""
         assert self.previous is not None
         if self.chosen:
             return self.previous.span
