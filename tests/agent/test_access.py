@@ -71,7 +71,8 @@ def test_elsewhere_without_a_token_it_serves_only_the_probes_and_names_the_setti
 
     agent.reload(f"listen: '{listen}'\naccess: {{open_reads: true}}")
     assert reads(agent) == {200}
-    assert (agent.report()["requests"], refusals(agent, "token_not_configured")) == (0, len(replies))
+    refused = writes(agent)
+    assert (agent.report()["requests"], refusals(agent, "token_not_configured")) == (0, len(refused))
 
 
 @pytest.mark.parametrize("listen", ["", ELSEWHERE])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from inferslo.agent import process, serve
+from inferslo.agent import serve
 from inferslo.agent.default_state import record_owner, with_own_state
 from inferslo.cli import run
 from inferslo.config.load import load, with_flags
@@ -34,7 +34,7 @@ def agent(cli, monkeypatch):
         seen.append((engine.config.state_folder, any(key.severity == "page" for key in engine.monitor.open)))
 
     monkeypatch.setattr(serve.Server, "run", read_everything)
-    for owner, name in ((run.signal, "signal"), (run, "start_logging"), (process, "import_lean")):
+    for owner, name in ((run.signal, "signal"), (run, "start_logging")):
         monkeypatch.setattr(owner, name, lambda *_: None)
 
     def start(*arguments, service=None):

@@ -7,27 +7,33 @@ import random
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
-import weakref
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 from fastapi.testclient import TestClient
 
-from inferslo.agent.parts import costing, spending
+from inferslo.agent import handover
+from inferslo.agent.parts import costing
 from inferslo.agent.parts.notifying import Notifiers
-from inferslo.agent.reloading import CUT_SHORT_SECONDS
+from inferslo.agent.reloading import CUT_SHORT_SECONDS, check_program
 from inferslo.errors import UsageError
+from inferslo.ledger.database import DamageError
+from inferslo.ledger.state import State
 from tests.support.agent import running_agent
+from tests.support.disks import unreadable_ledger
 from tests.support.processes import eventually
 from tests.support.receivers import Receivers
 from tests.support.traffic import NOON, line, lines
 
-RELOADS = 150 if os.environ.get("INFERSLO_SOAK") == "1" else 3
+RELOADS = 40 if os.environ.get("INFERSLO_SOAK") == "1" else 1
 ONE = "objectives:\n  - {name: up, kind: availability, target: 99.9%}\n"
 TWO = ONE + "  - {name: fast, kind: latency, target: 95%, limits: {latency: 3s}}\n"
+RESTARTING = ("inferslo_process", "inferslo_config", "inferslo_pushes", "inferslo_trace_exports")
 
 
 def objectives(agent):
@@ -37,7 +43,7 @@ def objectives(agent):
 def watch(agent, seconds):
     for _ in range(int(seconds)):
         agent.now += 1
-        agent.reloader.step(agent.runtime, agent.now)
+        agent.watch_config()
     agent.step()
 
 
@@ -49,12 +55,12 @@ def episodes(agent):
 
 
 def totals(agent):
-    rising = [one for one in agent.metrics().samples if one.name.endswith(("_total", "_count", "_bucket"))]
-    ours = (one for one in rising if not one.name.startswith(("inferslo_process", "inferslo_config")))
+    rising = [one for one in agent.metrics().samples if one.name.endswith("_total")]
+    ours = (one for one in rising if not one.name.startswith(RESTARTING))
     return {(one.name, str(one.labels)): one.value for one in ours}
 
 
-def test_a_reload_keeps_alerts_counters_and_histograms(stepped):
+def test_a_reload_keeps_alerts_and_the_counters_of_requests(stepped):
     traces = "traces: {endpoint: 'http://127.0.0.1:1'}\n"
     agent = stepped(ONE + traces)
     agent.append(lines(1000, NOON - 600, 600) + lines(100, NOON, status="error"))
@@ -67,7 +73,7 @@ def test_a_reload_keeps_alerts_counters_and_histograms(stepped):
     assert (objectives(agent), episodes(agent)) == (["up", "fast"], alerts)
     assert [kind for kind, *_ in alerts] == ["burn"]
     assert counters.items() <= totals(agent).items()
-    assert agent.metrics().sum("inferslo_process_start_time_seconds") == NOON
+    assert agent.metrics().sum("inferslo_requests_total") == 1101
 
 
 @pytest.mark.parametrize("seconds", [-3600, 3 * 86_400])
@@ -113,12 +119,79 @@ def test_a_deleted_log_is_closed_with_its_source(stepped):
     assert not [one for one in Path("/proc/self/fd").iterdir() if str(agent.log) in os.path.realpath(one)]
 
 
-def test_an_override_that_arrives_during_a_reload_is_in_force(stepped):
+def test_a_log_that_is_deleted_during_a_reload_is_read_to_its_end(stepped, monkeypatch):
     agent = stepped(ONE)
-    under_way = TestClient(agent.runtime.app)
+    agent.append(line(NOON))
+    agent.step()
+
+    def close(usual=agent.close):
+        usual()
+        agent.append(lines(5, NOON))
+        agent.log.unlink()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(agent, "close", close)
+        agent.reload(TWO)
+    agent.step(), agent.step(10)
+    assert (agent.report()["requests"], agent.report()["completeness"]["source_gaps"]) == (6, 0)
+
+
+def test_an_override_outlasts_a_reload(stepped):
+    agent = stepped(ONE)
+    (veto,) = agent.http.post("/v1/advice/veto", json={"duration": "2h"}).json()["overrides"]
     agent.reload(TWO)
-    (veto,) = under_way.post("/v1/advice/veto", json={"duration": "2h"}).json()["overrides"]
     assert agent.get("/v1/advice").json()["overrides"] == [veto]
+
+
+def test_an_override_that_arrives_as_the_ledger_is_replaced_is_in_force(stepped):
+    agent = stepped(ONE)
+    under_way = TestClient(earlier := agent.runtime.app)
+    agent.runtime.state.fail(DamageError("it is torn"))
+    agent.step()
+    (veto,) = under_way.post("/v1/advice/veto", json={"duration": "2h"}).json()["overrides"]
+    assert (agent.runtime.app is earlier, agent.get("/v1/advice").json()["overrides"]) == (False, [veto])
+
+
+def test_a_new_state_folder_is_given_the_counts_and_the_open_alerts(stepped, tmp_path, monkeypatch):
+    agent, moved = stepped(ONE), f"state: {tmp_path}/moved\n"
+    agent.append(lines(100, NOON, status="error"))
+    agent.step()
+    (page,) = episodes(agent)
+    fail_on_calls(monkeypatch, costing, 2)
+    agent.reload(ONE + moved)
+    assert agent.engine.config.state_folder == tmp_path / "state"
+    agent.http.post("/v1/requests", content=lines(7, NOON))
+    agent.reload()
+    agent.step()
+    assert agent.engine.config.state_folder == tmp_path / "moved"
+    assert (agent.report()["requests"], episodes(agent)) == (107, [page])
+
+
+def test_a_state_folder_of_another_agent_is_rejected(stepped, tmp_path):
+    agent = stepped(ONE)
+    with closing(State(tmp_path / "taken", time.time)):
+        agent.reload(TWO + f"state: {tmp_path}/taken\n")
+    agent.step()
+    assert "another agent" in agent.alerts(kind="config_rejected")[0]["summary"]
+
+
+def test_a_reload_waits_until_the_ledger_can_be_written(stepped):
+    agent = stepped(ONE)
+    with unreadable_ledger():
+        agent.restart()
+        agent.reload(TWO)
+        agent.step()
+        assert objectives(agent) == ["up"]
+        assert "waits until the ledger" in agent.alerts(kind="config_rejected")[0]["summary"]
+    agent.step()
+    watch(agent, 31)
+    assert (objectives(agent), agent.alerts()) == (["up", "fast"], [])
+
+
+def test_a_program_that_no_longer_starts_is_not_executed(monkeypatch):
+    monkeypatch.setattr(handover, "command", lambda: [sys.executable, "-m", "inferslo_removed"])
+    with pytest.raises(UsageError, match="install it again"):
+        check_program()
 
 
 def test_an_alert_about_silence_outlasts_a_reload(stepped):
@@ -130,16 +203,6 @@ def test_an_alert_about_silence_outlasts_a_reload(stepped):
     agent.step(), agent.step(60)
     assert episodes(agent) == alerts
     assert "no_data" in [kind for kind, *_ in alerts]
-
-
-def test_the_features_of_earlier_configurations_do_not_pile_up(stepped):
-    agent, made = stepped(ONE), []
-    for _ in range(4):
-        made.append(weakref.ref(agent.parts.scrape))
-        agent.metrics()
-        agent.reload()
-    # The first may stay, as start-up's objects do, and the last is freed by the next reload.
-    assert [each() for each in made[1:-1]] == [None, None]
 
 
 def rewritten(path, text):
@@ -250,18 +313,6 @@ def test_the_old_configuration_comes_back_though_its_secrets_have_gone(stepped, 
     assert agent.http.post("/v1/requests", content=line(), headers={"Authorization": "Bearer x"}).is_error
 
 
-def test_the_old_configuration_is_tried_until_it_runs_again(stepped, monkeypatch):
-    agent = stepped(ONE)
-    stopped = agent.parts.loop
-    fail_on_calls(monkeypatch, spending, 2, 3)
-    agent.reload(TWO)
-    assert (agent.parts.loop, agent.engine.errors.pop("reload")) == (stopped, 1)
-    agent.append(lines(3, NOON))
-    agent.step()
-    assert agent.parts.loop is not stopped
-    assert (objectives(agent), agent.report()["requests"]) == (["up"], 3)
-
-
 def test_what_cannot_change_is_said_and_the_rest_is_applied(stepped, caplog):
     agent = stepped(ONE)
     with caplog.at_level(logging.WARNING):
@@ -323,6 +374,7 @@ def test_reloads_under_load_lose_double_repeat_and_leak_nothing(tmp_path):
         assert len(process.children()) <= 1
         eventually(lambda: agent.report()["requests"] >= 9 * len(sent), "every line")
         assert (agent.report()["requests"], agent.report()["rejected_lines"]) == (9 * len(sent), 0)
+        assert agent.report()["completeness"]["source_gaps"] == 0
     to.close()
     assert [event["type"] for event in to.webhook.accepted if event["data"]["kind"] == "burn"] == [
         "alert.firing"

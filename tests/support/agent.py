@@ -1,18 +1,23 @@
 """The real agent for tests: stepped by hand on a made-up clock, or as a process."""
 
+import os
 import subprocess
 import sys
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import httpx
 from fastapi.testclient import TestClient
+from msgspec import msgpack
 from prometheus_client.parser import text_string_to_metric_families
 
 from inferslo.agent.clock import Clock
-from inferslo.agent.reloading import Reloader
+from inferslo.agent.handover import Handover
+from inferslo.agent.reloading import Reloader, fall_back
 from inferslo.agent.runtime import Runtime
 from inferslo.config.load import load, with_flags
+from inferslo.errors import UsageError
 from inferslo.ledger.state import State
 from tests.support.processes import NO_AUTHORITIES, free_port, running
 from tests.support.traffic import NOON
@@ -66,21 +71,24 @@ class SteppedAgent(Routes):
 
     def restart(self, config=None):
         self.close()
-        path = self.folder / "inferslo.yaml"
         if config is not None:
-            path.write_text(config or DEFAULTS)
+            (self.folder / "inferslo.yaml").write_text(config or DEFAULTS)
+        self._start(None)
 
-        def read():
-            loaded = load(path)
+    def _start(self, received):
+        path = self.folder / "inferslo.yaml"
+
+        def read(content):
+            loaded = load(path, content)
             logs = [] if loaded.sources else [str(self.log)]
-            return with_flags(loaded, logs=logs, state=self.folder / "state")
+            return with_flags(loaded, logs=logs, state=None if loaded.state else self.folder / "state")
 
-        self.reloader = Reloader(path, read)
-        clock = Clock(lambda: self.now, lambda: self.now - self.stepped_by)
-        state = self._stack.enter_context(closing(State(self.folder / "state", clock)))
-        self.runtime = Runtime(self.reloader.first, state, clock)
+        self.reloader = Reloader(path, read, received)
+        config, clock = self.reloader.config(), Clock(lambda: self.now, lambda: self.now - self.stepped_by)
+        state = self._stack.enter_context(closing(State(config.state_folder, clock)))
+        self.runtime = Runtime(config, state, clock, received)
         self.engine = self.runtime.engine
-        self._stack.callback(lambda: self.parts.loop.stop())
+        self._stack.callback(lambda: self.parts.loop.close())
         self.http = self._stack.enter_context(TestClient(self.runtime))
 
     @property
@@ -92,7 +100,23 @@ class SteppedAgent(Routes):
         if config is not None:
             (self.folder / "inferslo.yaml").write_text(config or DEFAULTS)
         self.reloader.ask()
-        self.reloader.step(self.runtime, self.now)
+        self.watch_config()
+
+    def watch_config(self):
+        """Reload if it is due. In place of `exec`, all is closed and made anew from the encoded handover."""
+        with patch("inferslo.agent.reloading.check_program"):
+            if not self.reloader.step(self.runtime, self.now):
+                return
+        inputs = self.parts.loop.open_inputs()
+        sent = self.reloader.hand_over(self.runtime, os.open(os.devnull, os.O_RDONLY), inputs)
+        self.close()
+        try:
+            self._start(msgpack.decode(msgpack.encode(sent), type=Handover))
+        except UsageError as error:
+            self.close()
+            fall_back(sent, error)
+            self._start(sent)
+        sent.close()
 
     def set_clock(self, seconds):
         """Step the machine's clock, with no time passing."""

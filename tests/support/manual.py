@@ -1,5 +1,6 @@
 """Follows the manual's shell examples in a folder of the test's own, reaching only the test's own servers."""
 
+import gc
 import re
 import shlex
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import httpx
 
-from inferslo.agent import process, serve
+from inferslo.agent import serve
 from inferslo.cli import run
 from inferslo.cli.main import app
 from tests.support.agent import Scraped
@@ -86,7 +87,12 @@ class Reader:
             lambda server, *rest: self._servers.append(server) or serve_here(server, *rest),
         )
         # These belong to the whole process, which is pytest's.
-        for owner, name in ((signal, "signal"), (process, "tune"), (run, "start_logging")):
+        for owner, name in (
+            (signal, "signal"),
+            (gc, "freeze"),
+            (run, "start_logging"),
+            (serve.Reloader, "step"),
+        ):
             monkeypatch.setattr(owner, name, lambda *_: None)
 
     def follow(self, command):

@@ -1,18 +1,19 @@
 """The agent's heartbeat: read what is new, store it with its position, evaluate the alerts."""
 
+import os
 import sqlite3
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Self
 
 from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.batch_size import BatchSize
 from inferslo.agent.engine import Engine
 from inferslo.agent.feature import Feature
+from inferslo.agent.handover import Inputs
 from inferslo.agent.losses import check_pipe, mark_pipe, record_gap
 from inferslo.agent.poll_wait import PollWait
 from inferslo.agent.retention import Retention
@@ -45,7 +46,7 @@ _POSITIONS = "positions"
 class Loop(Feature):
     """Tests call `step`; the agent lets a thread do so."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, inputs: Inputs | None = None) -> None:
         self._engine = engine
         sources = engine.config.sources
         self._files = [source for source in sources if source.path != STDIN]
@@ -68,11 +69,15 @@ class Loop(Feature):
         longest_window = max((each.window.seconds for each in engine.objectives), default=0)
         self._retention = Retention(engine.ledger, engine.clock, longest_window)
         self._poll_wait, self._gathering = PollWait(), False
-        self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
+        self._thread: threading.Thread | None = None
         self.stepped_at: float | None = None
         """By the monotonic clock."""
+        if inputs:
+            self._take_over(inputs)
 
     def start(self) -> None:
+        self._poll_wait = PollWait()
+        self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
@@ -89,17 +94,33 @@ class Loop(Feature):
             self._evaluated_at = -float("inf") if quiet_rounds else self._evaluated_at
             quiet_rounds = 0 if self.step() == 0 else quiet_rounds + 1
 
-    def inherit(self, previous: Self) -> None:
-        self.stepped_at, self._piped = previous.stepped_at, previous._piped
-        self._starting = previous._starting or self._files != previous._files
-        self.health, self._down_since = previous.health, previous._down_since
-        self._pipe_open, self._piped_lost = previous._pipe_open, previous._piped_lost
-        self._follower.inherit(previous._follower, astray=previous._astray)
-        piped = [source for source in self._engine.config.sources if source.path == STDIN]
-        if piped and previous._stdin:
-            self._stdin = previous._stdin
-            decoded = self._stdin[0].read_as(piped[0], self._engine.make_decoder)
-            self._piped.append(Delivery(STDIN, "standard input", decoded))
+    def close(self) -> None:
+        self._halt()
+        self._follower.close()
+
+    def open_inputs(self) -> Inputs:
+        """Return what the run after a reload needs in order to read on. Call it after `drain`."""
+        stdin = self._stdin[0].unfinished() if self._stdin else None
+        stored = not (self._astray or self._piped_lost or self._pipe_open is None)
+        return Inputs(self._follower.open_logs(), stdin, stored, None if self._starting else self._paths())
+
+    def rewind(self) -> None:
+        """Go back to the stored positions, since a write has failed or the ledger is another."""
+        self._follower.suspend()
+        (follower := self._resume()).succeed(self._follower)
+        self._follower, self._gaps_stored, self._astray = follower, Counter(), False
+
+    def _paths(self) -> list[bytes]:
+        return [os.fsencode(source.path) for source in self._files]
+
+    def _take_over(self, inputs: Inputs) -> None:
+        self._follower.adopt(inputs.logs, astray=not inputs.stored)
+        self._starting = inputs.caught_up_with != self._paths()
+        if inputs.stored:  # Otherwise the ledger says whether piped lines were lost.
+            self._pipe_open = bool(inputs.stdin and not inputs.stdin.ended)
+        if inputs.stdin and self._stdin:
+            source = next(source for source in self._engine.config.sources if source.path == STDIN)
+            self._piped = [self._stdin[0].resume(inputs.stdin, source, self._engine.make_decoder)]
 
     def recount(self, seconds: float) -> None:
         """Catch up for so long at most, from positions that have gone back. Piped lines are missing."""
@@ -164,7 +185,7 @@ class Loop(Feature):
 
     def _halt(self) -> None:
         self._poll_wait.end()
-        if self._thread.is_alive():
+        if self._thread and self._thread.is_alive():
             self._thread.join()
 
     def _resume(self) -> Follower:
@@ -186,8 +207,7 @@ class Loop(Feature):
             self._piped = [delivery for stdin in self._stdin for delivery in stdin.poll(now)]
         try:
             if self._astray:
-                (follower := self._resume()).inherit(self._follower, astray=True)
-                self._follower, self._gaps_stored, self._astray = follower, Counter(), False
+                self.rewind()
             read = self._batch_size.poll(self._follower, now)
             deliveries = [*(self._ahead.correct(one, engine.clock()) for one in read), *self._piped]
             behind = any(one.behind for one in self._inputs)

@@ -1,20 +1,26 @@
-"""Decides when the configuration is read again, and what of it can be put in force."""
+"""Decides when the configuration is read again, validates it, and prepares the handover to the next run."""
 
 import logging
 import math
+import os
+import sqlite3
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from inferslo.agent.default_state import record_owner
+from inferslo.agent import handover
+from inferslo.agent.default_state import with_own_state
+from inferslo.agent.handover import Handover, Inputs, Settings
 from inferslo.agent.runtime import Runtime
-from inferslo.agent.warnings import warnings
 from inferslo.config.schema import Config
 from inferslo.errors import UsageError
+from inferslo.ledger.folder import Folder
 
 SETTLE_SECONDS = 1.5
 CUT_SHORT_SECONDS = 30.0
 """How long a file that looks half written is given to be finished."""
 _RETRY_SECONDS = 30.0
+_TRIAL_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -22,67 +28,111 @@ log = logging.getLogger(__name__)
 class Reloader:
     """Goes by the file's content, so it does not matter whether it is rewritten, renamed or relinked."""
 
-    def __init__(self, path: Path | None, read: Callable[[], Config]) -> None:
-        """`read` loads the file and applies the command line. Its first result is `first`."""
+    def __init__(
+        self, path: Path | None, read: Callable[[bytes | None], Config], received: Handover | None = None
+    ) -> None:
+        """`read` loads this content, or else the file, and applies the command line."""
         # A pipe, as from `--config <(…)`, can be read only once.
-        self._path = path if path and path.is_file() else None
+        self._path = path if path and (received or path.is_file()) else None
         self._read = read
-        self._in_force = self._tried = self._seen = self._content()
-        self.first = self._loaded = read()
+        self._in_force = received.settings.text if received else self._content()
+        self._tried = self._seen = received.new.text if received else self._in_force
+        self._loaded = read(self._in_force)
         self._seen_at = 0.0
         self._retry_at = math.inf
         self._asked = False
+        self._received = received
+        self._next: Settings | None = None
+
+    def config(self) -> Config:
+        """Return the configuration to start with."""
+        if not (received := self._received):
+            return with_own_state(self._loaded)
+        kept = {"listen": received.listen, "state": os.fsdecode(received.settings.state)}
+        return self._loaded.model_copy(update=kept)
 
     def ask(self) -> None:
         """Reload at the next step, whether or not the file has changed. Safe in a signal handler."""
         self._asked = True
 
-    def step(self, runtime: Runtime, now: float) -> None:
-        """`now` is by a clock that does not step."""
+    def step(self, runtime: Runtime, now: float) -> bool:
+        """Return whether it is time to stop and `hand_over`. `now` is by a monotonic clock."""
         asked, self._asked = self._asked, False
         if self._path is None:
             if asked:
                 log.warning("there is nothing to reload, since --config names no file")
-            return
+            return False
         if (content := self._content()) != self._seen:
             self._seen, self._seen_at = content, now
         settled = now - self._seen_at >= (CUT_SHORT_SECONDS if self._cut_short(content) else SETTLE_SECONDS)
-        news = asked or content != self._tried
-        if not (asked or (settled and (news or now >= self._retry_at))):
-            return
-        self._tried, self._retry_at, troubles = content, now + _RETRY_SECONDS, runtime.self_health
+        changed = asked or content != self._tried
+        if not (asked or (settled and (changed or now >= self._retry_at))):
+            return False
+        self._tried, self._retry_at, health = content, now + _RETRY_SECONDS, runtime.self_health
         try:
-            self._apply(runtime, self._path, content, forced=asked)
+            config = self._read(content)
+            if content is not None and (asked or config != self._loaded):
+                self._next = Settings(content, os.fsencode(self._validate(runtime, config)))
+                return True
         except Exception as error:
-            problem = _explained(runtime, error)
-            if news or problem.splitlines()[0] != troubles.config_problem:
-                troubles.reloads["rejected"] += 1
-                for line in problem.splitlines():
-                    log.error("the old configuration stays in force: %s", line)
-            troubles.config_problem = problem.splitlines()[0]
+            if not isinstance(error, UsageError):
+                with runtime.engine.log_errors("reload"):
+                    raise
+            problem = explained(error)
+            if changed or problem.splitlines()[0] != health.config_problem:
+                health.reloads["rejected"] += 1
+                log_rejection(problem)
+            health.config_problem = problem.splitlines()[0]
+        else:
+            self._in_force, self._retry_at, health.config_problem = content, math.inf, None
+            health.reloads["applied"] += 1
+            log.info("reloaded %s, which changes no setting", self._path)
+        return False
 
-    def _apply(self, runtime: Runtime, path: Path, content: bytes | None, *, forced: bool) -> None:
-        config = self._read()
-        if self._content() != content:
-            self._tried, self._asked = self._in_force, forced  # It is being written.
-            return
-        changed = forced or config != self._loaded
-        if changed:
-            usable = _keeping_what_is_fixed(config, runtime.engine.config)
-            runtime.rehearse(usable)
-        # What fails from here on has interrupted the agent, so it is not tried again unasked.
-        self._retry_at = math.inf
-        if changed:
-            runtime.reload(usable)
-            record_owner(usable)
-            for name, setting in _FIXED.items():
-                if setting(config) != setting(self.first):
-                    log.warning("%s cannot change while the agent runs; restart it for that", name)
-            for warning in warnings(usable):
-                log.warning("%s", warning)
-        self._in_force, self._loaded, runtime.self_health.config_problem = content, config, None
-        runtime.self_health.reloads["applied"] += 1
-        log.info("reloaded %s%s", path, "" if changed else ", which changes no setting")
+    def hand_over(self, runtime: Runtime, listener: int, inputs: Inputs) -> Handover:
+        """Call it once the runtime has stopped. A new state folder that has no ledger gets a copy."""
+        assert self._next is not None and self._in_force is not None
+        config, health = runtime.engine.config, runtime.self_health
+        result = Handover(
+            listen=config.listen,
+            listener=listener,
+            new=self._next,
+            old=Settings(self._in_force, os.fsencode(config.state_folder)),
+            inputs=inputs,
+            hops=runtime.lasting.hops,
+            reloads=dict(health.reloads),
+            old_profile=runtime.engine.profile,
+            old_receivers=list(runtime.lasting.outbox),
+            counts_in_doubt=health.doubts_counts(),
+        )
+        folder = Path(os.fsdecode(self._next.state))
+        try:
+            result.ledger_copied = runtime.state.copy_to(folder)
+        except (OSError, sqlite3.Error, UsageError) as error:
+            result.failure = f"cannot copy the ledger to {folder} ({error}); choose another state"
+        if result.ledger_copied:
+            log.info("the ledger has been copied to %s; %s is no longer used", folder, config.state_folder)
+        elif runtime.state.problem or not (result.failure or runtime.state.folder.is_at(folder)):
+            inputs.stored = False
+        return result
+
+    def _validate(self, runtime: Runtime, config: Config) -> Path:
+        """Raise most of what would keep it from starting. Return its state folder."""
+        running, state = runtime.engine.config, runtime.state
+        stays = config.state == self._loaded.state
+        folder = running.state_folder if stays else with_own_state(config).state_folder
+        if not state.folder.is_at(folder):
+            Folder(folder).check_usable()
+        elif state.problem:
+            # What has been read since exists only in this process.
+            raise UsageError(
+                f"it waits until the ledger can be written ({state.problem}); mend that, or change `state`"
+            )
+        runtime.rehearse(config.model_copy(update={"listen": running.listen, "state": str(folder)}))
+        check_program()
+        if config.listen != self._loaded.listen:
+            log.warning("listen cannot change while the agent runs; restart it for that")
+        return folder
 
     def _content(self) -> bytes | None:
         try:
@@ -99,21 +149,33 @@ class Reloader:
         return content != before and (before.startswith(content) or lost_its_newline)
 
 
-_FIXED: dict[str, Callable[[Config], object]] = {
-    "listen": lambda config: config.listen,
-    "state": lambda config: config.state_folder,
-    "access.tls": lambda config: config.access.tls,
-}
+def check_program() -> None:
+    """After `exec` there is no way back, and the installation may have been removed or half upgraded."""
+    try:
+        subprocess.run(
+            handover.command(),
+            env=os.environ | {handover.VARIABLE: handover.TRIAL},
+            stdin=subprocess.DEVNULL,
+            timeout=_TRIAL_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        raise UsageError("the installed inferslo no longer starts; install it again") from None
 
 
-def _keeping_what_is_fixed(new: Config, running: Config) -> Config:
-    access = new.access.model_copy(update={"tls": running.access.tls})
-    return new.model_copy(update={"listen": running.listen, "state": running.state, "access": access})
+def fall_back(received: Handover, error: Exception) -> None:
+    """The new configuration could not start. Have the next run take the old one, with the old state."""
+    if not isinstance(error, UsageError):
+        log.error("unexpected error at the start; please report it", exc_info=error)
+    received.failure = explained(error)
+    if received.ledger_copied:  # It would be out of date by the next attempt.
+        Folder(Path(os.fsdecode(received.new.state))).delete_ledger()
 
 
-def _explained(runtime: Runtime, error: Exception) -> str:
-    if isinstance(error, UsageError):
-        return str(error)
-    with runtime.engine.log_errors("reload"):
-        raise error
-    return "an unexpected error, which is in the agent's log"
+def explained(error: Exception) -> str:
+    return str(error) if isinstance(error, UsageError) else "an unexpected error, which is in the agent's log"
+
+
+def log_rejection(problem: str) -> None:
+    for line in problem.splitlines():
+        log.error("the old configuration stays in force: %s", line)

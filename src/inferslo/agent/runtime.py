@@ -1,6 +1,5 @@
-"""Keeps the agent running through reloads and failures of its state, by making its features anew."""
+"""Starts and stops the agent's parts, and makes them anew when the ledger has to be replaced."""
 
-import gc
 import logging
 import math
 import sqlite3
@@ -11,14 +10,14 @@ from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
-from fastapi.dependencies import models
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from inferslo.agent.engine import Engine, is_ledger_fault
 from inferslo.agent.feature import Feature
+from inferslo.agent.handover import Handover
 from inferslo.agent.http.app import build_app
 from inferslo.agent.parts.self_health import SelfHealth
-from inferslo.agent.wiring import Agent, assemble
+from inferslo.agent.wiring import Agent, Lasting, assemble
 from inferslo.config.schema import Config
 from inferslo.ledger import database
 from inferslo.ledger.database import DamageError
@@ -29,7 +28,6 @@ from inferslo.ledger.store import Ledger
 from inferslo.slo.alerts import Alert
 from inferslo.units import DAY, HOUR
 
-DRAIN_SECONDS = 5
 CHECK_SECONDS = DAY
 
 _CATCH_UP_SECONDS = 20
@@ -40,26 +38,27 @@ log = logging.getLogger(__name__)
 
 
 class Runtime:
-    """The HTTP application, too. One thread calls `tend` and `reload`; the engine outlives both."""
+    """The HTTP application, too. One thread calls `tend`."""
 
     agent: Agent
     app: ASGIApp
 
-    def __init__(self, config: Config, state: State, clock: Callable[[], float]) -> None:
-        self._state = state
+    def __init__(
+        self, config: Config, state: State, clock: Callable[[], float], received: Handover | None = None
+    ) -> None:
+        self.state = state
         self._running = False
         self._started: list[Feature] = []
         self._halted = False
-        """Whether the features were stopped and have yet to be replaced, as when that failed."""
-        self._in_force = config
-        self._proven: list[Feature] = []
-        """The features with which the configuration in force last ran."""
+        """Whether the parts were stopped and have yet to be replaced, as when that failed."""
         self._recounting = False
         self._checked_at = time.monotonic() - CHECK_SECONDS + min(CHECK_SECONDS, HOUR)
         self.engine = self._persistently(lambda: Engine(config, state.ledger, clock, state))
         self.self_health = SelfHealth(self.engine, state)
+        if received:
+            self._take_over(received)
+        self.lasting = self._persistently(lambda: Lasting.of(self.engine, received))
         self._persistently(self._assemble_first)
-        self._proven = self.engine.features
         monitor = self.engine.monitor
         if self._recounting or (monitor.out_of_touch and any(key.kind == "burn" for key in monitor.open)):
             self._recounting = False
@@ -75,24 +74,27 @@ class Runtime:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Start the features. Afterwards read what is waiting, and stop them."""
+        """Start the parts, and stop them afterwards."""
         self._running = True
         try:
             self._start()
             yield
-            if self.agent.loop in self._started:
-                self.tend()
-                self.agent.loop.drain(DRAIN_SECONDS)
         finally:
             self._running = False
             self._stop()
         with self.engine.lock:
-            if self._state.mend() or self._state.problem:
+            if self.state.mend() or self.state.problem:
                 log.error("the ledger was not written up to the end; the next start reads the logs again")
 
+    def drain(self, seconds: float) -> None:
+        """Stop polling, and read what is waiting for so long at most."""
+        if self.agent.loop in self._started:
+            self.tend()
+            self.agent.loop.drain(seconds)
+
     def tend(self) -> None:
-        """Bring the ledger back to the disk or out of damage, and stopped features back. Call it often."""
-        engine, state = self.engine, self._state
+        """Bring the ledger back to the disk or out of damage, and stopped parts back. Call it often."""
+        engine, state = self.engine, self.state
         if time.monotonic() - self._checked_at >= CHECK_SECONDS and not state.problem:
             self._checked_at = time.monotonic()
             with engine.log_errors("state"):
@@ -106,86 +108,69 @@ class Runtime:
             if replacing:
                 self._recounting |= state.replace()
                 if not has_profile(state.ledger):
-                    self._note_profile(engine.profile)
-            self._renew(self._in_force)
+                    self._store_profile(engine.profile)
+            self._renew()
             state.mend()
         self._start()
-        _free_earlier_features()
-
-    def reload(self, config: Config) -> None:
-        """Put this configuration in force. If that raises, the old one still is."""
-        engine, app, profile = self.engine, self.app, self.engine.profile
-        self._stop()
-        try:
-            with engine.lock:
-                self._renew(config)
-                self._start()
-        except Exception as error:
-            failure, self.app = error, app  # A rejected configuration must not decide who is let in.
-        else:
-            return
-        self._stop()
-        self._note_profile(profile)  # Or an objective that was left out would seem to have a gap.
-        with engine.log_errors("reload"):
-            self.tend()
-        raise failure
 
     def rehearse(self, config: Config) -> None:
-        """Raise most of what `reload` would, without disturbing anything."""
+        """Raise most of what a start with this configuration would, without disturbing anything."""
         with database.temporary() as db:
-            try:
-                build_app(assemble(Engine(config, Ledger(db), self.engine.clock)).engine)
-            finally:
-                _free_earlier_features()
+            engine = Engine(config, Ledger(db), self.engine.clock)
+            assemble(engine, Lasting.of(engine))
+
+    def _take_over(self, received: Handover) -> None:
+        self.self_health.reloads = received.counted_reloads()
+        if received.counts_in_doubt:
+            self.self_health.doubt_counts()
+        if received.failure:
+            self.self_health.config_problem = received.failure.splitlines()[0]
+            # Or an objective that the failed configuration left out would seem to have a gap.
+            self._store_profile(received.old_profile)
+            self._persistently(lambda: self.engine.configure(self.engine.config))
 
     def _assemble_first(self) -> None:
-        if self._state.problem:
+        if self.state.problem:
             self.engine.configure(self.engine.config)
+            self.lasting.loop.rewind()
         self._assemble()
 
     def _assemble(self) -> None:
         engine, before = self.engine, self.engine.features
         engine.features = [self.self_health]
         try:
-            agent = assemble(engine, self._proven if engine.config is self._in_force else ())
+            agent = assemble(engine, self.lasting)
             app = build_app(engine)
         except BaseException:
             engine.features = before
             raise
-        self.agent = agent
-        self.app = app
+        self.agent, self.app, self.lasting.proven = agent, app, True
 
-    def _renew(self, config: Config) -> None:
-        """Replace the stopped features. Call it with the lock, so that no request falls between the two."""
-        engine = self.engine
-        previous, monitor = {type(one): one for one in engine.features}, engine.monitor
-        alerts = monitor.since(0)
+    def _renew(self) -> None:
+        """Replace the stopped parts. Call it with the lock, so that no request falls between the two."""
+        engine, loop = self.engine, self.lasting.loop
+        alerts = engine.monitor.since(0)
 
         def make() -> None:
             with engine.transaction():
                 engine.ledger.alerts.save([*_superseded(engine.ledger, alerts), *alerts])
-                for feature in previous.values():
+                for feature in engine.features:
                     feature.hand_over()
-            engine.configure(config)
-            engine.monitor.inherit(monitor, recounting=self._recounting)
+            engine.configure(engine.config)
+            loop.rewind()
             self._assemble()
 
         self._persistently(make)
-        recounting, self._recounting = self._recounting, False
-        for feature in engine.features:
-            # Histograms would count twice what is read again.
-            if type(feature) in previous and not (recounting and feature is self.agent.scrape):
-                with engine.log_errors(feature):
-                    feature.inherit(previous[type(feature)])
-        if recounting:
+        if self._recounting:
+            self._recounting = False
             self.self_health.doubt_counts()
             with engine.log_errors("reading"):
                 # Scrapes wait for the lock meanwhile, so they do not see counters that are halfway.
-                self.agent.loop.recount(_CATCH_UP_SECONDS)
+                loop.recount(_CATCH_UP_SECONDS)
 
     def _persistently(self, make: Callable[[], Made]) -> Made:
         """Load something from the ledger, trusting less of that each time it turns out to be damaged."""
-        state = self._state
+        state = self.state
         for most in (Kept.COUNTS, Kept.COUNTS, Kept.ALERTS, Kept.NOTHING):
             if state.blocked:
                 self._recounting |= state.replace(most)
@@ -200,7 +185,7 @@ class Runtime:
         state.replace(Kept.NOTHING)
         return make()
 
-    def _note_profile(self, profile: Profile) -> None:
+    def _store_profile(self, profile: Profile) -> None:
         with self.engine.log_errors("state"), self.engine.transaction():
             store_profile(self.engine.ledger, profile)
 
@@ -208,7 +193,7 @@ class Runtime:
         for feature in self.engine.features if self._running else ():
             feature.start()
             self._started.append(feature)
-        self._halted, self._in_force, self._proven = False, self.engine.config, self.engine.features
+        self._halted = False
 
     def _stop(self) -> None:
         self._halted = True
@@ -216,14 +201,6 @@ class Runtime:
         while self._started:
             with self.engine.log_errors(feature := self._started.pop()):
                 feature.stop()
-
-
-def _free_earlier_features() -> None:
-    """FastAPI caches thousands of endpoints, each of which holds on to its feature."""
-    for value in vars(models).values():
-        if callable(clear := getattr(value, "cache_clear", None)):
-            clear()
-    gc.collect()
 
 
 def _superseded(ledger: Ledger, alerts: Sequence[Alert]) -> Iterator[Alert]:

@@ -1,11 +1,9 @@
 """Puts the agent together. A new part is one line in `assemble`."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
 
 from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
+from inferslo.agent.handover import Handover
 from inferslo.agent.http import otlp
 from inferslo.agent.http.access import Gate
 from inferslo.agent.http.push import Push
@@ -20,6 +18,7 @@ from inferslo.agent.parts.sampler import Sampler
 from inferslo.agent.parts.timekeeping import Timekeeper
 from inferslo.agent.parts.unreadable import Unreadable
 from inferslo.agent.traffic_memory import TrafficMemory
+from inferslo.collector.otlp.hops import Hops
 
 
 class Agent(Struct, frozen=True):
@@ -29,14 +28,33 @@ class Agent(Struct, frozen=True):
     sampler: Sampler
 
 
-def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
+class Lasting(Struct):
+    """What is kept when the ledger is replaced. Every other part is then made anew."""
+
+    loop: Loop
+    gate: Gate
+    hops: Hops
+    outbox: notifying.Written
+    proven: bool
+    """Whether this configuration has run before, so that a secret that has gone since is no error."""
+
+    @classmethod
+    def of(cls, engine: Engine, received: Handover | None = None) -> "Lasting":
+        if received is None:
+            return cls(Loop(engine), Gate(engine.config), Hops(), {}, proven=False)
+        proven = received.failure is not None
+        outbox: notifying.Written = {one: {} for one in received.old_receivers if proven}
+        gate = Gate(engine.config, proven=proven)
+        return cls(Loop(engine, received.inputs), gate, received.hops, outbox, proven)
+
+
+def assemble(engine: Engine, lasting: Lasting) -> Agent:
     """Give the engine its features. They start in this order and stop in reverse, so sources come last.
 
     Each `features` function imports its heavy libraries only if its part is switched on.
-    `earlier` are those with which this very configuration has run: a secret that has gone since is no error.
     """
-    loop, sampler = Loop(engine), Sampler(engine)
-    spans = otlp.OtlpReceiver(engine)
+    loop, sampler = lasting.loop, Sampler(engine)
+    spans = otlp.OtlpReceiver(engine, lasting.hops)
 
     def freshen() -> None:
         loop.freshen()
@@ -44,7 +62,7 @@ def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
 
     scrape = Scrape(engine, freshen)
     engine.features += [
-        next((one for one in earlier if isinstance(one, Gate)), None) or Gate(engine.config),
+        lasting.gate,
         scrape,
         Status(engine, loop, spans.freshen),
         HeldCalls(engine),
@@ -53,8 +71,8 @@ def assemble(engine: Engine, earlier: Sequence[Feature] = ()) -> Agent:
         Doubted(),
         Timekeeper(engine),
         Unreadable(engine, lambda: loop.health),
-        *notifying.features(engine, earlier),
-        *tracing.features(engine, scrape.distributions, proven=bool(earlier)),
+        *notifying.features(engine, lasting.outbox),
+        *tracing.features(engine, scrape.distributions, proven=lasting.proven),
         *telemetry.features(engine, sampler),
         *liveness.features(engine, sampler),
         *costing.features(engine),

@@ -31,19 +31,17 @@ def run(
 ) -> None:
     """Follow logs, keep the budgets, serve /metrics and raise alerts."""
     with _noting_signals() as early:
-        from inferslo.agent import process
-
-        process.import_lean()
-        from inferslo.agent.default_state import record_owner, with_own_state
-        from inferslo.agent.reloading import Reloader
+        from inferslo.agent import handover
+        from inferslo.agent.default_state import record_owner
+        from inferslo.agent.reloading import Reloader, fall_back, log_rejection
         from inferslo.agent.serve import opened
         from inferslo.agent.warnings import warnings
         from inferslo.cli.sources import check_sources, logs_or_pipe
         from inferslo.config.load import load, with_flags
         from inferslo.config.schema import Config
 
-        def read() -> Config:
-            config = load(config_file)
+        def read(content: bytes | None) -> Config:
+            config = load(config_file, content)
             config = with_flags(
                 config,
                 logs=logs_or_pipe(logs, config),
@@ -57,18 +55,32 @@ def run(
             check_sources(config)
             return config
 
-        reloader = Reloader(config_file, read)
+        if handover.is_trial():
+            return
         start_logging()
-        config = with_own_state(reloader.first)
-        with opened(config) as server:
-            record_owner(config)
-            config = server.agent.engine.config
-            url, sources = config.agent_url, [source.path for source in config.sources]
-            log.info("inferslo %s is at %s, with its state in %s", __version__, url, config.state_folder)
-            log.info("reading %s", ", ".join([*sources, "POST /v1/requests"]))
-            for warning in warnings(config):
-                log.warning("%s", warning)
-            server.run(reloader, early)
+        received, server = handover.receive(), None
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, handover.SIGNALS)
+        try:
+            reloader = Reloader(config_file, read, received)
+            with opened(reloader.config(), received=received) as server:
+                config = server.agent.engine.config
+                record_owner(config)
+                if received and received.failure:
+                    log_rejection(received.failure)
+                url, sources = config.agent_url, [source.path for source in config.sources]
+                log.info("inferslo %s is at %s, with its state in %s", __version__, url, config.state_folder)
+                log.info("reading %s", ", ".join([*sources, "POST /v1/requests"]))
+                for warning in warnings(config):
+                    log.warning("%s", warning)
+                next_run = server.run(reloader, early)
+        except Exception as error:
+            if not received or received.failure or (server and server.started):
+                raise
+            fall_back(received, error)
+            next_run = None if signal.SIGTERM in early else received
+        if next_run and not (server and server.stopping):
+            log.info("reloading %s", config_file)
+            handover.execute(next_run)
         log.info("stopped")
 
 

@@ -5,6 +5,8 @@ import select
 import stat
 from collections.abc import Sequence
 
+from msgspec import Struct
+
 from inferslo.collector.contract import Decoded, Delivery, MakeDecoder, SourceHealth
 from inferslo.config.sources import Source
 
@@ -12,6 +14,14 @@ _BLOCK = 1 << 20
 _FULL_PIPE = 1 << 15
 _REFILL_SECONDS = 0.05
 """A writer that filled the pipe needs a moment to wake. Left until the next poll, it would crawl."""
+
+
+class Unfinished(Struct, frozen=True):
+    """What another reader needs to carry on, even in the middle of a line."""
+
+    decoder_state: bytes | None
+    held: bytes
+    ended: bool
 
 
 class Stdin:
@@ -30,10 +40,14 @@ class Stdin:
         self.ended = False
         """Whether the end of the input, with its last line, has been delivered."""
 
-    def read_as(self, source: Source, make_decoder: MakeDecoder) -> Decoded:
-        """Carry on with other settings, even in the middle of a line. Return what that line then gives."""
-        self._decoder = make_decoder(source, self._decoder.snapshot().state)
-        return self._decoder.feed(bytes(self._held))
+    def unfinished(self) -> Unfinished:
+        return Unfinished(self._decoder.snapshot().state, bytes(self._held), self.ended)
+
+    def resume(self, earlier: Unfinished, source: Source, make_decoder: MakeDecoder) -> Delivery:
+        """Carry on from another reader. Return what its last bytes give under these settings."""
+        self._decoder = make_decoder(source, earlier.decoder_state)
+        self._held, self.ended = bytearray(earlier.held), earlier.ended
+        return Delivery(self._source, "standard input", self._decoder.feed(earlier.held))
 
     def poll(self, now: float) -> Sequence[Delivery]:
         if self.ended:

@@ -15,7 +15,7 @@ FILE_NAME = "ledger.sqlite3"
 LOG_BYTES = 4 * 2**20
 """A write-ahead log is moved into the ledger once it is larger, and then cut back to this."""
 
-_PID_FILE = "pid"
+PID_FILE = "pid"
 
 
 class DamageError(sqlite3.DatabaseError):
@@ -52,7 +52,7 @@ def lock(folder: Path) -> int:
             raise
         pid = ""
         with suppress(OSError, UnicodeError):
-            pid = (folder / _PID_FILE).read_text().strip()
+            pid = (folder / PID_FILE).read_text().strip()
         raise UsageError(
             f"{folder}: another agent (process {pid or 'unknown'}) is already using "
             "this state; stop it, or give this one its own --state folder"
@@ -62,7 +62,7 @@ def lock(folder: Path) -> int:
 
 def has_held_a_ledger(folder: Path) -> bool:
     """SQLite takes an empty or missing file for a new database, but an agent leaves its process id."""
-    return (folder / _PID_FILE).exists()
+    return (folder / PID_FILE).exists()
 
 
 def for_writing(folder: Path) -> sqlite3.Connection:
@@ -80,7 +80,7 @@ def for_writing(folder: Path) -> sqlite3.Connection:
         migrate(db)
         on_failure.pop_all()
     with suppress(OSError):
-        (folder / _PID_FILE).write_text(f"{os.getpid()}\n")
+        (folder / PID_FILE).write_text(f"{os.getpid()}\n")
     return db
 
 

@@ -8,6 +8,7 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+from inferslo.errors import UsageError
 from inferslo.ledger import database
 from inferslo.ledger.store import size_bytes
 
@@ -34,6 +35,25 @@ class Folder:
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
+
+    def is_at(self, path: Path) -> bool:
+        return os.path.realpath(path) == os.path.realpath(self.path)
+
+    def check_usable(self) -> None:
+        """Raise UsageError if another agent holds it, or it cannot be written."""
+        try:
+            self.hold()
+            self.require_room()
+        except OSError as error:
+            raise UsageError(f"{self.path}: {error.strerror}; choose another state folder") from None
+        finally:
+            self.release()
+
+    def delete_ledger(self) -> None:
+        """Leave it as if no agent had used it."""
+        for name in (database.PID_FILE, *(database.FILE_NAME + ending for ending in ("", "-wal", "-shm"))):
+            with suppress(OSError):
+                (self.path / name).unlink()
 
     def identity(self) -> object:
         """Changes when the ledger or its log is deleted or replaced. SQLite would write on to nowhere."""

@@ -75,6 +75,18 @@ class State:
         if self.problem is None:
             self._checkpointer.settle(lock)
 
+    def copy_to(self, path: Path) -> bool:
+        """Give another folder a copy of the ledger, unless it has one. Return whether it was given one."""
+        other, db = Folder(path), self._copy or self._disk
+        if db is None or self.folder.is_at(path) or other.ledger.exists():
+            return False
+        other.hold()
+        try:
+            other.install(db, self._clock())
+        finally:
+            other.release()
+        return True
+
     def check_files(self) -> None:
         """Stop writing to files that are no longer in the folder."""
         if (

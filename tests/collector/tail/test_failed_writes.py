@@ -17,6 +17,6 @@ def test_a_deleted_log_is_read_again_from_what_was_stored(reader, log, stored):
     astray, reader.follower = reader.follower, None
     astray.suspend()
     reader.start()
-    reader.follower.inherit(astray, astray=True)
+    reader.follower.succeed(astray)
     reader.settle()
     assert (reader.lines, reader.follower.gaps) == (written + unstored + late, {})

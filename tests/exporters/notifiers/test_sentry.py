@@ -154,7 +154,7 @@ def test_a_crash_is_sent_before_the_agent_exits_or_else_after_its_restart(scene,
             parse(PROMPT)
 
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("inferslo.agent.process.tune", lambda: None)
+    monkeypatch.setattr("gc.freeze", lambda: None)
     (tmp_path / "c.yaml").write_text(scene.to.config("sentry"))
     config = with_flags(load(tmp_path / "c.yaml"), listen="127.0.0.1:0", state=tmp_path / "state")
     scene.to.sentry.script = [(429, "")]

@@ -6,7 +6,6 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Self
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -24,6 +23,7 @@ from inferslo.catalogue.traces import SPANS_RECEIVED
 from inferslo.collector.otlp import as_json
 from inferslo.collector.otlp.encodings import PROTOBUF_TYPES, encoding_of, media_type
 from inferslo.collector.otlp.export import Export
+from inferslo.collector.otlp.hops import Hops
 from inferslo.collector.otlp.spans import Encoding, RefusedError
 from inferslo.exporters.metrics.exposition import family
 
@@ -33,9 +33,9 @@ log = logging.getLogger(__name__)
 
 
 class OtlpReceiver(Feature):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, hops: Hops) -> None:
         self._engine = engine
-        self._counter = SpanCounter(engine)
+        self._counter = SpanCounter(engine, hops)
         self._exports: Counter[str] = Counter()
         self._stop_grpc: Callable[[], None] = lambda: None
         self._one_at_a_time = threading.Lock()
@@ -59,10 +59,6 @@ class OtlpReceiver(Feature):
             return Response(reply, media_type=encoding.CONTENT_TYPE)
 
         return router
-
-    def inherit(self, previous: Self) -> None:
-        self._exports = previous._exports
-        self._counter.inherit(previous._counter)
 
     def start(self) -> None:
         config = self._engine.config

@@ -2,12 +2,10 @@
 
 import sqlite3
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Self
 
 from prometheus_client.metrics_core import Metric
 
@@ -27,21 +25,23 @@ from inferslo.slo.alerts import Alert, AlertKey
 
 _STOP_SECONDS = 3
 
+Written = dict[Addressee, dict[str, Notice | None]]
+"""What the outbox should hold for each receiver, and with None what the one on the disk may hold still."""
 
-def features(engine: Engine, earlier: Sequence[Feature] = ()) -> list[Feature]:
+
+def features(engine: Engine, written: Written) -> list[Feature]:
     if not (engine.config.notifiers or engine.config.alerting.alertmanager):
         with engine.transaction():
             claim(engine.ledger.outbox, [], engine.clock())
         return []
-    known = [addressee for one in earlier if isinstance(one, Notifiers) for addressee in one.couriers]
-    notifiers = Notifiers(engine, {addressee.name: addressee for addressee in known})
+    notifiers = Notifiers(engine, written)
     sentries = [one for addressee, one in notifiers.couriers.items() if addressee.type == "sentry"]
     return [notifiers, SentryReporter(engine, sentries)] if sentries else [notifiers]
 
 
 class Notifiers(Feature):
-    def __init__(self, engine: Engine, known: Mapping[str, Addressee]) -> None:
-        """The receivers in `known`, by name, keep their queues whether or not their secrets can be read."""
+    def __init__(self, engine: Engine, written: Written) -> None:
+        """A receiver that is in `written` keeps its queue whether or not its secrets can be read."""
         from inferslo.exporters.notifiers.delivery import DeliveryWorker
         from inferslo.exporters.notifiers.registry import receivers
 
@@ -49,8 +49,8 @@ class Notifiers(Feature):
         self._stopped = False
         self._cluster = Cluster(engine.clock.unstepped)
         self.couriers: dict[Addressee, DeliveryWorker] = {}
-        self._written: defaultdict[Addressee, dict[str, Notice | None]] = defaultdict(dict)
-        """What the outbox should hold, and with None what the one on the disk may hold still."""
+        self._written = written
+        known = {addressee.name: addressee for addressee in written}
         addressed, problems = {}, []
         for receiver in receivers(engine.announcer):
             try:
@@ -92,12 +92,6 @@ class Notifiers(Feature):
         for addressee, notices in self._written.items():
             self._engine.ledger.outbox.write(addressee, notices)
 
-    def inherit(self, previous: Self) -> None:
-        for addressee in self.couriers.keys() & previous.couriers.keys():
-            ours, theirs = self.couriers[addressee], previous.couriers[addressee]
-            ours.results, ours.backlog.dropped = theirs.results, theirs.backlog.dropped
-            self._written[addressee] = previous._written[addressee] | self._written[addressee]
-
     def on_tick(self, now: float) -> None:
         # `on_alerts` is not called if the alerts cannot be stored, and they must get out even then.
         self._follow(now)
@@ -136,7 +130,7 @@ class Notifiers(Feature):
     def _write(self) -> None:
         for addressee, courier in self.couriers.items():
             self._engine.ledger.outbox.write(addressee, courier.backlog.unsaved)
-            self._written[addressee] |= courier.backlog.unsaved
+            self._written.setdefault(addressee, {}).update(courier.backlog.unsaved)
 
     def _save(self) -> None:
         """Call it with the lock, outside any transaction. What cannot be stored is tried at the next tick."""

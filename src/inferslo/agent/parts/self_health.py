@@ -24,7 +24,7 @@ _DOUBT_SECONDS = 5 * MINUTE
 
 
 class SelfHealth(Feature):
-    """The one feature that outlives a reload."""
+    """It outlives a change of ledger."""
 
     def __init__(self, engine: Engine, state: State) -> None:
         self._engine = engine
@@ -45,10 +45,12 @@ class SelfHealth(Feature):
                 record_gap(self._engine, LEDGER, since=0)
             self._state.history_lost = False
 
-    def undecided(self) -> Collection[str]:
+    def doubts_counts(self) -> bool:
         now = self._engine.clock.unstepped()
-        doubted = any(now - at < _DOUBT_SECONDS for at in (self._recounted_at, self._engine.refused_at))
-        return ["burn"] * doubted + [_UNWRITABLE.kind] * self._state.blocked
+        return any(now - at < _DOUBT_SECONDS for at in (self._recounted_at, self._engine.refused_at))
+
+    def undecided(self) -> Collection[str]:
+        return ["burn"] * self.doubts_counts() + [_UNWRITABLE.kind] * self._state.blocked
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
         state = self._state

@@ -1,7 +1,6 @@
 """Stores the spans of each export, and counts their calls once these are over."""
 
 from collections import Counter
-from typing import Self
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from inferslo.collector.findings import notify
 from inferslo.collector.otlp.counting import Counted
 from inferslo.collector.otlp.export import HOW_TO_MARK, Columns, Export
 from inferslo.collector.otlp.holding import HeldSpans
+from inferslo.collector.otlp.hops import Hops
 
 SOURCE = "otlp"
 
@@ -19,16 +19,13 @@ _UNRELATED_BEFORE_NOTICE = 100
 
 
 class SpanCounter:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, hops: Hops) -> None:
         self._engine = engine
         self.held = HeldSpans(engine.ledger, engine.config.otlp)
+        self.held.hops = hops
         self.results: Counter[str] = Counter()
         """What became of each span that is not still held."""
         self._has_seen_request = False
-
-    def inherit(self, previous: Self) -> None:
-        self.results, self.held.hops = previous.results, previous.held.hops
-        self._has_seen_request = previous._has_seen_request
 
     def store(self, export: Export) -> int:
         """Put its requests' spans on the disk, and return how many of them had been sent before."""

@@ -22,13 +22,12 @@ class Hop(Struct, gc=False):
     """What it says of why its request was given up."""
 
 
-class Hops:
-    """Most spans are such, so they are kept in memory only. A held span stores its own ancestors."""
+class Hops(Struct):
+    """Most spans are such, so they are kept out of the ledger. A held span stores its own ancestors."""
 
-    def __init__(self) -> None:
-        self._parents: dict[str, str] = {}
-        self._aborts: dict[str, list[Hop]] = {}
-        """By trace."""
+    _parents: dict[str, str] = {}
+    _aborts: dict[str, list[Hop]] = {}
+    """By trace."""
 
     def add(self, hops: Iterable[Hop]) -> None:
         self._parents, self._aborts = _newest(self._parents), _newest(self._aborts)

@@ -4,13 +4,11 @@ import fcntl
 import os
 import sys
 from contextlib import suppress
-from dataclasses import replace
 
 from inferslo.collector.compression import MAGIC_BYTES, codec_of
 from inferslo.collector.tail.content import Allowance, Archive, Hole
 from inferslo.collector.tail.fingerprint import Window, digest, windows
 from inferslo.collector.tail.listing import Entry
-from inferslo.config.sources import Source
 
 MAX_OPEN = 128
 MAX_OPEN_ARCHIVES = 4
@@ -78,14 +76,13 @@ class LogFile:
             return self._fd is not None and not (self.listed and os.fstat(self._fd).st_nlink)
         return False
 
-    def moved_to(self, descriptors: Descriptors, source: Source) -> "LogFile":
-        """Return a file of another follower, which has taken this one's open descriptor."""
-        heir = LogFile(replace(self.entry, source=source), descriptors)
-        heir.listed, heir.status, heir.generation = False, self.status, self.generation
-        heir.compressed, heir._fd, self._fd, self._reader = self.compressed, self._fd, None, None
-        del self._descriptors.open[self]
-        descriptors.used(heir)
-        return heir
+    def duplicate(self) -> int:
+        return os.dup(self._open())
+
+    def use(self, fd: int) -> None:
+        """Read through a descriptor that is already open, and close it in the end."""
+        self._fd = fd
+        self._descriptors.used(self)
 
     def refresh(self, status: os.stat_result | None = None) -> bool:
         """Take note of the file's status, by default the open file's. Return whether it was written."""

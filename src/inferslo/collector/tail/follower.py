@@ -1,9 +1,11 @@
 """The input that reads every file source."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from os import fsencode
+from os import fsdecode, fsencode
 
 from inferslo.collector.contract import Delivery, MakeDecoder, SourceHealth
 from inferslo.collector.tail.checkpoint import Checkpoint, decode, encode
@@ -11,6 +13,7 @@ from inferslo.collector.tail.content import NotYetError
 from inferslo.collector.tail.endings import Endings
 from inferslo.collector.tail.files import LogFile
 from inferslo.collector.tail.names import lineage
+from inferslo.collector.tail.open_log import OpenLog
 from inferslo.collector.tail.stream import RewrittenError, Stream
 from inferslo.collector.tail.tracker import Tracker
 from inferslo.config.sources import Source
@@ -180,15 +183,31 @@ class Follower:
         orphans = {stream.file for stream in self._tracker.streams if stream.file and stream.file.is_orphan}
         self._tracker.close(but=orphans)
 
-    def inherit(self, previous: "Follower", *, astray: bool) -> None:
-        """Take over the files that a suspended follower has kept. Call it before the first poll.
+    def open_logs(self) -> list[OpenLog]:
+        """Return the open files, for `adopt`. An archive that still has its name can be found again."""
+        return [
+            OpenLog.of(stream, file)
+            for stream in self._tracker.streams
+            if (file := stream.file) and (file.is_orphan or (file.is_open and not file.compressed))
+        ]
 
-        One that is `astray` has read past the checkpoint, so its own positions are of no use.
+    def adopt(self, logs: Sequence[OpenLog], *, astray: bool) -> None:
+        """Read on in another follower's files. Call it before the first poll.
+
+        One that was `astray` had read past the checkpoint, so its own positions are of no use.
         """
-        for stream in previous._tracker.streams:
-            if stream.file and stream.file.is_open and stream.source in self._paths:
-                self._tracker.adopt(stream, stream.file, astray=astray)
-        previous.close()
+        for log in logs:
+            if source := self._paths.get(fsdecode(log.position.source)):
+                with suppress(OSError):  # Its volume has gone, which the next listing reports.
+                    self._tracker.adopt(log, source, astray=astray)
+
+    def succeed(self, astray: "Follower") -> None:
+        """Take the files of a suspended follower whose last reads were not stored, and close it."""
+        logs = astray.open_logs()
+        self.adopt(logs, astray=True)
+        astray.close()
+        for log in logs:
+            os.close(log.descriptor)
 
     def close(self) -> None:
         self._tracker.close()

@@ -11,6 +11,7 @@ from inferslo.collector.tail.content import NotYetError
 from inferslo.collector.tail.files import Descriptors, LogFile
 from inferslo.collector.tail.listing import Key, Listing, unreadable
 from inferslo.collector.tail.matching import Matching
+from inferslo.collector.tail.open_log import OpenLog
 from inferslo.collector.tail.stream import RewrittenError, Stream
 from inferslo.config.sources import Source
 
@@ -186,20 +187,19 @@ class Tracker:
                 self.started.add(source.path)
                 self.changed = True
 
-    def adopt(self, other: Stream, file: LogFile, *, astray: bool) -> None:
+    def adopt(self, log: OpenLog, source: Source, *, astray: bool) -> None:
         """Read on in another tracker's open file, from our own position in it if we have one.
 
         If the other is `astray`, what it has read since the last stored checkpoint was not counted.
         """
+        other, file = log.stream(), log.file(source, self.descriptors)
+        self._files[file.status.st_dev, file.status.st_ino] = file
         stream = next((s for s in self.streams if not s.file and s.was_in(file)), None)
-        source = next(source for source in self._sources if source.path == other.source)
-        file = self._files[file.status.st_dev, file.status.st_ino] = file.moved_to(self.descriptors, source)
         if not stream and astray and not other.remnant:
             with suppress(OSError, NotYetError):
                 stream = self._counted_part(other, file)
         if not stream:
-            self.streams.append(stream := Stream(other.position, 0.0))
-            stream.remnant, stream.began_at = other.remnant, other.began_at
+            self.streams.append(stream := other)
         stream.attach(file, 0.0)
 
     def _counted_part(self, other: Stream, file: LogFile) -> Stream:

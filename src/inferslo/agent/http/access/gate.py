@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any
 
 from msgspec import Struct
 from prometheus_client.metrics_core import Metric
@@ -64,11 +64,14 @@ _REFUSALS = (_NO_TOKEN, _WRONG_TOKEN, _NOT_CONFIGURED, _UNREADABLE, _WEB_PAGE, _
 class Gate(Feature):
     """Judges a call by its method and headers alone, so a route that is added later is guarded too."""
 
-    def __init__(self, config: Config) -> None:
-        """Raise UsageError if a token or the certificate cannot be used."""
+    def __init__(self, config: Config, *, proven: bool = False) -> None:
+        """Raise UsageError if a token or the certificate cannot be used.
+
+        A `proven` configuration has run before. Without its token it starts, and refuses what needs one.
+        """
         self._config = config
         self._writers, self._readers = _tokens(config)
-        if problem := self._writers.problem() or self._readers.problem():
+        if not proven and (problem := self._writers.problem() or self._readers.problem()):
             raise UsageError(problem)
         self._has_token = bool(self._writers or self._readers)
         self.key_pair = Certificate(config.access.tls).pair if config.access.tls else None
@@ -116,9 +119,6 @@ class Gate(Feature):
         # Many senders hide the reply. Nothing of the call is logged: any part of it could be a secret.
         if str(count).rstrip("0") == "1":  # The 1st, 10th, 100th and so on.
             log.warning("refused a call (%s, %d so far)%s", reason, count, message and f": {message}")
-
-    def inherit(self, previous: Self) -> None:
-        self._refusals, self._counting = previous._refusals, previous._counting
 
     def metrics(self, now: float) -> Iterator[Metric]:
         yield family(REFUSALS, (({"reason": reason}, n) for reason, n in dict(self._refusals).items()))
