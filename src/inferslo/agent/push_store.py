@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import sqlite3
+import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,7 @@ MAX_GROUPED_BYTES = 2**16
 """A larger body is worth a commit of its own, and would keep the queue waiting."""
 
 _MAX_GROUP = 256
+_MAX_WAIT_SECONDS = 0.025
 _MAX_ERRORS = 10
 _CURRENT_SECONDS = MINUTE
 
@@ -59,6 +61,7 @@ class PushStore:
         )
         self._queue: deque[_Push] = deque()
         self._writer = ThreadPoolExecutor(1, "pushes")
+        self._senders = 0
 
     def store(self, body: bytes, key: str | None) -> Pushed:
         """Store a push in a transaction of its own. `key` is its Idempotency-Key."""
@@ -73,7 +76,19 @@ class PushStore:
 
     def _write_until(self, push: _Push) -> None:
         while push.result is None:  # As a rule, an earlier push's group has already taken it.
-            self._store_group([self._queue.popleft() for _ in range(min(len(self._queue), _MAX_GROUP))])
+            self._wait_for_senders()
+            group = [self._queue.popleft() for _ in range(min(len(self._queue), _MAX_GROUP))]
+            self._store_group(group)
+            self._senders = min(len(group) + len(self._queue), _MAX_GROUP)
+
+    def _wait_for_senders(self) -> None:
+        """Wait briefly for as many pushes as were last in flight: 32 cost little more to store than one.
+
+        A lone sender never waits.
+        """
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
+        while len(self._queue) < self._senders and time.monotonic() < deadline:
+            time.sleep(_MAX_WAIT_SECONDS / 8)
 
     def _store_group(self, group: Sequence[_Push]) -> None:
         """Give every push its result."""
