@@ -1,8 +1,10 @@
 """The manual says what the product does."""
 
+import inspect
 import json
 import re
 import shlex
+import textwrap
 import time
 from contextlib import closing
 
@@ -117,6 +119,17 @@ def test_the_references_list_every_command_and_section():
     for name, expected in (("commands", COMMANDS), ("configuration", sections)):
         rows = re.findall(r"^\| (`[^|]*)", (ROOT / f"docs/{name}.md").read_text("utf-8"), re.MULTILINE)
         assert set(expected) <= set(re.findall(r"`(\w+)", " ".join(rows)))
+
+
+def test_the_examples_of_a_format_and_a_notifier_are_whole_modules():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    examples = [code for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL) if "class Acme" in code]
+    assert len(examples) == 3
+    for code in examples:
+        module = {}
+        exec(textwrap.dedent(code), module)
+        (added,) = (value for name, value in module.items() if name.startswith("Acme"))
+        assert not inspect.isabstract(added)
 
 
 def test_the_metrics_that_are_named_exist():
