@@ -136,7 +136,7 @@ def test_a_copy_may_overwrite_the_one_before(reader, log, unseen):
 
 @pytest.mark.parametrize("hole", [0, 3 << 20])
 def test_the_hole_left_by_a_writer_without_append_mode_is_skipped(reader, log, unseen, hole, monkeypatch):
-    monkeypatch.setattr(content, "ALLOWANCE", 1 << 20)
+    monkeypatch.setattr(content, "MAX_SCAN_BYTES", 1 << 20)
     with log.open("wb", buffering=0) as writer:
         writer.seek(hole)
         writer.write(text(A))
@@ -165,7 +165,7 @@ def test_generations_never_seen_are_read_oldest_first(reader, log, unseen, suffi
 
 
 def test_a_large_archive_is_searched_a_little_at_each_poll(follow, log, monkeypatch):
-    monkeypatch.setattr(content, "ALLOWANCE", 1 << 20)
+    monkeypatch.setattr(content, "MAX_SCAN_BYTES", 1 << 20)
     append(log, (b"x" * 9999 + b"\n") * 400)
     reader = follow(log)
     reader.read()

@@ -228,7 +228,7 @@ def test_archives_with_wide_windows_are_unpacked_one_at_a_time(follow, tmp_path,
     usual = zstandard.ZstdDecompressor
     unpacker = SimpleNamespace(decompressobj=lambda: Frame(usual().decompressobj()))
     monkeypatch.setattr(zstandard, "ZstdDecompressor", lambda: unpacker)
-    monkeypatch.setattr(content, "ALLOWANCE", 1 << 18)
+    monkeypatch.setattr(content, "MAX_SCAN_BYTES", 1 << 18)
     reader, logs = follow(tmp_path / "*"), {name: numbered(name, 60_000) for name in "xyz"}
     reader.read()
     for name, lines in logs.items():

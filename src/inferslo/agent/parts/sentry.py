@@ -75,6 +75,6 @@ class SentryReporter(Feature):
 
     def _queue(self, now: float, *, stopping: bool = False) -> None:
         for courier, issues in self._issues.items():
-            if notices := list(issues.ripe(now, stopping=stopping)):
+            if notices := list(issues.due_events(now, stopping=stopping)):
                 courier.backlog.add(notices)
                 courier.nudge()

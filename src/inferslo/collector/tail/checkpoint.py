@@ -1,4 +1,4 @@
-"""What is stored so that following can resume: places and digests, and none of the logs' text."""
+"""The stored read positions, from which following resumes. They hold digests, and no log text."""
 
 import zlib
 from contextlib import suppress
@@ -12,7 +12,7 @@ _VERSION = b"\x01"
 
 
 class DamagedCheckpointError(Exception):
-    """Starting afresh beside the stored counts would count everything again."""
+    """The positions cannot be decoded. Starting over would add every line to the stored counts again."""
 
 
 class Position(msgspec.Struct, array_like=True):
@@ -25,7 +25,7 @@ class Position(msgspec.Struct, array_like=True):
     folder: bytes
     name: bytes
     home: bytes
-    """The name under which the log was written."""
+    """The log's own name, before rotation: `app.log` for `app.log.1`."""
     inode: int = 0
     generation: int = 0
     read: Fingerprint = Fingerprint()
@@ -35,9 +35,9 @@ class Position(msgspec.Struct, array_like=True):
     state: bytes | None = None
     """With `held`, the decoder's snapshot."""
     finished: bool = True
-    """Whether the decoder has been told that the input ended, since it was last fed."""
+    """Whether the decoder has been told of the end of input since it was last fed."""
     exhausted: tuple[int, int] | None = None
-    """The size and time of an archive that has nothing more to give."""
+    """The size and mtime of an archive that has been read to its end."""
     skipped: bool = False
     """A long archive from before the first start: `read` covers its beginning, and none of it is wanted."""
     truncated: bool = False
@@ -47,12 +47,12 @@ class Position(msgspec.Struct, array_like=True):
     lost_at: float | None = None
     """When we stopped expecting to find it."""
     pending: bool = False
-    """The last part of the decoder's snapshot."""
+    """Whether the decoder holds requests that wait for further lines. Part of its snapshot."""
 
 
 class Checkpoint(msgspec.Struct, array_like=True):
     started: list[bytes] = []
-    """The sources whose rotated files from before their first start have been noted."""
+    """The sources that have been followed before. A new source's already rotated files are skipped."""
     positions: list[Position] = []
 
 

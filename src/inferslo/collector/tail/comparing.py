@@ -12,7 +12,7 @@ def named_after(file: LogFile, stream: Stream) -> bool:
     return not file.entry.live and stream.home in lineage(file.entry.name).resembles
 
 
-def begins(part: LogFile, whole: LogFile) -> bool:
+def is_prefix(part: LogFile, whole: LogFile) -> bool:
     """Whether `whole` begins with all of `part`, which is not empty."""
     length = part.sampled_length()
     if whole.examine().compressed:
@@ -21,23 +21,25 @@ def begins(part: LogFile, whole: LogFile) -> bool:
 
 
 def late_writes(stream: Stream, old: LogFile, new: LogFile, others: Iterable[LogFile]) -> int | None:
-    """Return where the lines start that only `old` has, or None if `new` is no rewrite of it."""
+    """Return the offset of the lines that only `old` has, or None if `new` is not a rewrite of it."""
     replaced = old.status.st_nlink == 0 or not old.listed or is_scratch(old.entry.name)
     same_log = (old.entry.folder, stream.home) == (new.entry.folder, new.entry.home)
     if not (replaced and same_log) or old.compressed:
         return None
     if stream.position.read.agreement(new.digest) != stream.offset:
         return None
-    if begins(old, new):
+    if is_prefix(old, new):
         return old.length
     # With a copy beside it, the old file was rotated away, and the new one merely starts alike.
-    rotated = any(named_after(file, stream) and (begins(file, old) or begins(old, file)) for file in others)
+    rotated = any(
+        named_after(file, stream) and (is_prefix(file, old) or is_prefix(old, file)) for file in others
+    )
     if rotated or not new.entry.live:
         return None
-    return _parting(old, new, stream.offset) or None
+    return _first_different_line(old, new, stream.offset) or None
 
 
-def _parting(old: LogFile, new: LogFile, offset: int) -> int:
+def _first_different_line(old: LogFile, new: LogFile, offset: int) -> int:
     """Return where the first line starts that only the old file has. They agree up to `offset`."""
     while block := old.read(offset, SAMPLE):
         if block != (other := new.read(offset, len(block))):

@@ -11,22 +11,22 @@ from contextlib import suppress
 
 from inferslo.collector.compression import Codec, DamagedArchiveError, Decompressed
 
-ALLOWANCE = 32 << 20
-_CHUNK = 1 << 16
+MAX_SCAN_BYTES = 32 << 20
+_CHUNK_BYTES = 1 << 16
 
 
 class NotYetError(Exception):
-    """The answer must wait for the next poll. Work done so far is kept."""
+    """The work cannot be finished in this poll. What was done is kept, and the next poll continues it."""
 
 
 class Allowance:
-    """Bounds how many bytes one poll may pass over on its way to an offset."""
+    """Limits the bytes that one poll may skip or decompress, so that a huge file cannot stall the agent."""
 
     def __init__(self) -> None:
         self.renew()
 
     def renew(self) -> None:
-        self._left = ALLOWANCE
+        self._left = MAX_SCAN_BYTES
 
     def spend(self, count: int) -> None:
         self._left -= count
@@ -50,7 +50,7 @@ class Hole:
             self._zeros = 0
         with suppress(OSError):  # Nothing but hole follows, or the file system cannot tell.
             self._zeros = os.lseek(self._fd, self._zeros, os.SEEK_DATA)
-        while chunk := os.pread(self._fd, _CHUNK, self._zeros):
+        while chunk := os.pread(self._fd, _CHUNK_BYTES, self._zeros):
             rest = chunk.lstrip(b"\0")
             self._zeros += len(chunk) - len(rest)
             if rest:
@@ -60,7 +60,7 @@ class Hole:
 
 
 class Archive:
-    """Cheap going forwards. Going back more than a little decompresses from the start again."""
+    """Reads a compressed file at any offset. Seeking back more than a little decompresses from the start."""
 
     def __init__(self, fd: int, codec: Codec, allowance: Allowance, before_wide: Callable[[], None]) -> None:
         self._fd = fd
@@ -84,13 +84,13 @@ class Archive:
             self._rewind()
         while (end := self._start + len(self._buffer)) < offset + count and end != self.length:
             try:
-                chunk = self._stream.read(_CHUNK)
+                chunk = self._stream.read(_CHUNK_BYTES)
             except DamagedArchiveError as error:
                 chunk, self.fault = b"", str(error)
             if not chunk:
                 self.length = end
                 break
-            passed = max(min(offset, end) - _CHUNK - self._start, 0)
+            passed = max(min(offset, end) - _CHUNK_BYTES - self._start, 0)
             del self._buffer[:passed]
             self._start += passed
             self._buffer += chunk if end else chunk.lstrip(b"\0")

@@ -52,9 +52,9 @@ class Fingerprint(msgspec.Struct, frozen=True, array_like=True):
         return digest(data[-WINDOW:]) == self.digests[-1]
 
     def agreement(self, content: Digests, marks: int | None = None) -> int | None:
-        """Return how far the content is known to agree before it ends, or None if it differs.
+        """Return how many leading bytes are known to match `content`, or None if it differs.
 
-        That is `length` if it holds all of ours. `marks` limits the check to that many and the end.
+        That is `length` if `content` holds all of ours. `marks` limits the check to that many and the end.
         """
         *parts, end = zip(windows(self.length), self.digests, strict=True)
         agreed = 0

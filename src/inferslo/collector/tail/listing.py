@@ -45,7 +45,7 @@ class Entry:
         return Path(self.folder, self.name)
 
 
-class Trail(Struct, frozen=True):
+class LastSeen(Struct, frozen=True):
     """Where a log was last seen."""
 
     source: str
@@ -71,9 +71,9 @@ def _role(name: str, pattern: str) -> Role | None:
 
 
 class Listing:
-    """One look at the file system. Each file appears once, however many names lead to it."""
+    """One scan of the file system. Each file appears once, however many names lead to it."""
 
-    def __init__(self, sources: Sequence[Source], trails: Iterable[Trail], literal: set[str]) -> None:
+    def __init__(self, sources: Sequence[Source], trails: Iterable[LastSeen], literal: set[str]) -> None:
         """`literal` holds the paths that have named a real file, and so are never globs. It is added to."""
         self.entries: dict[Key, Entry] = {}
         self.problems: dict[str, str] = {}
@@ -94,10 +94,10 @@ class Listing:
         for (path, folder), wanted in inodes.items():
             if path in by_path:
                 for name, child in self._children(by_path[path], folder).items():
-                    if (folder, name) not in listed and self._on_trail(folder, child, wanted):
+                    if (folder, name) not in listed and self._may_be_followed_log(folder, child, wanted):
                         self._add(by_path[path], folder, name, Role.NEIGHBOUR)
 
-    def _on_trail(self, folder: str, child: os.DirEntry[str], inodes: set[int]) -> bool:
+    def _may_be_followed_log(self, folder: str, child: os.DirEntry[str], inodes: set[int]) -> bool:
         return child.inode() in inodes or not self._homes[folder].isdisjoint(lineage(child.name).resembles)
 
     def _expand(self, source: Source, literal: bool) -> None:

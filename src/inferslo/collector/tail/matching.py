@@ -4,7 +4,7 @@ import glob
 from collections.abc import Callable, Iterable, Set
 from typing import TypeVar
 
-from inferslo.collector.tail.comparing import begins, late_writes, named_after
+from inferslo.collector.tail.comparing import is_prefix, late_writes, named_after
 from inferslo.collector.tail.content import NotYetError
 from inferslo.collector.tail.files import SAMPLE, LogFile
 from inferslo.collector.tail.listing import Role, unreadable
@@ -64,7 +64,7 @@ class Matching:
             return True
 
     def _resume(self, file: LogFile, stream: Stream | None) -> bool:
-        """Settle the usual case, a file that has stayed as it was, without comparing it with the rest."""
+        """Resume a file that is where it was, which is the usual case, without comparing it with the rest."""
         if file.entry.role is Role.NEIGHBOUR and not any(s.file is None for s in self._streams):
             return False
         file.examine().forget_digests()
@@ -82,7 +82,7 @@ class Matching:
         return False
 
     def _place(self, file: LogFile, last: bool) -> bool:
-        """Return whether the file has been dealt with."""
+        """Match a file to a log, or start a new one. Return False if that must wait for the `last` round."""
         entry = file.entry
         if not entry.live and not file.digest((0, 1)):
             if file.fault and entry.role is not Role.NEIGHBOUR:
@@ -113,7 +113,7 @@ class Matching:
         """Return how much of what the stream has read is in the file, or None if it is another log."""
         position = stream.position
         if not stream.offset:
-            return None  # That of an unreadable archive, which would agree with any file.
+            return None  # An unreadable archive's empty fingerprint would match any file.
         if file.entry.live and (position.truncated or (position.skipped and not file.compressed)):
             return None
         agreed = position.read.agreement(file.digest)
@@ -136,9 +136,11 @@ class Matching:
             related = named_after(file, stream) or (any_name and stream.trail.folder == file.entry.folder)
             if original and related and not (was_read and stream.rotated):
                 original.forget_digests()
-                if begins(file, original):
+                if is_prefix(file, original):
                     return True
-                if is_scratch(file.entry.name) and (begins(original, file) or not original.sampled_length()):
+                if is_scratch(file.entry.name) and (
+                    is_prefix(original, file) or not original.sampled_length()
+                ):
                     return True  # A longer version that is about to replace it.
                 if stream.file and not original.compressed:
                     # They may differ only because the original was truncated a moment ago.

@@ -22,7 +22,7 @@ class Lineage(Struct, frozen=True):
     resembles: tuple[str, ...]
     """Those, and names that this may or may not come from: app-2.log may be another worker's log."""
     suffixed_from: str | None
-    """The log's name where this one makes no sense as a log's own, as app.log.1 does not."""
+    """The name without its rotation suffix, if it has one that no live log would: `.1` or `.gz`."""
     copied_from: tuple[str, ...]
     """`rotated_from`, and the same for the name that an unfinished file is about to get."""
 

@@ -8,7 +8,7 @@ from inferslo.collector.contract import Decoded, Decoder, Delivery, MakeDecoder
 from inferslo.collector.tail.checkpoint import Position
 from inferslo.collector.tail.files import LogFile
 from inferslo.collector.tail.fingerprint import WINDOW, Fingerprint
-from inferslo.collector.tail.listing import Trail
+from inferslo.collector.tail.listing import LastSeen
 from inferslo.config.sources import Source
 
 _HEAD_MARKS = 6
@@ -25,7 +25,7 @@ class Stream:
         self.copy: LogFile | None = None
         """While no file holds all that was read: one that holds the beginning."""
         self.changed_at = now
-        """When it was last written, moved or mislaid."""
+        """When it was last written, moved or lost."""
         self.remnant = False
         """The replaced file of a log that was rewritten. It is read for late writes, and never stored."""
         self.began_at = 0
@@ -67,8 +67,8 @@ class Stream:
         return Path(fsdecode(self.position.folder), fsdecode(self.position.name))
 
     @property
-    def trail(self) -> Trail:
-        return Trail(self.source, fsdecode(self.position.folder), self.home, self.position.inode)
+    def trail(self) -> LastSeen:
+        return LastSeen(self.source, fsdecode(self.position.folder), self.home, self.position.inode)
 
     @property
     def rotated(self) -> bool:
@@ -85,7 +85,7 @@ class Stream:
 
     @property
     def stranded(self) -> int:
-        """Bytes that are known to have been written and that only a file can supply."""
+        """Bytes that are known to have been written, and are lost unless a file that holds them is found."""
         return max(self.position.seen - self.offset, 0) + (0 if self._decoder else self.position.held)
 
     def attach(self, file: LogFile, now: float) -> None:
@@ -100,7 +100,7 @@ class Stream:
         self.note_place(file)
 
     def note_place(self, file: LogFile) -> bool:
-        """Record the name that the file has now, and return whether that is news."""
+        """Record the file's present name, and return whether it changed."""
         position, entry = self.position, file.entry
         place = fsencode(entry.source.path), fsencode(entry.folder), fsencode(entry.name)
         moved = place != (position.source, position.folder, position.name)
@@ -110,7 +110,7 @@ class Stream:
         return moved
 
     def is_where_it_was(self, file: LogFile) -> bool:
-        """While a file is closed, its inode can pass to another one."""
+        """Whether this is the same file under the same name. A closed file's inode can be reused."""
         return file.entry.path == self.path and file.generation == self.position.generation
 
     def was_in(self, file: LogFile) -> bool:
@@ -176,11 +176,11 @@ class Stream:
         """Return the requests that have waited too long for further lines."""
         self._decoder = self._decoder or make_decoder(source, self.position.state)
         delivery = self._deliver(self._decoder, self._decoder.tick(now))
-        # They are counted for what did not come, so the file's last write is not their time.
+        # They end by a timeout, so their time is now and not the file's last write.
         return None if delivery.decoded == Decoded() else replace(delivery, written_at=now)
 
     def hand_over(self, source: Source, make_decoder: MakeDecoder) -> bytes:
-        """Return the first state of the file that continues this log."""
+        """Return the decoder state with which the next file of this log starts."""
         decoder = self._decoder or make_decoder(source, self.position.state)
         state = decoder.hand_over()
         self._deliver(decoder, Decoded())

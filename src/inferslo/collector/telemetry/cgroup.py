@@ -15,8 +15,10 @@ from inferslo.units import printable
 Figures = dict[Spec, float | None]
 
 _UNLIMITED = 2**62  # v1 writes "no limit" as nearly 2^63.
-_MOUNT = "mount the host's /sys/fs/cgroup read-only, and name the server's folder in telemetry.host.cgroup"
-_SAME_USER = f"run the agent as the same user and group, or {_MOUNT}"
+_MOUNT_HINT = (
+    "mount the host's /sys/fs/cgroup read-only, and name the server's folder in telemetry.host.cgroup"
+)
+_SAME_USER_HINT = f"run the agent as the same user and group, or {_MOUNT_HINT}"
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +83,9 @@ class Cgroup:
 
     def _unreadable(self) -> TelemetryError:
         if self._folder:
-            return TelemetryError(f"{self._folder} is not a cgroup's folder", _MOUNT)
+            return TelemetryError(f"{self._folder} is not a cgroup's folder", _MOUNT_HINT)
         if self._server_pid:
-            return TelemetryError("the serving process's cgroup cannot be seen from here", _SAME_USER)
+            return TelemetryError("the serving process's cgroup cannot be seen from here", _SAME_USER_HINT)
         return NothingToReadError(
             "no container telemetry: no cgroup is mounted", "outside Linux that is normal"
         )

@@ -36,18 +36,18 @@ _FIELDS = {
 }
 _BLANK = 2**47
 """DCGM's marks for "not supported" and the like start here for floats, and higher for 64-bit integers."""
-_OFF_THE_BUS = 79
+_XID_OFF_THE_BUS = 79
 _MAX_TRIES = 10
 _MAX_GPUS = 4_096
 _CLEARED_SECONDS = 2 * MINUTE
 """A code that has not been shown for this long is gone, as after the exporter's restart."""
-_STAY_LOCAL = "set internalTrafficPolicy: Local on dcgm-exporter's Service"
+_LOCAL_TRAFFIC_HINT = "set internalTrafficPolicy: Local on dcgm-exporter's Service"
 
 log = logging.getLogger(__name__)
 
 
 class Dcgm:
-    """A Service may send each connection to another node, so nothing is compared with the previous page."""
+    """Reads dcgm-exporter. A Service may route each scrape to another node, so pages are never compared."""
 
     name = "dcgm"
 
@@ -86,7 +86,10 @@ class Dcgm:
         return [*(s for gpu in gpus.values() for s in gpu.samples(now)), *self._xids.samples(now, gpus)]
 
     def _own_page(self) -> dict[str, Gpu]:
-        """Ask until this node answers. If it cannot be recognised, take any, so that no fault is missed."""
+        """Scrape until this node answers.
+
+        If it cannot be recognised, take any, so that no fault is missed.
+        """
         for _ in range(_MAX_TRIES):
             gpus, hostname = self._scrape()
             self._notice_other_nodes(gpus)
@@ -96,14 +99,14 @@ class Dcgm:
             if not self._many_nodes:
                 return gpus
         if self._knows_own_node:
-            raise TelemetryError(f"only other nodes answered in {_MAX_TRIES} tries", _STAY_LOCAL)
+            raise TelemetryError(f"only other nodes answered in {_MAX_TRIES} tries", _LOCAL_TRAFFIC_HINT)
         return gpus
 
     def _notice_other_nodes(self, gpus: Collection[str]) -> None:
         self._first_seen = self._first_seen or set(gpus)
         if gpus and self._first_seen.isdisjoint(gpus) and not self._many_nodes:
             self._many_nodes = True
-            log.warning("%s answers for more than one node; %s", self._endpoint.address, _STAY_LOCAL)
+            log.warning("%s answers for more than one node; %s", self._endpoint.address, _LOCAL_TRAFFIC_HINT)
 
     def _follow_xid(self, uuid: str, shown: float | None, now: float) -> None:
         """The exporter shows only the last code, for ever, so a change is an event.
@@ -119,7 +122,7 @@ class Dcgm:
             self._absent_since.pop(uuid, None)
         elif abs(now - self._absent_since.setdefault(uuid, now)) < _CLEARED_SECONDS:
             xid = before or 0
-        if xid and xid != before and (before is not None or xid == _OFF_THE_BUS):
+        if xid and xid != before and (before is not None or xid == _XID_OFF_THE_BUS):
             self._xids.add(uuid, xid, now)
         self._last_xids[uuid] = xid
 

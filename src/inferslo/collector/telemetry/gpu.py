@@ -28,7 +28,7 @@ THROTTLE_BITS = {
 }
 _POWER_OR_HEAT = 0x4 | 0x8 | 0x20 | 0x40 | 0x80
 _MAX_XID_SERIES = 500
-_LONGEST_LABEL = 200
+_MAX_LABEL_LENGTH = 200
 
 _PLAIN: dict[str, tuple[Spec, Labels]] = {
     "up": (names.UP, ()),
@@ -120,7 +120,7 @@ class Xids:
 
 
 def _labels(**values: str) -> Labels:
-    return tuple((name, value[:_LONGEST_LABEL]) for name, value in values.items())
+    return tuple((name, value[:_MAX_LABEL_LENGTH]) for name, value in values.items())
 
 
 def _memory(now: float, labels: Labels, figures: Mapping[str, float], *specs: Spec) -> Iterator[Sample]:

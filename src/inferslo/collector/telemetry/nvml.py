@@ -1,4 +1,4 @@
-"""GPUs through NVML, one question for each, so that a bad one hides no other."""
+"""GPUs through NVML. Each is queried by itself, so that a bad one hides no other."""
 
 import logging
 from collections import Counter
@@ -17,10 +17,12 @@ RETRY_SECONDS = 30
 REST_SECONDS = 5 * MINUTE
 """How long a GPU that hung or crashed a read is left alone, and how often a lost one is looked for anew."""
 
-_HANGS_OF_A_FAULT = 2
+_MIN_HANGS_FOR_FAULT = 2
 """A busy driver, or an agent short of CPU, may miss one deadline."""
 _NO_DRIVER = {12: "no NVIDIA driver was found", 9: "the NVIDIA driver is not loaded"}
-_HIDDEN = "check nvidia-smi on the host: if it works there, recreate this container, which has lost access"
+_HIDDEN_GPU_HINT = (
+    "check nvidia-smi on the host: if it works there, recreate this container, which has lost access"
+)
 _REFUSALS = {
     4: ("there is no permission to use the NVIDIA driver", "give the agent access to /dev/nvidia*"),
     18: ("NVML and the loaded driver are of different versions", "reload the driver, or reboot"),
@@ -85,13 +87,13 @@ class Nvml:
             if uuid not in gpus and count < len(self._seen) and all(gpu.figures["up"] for gpu in found):
                 gpus[uuid] = Gpu(uuid, before.index, before.name, driver, {"up": 0, "lost": 1})
         self._seen = gpus
-        self._renew(now, ailing=any(gpu.figures.get("lost", 1) for gpu in gpus.values()))
+        self._restart_process(now, ailing=any(gpu.figures.get("lost", 1) for gpu in gpus.values()))
         if chosen := [gpu for gpu in gpus.values() if gpu.among(self._only)]:
             return chosen
         raise TelemetryError("no GPU is among telemetry.gpu.only", "compare that list with `nvidia-smi -L`")
 
     def _census(self, now: float) -> tuple[int, str]:
-        census = self._question("census")
+        census = self._query("census")
         for uuid, xid in census.get("xids", ()):
             self._xids.add(uuid, xid, now)
         if census.get("count"):
@@ -103,7 +105,7 @@ class Nvml:
         if absence is None:
             raise _cannot_see(f"failed with error {code}" if code else "cannot list them")
         if self._seen:
-            raise TelemetryError(f"cannot see the GPUs any more: {absence}", _HIDDEN)
+            raise TelemetryError(f"cannot see the GPUs any more: {absence}", _HIDDEN_GPU_HINT)
         raise NothingToReadError(
             f"no GPU telemetry: {absence}",
             "if the service has a GPU, give the agent access to it, or set telemetry.gpu.dcgm_url",
@@ -111,12 +113,12 @@ class Nvml:
 
     def _ask(self, index: int, now: float) -> dict[str, Any]:
         resting = self._resting.get(index)
-        unconfirmed = index in self._failed_once or 0 < self._hangs[str(index)] < _HANGS_OF_A_FAULT
+        unconfirmed = index in self._failed_once or 0 < self._hangs[str(index)] < _MIN_HANGS_FOR_FAULT
         self._failed_once.discard(index)
         if resting and abs(now - resting[0]) < REST_SECONDS and not unconfirmed:
             return {}
         try:
-            reply = self._question(str(index))
+            reply = self._query(str(index))
         except TelemetryError as error:
             if not resting:
                 log.warning("cannot read GPU %d: %s", index, error)
@@ -128,14 +130,14 @@ class Nvml:
             log.info("GPU %d can be read again", index)
         return reply
 
-    def _question(self, question: str) -> dict[str, Any]:
-        """Raise DriverHangError only once a new process has hung on it too."""
+    def _query(self, question: str) -> dict[str, Any]:
+        """Query the NVML process. Raise DriverHangError only if a new process hangs on the query too."""
         hangs = self._hangs.pop(question, 0)
         try:
             return self._process.ask(question)
         except DriverHangError as error:
             self._hangs[question] = hangs + 1
-            if hangs + 1 < _HANGS_OF_A_FAULT:
+            if hangs + 1 < _MIN_HANGS_FOR_FAULT:
                 raise TelemetryError(error.cause, error.fix) from None
             raise
 
@@ -147,13 +149,13 @@ class Nvml:
         # "Unknown error" from one GPU among others means that it is lost; from all, that access is.
         if (lost := reply.get("lost") or (reply.get("odd") and any_answers)) or figures["up"]:
             figures["lost"] = float(bool(lost))
-        if self._hangs[index] >= _HANGS_OF_A_FAULT:
+        if self._hangs[index] >= _MIN_HANGS_FOR_FAULT:
             figures["hung"] = 1
         migs = {instance: Mig(**mig) for instance, mig in reply.get("migs", {}).items()}
         return Gpu(uuid, index, name, driver, figures, migs)
 
-    def _renew(self, now: float, *, ailing: bool) -> None:
-        """A GPU that has been reset stays lost to a process that knew it before."""
+    def _restart_process(self, now: float, *, ailing: bool) -> None:
+        """Restart the NVML process, to which a GPU stays lost even after it has been reset."""
         if not ailing:
             self._ailing_since = None
         elif self._ailing_since is None:
@@ -164,4 +166,6 @@ class Nvml:
 
 
 def _cannot_see(what: str) -> TelemetryError:
-    return TelemetryError(f"cannot see the GPUs, which need not mean that they failed: NVML {what}", _HIDDEN)
+    return TelemetryError(
+        f"cannot see the GPUs, which need not mean that they failed: NVML {what}", _HIDDEN_GPU_HINT
+    )

@@ -141,7 +141,7 @@ def _start() -> Driver | int:
     return Driver(pynvml)
 
 
-def _leave_with_the_agent() -> None:
+def _exit_with_parent() -> None:
     """The pipe closes however the agent ends, and this thread runs even while a call hangs."""
     hangup = select.poll()
     hangup.register(0, select.POLLHUP)
@@ -153,7 +153,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The library prints warnings of its own.
-    threading.Thread(target=_leave_with_the_agent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     driver = _start()
     with suppress(BrokenPipeError):
         for line in sys.stdin:

@@ -1,4 +1,4 @@
-"""Starts, questions and kills the process that calls NVML. A wedged call can be ended no other way."""
+"""Starts, queries and kills the process that calls NVML. A hung driver call can be ended no other way."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from inferslo.collector.telemetry.source import DriverHangError, TelemetryError
 
 _SCRIPT = Path(__file__).with_name("nvml_child.py")
 _START_SECONDS = 30  # Without persistence mode, the driver takes seconds to wake each GPU.
-_MAX_UNDEAD = 2
+_MAX_UNKILLABLE = 2
 _SEE_KERNEL_LOG = "look for NVRM lines in the kernel log (dmesg)"
 
 
@@ -55,7 +55,7 @@ class NvmlProcess:
         return reply
 
     def end(self) -> None:
-        """The next question starts a new process. Only the thread that asks may call this."""
+        """Kill the process; the next query starts a new one. Only the thread that queries may call this."""
         with self._lock:
             child, self._child = self._child, None
         if child is not None:
@@ -69,7 +69,7 @@ class NvmlProcess:
                 self._undead.append(child)
 
     def close(self) -> None:
-        """End it for good, from any thread."""
+        """Kill the process for good, from any thread."""
         with self._lock:
             self._closed = True
             if self._child is not None:
@@ -80,7 +80,7 @@ class NvmlProcess:
     def _start(self) -> "subprocess.Popen[bytes]":
         self._undead = [child for child in self._undead if child.poll() is None]
         with self._lock:
-            if self._closed or len(self._undead) >= _MAX_UNDEAD:
+            if self._closed or len(self._undead) >= _MAX_UNKILLABLE:
                 raise DriverHangError(
                     "the NVIDIA driver is stuck", f"{_SEE_KERNEL_LOG}; it may take a reboot"
                 )

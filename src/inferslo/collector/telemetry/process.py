@@ -12,7 +12,7 @@ from inferslo.collector.telemetry.stalls import text_of
 from inferslo.records import Sample
 from inferslo.units import MINUTE
 
-_SHARE = "a sidecar sees the server only with shareProcessNamespace, or Docker's --pid"
+_SHARED_NAMESPACE_HINT = "a sidecar sees the server only with shareProcessNamespace, or Docker's --pid"
 # Finding the server, or its children, reads every process of the machine.
 _SEARCH_SECONDS = 30
 _RELIST_SECONDS = MINUTE
@@ -48,7 +48,7 @@ class ServingProcess:
                 self._family, self._listed_at = [server, *children], now
             started_at = server.create_time()
         except psutil.Error:
-            raise TelemetryError("the serving process is gone or hidden", _SHARE) from None
+            raise TelemetryError("the serving process is gone or hidden", _SHARED_NAMESPACE_HINT) from None
         for process in filter(psutil.Process.is_running, self._family):
             with suppress(psutil.Error), process.oneshot():
                 cpu[process] = sum(process.cpu_times()[:2])
@@ -72,7 +72,9 @@ class ServingProcess:
         with suppress(psutil.Error, ValueError, IndexError, OverflowError):
             if _alive(process := psutil.Process(int(text_of(Path(path)).lstrip("\ufeff").split()[0]))):
                 return process
-        raise TelemetryError(f"{path} does not name a running process", f"check the file; {_SHARE}")
+        raise TelemetryError(
+            f"{path} does not name a running process", f"check the file; {_SHARED_NAMESPACE_HINT}"
+        )
 
     def _by_name(self, now: float) -> psutil.Process:
         """Of several, take the oldest: workers are started by their server."""
@@ -85,7 +87,9 @@ class ServingProcess:
                     matches.append((process.create_time(), pid, process))
         if not matches:
             self._missed_at = now if due else self._missed_at
-            raise TelemetryError(f"no process is named {self._program}", f"check the name; {_SHARE}")
+            raise TelemetryError(
+                f"no process is named {self._program}", f"check the name; {_SHARED_NAMESPACE_HINT}"
+            )
         return min(matches)[2]
 
 
@@ -96,7 +100,7 @@ def _alive(process: psutil.Process) -> bool:
 
 
 def _programs(process: psutil.Process) -> set[str]:
-    """Return the names that it goes by. Arguments are not among them, or `tail vllm.log` would be vLLM."""
+    """Return a process's names. Its arguments are left out, or `tail vllm.log` would match vLLM."""
     first, *rest = process.cmdline() or [""]
     found = {process.name(), first, PurePath(first).name}
     if PurePath(first).name.lower().startswith("python"):

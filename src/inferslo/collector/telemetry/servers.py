@@ -15,7 +15,7 @@ from inferslo.slo.uncounted import Answered
 
 MAX_MODELS = 200
 
-_LABEL_LENGTH = 200
+_MAX_LABEL_LENGTH = 200
 _HEALTH_SECONDS = 2
 
 # Some releases, and Ray, write `vllm_` for `vllm:`.
@@ -35,11 +35,11 @@ Figures = dict[str, float]
 
 
 class SilenceError(TelemetryError):
-    """The page did not come in time, which is how a frozen process looks."""
+    """The metrics page timed out, which is how a frozen process looks."""
 
 
 class BusyError(SilenceError):
-    """The page did not come in time, but the process does answer elsewhere."""
+    """The metrics page timed out, but the process answers its health check."""
 
 
 class ServerGauges:
@@ -129,8 +129,8 @@ def _by_engine(series: Iterable[Scraped], dialect: Dialect) -> dict[str, dict[st
             or (name in wholes and labels.get("priority"))
         ):
             continue
-        engines = models.setdefault(labels.get(dialect.model_label, "")[:_LABEL_LENGTH], {})
-        figures = engines.setdefault(labels.get(dialect.engine_label, "")[:_LABEL_LENGTH], {})
+        engines = models.setdefault(labels.get(dialect.model_label, "")[:_MAX_LABEL_LENGTH], {})
+        figures = engines.setdefault(labels.get(dialect.engine_label, "")[:_MAX_LABEL_LENGTH], {})
         before = figures.get(name, 0)
         figures[name] = max(before, value) if name in dialect.names.get(ours.KV_CACHE, ()) else before + value
     return models
@@ -154,7 +154,7 @@ def _first(figures: Figures, names: Iterable[str]) -> float | None:
 
 
 def _activities(models: dict[str, dict[str, Figures]], dialect: Dialect) -> Iterable[Activity]:
-    """One for each engine, since one that is stuck hides in a sum."""
+    """Return the activity of each engine, since a sum would hide one that is stuck."""
     queue, running = dialect.names[ours.QUEUE_DEPTH], dialect.names.get(ours.RUNNING, ())
     # The KV cache is among the signs, being all that moves while a long prompt is read in chunks.
     signs = [name for name in dialect.all_names() if name not in (*queue, *running, *ON_ARRIVAL)]

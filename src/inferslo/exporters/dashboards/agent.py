@@ -1,4 +1,4 @@
-"""The agent itself: whether the other dashboards and the alerts can be believed."""
+"""The agent itself: whether the other dashboards and the alerts can be trusted."""
 
 from inferslo.catalogue import Spec, notifiers, telemetry, traces
 from inferslo.catalogue import self_health as own
@@ -27,11 +27,11 @@ def board() -> Board:
         "agent",
         "Agent",
         "Whether the agents read every request and deliver every alert, and so whether to believe the rest.",
-        [_headline(), _roll_call()],
+        [_headline(), _agents_table()],
         {
             "Is every request read?": _reading(),
             "Do alerts and traces get out?": [_sending()],
-            "Is the agent well?": _wellbeing(),
+            "Is the agent well?": _self_health(),
         },
     )
 
@@ -93,7 +93,7 @@ def _headline() -> Line:
     ]
 
 
-def _roll_call() -> Line:
+def _agents_table() -> Line:
     each = "job, instance, slo_service, version"
     known = aggregate("group", AGENTS, each)
 
@@ -117,7 +117,7 @@ def _roll_call() -> Line:
     return [panel.height(6)]
 
 
-def _mishaps(spec: Spec, label: str, *matchers: str, words: str = "") -> Query:
+def _problem_events(spec: Spec, label: str, *matchers: str, words: str = "") -> Query:
     return Query(or_zero(total(events(spec, *matchers), label), label), f"{words}{{{{{label}}}}}")
 
 
@@ -146,7 +146,7 @@ def _reading() -> list[Line]:
                 "Lines that are in no budget. A sudden start is usually a deploy that changed the log's "
                 "format.",
                 "short",
-                _mishaps(own.REJECTED, "reason"),
+                _problem_events(own.REJECTED, "reason"),
                 style="events",
             ),
             graph(
@@ -154,8 +154,8 @@ def _reading() -> list[Line]:
                 "A gap is log that was deleted before it was read: keep more rotated files. A refused push "
                 "is lost unless its sender retries.",
                 "short",
-                _mishaps(own.SOURCE_GAPS, "source", words="gaps: "),
-                _mishaps(own.PUSHES, "result", 'result!~"stored|duplicate"', words="refused pushes: "),
+                _problem_events(own.SOURCE_GAPS, "source", words="gaps: "),
+                _problem_events(own.PUSHES, "result", 'result!~"stored|duplicate"', words="refused pushes: "),
                 style="events",
             ),
             graph(
@@ -163,7 +163,7 @@ def _reading() -> list[Line]:
                 "missing_measure: a limit was skipped, so its objective looks better than it is. "
                 "too_many_combinations: routes are folded into other.",
                 "short",
-                _mishaps(own.NOTICES, "kind"),
+                _problem_events(own.NOTICES, "kind"),
                 style="events",
             ),
         ],
@@ -180,7 +180,7 @@ def _sending() -> Line:
             "key.",
             "short",
             Query(attempts, "{{receiver}} {{result}}"),
-            _mishaps(notifiers.DROPPED, "reason", words="dropped: "),
+            _problem_events(notifiers.DROPPED, "reason", words="dropped: "),
             style="events",
         ),
         graph(
@@ -199,7 +199,7 @@ def _sending() -> Line:
     ]
 
 
-def _wellbeing() -> list[Line]:
+def _self_health() -> list[Line]:
     return [
         [
             graph(

@@ -123,7 +123,7 @@ def annotations() -> list[Builder[model.AnnotationQuery]]:
 
 
 def runbook_pages() -> text.Panel:
-    """A copy, since people often cannot reach an agent at the address that Prometheus scrapes."""
+    """Return a copy of the runbooks, since people often cannot reach the address that Prometheus scrapes."""
     return (
         text.Panel()
         .id(_RUNBOOKS_ID)

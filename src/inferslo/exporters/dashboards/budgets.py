@@ -43,7 +43,7 @@ class Budgets:
         return f"{self.bad_share(over)} / {_PER_OBJECTIVE} {_ALLOWANCE}"
 
     def seconds_left(self, over: str) -> str:
-        """Absent unless the pace of that last while is faster than the budget allows."""
+        """Return the time until the budget is spent. It is absent unless the recent burn rate is above 1."""
         spare = f"{self.judged} * {_PER_OBJECTIVE} {_ALLOWANCE} - {self.bad}"
         earned = f"{self._rate(names.JUDGED, over)} * {_PER_OBJECTIVE} {_ALLOWANCE}"
         return f"clamp_min({spare}, 0) / ({self._rate(names.BAD, over)} - {earned} > 0)"

@@ -29,7 +29,7 @@ def board() -> Board:
         ],
         {
             "Is advice being applied?": [advice.over_time()],
-            "What does it cost?": [_money(), _dearest(), _spending()],
+            "What does it cost?": [_money(), _costliest(), _spending()],
             "Will the spend budgets hold?": spend.lines(),
             "Who uses the tokens?": [_totals(), _ranking(), _rates()],
             "Are requests growing?": [_sizes()],
@@ -74,7 +74,7 @@ def _money() -> Line:
     ]
 
 
-def _dearest() -> Line:
+def _costliest() -> Line:
     def summed(spec: Spec) -> str:
         return or_unnamed(total(in_range(spec), _EACH), "route", "model")
 

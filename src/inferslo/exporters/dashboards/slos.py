@@ -26,7 +26,7 @@ def board() -> Board:
         [_headline(), [alerts.open_alerts()], _budgets()],
         {
             "How fast is the budget going?": _burning(),
-            "Where are the bad requests?": _whereabouts(),
+            "Where are the bad requests?": _breakdowns(),
             "What to do": [[alerts.runbook_pages()]],
         },
         since="now-6h",
@@ -122,7 +122,7 @@ def _burning() -> list[Line]:
     ]
 
 
-def _whereabouts() -> list[Line]:
+def _breakdowns() -> list[Line]:
     return [
         [
             graph(

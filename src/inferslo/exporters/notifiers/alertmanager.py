@@ -20,8 +20,11 @@ from inferslo.units import MINUTE, rfc3339
 VALID_SECONDS = 15 * MINUTE
 """Alertmanager resolves an alert that is not renewed in this time, so a restart may take this long."""
 MISSED_VALID_SECONDS = 6 * MINUTE
-"""It tells no one of an alert that arrives resolved. So a missed one fires, for longer than the default
-`group_interval` of 5 minutes, which is how long a new alert in an existing group may wait."""
+"""How long an alert fires that ended before it could be delivered.
+
+Alertmanager tells no one of an alert that arrives resolved, so it must outlast the default `group_interval`
+of 5 minutes, which is how long a new alert in an existing group may wait.
+"""
 
 _PATH = "/api/v2/alerts"
 _TRIAL_SECONDS = MINUTE  # Outlasts the default `group_wait`, so that a route is tested too.
@@ -57,7 +60,7 @@ class Alertmanager(BaseReceiver):
             yield httpx.Request("POST", self._endpoint(), json=self._payload(notices))
 
     def trial(self, notice: Notice) -> Iterator[httpx.Request]:
-        alert, now = wording.alert_of(notice), self._its_time()
+        alert, now = wording.alert_of(notice), self._server_time()
         body = self._body(alert, now, now + _TRIAL_SECONDS) | {"annotations": {"summary": alert.summary}}
         yield httpx.Request("POST", self._endpoint(), json=[body])
 
@@ -67,11 +70,12 @@ class Alertmanager(BaseReceiver):
             self._offset = its_time - time.monotonic()
 
     def _payload(self, notices: Sequence[Notice]) -> list[Body]:
-        """Of episodes with the same labels the open one is sent, or else the last.
+        """Return the alerts to post. Of episodes with the same labels that is the open one, or else the last.
 
-        No end lies ahead, where a wrong clock may have put it: the alert would fire until then.
+        An ended alert's `endsAt` is never in the future, where a wrong clock may have put it: the alert would
+        fire until then.
         """
-        now = self._its_time()
+        now = self._server_time()
         alerts = sorted(map(wording.alert_of, notices), key=lambda alert: alert.ended_at is None)
         bodies = [
             self._body(
@@ -85,7 +89,7 @@ class Alertmanager(BaseReceiver):
         return bodies + [self._missed(notice, episodes[key] - 1, now) for key, notice in latest.items()]
 
     def _missed(self, notice: Notice, earlier_episodes: int, now: float) -> Body:
-        """Its label keeps it apart from a new episode, which would otherwise seem to be firing already."""
+        """Describe an alert that ended undelivered. Its `missed` label keeps it from hiding a new episode."""
         alert = wording.alert_of(notice)
         annotations = {
             **self._annotations(alert),
@@ -117,7 +121,7 @@ class Alertmanager(BaseReceiver):
         except httpx.InvalidURL:
             raise UsageError("this is not a URL; check its host and path") from None
 
-    def _its_time(self) -> float:
+    def _server_time(self) -> float:
         ours, its = time.time(), time.monotonic() + self._offset
         return ours if abs(ours - its) < _SKEW_SECONDS else its
 

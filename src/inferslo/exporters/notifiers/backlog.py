@@ -9,11 +9,11 @@ from inferslo.ledger.outbox import Notice
 from inferslo.slo.alerts import Alert, AlertKey, Severity
 
 MAX_PAST = 1_000
-"""How many notices of things past may wait. An open alert, or the end of an announced one, always may."""
+"""The most events and missed alerts to queue. Open alerts, and ends of announced ones, are never dropped."""
 
 
 class Backlog:
-    """Not safe for two threads at once: its owner holds a lock."""
+    """The notices that one receiver has yet to get. Not thread-safe: its owner holds a lock."""
 
     def __init__(
         self, severities: Collection[Severity], identify: Callable[[AlertKey], str], stored: Iterable[Notice]
@@ -24,11 +24,11 @@ class Backlog:
         self._open: dict[AlertKey, str] = {}
         self._passed_over: set[object] = set()
         self.unsaved: dict[str, Notice | None] = {}
-        """What the ledger has yet to hear, by id. None is a notice that has gone."""
+        """Changes that are not yet in the ledger, by id. None is a removed notice."""
         self.dropped = Counter(refused=0, queue_full=0)
         for notice in stored:
             alert = notice.alert
-            # Whatever it is sent from now on, a receiver is still owed the end of what it heard begin.
+            # A receiver that was told of an alert's start gets its end, even if its severities have changed.
             if alert is None or notice.announced or alert.key.severity in severities:
                 self._put(notice)
                 if alert is not None and alert.ended_at is None:
@@ -75,15 +75,15 @@ class Backlog:
         return sum(notice.due for notice in self._notices.values())
 
     def idle_seconds(self) -> float | None:
-        """Return how long until there is something to send, or None if that takes news."""
+        """Return how long until there is something to send, or None if nothing is queued."""
         return 0 if self.waiting() else None
 
-    def pass_over(self, notices: Sequence[Notice]) -> None:
-        """Let the others go first, in case it is this message that the receiver chokes on."""
+    def postpone(self, notices: Sequence[Notice]) -> None:
+        """After a failed delivery, send the others first, in case the receiver fails only on this one."""
         self._passed_over.update(map(_topic, notices))
 
     def settle(self, notices: Sequence[Notice], *, accepted: bool) -> None:
-        """Note that these need not be sent again. An alert may have ended while its start was on the way."""
+        """Mark these as delivered or refused. An alert may have ended while its start was on the way."""
         self._passed_over.clear()
         self.dropped["refused"] += 0 if accepted else len(notices)
         for sent in notices:

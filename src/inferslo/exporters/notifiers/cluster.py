@@ -22,10 +22,13 @@ PASSED_ON_SECONDS = MINUTE
 
 
 class Cluster:
-    """What one instance has heard, the others are not told as missed. Its owner holds a lock."""
+    """What the instances share, so that an alert which reached one is not sent to another as missed.
+
+    Its owner holds a lock.
+    """
 
     def __init__(self, clock: Callable[[], float]) -> None:
-        """`clock` does not step."""
+        """`clock` is monotonic."""
         self.clock = clock
         self.backlogs: list[InstanceBacklog] = []
         self._ends: dict[str, tuple[float, Notice]] = {}
@@ -35,7 +38,7 @@ class Cluster:
             self._ends.setdefault(notice.id, (self.clock() + REPEAT_END_SECONDS, notice))
 
     def recent_ends(self) -> dict[str, Notice]:
-        """Return by id the ends that an instance has lately accepted, in the order of that."""
+        """Return, by id and in order of delivery, the ends that some instance has lately accepted."""
         now = self.clock()
         self._ends = {key: end for key, end in self._ends.items() if end[0] > now}
         return {key: notice for key, (_, notice) in self._ends.items()}
@@ -90,8 +93,8 @@ class InstanceBacklog(Backlog):
             elif notice.id in heard and is_missed(notice):
                 self._put(replace(notice, announced=True))
 
-    def pass_over(self, notices: Sequence[Notice]) -> None:
-        """It may have gone down with the alerts that it had yet to pass on."""
+    def postpone(self, notices: Sequence[Notice]) -> None:
+        """The instance may have restarted, so what it had yet to pass on counts as unannounced again."""
         for notice in list(self._notices.values()):
             if self._held_since.pop(notice.id, None) is not None:
                 self._put(replace(notice, announced=False))

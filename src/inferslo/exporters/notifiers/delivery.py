@@ -1,4 +1,4 @@
-"""Carries one receiver's queue to it, on a thread of its own so that a dead receiver delays no other."""
+"""Delivers one receiver's queue, on a thread of its own so that a dead receiver delays no other."""
 
 import logging
 import math
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class DeliveryWorker:
-    """Tests call `step`; the agent lets a thread do so."""
+    """Sends, retries and rate-limits. The agent's thread calls `step`, and tests call it directly."""
 
     def __init__(
         self,
@@ -74,20 +74,20 @@ class DeliveryWorker:
             result = self.receiver.post(self._client, self.receiver.requests(notices))
         with self._lock:
             if result.word == "failed":
-                self.backlog.pass_over(notices)
+                self.backlog.postpone(notices)
             else:
                 self.backlog.settle(notices, accepted=result.word == "sent")
                 self._save()
         if result.requests:
             self._report(result)
-            self._rest(result, clock())
+            self._schedule_next(result, clock())
         return 0
 
     @cached_property
     def _client(self) -> httpx.Client:
         return new_client()
 
-    def _rest(self, result: Result, now: float) -> None:
+    def _schedule_next(self, result: Result, now: float) -> None:
         pace = self.receiver.PACE
         waits = [result.wait_seconds, pace.gap_seconds * result.requests]
         if result.word == "failed":

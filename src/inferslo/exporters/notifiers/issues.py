@@ -43,7 +43,10 @@ class Issues:
         self._reported_at: dict[object, float] = {}
 
     def add_failures(self, entry: Entry, now: float) -> None:
-        """Count a batch by column. Probes and backlogs are left out, since neither is news of users."""
+        """Count a batch's failed requests.
+
+        Probes and backlogs are left out: they say nothing of users now.
+        """
         batch = entry.batch
         rows = np.flatnonzero(_IS_FAILURE[batch.outcome])
         rows = rows[batch.ts[rows] >= now - LATE_SECONDS]
@@ -64,7 +67,7 @@ class Issues:
         event = _error_event(part, error, crashed)
         self._tallies.setdefault(tuple(event["fingerprint"]), _Tally(event, now)).count += 1
 
-    def ripe(self, now: float, *, stopping: bool = False) -> Iterator[Notice]:
+    def due_events(self, now: float, *, stopping: bool = False) -> Iterator[Notice]:
         """Yield the events that may be sent now, and forget them."""
         recent = (pair for pair in self._reported_at.items() if abs(now - pair[1]) < self._interval_seconds)
         self._reported_at = dict(recent)
@@ -96,7 +99,7 @@ def _failure_event(outcome: Outcome, scope: Labels, request_id: str | None) -> E
 
 
 def _error_event(part: str, error: BaseException, crashed: bool) -> Event:
-    """Describe where an error happened. Its message and its frames' variables may quote a prompt."""
+    """Describe where an error happened, without its message or variables, which may quote a prompt."""
     chain = [error]
     while len(chain) < _MAX_CAUSES and (cause := chain[0].__cause__ or chain[0].__context__):
         chain.insert(0, cause)

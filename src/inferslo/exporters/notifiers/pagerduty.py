@@ -13,7 +13,7 @@ from inferslo.units import printable, rfc3339
 DEFAULT_URL = "https://events.pagerduty.com/v2/enqueue"
 
 _SEVERITIES = {"page": "critical", "ticket": "warning"}
-_SUMMARY, _FIELD = 1024, 255
+_MAX_SUMMARY_BYTES, _MAX_FIELD_BYTES = 1024, 255
 
 
 class PagerDuty(Receiver):
@@ -50,10 +50,14 @@ class PagerDuty(Receiver):
             "class": key.kind,
         }
         payload = {
-            "summary": wording.clip(wording.headline(notice, announcer), _SUMMARY),
+            "summary": wording.clip(wording.headline(notice, announcer), _MAX_SUMMARY_BYTES),
             "severity": _SEVERITIES[key.severity] if alert.ended_at is None else "info",
             "timestamp": rfc3339(alert.started_at),
-            **{name: wording.clip(printable(value), _FIELD) for name, value in names.items() if value},
+            **{
+                name: wording.clip(printable(value), _MAX_FIELD_BYTES)
+                for name, value in names.items()
+                if value
+            },
             "custom_details": {
                 **wording.details(alert),
                 **announcer.labels(key),

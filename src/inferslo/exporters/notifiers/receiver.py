@@ -1,4 +1,4 @@
-"""What every receiver has in common: its secrets, its pace, and what its answers mean."""
+"""What every receiver has in common: its secrets, its rate limit, and what its responses mean."""
 
 import time
 from abc import ABC, abstractmethod
@@ -21,7 +21,7 @@ from inferslo.slo.alerts import Severity
 from inferslo.units import HOUR, MINUTE
 
 _TIMEOUT_SECONDS = 10
-_LONGEST_WAIT_SECONDS = HOUR
+_MAX_RETRY_AFTER_SECONDS = HOUR
 _ANSWER_BYTES = 1024
 
 
@@ -38,7 +38,7 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Pace:
-    """Requests are `gap_seconds` apart, and once `burst` are spent, `refill_seconds` apart."""
+    """A rate limit. Requests are `gap_seconds` apart, and after a `burst`, `refill_seconds` apart."""
 
     gap_seconds: float
     burst: int = 1
@@ -65,7 +65,7 @@ class BaseReceiver(ABC):
 
     @property
     def title(self) -> str:
-        """What an error about its settings calls it."""
+        """Its name in an error about its settings."""
         return f"notifier {self.name}"
 
     @abstractmethod
@@ -89,7 +89,7 @@ class BaseReceiver(ABC):
         return Addressee(self.kind, self.name, digest(*self.destination()))
 
     def post(self, client: httpx.Client, requests: Iterable[httpx.Request]) -> Result:
-        """Send these in order, as far as the first that does not arrive."""
+        """Send these in order, and stop at the first that fails."""
         wait, count = 0.0, 0
         try:
             for request in requests:
@@ -102,7 +102,7 @@ class BaseReceiver(ABC):
                 finally:
                     response.close()
                 self.observe(response)
-                wait = min(self.wait_asked(response), _LONGEST_WAIT_SECONDS)
+                wait = min(self.wait_asked(response), _MAX_RETRY_AFTER_SECONDS)
                 if not response.is_success:
                     return self._failure(response.status_code, answer, wait, count)
         except UsageError as error:
@@ -112,9 +112,10 @@ class BaseReceiver(ABC):
         return Result("sent", None, wait, count)
 
     def observe(self, response: httpx.Response) -> None:  # noqa: B027
-        """Learn from an answer's headers."""
+        """Read a response's headers. Most receivers need not."""
 
     def wait_asked(self, response: httpx.Response) -> float:
+        """Return the seconds that the response's Retry-After asks for, or 0."""
         asked = str(response.headers.get("retry-after", "")).strip()
         if asked.isascii() and asked.replace(".", "", 1).isdigit():
             return float(asked)
@@ -123,7 +124,7 @@ class BaseReceiver(ABC):
         return 0
 
     def explain(self, answer: bytes) -> str:
-        """Return the cause and fix for the start of an unfavourable answer."""
+        """Return the cause and the fix, given the first bytes of an error response."""
         return f"; {self.ADVICE}"
 
     def _failure(self, status: int, answer: bytes, wait: float, requests: int) -> Result:
@@ -137,7 +138,7 @@ class BaseReceiver(ABC):
 
 
 class Receiver(BaseReceiver):
-    """One that is configured under `notifiers:`."""
+    """A receiver that is configured under `notifiers:`."""
 
     def __init__(self, name: str, settings: Notifier, announcer: Announcer) -> None:
         super().__init__(settings.kind, name, settings.routed, announcer)

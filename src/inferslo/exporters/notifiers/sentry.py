@@ -23,11 +23,11 @@ from inferslo.ledger.outbox import Notice
 from inferslo.units import MINUTE, printable
 
 _LEVELS = {"PAGE": "error", "TICKET": "warning"}
-_TAG, _MESSAGE = 200, 8192  # Sentry's limits.
+_MAX_TAG_BYTES, _MAX_MESSAGE_BYTES = 200, 8192  # Sentry's limits.
 _OUR_CATEGORIES = {"", "default", "error"}
 
 
-class _Tray(Transport):
+class _CapturingTransport(Transport):
     envelope: Envelope
 
     def capture_envelope(self, envelope: Envelope) -> None:
@@ -77,7 +77,7 @@ class Sentry(Receiver):
         """A client that collects nothing by itself, and that no SENTRY_* variable can redirect."""
         return sentry_sdk.Client(
             dsn="",
-            transport=_Tray(),
+            transport=_CapturingTransport(),
             release=f"inferslo@{__version__}",
             environment=self.settings.environment,
             server_name=self.announcer.instance,
@@ -106,10 +106,14 @@ class Sentry(Receiver):
             **event,
             "event_id": notice.id,
             "fingerprint": [config.service, *event["fingerprint"]],
-            "tags": {name[:32]: wording.clip(printable(text), _TAG) for name, text in tags.items() if text},
+            "tags": {
+                name[:32]: wording.clip(printable(text), _MAX_TAG_BYTES)
+                for name, text in tags.items()
+                if text
+            },
         }
         self._client.capture_event(cast(Event, complete))
-        return cast(_Tray, self._client.transport).envelope
+        return cast(_CapturingTransport, self._client.transport).envelope
 
     def _alert_event(self, notice: Notice) -> dict[str, Any]:
         alert, announcer = wording.alert_of(notice), self.announcer
@@ -118,7 +122,7 @@ class Sentry(Receiver):
             "timestamp": alert.started_at,
             "level": _LEVELS.get(wording.state(notice), "info"),
             "logger": "inferslo.alerts",
-            "message": wording.clip(wording.headline(notice, announcer), _MESSAGE),
+            "message": wording.clip(wording.headline(notice, announcer), _MAX_MESSAGE_BYTES),
             # Sentry would read a group's `{{ default }}` as an instruction.
             "fingerprint": ["alert", key.kind, key.severity, wording.digest(key.subject)],
             "tags": announcer.labels(key),

@@ -15,10 +15,10 @@ from inferslo.units import format_count, printable, rfc3339
 
 Block = dict[str, object]
 
-_HEADER, _SECTION, _FIELDS = 150, 3000, 10  # Slack's limits.
+_MAX_HEADER_BYTES, _MAX_SECTION_BYTES, _MAX_FIELDS = 150, 3000, 10  # Slack's limits.
 _MAX_IN_FULL = 3
 _MAX_LISTED = 10
-_LINE = 400
+_MAX_LINE_BYTES = 400
 _FIXES = {
     b"invalid_token": "the webhook is no longer valid, so make a new one",
     b"no_service": "the webhook was removed, so make a new one",
@@ -47,7 +47,12 @@ class Slack(Receiver):
         else:
             blocks = list(self._in_brief(notices))
         # `text` is what a phone's notification shows. The switches keep Slack from reading anything into it.
-        message = {"text": _escaped(preview, _LINE), "blocks": blocks, "mrkdwn": False, "parse": "none"}
+        message = {
+            "text": _escaped(preview, _MAX_LINE_BYTES),
+            "blocks": blocks,
+            "mrkdwn": False,
+            "parse": "none",
+        }
         yield httpx.Request("POST", self.url(), json={**message, "unfurl_links": False})
 
     def explain(self, answer: bytes) -> str:
@@ -56,16 +61,18 @@ class Slack(Receiver):
     def _in_full(self, notice: Notice) -> Iterator[Block]:
         alert = wording.alert_of(notice)
         title = f"[{wording.state(notice)}] {self.announcer.config.service}: {alert.key.subject}"
-        yield {"type": "header", "text": _plain(title, _HEADER)}
-        section: Block = {"type": "section", "text": _plain(wording.story(notice), _SECTION)}
+        yield {"type": "header", "text": _plain(title, _MAX_HEADER_BYTES)}
+        section: Block = {"type": "section", "text": _plain(wording.story(notice), _MAX_SECTION_BYTES)}
         if alert.details and alert.ended_at is None:
-            pairs = list(alert.details.items())[:_FIELDS]
-            section["fields"] = [_plain(f"{name.replace('_', ' ')}: {value}", _LINE) for name, value in pairs]
+            pairs = list(alert.details.items())[:_MAX_FIELDS]
+            section["fields"] = [
+                _plain(f"{name.replace('_', ' ')}: {value}", _MAX_LINE_BYTES) for name, value in pairs
+            ]
         yield section
         yield self._footer(alert.key.kind, f"began {rfc3339(int(alert.started_at))}")
 
     def _in_brief(self, notices: Sequence[Notice]) -> Iterator[Block]:
-        yield {"type": "header", "text": _plain(self._tally(notices), _HEADER)}
+        yield {"type": "header", "text": _plain(self._tally(notices), _MAX_HEADER_BYTES)}
         # Of an alert that came and went, the latest news is what must not be cut off.
         latest = {wording.alert_of(notice).key: notice for notice in notices}
         listed = list(latest.values())[:_MAX_LISTED]
@@ -87,7 +94,7 @@ class Slack(Receiver):
         return {"type": "context", "elements": [{"type": "mrkdwn", "text": markup, "verbatim": True}, about]}
 
 
-def _plain(text: str, most: int = _LINE) -> Block:
+def _plain(text: str, most: int = _MAX_LINE_BYTES) -> Block:
     return {"type": "plain_text", "text": _escaped(text, most), "emoji": False}
 
 

@@ -34,7 +34,7 @@ def is_missed(notice: Notice) -> bool:
 
 
 def state(notice: Notice) -> str:
-    """Return the first word of a message."""
+    """Return the word that opens a message, such as PAGE or TICKET."""
     alert = alert_of(notice)
     if alert.key.kind == TEST:
         return "TEST"
