@@ -1,4 +1,6 @@
+import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -64,6 +66,16 @@ def test_a_bad_reply_is_explained_without_quoting_it(reply, words):
 def test_a_trickle_cannot_outlast_the_deadline():
     with raw_server(trickle) as server, pytest.raises(TelemetryError, match=r"within 0\.2 s"):
         Endpoint(server.url, ["a"], timeout_seconds=0.2).read()
+
+
+def test_a_refused_connection_and_a_wrong_scheme_are_told_apart():
+    with pytest.raises(TelemetryError, match=r"the connection failed \(refused"):
+        Endpoint(f"http://127.0.0.1:{free_port()}", ["a"]).read()
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        reading = pool.submit(Endpoint(f"https://127.0.0.1:{listener.getsockname()[1]}", ["a"]).read)
+        with listener.accept()[0] as connection, pytest.raises(TelemetryError, match="TLS failed"):
+            connection.sendall(http_reply("a 1"))
+            reading.result()
 
 
 def test_credentials_go_to_the_server_alone(monkeypatch):

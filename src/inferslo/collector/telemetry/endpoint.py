@@ -1,18 +1,15 @@
 """Reads chosen metrics from a Prometheus text endpoint, within a deadline and a size."""
 
-import base64
-import http.client
-import io
+import asyncio
 import re
 import socket
 import ssl
-import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from itertools import groupby
-from typing import Any, NamedTuple, cast
-from urllib.parse import quote, unquote, urlsplit
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
+import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from inferslo.collector.telemetry.source import LARGEST_FIGURE, TelemetryError
@@ -39,10 +36,12 @@ class Endpoint:
         self, url: str, names: Iterable[str], *, timeout_seconds: float = 5, token: Secret | None = None
     ) -> None:
         """`names` are whole sample names, such as `x_total` or `x_count`. No path means /metrics."""
-        self._url = urlsplit(url)
-        self._path = self._url.path if self._url.path.strip("/") else "/metrics"
-        self.address = self._url.netloc.rpartition("@")[2] + self._path
+        parts = urlsplit(url)
+        path = parts.path if parts.path.strip("/") else "/metrics"
+        self.address = parts.netloc.rpartition("@")[2] + path
         """Fit for logs and labels: without the credentials and the query that the URL may hold."""
+        host = parts.netloc if token is None else parts.netloc.rpartition("@")[2]  # A token beats a password.
+        self._url = parts._replace(netloc=host, path=path).geturl()
         self._names = frozenset(names)
         # A literal first byte lets the search skip from line to line.
         self._wanted = re.compile(
@@ -50,7 +49,9 @@ class Endpoint:
         )
         self._timeout_seconds = timeout_seconds
         self._token = token
-        self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
+        # Loading the authorities is slow, and a plain URL needs none.
+        secure = parts.scheme == "https"
+        self._tls = ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def read(self) -> list[Scraped]:
         return self.parse(self.fetch())
@@ -72,73 +73,60 @@ class Endpoint:
         return [one for one in found if one.name in self._names and abs(one.value) <= LARGEST_FIGURE]
 
     def fetch(self) -> bytes:
+        """Raise TelemetryError, which quotes neither the URL nor the reply."""
         try:
-            return self._get(time.monotonic() + self._timeout_seconds)
+            # httpx limits each read, so a trickle could go on for ever. asyncio limits the whole.
+            return asyncio.run(asyncio.wait_for(self._get(), self._timeout_seconds))
         except TimeoutError:
             cause = f"no complete reply within {self._timeout_seconds:g} s"
             raise TelemetryError(cause, "check whether the server is stuck or overloaded") from None
-        except ssl.SSLError as error:
-            fix = "check the URL's scheme, or name the authority's certificate in SSL_CERT_FILE"
-            raise TelemetryError(f"TLS failed ({error.reason})", fix) from None
-        except OSError as error:
-            cause = f"the connection failed ({error.strerror or 'closed without a reply'})"
-            raise TelemetryError(cause, "check the URL, and that the server is running") from None
-        except (http.client.HTTPException, ValueError):
-            raise TelemetryError("the reply is cut short or is not HTTP", _CHECK_URL) from None
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+            raise _explained(error) from None
 
-    def _get(self, deadline: float) -> bytes:
-        host, port, timeout = self._url.hostname or "", self._url.port, self._timeout_seconds
-        connection = (
-            http.client.HTTPSConnection(host, port or 443, timeout=timeout, context=self._tls)
-            if self._tls
-            else http.client.HTTPConnection(host, port or 80, timeout=timeout)
-        )
-        target = quote(self._path + (f"?{self._url.query}" if self._url.query else ""), safe="%/?&=:+,;@[]")
-        with closing(connection):
-            connection.request("GET", target, headers=self._headers())
-            response = http.client.HTTPResponse(cast(socket.socket, _Hurried(connection.sock, deadline)))
-            response.begin()
-            if response.status != 200:
-                raise TelemetryError(f"it answered {response.status}", _advice(response.status))
-            page = response.read(MAX_BYTES + 1)
-        if len(page) > MAX_BYTES:
-            raise TelemetryError(f"the page is over {MAX_BYTES >> 20} MiB", _CHECK_URL)
-        if response.length:
-            raise http.client.IncompleteRead(b"")
-        return page
+    async def _get(self) -> bytes:
+        async with (
+            httpx.AsyncClient(verify=self._tls, timeout=None, trust_env=False) as client,
+            client.stream("GET", self._url, headers=self._headers()) as response,
+        ):
+            if response.status_code != 200:
+                raise TelemetryError(f"it answered {response.status_code}", _advice(response.status_code))
+            page = bytearray()
+            async for piece in response.aiter_raw():
+                page += piece
+                if len(page) > MAX_BYTES:
+                    raise TelemetryError(f"the page is over {MAX_BYTES >> 20} MiB", _CHECK_URL)
+            return bytes(page)
 
     def _headers(self) -> dict[str, str]:
-        headers = {"Accept": "text/plain; version=0.0.4", "User-Agent": "inferslo", "Connection": "close"}
+        headers = {
+            "Accept": "text/plain; version=0.0.4",
+            "Accept-Encoding": "identity",
+            "User-Agent": "inferslo",
+        }
         if self._token is not None:
             try:
                 headers["Authorization"] = f"Bearer {self._token.reveal()}"
             except UsageError as error:
                 cause, _, fix = str(error).rpartition("; ")
                 raise TelemetryError(cause, fix) from None
-        elif self._url.username is not None:
-            pair = f"{unquote(self._url.username)}:{unquote(self._url.password or '')}"
-            headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
         return headers
 
 
-class _Hurried(io.RawIOBase):
-    """A socket with one deadline for all reads. A timeout on each would let a trickle go on for ever."""
-
-    def __init__(self, sock: socket.socket, deadline: float) -> None:
-        self._sock = sock
-        self._deadline = deadline
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        self._sock.settimeout(left)
-        return self._sock.recv_into(buffer)
+def _explained(error: Exception) -> TelemetryError:
+    """The library's own messages are left out, since they may quote the URL or the reply."""
+    root: BaseException = error
+    while not isinstance(root, ssl.SSLError) and (inner := root.__cause__ or root.__context__):
+        root = inner
+    if isinstance(root, ssl.SSLError) and root.reason:
+        fix = "check the URL's scheme, or name the authority's certificate in SSL_CERT_FILE"
+        return TelemetryError(f"TLS failed ({root.reason})", fix)
+    if isinstance(error, httpx.ConnectError):
+        why = "the host is unknown" if isinstance(root, socket.gaierror) else "refused or unreachable"
+        return TelemetryError(
+            f"the connection failed ({why})", "check the URL, and that the server is running"
+        )
+    cause = "the connection closed without a reply, or the reply is cut short or is not HTTP"
+    return TelemetryError(cause, f"{_CHECK_URL}, and see the server's own log")
 
 
 def _any_of(names: Sequence[bytes]) -> bytes:
