@@ -11,6 +11,7 @@ from fuzz.promises import check_decoded
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.formats.delimited import Delimited
 from inferslo.collector.formats.detection import known_formats
+from inferslo.collector.framing.encoding import to_utf8
 from inferslo.config.limits import Limits
 from inferslo.config.sources import Reading
 from tests.support import decoding
@@ -45,6 +46,8 @@ def check(data):
     reading, limits = _READINGS[choices[0] % len(_READINGS)], _LIMITS[choices[1] % len(_LIMITS)]
     whole = read(log, limits=limits, **reading)
     _check_accounts(log, whole)
+    if (saved := to_utf8(log)) != log:
+        _check_accounts(saved, read(saved, limits=limits, **reading))
     rng = random.Random(choices[2])
     cuts = [rng.randrange(len(log) + 1) for _ in range(rng.choice((1, 3, 8)))]
     restart = rng.random() < 0.5
@@ -77,7 +80,7 @@ def check_same(one, other):
 def _check_accounts(log, result):
     """Every line that is not blank is a request, rejected or ignored, and only one of these."""
     detected = result.detected
-    if detected.document or detected.encoding != "utf-8":
+    if detected.document:
         return
     lines, counted = log.splitlines(), len(result.requests) + result.rejected.total() + result.ignored
     builder = Builder(Reading(), Limits())

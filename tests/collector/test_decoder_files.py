@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from inferslo.collector.decoder import decoders
+from inferslo.collector.files import LogFile
+from inferslo.collector.framing.encoding import to_utf8
 from inferslo.config.limits import Limits
-from inferslo.config.sources import Reading
+from inferslo.config.sources import Reading, Source
 from inferslo.records import Outcome
-from tests.support.decoding import decode, jsonl
+from tests.support.decoding import Result, decode, jsonl
 from tests.support.needs import reference_data
 
 RECORDS = [
@@ -55,9 +57,45 @@ def test_files_as_people_save_them_read_like_clean_ones(saved):
         ("utf-8-sig", "\r\n"),
         ("utf-16", "\r\n"),
         ("utf-16-le", "\r"),
+        ("utf-32", "\n"),
     ):
-        result = decode(SAVED[saved].replace("\n", newline).encode(encoding))
+        result = decode(to_utf8(SAVED[saved].replace("\n", newline).encode(encoding)))
         assert (result.requests, result.rejections) == (clean, [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32-le", "cp1252"])
+@pytest.mark.parametrize("block_bytes", [999, 2**21])
+def test_a_saved_file_is_read_in_its_encoding(tmp_path, encoding, block_bytes):
+    (path := tmp_path / "a.csv").write_bytes((HEADER + ROWS[0] * 2000).encode(encoding))
+    source, result = Source(path=str(path)), Result()
+    for decoded in LogFile(source, path).decode(decoders(Limits())(source, None), block_bytes):
+        result.add(decoded)
+    assert (result.column("model"), result.rejected) == (["é"] * 2000, {})
+
+
+@pytest.mark.parametrize("damage", [b"\xe9\n", b"\0" * 4096, b"\0" * 4095 + b"\xe9\n"])
+def test_damage_does_not_change_the_encoding_of_a_file(damage):
+    content = damage + f"{ONE}\n".encode() * 20
+    assert to_utf8(content) == content
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+@pytest.mark.parametrize("before", ["", f"{ONE}\n"], ids=["alone", "appended"])
+def test_a_followed_log_in_a_wide_encoding_is_rejected_with_the_cause(encoding, before):
+    data = before.encode() + f"{ONE}\r\n{TWO}\r\n".encode(encoding)
+    result = decode(data)
+    assert (len(result.requests), result.rejected) == (bool(before), {"wrong_encoding": 2})
+    assert "UTF-16" in result.messages
+    assert decode(data, cuts=range(0, len(data), 7), restart=True).rejected == result.rejected
+
+
+@pytest.mark.parametrize("document", [False, True])
+def test_a_utf16_snapshot_of_the_first_release_resumes_with_the_cause(document):
+    stored = {"encoding": "utf-16-le", "document": document, "line": 9, "format": "json"}
+    decoder = decoders(Limits())(Reading(), json.dumps(stored).encode())
+    decoded = decoder.feed(f"{ONE}\n".encode("utf-16-le"))
+    assert [(one.line, one.reason) for one in decoded.rejections] == [(9, "wrong_encoding")]
+    assert decoder.feed(f"{ONE}\n".encode()).requests == 1
 
 
 def test_bad_lines_are_counted_by_line_and_cost_no_good_one():
@@ -141,8 +179,8 @@ def test_an_endless_line_is_dropped_as_it_passes(start, end):
 
 
 def test_the_decoder_says_what_it_detected():
-    detected = decode('{"usage":{"prompt_tokens":1},"took_s":2,"host":"a"}'.encode("utf-16")).detected
-    assert (detected.format, detected.encoding, detected.unused_keys) == ("json", "utf-16-le", ["host"])
+    detected = decode('{"usage":{"prompt_tokens":1},"took_s":2,"host":"a"}').detected
+    assert (detected.format, detected.unused_keys) == ("json", ["host"])
     assert detected.mapping == {"input_tokens": ["usage.prompt_tokens"], "latency": ["took_s"]}
 
 

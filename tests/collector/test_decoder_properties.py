@@ -156,9 +156,7 @@ def test_cuts_and_restarts_change_nothing(writer):
     for seed in range(25):
         rng = random.Random(seed)
         text = WRITERS[writer](rng).replace("\n", rng.choice(["\n", "\n", "\r\n", "\r"]))
-        data = text.encode(
-            rng.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"]), "replace"
-        )
+        data = text.encode(rng.choice(["utf-8"] * 3 + ["utf-8-sig", "utf-16", "utf-32-be"]), "replace")
         whole = counted(decode(data, limits=LIMITS))
         for restart in (False, True):
             cuts = [
@@ -205,7 +203,7 @@ def test_corrupt_bytes_never_raise_or_poison(writer):
         'status,note\r\nok,"a\r\n""b"""\r\n504,é\r\n',
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8"])
 def test_a_restart_after_every_byte(text, encoding):
     data = text.encode(encoding)
     result = decode(data, cuts=range(len(data)), restart=True)

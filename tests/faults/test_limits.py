@@ -154,7 +154,6 @@ ONE_REQUEST = {
     "array": lambda: b"[" + filled(HEAD + b'"a":[', b"1.5,", b"1]}") + b"]",
     "cri": lambda: cri(filled(HEAD + b'"a":[', b"1.5,", b"1]}").decode()),
     "docker": lambda: docker(filled(HEAD + b'"a":"', b"b", EMOJI + b'"}', 15 * MIB).decode(), LINE_SIZE),
-    "utf-16": lambda: filled(HEAD + b'"a":"', b"b", EMOJI + b'"}').decode().encode("utf-16"),
     "tiny lines after a wide one": lambda: WIDE + b"{}\n" * 700_000,
 }
 

@@ -1,5 +1,7 @@
-"""Bytes to batches: encoding, then whole lines, then the container's wrapper, then the format."""
+"""Turns UTF-8 into batches: it cuts whole lines, removes the container's wrapper, then reads the format."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,8 +15,7 @@ from inferslo.collector.formats.detection import named_format
 from inferslo.collector.formats.router import Router
 from inferslo.collector.framing.bulk import abridged, in_pieces
 from inferslo.collector.framing.documents import DocumentSplitter, is_document
-from inferslo.collector.framing.encoding import Transcoder
-from inferslo.collector.framing.lines import Lines, LineSplitter, TooLong
+from inferslo.collector.framing.lines import BOM, Dropped, Lines, LineSplitter
 from inferslo.collector.screening.pushed import PushedLines
 from inferslo.collector.wrappers import Unwrapper
 from inferslo.collector.wrappers.exports import Exports
@@ -25,6 +26,15 @@ from inferslo.records import BlindSpot
 _BLOCK_BYTES = 2**20
 _LARGE_BLOCK_BYTES = 2**21
 """A quarter of the time to scan a block is the same for any size. Larger ones fall out of the cache."""
+_LEADING_BOMS = re.compile(rb"\A(?:%s)+" % BOM)
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
+_DROPPED = {
+    "too_long": "the line is longer than {:,} bytes; log less of each request, or raise limits.line_size",
+    "wrong_encoding": (
+        "the line is in UTF-16 or UTF-32, and a log is followed only in UTF-8; have the service write UTF-8 "
+        "(in PowerShell, with Out-File -Encoding utf8), or read the file with `inferslo report`"
+    ),
+}
 
 
 def decoders(limits: Limits) -> Callable[[Reading, bytes | None], "StreamDecoder"]:
@@ -43,7 +53,6 @@ class Detected(Struct, frozen=True):
     format: str | None
     """The one with the most requests, which the rest describes."""
     other_formats: Sequence[str]
-    encoding: str | None
     wrapper: str | None
     document: bool
     """Whether it is a JSON array, or objects that span lines."""
@@ -58,6 +67,7 @@ class _State(msgspec.Struct, omit_defaults=True):
     """Stored in the ledger: add to it, and never change what a field means."""
 
     encoding: str | None = None
+    """Only the first release stored another."""
     document: bool | None = None
     line: int = 1
     dropping: str = ""
@@ -94,9 +104,13 @@ class StreamDecoder:
     ) -> None:
         saved = msgspec.json.decode(state, type=_State) if state else _State()
         self._limits = limits
-        self._transcoder = Transcoder(saved.encoding)
         self._head = b""
+        """The first bytes, until they show whether the stream is lines or a JSON document."""
+        self._ends_in_return = False
+        """Whether a carriage return is held back, in case a line feed follows."""
         self._splitter: LineSplitter | DocumentSplitter | None = None
+        if saved.document and saved.encoding not in (None, "utf-8"):
+            saved.document, saved.dropping = False, ""  # As lines, it is rejected with the cause.
         if saved.document is not None:
             self._splitter = self._make_splitter(saved.document, saved.line, saved.dropping)
         self._replay_before, self._reported_before = saved.replay_before, saved.reported_before
@@ -131,10 +145,10 @@ class StreamDecoder:
 
     def snapshot(self) -> Snapshot:
         router = self._router
-        state = _State(self._transcoder.encoding, wrapper=self._unwrapper.state())
+        state = _State(wrapper=self._unwrapper.state())
         state.detector = None if router.active else router.doubts
         _with_formats(state, router.states(), router.merger.state)
-        held = self._transcoder.source_length(self._splitter.pending if self._splitter else self._head)
+        held = len(self._splitter.pending if self._splitter else self._head)
         if splitter := self._splitter:
             state.document = isinstance(splitter, DocumentSplitter)
             state.line, state.dropping = splitter.line, splitter.dropping
@@ -145,7 +159,7 @@ class StreamDecoder:
             if not state.document and (waiting := self._waiting()):
                 state.line, state.dropping = min(waiting), ""
                 held = self._bytes_since[state.line]
-        return Snapshot(held + self._transcoder.held, msgspec.json.encode(state), router.pending)
+        return Snapshot(held + self._ends_in_return, msgspec.json.encode(state), router.pending)
 
     @property
     def detected(self) -> Detected:
@@ -155,7 +169,6 @@ class StreamDecoder:
             other_formats=[
                 one.name for one in router.active if one is not main and router.merger.counts[one.name]
             ],
-            encoding=self._transcoder.encoding,
             wrapper=self._unwrapper.name,
             document=isinstance(self._splitter, DocumentSplitter),
             mapping=main.mapping() if main else {},
@@ -168,11 +181,12 @@ class StreamDecoder:
         return (DocumentSplitter if document else LineSplitter)(self._limits.line_size, line, dropping)
 
     def _take(self, data: bytes, out: Decoded, *, final: bool) -> None:
-        text = self._transcoder.convert(data, final=final)
+        text = self._with_line_feeds(data, final=final)
         if self._splitter is None:
-            self._head += text
-            document = is_document(self._head, final=final) if self._head else None
-            if document is None:
+            self._head = _LEADING_BOMS.sub(b"", self._head + text)
+            if not self._head or (BOM.startswith(self._head) and not final):
+                return
+            if (document := is_document(self._head, final=final)) is None:
                 return
             text, self._head = self._head, b""
             self._splitter = self._make_splitter(
@@ -180,22 +194,29 @@ class StreamDecoder:
             )
         wrapped = isinstance(self._splitter, LineSplitter)
         for piece in self._splitter.split(text, final=final):
-            if not isinstance(piece, TooLong):
+            if not isinstance(piece, Dropped):
                 for lines in in_pieces(piece):
                     for unwrapped in self._unwrap(lines, out) if wrapped else [lines]:
                         self._read(unwrapped, out)
             elif piece.line >= self._reported_before:
-                limit = f"{self._limits.line_size:,} bytes"
-                advice = "log less of each request, or raise limits.line_size"
-                reject(out, piece.line, "too_long", f"the line is longer than {limit}; {advice}")
+                reject(out, piece.line, piece.reason, _DROPPED[piece.reason].format(self._limits.line_size))
         if wrapped:
-            self._measure(text, self._splitter.line, final=final)
+            self._count_bytes(text, self._splitter.line, final=final)
+
+    def _with_line_feeds(self, data: bytes, *, final: bool) -> bytes:
+        """Replace each carriage return that ends a line by itself, which keeps the length."""
+        if self._ends_in_return:
+            data = b"\r" + data
+        self._ends_in_return = data.endswith(b"\r") and not final
+        if b"\r" not in data:
+            return data
+        return _LONE_RETURN.sub(b"\n", data[:-1] if self._ends_in_return else data)
 
     def _unwrap(self, lines: Lines, out: Decoded) -> Iterator[Lines]:
-        if (counted := min(self._replay_before - lines.numbers[0], len(lines))) > 0:
+        if counted := bisect_left(lines.numbers, self._replay_before):
             self._unwrapper.replay(lines.take(range(counted)))
             lines = lines.take(range(counted, len(lines)))
-        if lines and (seen := min(self._reported_before - lines.numbers[0], len(lines))) > 0:
+        if seen := bisect_left(lines.numbers, self._reported_before):
             # The format wants these again, but what the wrapper had to say of them has been counted.
             yield self._unwrapper.unwrap(lines.take(range(seen)), Decoded())
             lines = lines.take(range(seen, len(lines)))
@@ -210,16 +231,16 @@ class StreamDecoder:
     def _waiting(self) -> list[int]:
         return [*self._unwrapper.waiting, *self._router.waiting]
 
-    def _measure(self, text: bytes, unfinished: int, *, final: bool) -> None:
+    def _count_bytes(self, text: bytes, unfinished: int, *, final: bool) -> None:
         """Bring `_bytes_since` up to date with the text that has just been split."""
         before, self._bytes_since = self._bytes_since, {}
         for line in (unfinished, *self._waiting()):
             if final:
                 self._bytes_since[line] = 0
             elif line in before:
-                self._bytes_since[line] = before[line] + self._transcoder.source_length(text)
+                self._bytes_since[line] = before[line] + len(text)
             else:
                 end = len(text)
                 for _ in range(unfinished - line + 1):
                     end = text.rfind(b"\n", 0, max(end, 0))
-                self._bytes_since[line] = self._transcoder.source_length(text[end + 1 :])
+                self._bytes_since[line] = len(text[end + 1 :])

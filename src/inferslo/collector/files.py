@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from inferslo.collector.compression import DamagedArchiveError, UnfinishedArchiveError, decompressed, open_log
 from inferslo.collector.contract import Decoded, Decoder, Notice
+from inferslo.collector.framing.encoding import Transcoder
 from inferslo.collector.tail.names import lineage
 from inferslo.config.sources import STDIN, Source
 from inferslo.errors import UsageError
@@ -39,8 +40,13 @@ class LogFile(Struct, frozen=True):
         decoder: Decoder,
         block_bytes: int = BLOCK_BYTES,
         advance: Callable[[int], None] = lambda _: None,
+        transcoder: Transcoder | None = None,
     ) -> Iterator[Decoded]:
-        """Read to the end. `advance` hears how many of the file's bytes each step took."""
+        """Read to the end. `advance` hears how many of the file's bytes each step took.
+
+        Pass a `transcoder` to learn the file's encoding afterwards.
+        """
+        convert = (transcoder or Transcoder()).convert
         try:
             with self._open() as raw:
                 content, position = decompressed(raw), 0
@@ -49,7 +55,7 @@ class LogFile(Struct, frozen=True):
                     while data := content.read1(block_bytes):  # type: ignore[attr-defined]
                         block += data
                         if len(block) >= block_bytes:
-                            yield decoder.feed(bytes(block))
+                            yield decoder.feed(convert(bytes(block), final=False))
                             block.clear()
                             if raw.seekable():
                                 advance(raw.tell() - position)
@@ -58,7 +64,7 @@ class LogFile(Struct, frozen=True):
                     fix = "get a whole copy of the file, or unpack it"
                     message = f"{self.name}: {error}, so only what comes before is counted; {fix}"
                     yield Decoded(notices=[Notice("damaged_archive", message)])
-                yield decoder.feed(bytes(block))
+                yield decoder.feed(convert(bytes(block), final=True))
                 yield decoder.finish()
         except OSError as error:
             raise UsageError(f"{self.name}: {error.strerror}; check the path and its permissions") from None

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from inferslo.collector.framing.encoding import to_utf8
 from inferslo.records import Request
 from tests.support.decoding import decode
 from tests.support.server_logs import (
@@ -93,7 +94,7 @@ def test_cuts_and_restarts_change_nothing(sample, wrap):
         cri,
         lambda text: docker(text, 70),
         lambda text: prefixed("llm-1  | ", text),
-        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: to_utf8(text.replace("\n", "\r\n").encode("utf-16")),
     ],
     ids=["cri", "docker", "compose", "utf-16"],
 )

@@ -1,10 +1,14 @@
-"""JSON arrays and pretty-printed objects of any size, cut into one line per element."""
+"""JSON arrays and pretty-printed objects of any size, cut into one line per element.
+
+msgspec needs the whole array in memory, closed and valid. An array that is being followed is never
+closed, and one that Python wrote may hold NaN.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 
-from inferslo.collector.framing.lines import Lines, TooLong
+from inferslo.collector.framing.lines import Dropped, Lines
 
 _HEAD_BYTES = 4096
 _PREAMBLE = rb"\s*+(?:(?:#|//|```)[^\n]*+\n\s*+)*+"
@@ -16,7 +20,7 @@ _BETWEEN = re.compile(r"[ \t\r\n,\[\]]*+")
 _STRING_BODY = re.compile(r'(?:[^"\\\n]++|\\[^\n])*+')
 _STRUCTURE = re.compile(rf'(?:[^"{{}}\[\]]++|"{_STRING_BODY.pattern}")*+')
 _BARE_VALUE = re.compile(r"[^,\]{\n]*+")
-_DEEPEST = 1000
+_MAX_DEPTH = 1000
 _skip_value = json.JSONDecoder(parse_float=len, parse_int=len).raw_decode
 
 
@@ -27,7 +31,7 @@ def is_document(head: bytes, *, final: bool) -> bool | None:
     return None if not final and len(head) < _HEAD_BYTES and _UNDECIDED.fullmatch(head) else False
 
 
-class Scan:
+class ElementScanner:
     """Follows one element to its end, a piece at a time, whether or not it is valid JSON.
 
     Its whole state is a few marks: the open brackets, then `"` inside a string and `\\` after a
@@ -58,7 +62,7 @@ class Scan:
             self.marks = self.marks.removesuffix(":")
             closes = sign == '"' if last == '"' else sign in "}]"
             self.marks = self.marks[:-1] if closes else self.marks + sign
-            if not self.marks or len(self.marks) > _DEEPEST:
+            if not self.marks or len(self.marks) > _MAX_DEPTH:
                 return at
         return None
 
@@ -71,14 +75,14 @@ class DocumentSplitter:
         """Where the unfinished element starts or, while one is being dropped, where we are."""
         self.pending = bytearray()
         self._line_size = line_size
-        self._scan = Scan(dropping) if dropping else None
+        self._scan = ElementScanner(dropping) if dropping else None
 
     @property
     def dropping(self) -> str:
         """Where we are within an element that is too long, as the marks of its scan."""
         return self._scan.marks if self._scan and not self.pending else ""
 
-    def split(self, data: bytes, *, final: bool) -> Iterator[Lines | TooLong]:
+    def split(self, data: bytes, *, final: bool) -> Iterator[Lines | Dropped]:
         # Latin-1 keeps a character to a byte, and JSON's structure is all ASCII.
         text, at = data.decode("latin-1"), 0
         rows: list[bytes] = []
@@ -92,12 +96,12 @@ class DocumentSplitter:
                 self.line += text.count("\n", at, start)
                 if start == len(text):
                     break
-                end = self._first_look(text, start)
+                end = self._find_end(text, start)
             element = data[start:end]
             ended = end is not None or final
             if not dropping and len(self.pending) + len(element) > self._line_size:
                 dropping = True
-                yield TooLong(self.line)
+                yield Dropped(self.line)
             if not (dropping or ended):
                 self.pending += element
                 break
@@ -115,7 +119,7 @@ class DocumentSplitter:
         if rows:
             yield Lines.of(rows, numbers)
 
-    def _first_look(self, text: str, start: int) -> int | None:
+    def _find_end(self, text: str, start: int) -> int | None:
         if text[start] == "{":
             # A window, because the parser's errors cost time in proportion to the text before them.
             for window in (1024, 65536):
@@ -123,7 +127,7 @@ class DocumentSplitter:
                     return start + _skip_value(text[start : start + window])[1]
                 except (ValueError, RecursionError):
                     continue
-        self._scan = Scan(text[start] if text[start] in '{"' else "?")
+        self._scan = ElementScanner(text[start] if text[start] in '{"' else "?")
         return self._scan.find_end(text, start + 1)
 
 

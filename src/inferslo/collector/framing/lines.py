@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -14,7 +15,8 @@ from msgspec import Struct
 from inferslo.collector.framing.cells import pick
 from inferslo.records import Ints, Mask
 
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
+_UTF_16_OR_32 = re.compile(rb"(?:\xff\xfe|\xfe\xff)?\0*+(?:[^\0]\0{1,3}){2}")
 
 
 @dataclass(frozen=True)
@@ -152,10 +154,11 @@ class Inset(Lines):
         return self.located.joined()
 
 
-class TooLong(Struct, frozen=True):
-    """Stands for a line that was dropped."""
+class Dropped(Struct, frozen=True):
+    """Stands for a line that cannot be passed on."""
 
     line: int
+    reason: Literal["too_long", "wrong_encoding"] = "too_long"
 
 
 class LineSplitter:
@@ -167,14 +170,14 @@ class LineSplitter:
         """Not empty while the rest of an over-long line is being dropped."""
         self._line_size = line_size
 
-    def split(self, text: bytes, *, final: bool) -> Iterator[Lines | TooLong]:
+    def split(self, text: bytes, *, final: bool) -> Iterator[Lines | Dropped]:
         if final and (text or self.pending or self.dropping) and not text.endswith(b"\n"):
             text += b"\n"
         # No piece is longer than the limit, so only the line that it continues can be too long.
         for start in range(0, len(text), self._line_size):
             yield from self._split_piece(text[start : start + self._line_size])
 
-    def _split_piece(self, text: bytes) -> Iterator[Lines | TooLong]:
+    def _split_piece(self, text: bytes) -> Iterator[Lines | Dropped]:
         if not self.pending:
             # Truncating a file under its writer leaves a hole of any length before the next line.
             text = text.lstrip(b"\0")
@@ -182,7 +185,7 @@ class LineSplitter:
         length = len(self.pending) + (len(text) if first_end < 0 else first_end)
         if length > self._line_size and not self.dropping:
             self.pending, self.dropping = bytearray(), "line"
-            yield TooLong(self.line)
+            yield Dropped(self.line)
         if self.dropping:
             if first_end < 0:
                 return
@@ -196,7 +199,14 @@ class LineSplitter:
         self.pending = bytearray(text[end:].lstrip(b"\0"))
         lines = Lines.numbered(_tidy(block), self.line)
         self.line += len(lines)
-        yield lines
+        if b"\0" in lines.data:
+            wide = np.array([_UTF_16_OR_32.match(row) is not None for row in lines.rows])
+            yield from (
+                Dropped(lines.numbers[row], "wrong_encoding") for row in np.flatnonzero(wide).tolist()
+            )
+            lines = lines.some(np.flatnonzero(~wide))
+        if lines:
+            yield lines
 
 
 def _line_feeds(data: bytes) -> Ints:
@@ -216,6 +226,6 @@ def _tidy(block: bytes) -> bytes:
         block = block.replace(b"\r", b"")
     if b"\0" in block:
         block = b"".join([row.lstrip(b"\0") for row in BytesIO(block)])
-    if _BOM[:1] in block:
-        block = block.removeprefix(_BOM).replace(b"\n" + _BOM, b"\n")
+    if BOM[:1] in block:
+        block = block.removeprefix(BOM).replace(b"\n" + BOM, b"\n")
     return block

@@ -31,6 +31,10 @@ _LONGEST_LINE = 2**16
 _TIMES_AT_ONCE = 4_096
 
 
+def _text(line: bytes) -> str:
+    return line.decode(errors="replace").strip("\r\n\ufeff\x1a\0")
+
+
 class SmiFiles:
     """Holds the rows, packed, since files and rows may come in any order."""
 
@@ -79,17 +83,18 @@ class SmiFiles:
             previous = whole
 
     def _lines(self, path: Path, name: str) -> Iterator[str]:
-        transcoder, rest = Transcoder(None), b""
+        transcoder, rest = Transcoder(), b""
         try:
             with open_log(path) as content:
                 while data := content.read1(_LONGEST_LINE):  # type: ignore[attr-defined]
-                    *lines, rest = (rest[:_LONGEST_LINE] + transcoder.convert(data, final=False)).split(b"\n")
-                    yield from (line.decode(errors="replace").strip("\r\ufeff\x1a\0") for line in lines)
+                    lines = (rest + transcoder.convert(data, final=False)).splitlines(keepends=True)
+                    rest = lines.pop()[-_LONGEST_LINE:] if lines else b""
+                    yield from map(_text, lines)
         except DamagedArchiveError as error:
             self._notices[f"{name}: {error}, so only what comes before is read"] = None
         except OSError as error:
             raise UsageError(f"{name}: {error.strerror}; check the path and its permissions") from None
-        yield (rest + transcoder.convert(b"", final=True)).decode(errors="replace").strip("\r\n\x1a\0")
+        yield from map(_text, (rest + transcoder.convert(b"", final=True)).splitlines())
 
     def _add_row(self, header: Header, line: str, place: str) -> None:
         cells = split_row(line, header.delimiter)

@@ -10,6 +10,7 @@ from inferslo.reports.model import BlindSpot
 from inferslo.slo.blind_spots import Unseen
 from inferslo.units import format_count, rfc3339
 
+_NOT_UTF_8 = "`inferslo run` follows a log only in UTF-8, so have the service write that."
 _WITHOUT = {
     "ts": "`report` has no windows and `backtest` cannot run; `run` dates each request when it reads it",
     "status": "no failure can be seen, so availability is unmeasurable",
@@ -80,7 +81,7 @@ def summarise(survey: Survey) -> Inspection:
         format=detected.format,
         other_formats=list(detected.other_formats),
         wrapper=detected.wrapper,
-        encoding=detected.encoding,
+        encoding=survey.encoding,
         requests=survey.requests,
         ignored_lines=survey.ignored,
         rejected_lines=survey.rejected.total(),
@@ -111,7 +112,7 @@ def summarise(survey: Survey) -> Inspection:
             for reason, lines in survey.rejected.most_common()
         ],
         notices=[Noticed(kind, count, message) for (kind, message), count in survey.notices.most_common()],
-        notes=list(detected.notes),
+        notes=[*detected.notes, *([] if survey.encoding in (None, "utf-8") else [_NOT_UTF_8])],
     )
 
 

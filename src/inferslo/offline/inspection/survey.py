@@ -11,6 +11,7 @@ from inferslo.collector.calls.output import Joined
 from inferslo.collector.contract import Decoded, Rejection
 from inferslo.collector.decoder import StreamDecoder
 from inferslo.collector.files import LogFile
+from inferslo.collector.framing.encoding import Transcoder
 from inferslo.config.schema import Config
 from inferslo.ledger.pricing.pricer import Pricer
 from inferslo.records import FLAGS, LABELS, MEASURES, NO_STATUS, NUMBERS, Batch, BlindSpot, Outcome
@@ -52,14 +53,14 @@ class Survey:
         """How many requests have each blind spot."""
         self._names_only_failures = False
         self._measured: dict[str, list[float]] = {measure: [] for measure in MEASURES}
-        decoder = StreamDecoder(file.source, config.limits)
+        decoder, transcoder = StreamDecoder(file.source, config.limits), Transcoder()
         joiner = FileJoiner(Pricer(config.cost))
-        for decoded in file.decode(decoder, advance=advance):
+        for decoded in file.decode(decoder, advance=advance, transcoder=transcoder):
             self._add(decoded)
             for batch in filter(len, decoded.batches):
                 self._add_calls(joiner.add(file.name, batch))
         self._add_calls(joiner.finish())
-        self.detected = decoder.detected
+        self.detected, self.encoding = decoder.detected, transcoder.encoding
         if self._names_only_failures:
             self.known["status"] += self.blind.pop(NO_STATUS, 0)
             for coverage in self.coverage:
