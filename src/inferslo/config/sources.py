@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
@@ -11,6 +11,9 @@ from inferslo.config.base import OutcomeWord, Seconds, Section, TimeZone, resolv
 from inferslo.config.choices import Name, Patterns
 from inferslo.instrument.label_values import normalise
 from inferslo.records import ATTEMPT_COLUMNS, FLAGS, LABELS
+
+if TYPE_CHECKING:
+    import regex
 
 STDIN = "-"
 NOT = "!"
@@ -75,6 +78,13 @@ def split_field(name: str) -> tuple[str, float | None]:
         f"{name} is not a field of the request line (the log's own name goes on the right); "
         + suggest(word, choices)
     )
+
+
+def compile_pattern(pattern: str) -> "regex.Pattern[str]":
+    """Compile `pattern:`. As in `re`, `/users/{id}` is plain text: `regex` would read a fuzzy match."""
+    import regex  # Few sources have a pattern.
+
+    return regex.compile(re.sub(r"(\\[NpP]\{|\\.)|\{(?=[deis])", lambda found: found[1] or r"\{", pattern))
 
 
 def _known_labels(labels: object) -> object:
@@ -162,10 +172,10 @@ class Reading(Section):
     def _usable_pattern(cls, pattern: str | None) -> str | None:
         if pattern is None:
             return None
-        import regex  # Few sources have a pattern.
+        import regex
 
         try:
-            if regex.compile(pattern).groupindex:
+            if compile_pattern(pattern).groupindex:
                 return pattern
         except (regex.error, OverflowError, RecursionError) as error:
             raise ValueError(f"is not a regular expression: {error}") from None

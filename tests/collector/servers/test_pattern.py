@@ -23,6 +23,12 @@ def test_named_groups_are_the_fields(data):
     assert decode(data, pattern=PATTERN, cuts=range(len(data)), restart=True) == result
 
 
+@pytest.mark.parametrize("text", ["/users/{id}", "/{s}", r"/\{id\}"])
+def test_braces_around_a_word_are_plain_text(text):
+    log = lines(text.replace("\\", "") + " 200", "x 500")
+    assert len(decode(log, pattern=rf"^{text} (?P<status>\d{{3}})").requests) == 1
+
+
 def test_a_time_that_looks_like_a_wrappers_is_left_for_the_pattern():
     assert decode("2026-03-01T12:00:00.000000000Z done /chat ok\n", pattern=PATTERN).column("ts") == [NOON]
 

@@ -11,6 +11,7 @@ from inferslo.collector.findings import notify, reject
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.colour import plain_texts
 from inferslo.collector.framing.lines import Lines
+from inferslo.config.sources import compile_pattern
 
 _Groups = tuple[str | None, ...] | None
 """A line's groups: None if it did not match, and empty if it timed out."""
@@ -30,10 +31,8 @@ class Pattern(Format):
     notes = ("Lines that `pattern:` does not match are ignored, so make sure that it matches failures too.",)
 
     def __init__(self, builder: Builder, state: Any = None) -> None:
-        import regex  # Few sources have a pattern.
-
         super().__init__(builder)
-        self._pattern = regex.compile(builder.reading.pattern or "")
+        self._pattern = compile_pattern(builder.reading.pattern or "")
         self._groups: Mapping[str, int] = self._pattern.groupindex
         self._unmatched: int = state or 0
         """The lines before the first match, or -1 after a match or after the warning that there is none."""
