@@ -29,6 +29,10 @@ def test_an_acknowledged_push_is_in_the_ledger(stepped, body, headers):
     assert agent.report()["requests"] == 3
 
 
+def test_a_file_that_powershell_saved_can_be_pushed(stepped):
+    assert push(stepped(), lines(3, NOON).encode("utf-16")).json()["accepted"] == 3
+
+
 def test_a_retry_counts_once_for_ten_minutes_across_a_restart(stepped):
     agent = stepped()
     assert push(agent, line(), idempotency_key="k").json()["duplicate"] is False

@@ -225,4 +225,4 @@ def test_an_alias_bomb_in_the_configuration(tmp_path):
     levels = (f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
     (tmp_path / "bomb.yaml").write_text(f"a0: &a0 x\n{''.join(levels)}limits: {{line_size: *a12}}")
     ended = capped("check", "-c", tmp_path / "bomb.yaml")
-    assert ended.code == 2 and "bomb.yaml:7: the file has over 100,000 values" in ended.err
+    assert ended.code == 2 and "bomb.yaml:1: the file has over 100,000 values" in ended.err

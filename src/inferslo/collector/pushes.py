@@ -13,6 +13,7 @@ from inferslo.collector.decoder import StreamDecoder
 from inferslo.collector.files import BLOCK_BYTES
 from inferslo.collector.formats.json_lines import JsonLines
 from inferslo.collector.framing.documents import is_document
+from inferslo.collector.framing.encoding import to_utf8
 from inferslo.collector.screening.pushed import PushedLines
 from inferslo.config.limits import Limits
 from inferslo.config.sources import Reading
@@ -37,7 +38,7 @@ class PushDecoder:
 
     def decode(self, body: bytes) -> list[Decoded]:
         """Return what the body holds, a block at a time, or raise TooManyLinesError."""
-        return self._decode(body, self._sample)
+        return self._decode(to_utf8(body), self._sample)
 
     def decode_alike(self, bodies: Sequence[bytes]) -> dict[int, list[Decoded]]:
         """Decode the bodies that can share a decoder, and return them by index. Others are left out."""

@@ -1,14 +1,14 @@
-"""YAML read so that every value keeps its line, and stays the text that was written."""
+"""Reads a YAML file. Values keep their line numbers, and stay text until the schema converts them."""
 
-import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 from msgspec import Struct
 
+from inferslo.config.encoding import detect_encoding
 from inferslo.errors import UsageError
 
 Location = Sequence[str | int]
@@ -16,11 +16,6 @@ Location = Sequence[str | int]
 _MAX_BYTES = 2**20
 _MAX_VALUES = 100_000
 _TAG = "tag:yaml.org,2002:"
-
-
-class _TooLargeError(Exception):
-    def __init__(self, line: int) -> None:
-        self.line = line
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -32,24 +27,6 @@ class _TextLoader(yaml.SafeLoader):
         **{_TAG + kind: yaml.SafeLoader.yaml_constructors[_TAG + kind] for kind in ("null", "seq", "map")},
         **{_TAG + kind: yaml.SafeLoader.construct_yaml_str for kind in ("str", "bool", "int", "float")},
     }
-
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self._values = 0
-        self._sizes: dict[yaml.Node, int] = {}
-
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
-        """Count an alias as all that it stands for: ten lines of them can spell a billion values."""
-        event, before = self.peek_event(), self._values  # type: ignore[no-untyped-call]
-        node = super().compose_node(parent, index)
-        if isinstance(event, yaml.AliasEvent):
-            self._values += self._sizes.get(node, _MAX_VALUES)  # Without a size, it is inside itself.
-        else:
-            self._values += 1 + len(getattr(event, "value", "")) // 100
-            self._sizes[node] = self._values - before
-        if self._values > _MAX_VALUES:
-            raise _TooLargeError(event.start_mark.line + 1)
-        return node
 
 
 _TextLoader.add_implicit_resolver(_TAG + "null", re.compile("^(?:~|null|)$"), ["~", "n", ""])
@@ -72,18 +49,14 @@ class Document(Struct, frozen=True):
             raise UsageError(f"{path}: {error.strerror}; check the path given to --config") from None
         if len(raw) > _MAX_BYTES:
             raise UsageError(f"{path}:1: a configuration may have 1 MiB; check the path given to --config")
-        text = _text(raw)
+        # No-break spaces come with text pasted from a web page.
+        text = raw.decode(detect_encoding(raw), "replace").replace("\N{NO-BREAK SPACE}", " ")
         try:
             loader = _TextLoader(text)
             root = loader.get_single_node()
-            if root is not None:
-                _check_keys(path, root, set())
+            for mapping in _mappings(path, root):
+                _check_keys(path, mapping)
             data = None if root is None else loader.construct_document(root)
-        except _TooLargeError as error:
-            raise UsageError(
-                f"{path}:{error.line}: the file has over {_MAX_VALUES:,} values by here, counting all that "
-                "each *alias stands for; use fewer aliases inside one another"
-            ) from None
         except yaml.MarkedYAMLError as error:
             raise UsageError(_syntax_message(path, text, error)) from None
         except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
@@ -108,39 +81,35 @@ class Document(Struct, frozen=True):
         return line + 1, f"{self.path}:{line + 1}: {found.lstrip('.') or 'the file'}: {message}"
 
 
-def _text(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = raw.decode("utf-16", "replace")
-    else:
-        try:
-            text = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = raw.decode("cp1252", "replace")
-    # No-break spaces come with text pasted from a web page.
-    return text.replace("\N{NO-BREAK SPACE}", " ")
+def _mappings(path: Path, root: yaml.Node | None) -> Iterator[yaml.MappingNode]:
+    """Walk the file with its aliases expanded, since ten lines of them can stand for a billion values."""
+    nodes = [root]
+    for node in nodes:
+        if len(nodes) > _MAX_VALUES:
+            raise UsageError(f"{path}:1: the file has over {_MAX_VALUES:,} values; use fewer *aliases")
+        if isinstance(node, yaml.MappingNode):
+            yield node
+            nodes += (part for pair in node.value for part in pair)
+        elif isinstance(node, yaml.SequenceNode):
+            nodes += node.value
 
 
-def _check_keys(path: Path, node: yaml.Node, visited: set[int]) -> None:
-    if isinstance(node, yaml.ScalarNode) or id(node) in visited:
-        return
-    visited.add(id(node))
+def _check_keys(path: Path, mapping: yaml.MappingNode) -> None:
+    """Refuse two slips that YAML accepts in silence: a repeated key, and `{budget: $2,000}`."""
     lines: dict[str, int] = {}
     value_end = None
-    for child in node.value:
-        if isinstance(node, yaml.MappingNode):
-            key, child = child
-            name, line = str(key.value), key.start_mark.line + 1
-            if name[:1].isdigit() and child.value == "" and key.start_mark.index - 1 == value_end:
-                raise UsageError(
-                    f"{path}:{line}: a comma ends a value inside {{ }}; put quotes around one that holds "
-                    'a comma, as in "$2,000"'
-                )
-            if name in lines:
-                raise UsageError(
-                    f"{path}:{line}: {name} is already set on line {lines[name]}; keep one of them"
-                )
-            lines[name], value_end = line, child.end_mark.index
-        _check_keys(path, child, visited)
+    for key, value in mapping.value:
+        if not isinstance(key, yaml.ScalarNode):
+            continue
+        name, line = key.value, key.start_mark.line + 1
+        if name[:1].isdigit() and value.value == "" and key.start_mark.index - 1 == value_end:
+            raise UsageError(
+                f"{path}:{line}: a comma ends a value inside {{ }}; put quotes around one that holds "
+                'a comma, as in "$2,000"'
+            )
+        if name in lines:
+            raise UsageError(f"{path}:{line}: {name} is already set on line {lines[name]}; keep one of them")
+        lines[name], value_end = line, value.end_mark.index
 
 
 def _syntax_message(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:

@@ -249,7 +249,7 @@ class Table:
             )
             unusable = (
                 f"{key} is not a date and time, so it is not used for that request; "
-                "write it as 2026-03-01T12:00:00Z or epoch seconds, "
+                "write it as 2026-03-01T12:00:00Z or epoch seconds, describe it with `time_format:`, "
                 "or choose another key with --field ts=NAME"
             )
             self.rejections.append(Fault(wanted & (instants == AMBIGUOUS), "ambiguous_date", either))
