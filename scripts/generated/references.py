@@ -34,7 +34,11 @@ inferslo report 'logs/*.log*' --config inferslo.yaml
 
 A `LOG` is a file, a quoted glob, or `-` for standard input, and may be compressed with gzip or zstd.
 Logs on the command line replace the configuration's `sources:`, and take their settings from the
-source whose path covers them, or from the only one. Flags win over the configuration file.
+source whose path covers them, or from the only one. A rotated or compressed copy of a listed log is
+left out, and piped input is read if no log is named anywhere.
+
+Flags win over the configuration file. `--timezone` also replaces each source's zone, but not one that
+an objective, spend budget or maintenance window names itself.
 
 Results go to standard output, and notices to standard error. `inferslo --version` prints the version.
 
