@@ -28,14 +28,23 @@ def run(*command, cwd):
     return result.stdout
 
 
-def installed(folder, source=None):
-    """Install this source, or else a wheel of the checkout, in a new environment. Return the command."""
+def empty_environment(folder):
+    """Make a virtual environment without even pip. Return its Python, and a pip that installs into it."""
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
     python = folder / "venv/bin/python"
-    pip = [sys.executable, "-m", "pip", "--python", python, "-q"]
-    if source is None:
-        run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--wheel-dir", "dist", ROOT, cwd=folder)
-        (source,) = (folder / "dist").glob("inferslo-*.whl")
+    return python, [sys.executable, "-m", "pip", "--python", python, "-q"]
+
+
+def wheel(project, folder):
+    run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--wheel-dir", "dist", project, cwd=folder)
+    (built,) = (folder / "dist").glob("*.whl")
+    return built
+
+
+def installed(folder, source=None):
+    """Install this source, or else a wheel of the checkout, in a new environment. Return the command."""
+    python, pip = empty_environment(folder)
+    source = source or wheel(ROOT, folder)
     run(*pip, "install", "--no-compile", "-c", ROOT / "requirements/runtime.txt", source, cwd=folder)
     found = run(
         python, "-c", "from inferslo import runbooks; print(runbooks.__file__, runbooks.kinds())", cwd=folder

@@ -48,6 +48,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         for module, names in _MODULES.items():
             if name in names:
+                import_module(f"{__name__}.versions").warn_if_shadowed()
                 return getattr(import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

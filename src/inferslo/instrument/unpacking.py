@@ -17,7 +17,7 @@ def unpacking(encodings: str, feed: Feed) -> Feed | None:
     for name in encodings.lower().replace(",", " ").split():
         if name in ("gzip", "x-gzip", "deflate"):
             feed = _Inflater(feed).feed
-        elif name == "zstd":
+        elif name == "zstd" and importlib.util.find_spec("zstandard"):
             feed = _zstd(feed)
         elif name == "br" and importlib.util.find_spec("brotli"):
             feed = _brotli(feed)
