@@ -1,8 +1,9 @@
-"""Lists every name that a user's program, query or configuration can depend on, one a line."""
+"""Lists the product's public names, one a line, and picks those that the manual shows."""
 
 import enum
 import inspect
 import json
+import re
 import typing
 
 import msgspec.inspect
@@ -23,6 +24,7 @@ from inferslo.planning.placement.result import Plan
 from inferslo.records import Outcome
 from inferslo.reports.model import Report
 from inferslo.runbooks import kinds
+from tests.support.needs import ROOT
 from tests.support.traffic import line
 
 _RESULTS = {"report": Report, "plan": Plan, "loadtest": LoadTest, "inspect.logs[]": Inspection}
@@ -39,6 +41,27 @@ def names(agent):
         *_answers(agent),
         *_python(),
     }
+
+
+def manual():
+    pages = (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("src/inferslo/runbooks/*.md"))
+    return "\n".join(page.read_text("utf-8") for page in pages if page.name != "architecture.md")
+
+
+def documented(names, text):
+    """Return the names that these pages show.
+
+    The references list every command, setting, metric and route. A JSON key or a Python name counts only if
+    each of its parts is written as code somewhere.
+    """
+    shown = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))))
+
+    def parts(kind, path, *_):
+        if kind == "python":  # Arguments may be shown by position alone.
+            return path.partition("(")[0].split(".")
+        return re.findall(r"\.(\w+)", path) if kind == "json" else ()
+
+    return {name for name in names if shown.issuperset(parts(*name.split()))}
 
 
 def _metrics():
@@ -122,6 +145,8 @@ def keys(value, path):
 def _python():
     for name in instrument.__all__:
         yield from _signature(thing := getattr(instrument, name), name)
+        if thing is instrument.Transport:
+            continue  # Only httpx calls its methods.
         for member in vars(thing) if inspect.isclass(thing) else ():
             if not member.startswith("_"):
                 yield from _signature(getattr(thing, member), f"{name}.{member}")
@@ -129,15 +154,13 @@ def _python():
 
 def _signature(thing, name):
     yield f"python {name}"
-    if not callable(thing) or thing is instrument.Measurement:  # Applications never build one themselves.
-        return
+    if not callable(thing) or thing in (instrument.Measurement, instrument.Advice):
+        return  # Applications are handed these, and never build one.
     parameters = [one for one in inspect.signature(thing).parameters.values() if one.name != "self"]
     for place, parameter in enumerate(parameters):
         yield f"python {name}({parameter.name})"
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             yield f"python {name}({parameter.name}) at {place}"
-        if parameter.default is not parameter.empty:
-            yield f"python {name}({parameter.name}) optional"
     # A new argument without a default would break every caller.
     open_ended = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
     needed = [one.name for one in parameters if one.default is one.empty and one.kind not in open_ended]

@@ -1,4 +1,4 @@
-"""Adds new names to interface.txt, and writes a sample of a new ledger format.
+"""Adds newly documented names to interface.txt, and writes a sample of a new ledger format.
 
 Run it as `python -m tests.compatibility.record`. It removes no name and replaces no sample.
 """
@@ -51,7 +51,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         before = set(NAMES.read_text().splitlines()) if NAMES.exists() else set()
         with closing(scene.mid_incident(Path(first))) as running:
-            added = interface.names(running) - before
+            added = interface.documented(interface.names(running), interface.manual()) - before
         NAMES.write_text("".join(f"{name}\n" for name in sorted(before | added)))
         print(f"Added {len(added)} names.")
         if not (folder := HERE / f"format-{VERSION}").exists():

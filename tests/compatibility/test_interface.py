@@ -1,27 +1,39 @@
-"""A program written against a release keeps working in every later one."""
+"""A program that follows a release's manual keeps working in every later one."""
 
 from contextlib import closing
+
+import pytest
 
 from tests.compatibility import interface, scene
 from tests.compatibility.record import NAMES
 
 
-def test_no_released_name_has_gone_and_every_new_one_is_listed(tmp_path):
-    released = set(NAMES.read_text().splitlines())
-    with closing(scene.mid_incident(tmp_path)) as agent:
-        current = interface.names(agent)
-    assert not sorted(released - current), "users rely on these, so put them back"
-    assert not sorted(current - released), "these will be kept for ever: python -m tests.compatibility.record"
+@pytest.fixture(scope="module")
+def incident(tmp_path_factory):
+    """The scene's folder, and every public name."""
+    folder = tmp_path_factory.mktemp("incident")
+    with closing(scene.mid_incident(folder)) as agent:
+        return folder, interface.names(agent)
 
 
-def test_a_backtest_words_alerts_and_advice_as_the_routes_do(tmp_path, cli):
-    scene.mid_incident(tmp_path).close()
-    result = cli("backtest", "requests.log*", "--config", "inferslo.yaml", "--format", "json").json()
+def test_no_documented_name_has_gone_and_every_new_one_is_listed(incident):
+    kept, (_, current) = set(NAMES.read_text().splitlines()), incident
+    assert not sorted(kept - current), "users rely on these, so put them back"
+    new = interface.documented(current, interface.manual()) - kept
+    assert not sorted(new), "the manual shows these, so they are kept: python -m tests.compatibility.record"
+
+
+def test_a_key_is_documented_only_if_all_of_its_path_is_shown_as_code():
+    names = {"json report.cost.usd", "json report.cost.hidden", "json report.hidden.usd", "command run"}
+    text = 'The hidden key. `cost` has:\n```json\n{"usd": 1}\n```'
+    assert interface.documented(names, text) == {"json report.cost.usd", "command run"}
+
+
+def test_a_backtest_words_alerts_and_advice_as_the_routes_do(incident, cli):
+    folder, current = incident
+    options = ("--config", folder / "inferslo.yaml", "--format", "json")
+    result = cli("backtest", folder / "requests.log*", *options).json()
     found = {*interface.keys({"alerts": result["alerts"]}, "/v1/alerts")}
     found |= {*interface.keys({"advice": result["advice"]}, "/v1/advice")}
-    released = {
-        name
-        for name in NAMES.read_text().splitlines()
-        if name.startswith(("json /v1/alerts.alerts", "json /v1/advice.advice"))
-    }
-    assert released - found == {"json /v1/alerts.alerts[].runbook_url"}
+    served = {one for one in current if one.startswith(("json /v1/alerts.alerts", "json /v1/advice.advice"))}
+    assert served - found == {"json /v1/alerts.alerts[].runbook_url"}
