@@ -7,6 +7,7 @@ import numpy as np
 from inferslo.collector.framing.lines import Lines
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*+m")
+_COLOUR_BYTES = re.compile(_COLOUR.pattern.encode(), re.ASCII)
 _LARGEST_BLOCK = 4 * 2**20
 
 
@@ -14,11 +15,17 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
-def plain_text(lines: Lines) -> str:
+def plain_bytes(lines: Lines) -> bytes:
+    """Return the block without colours, which a very large one keeps."""
     data = lines.data
     if b"\x1b" in data and len(data) < _LARGEST_BLOCK:
         data = _without_styles(data)
-    return without_colour(data.decode(errors="replace"))
+        return _COLOUR_BYTES.sub(b"", data) if b"\x1b" in data else data
+    return data
+
+
+def plain_text(lines: Lines) -> str:
+    return without_colour(plain_bytes(lines).decode(errors="replace"))
 
 
 def plain_texts(lines: Lines) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
+from itertools import compress, repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -109,9 +110,26 @@ class Lines:
         """Return the lines that hold any of these."""
         found = np.zeros(len(self), dtype=np.bool_)
         for marker in markers:
-            if not found.all() and marker in self.data:
-                found |= np.array([marker in row for row in self.rows], dtype=np.bool_)
+            if found.all():
+                break
+            if (places := self._rare_places(marker)) is not None:
+                found[self.ends.searchsorted(places)] = True
+            else:
+                # `in` would first try the marker as a number, which takes longer than the search.
+                rows = compress(self.rows, (~found).tolist())
+                found[~found] = np.fromiter(map(bytes.find, rows, repeat(marker)), np.int64) >= 0
         return found
+
+    def _rare_places(self, marker: bytes) -> list[int] | None:
+        """Return the marker's first place in each line that holds it, or None if many lines do."""
+        data, places = self.data, list[int]()
+        at = data.find(marker)
+        while at >= 0:
+            if len(places) > len(self) // 16:
+                return None
+            places.append(at)
+            at = data.find(marker, data.index(b"\n", at) + 1)
+        return places
 
     def text(self, index: int) -> str:
         """Return one of `texts`."""

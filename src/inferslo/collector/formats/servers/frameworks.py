@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 from zlib import crc32
 
+import numpy as np
 from msgspec import Struct, convert
 
 from inferslo.collector.columns.builder import Builder
+from inferslo.collector.columns.texts import distinct_rows, encode
 from inferslo.collector.formats.servers.common import ACCESS_LOG, Columns
 from inferslo.collector.formats.servers.text import REQUEST, TextFormat
 from inferslo.records import BlindSpot
@@ -39,13 +40,14 @@ class TorchServe(TextFormat):
     )
 
     def refine(self, columns: Columns) -> None:
-        calls = map(_inference, columns["route"], columns["status"])
-        columns["status"], columns["route"], columns["model"] = zip(*calls, strict=True)
+        paths, statuses = encode(columns["route"], str), encode(columns["status"], str)
+        codes, pairs = distinct_rows([paths, statuses], len(paths.codes))
+        calls = np.array([_inference(*pair) for pair in pairs], dtype=object)
+        columns["status"], columns["route"], columns["model"] = calls.T[:, codes].tolist()
 
 
-@lru_cache(maxsize=1024)
-def _inference(path: str | None, status: str) -> tuple[str | None, str | None, str | None]:
-    if (call := _INFERENCE.fullmatch(path or "")) is None:
+def _inference(path: str, status: str) -> tuple[str | None, str | None, str | None]:
+    if (call := _INFERENCE.fullmatch(path)) is None:
         return None, None, None
     if not (name := call.lastgroup):
         return status, path, None

@@ -13,10 +13,12 @@ from inferslo.collector.columns.times import to_instants
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.servers.common import Row, ServerFormat
 from inferslo.collector.formats.servers.objects import Picker
+from inferslo.collector.framing.cells import Scalars
 from inferslo.collector.framing.lines import Lines
 from inferslo.records import BlindSpot
 
 _HEALTH_CHECK = "litellm-internal-health-check"
+_LONG_LINE_BYTES = 2000
 _HTTP_ERROR = re.compile(r"[45]\d\d(?=_|$)")
 _HOST = re.compile(r"\w+://(?:[^/]*@)?([\w.:\[\]-]+)(?:[/?]|$)")
 _GENERATED_ID = re.compile(r"[0-9a-f-]{32,}")
@@ -123,6 +125,12 @@ class LiteLlm(ServerFormat):
         "cost_usd": "response_cost",
     }
     keyed = True
+    _long_lines = False
+
+    @property
+    def is_frugal(self) -> bool:
+        """Only a few values are built from each payload, unless the source maps keys of its own."""
+        return self._long_lines and not self.builder.names.chosen
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
@@ -132,6 +140,7 @@ class LiteLlm(ServerFormat):
     def read(self, lines: Lines, out: Decoded) -> None:
         rows: list[Row] = []
         damaged = []
+        self._long_lines = len(lines.data) > _LONG_LINE_BYTES * len(lines)
         for index, line in enumerate(lines.rows):
             one = _pick(line)
             if one is None:
@@ -146,8 +155,8 @@ class LiteLlm(ServerFormat):
         raw = columns.pop("start"), columns.pop("first"), columns["ts"]
         instants = np.array([to_instants(values, self.builder.reading)[0] for values in raw])
         start, first, end = np.where(instants > 0, instants, np.nan)
-        columns["latency_s"] = np.round(end - start, 6).tolist()
-        columns["ttft_s"] = np.round(np.where(first < end, first - start, np.nan), 6).tolist()
+        columns["latency_s"] = Scalars(np.round(end - start, 6))
+        columns["ttft_s"] = Scalars(np.round(np.where(first < end, first - start, np.nan), 6))
 
 
 def _is_health_check(payload: _Payload) -> bool:

@@ -3,7 +3,8 @@
 from inferslo.collector.formats.base import Format
 from inferslo.collector.formats.servers.common import ACCESS_LOG, FROM_THE_CLIENT, Columns
 from inferslo.collector.formats.servers.llama_server import LlamaServer
-from inferslo.collector.formats.servers.text import TextFormat, in_seconds
+from inferslo.collector.formats.servers.text import TextFormat
+from inferslo.collector.formats.servers.text_columns import in_seconds
 from inferslo.records import BlindSpot
 
 _ACCESS = (

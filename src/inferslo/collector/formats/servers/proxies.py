@@ -20,7 +20,7 @@ _INGRESS = rf" \d++ (?={_SECONDS} \[)"
 _BEFORE_SECONDS = (
     r" (?=[\d.]++$)",
     _INGRESS,
-    r'(?:"[^"\n]*+"|[^"\n]){0,2000}? (?:rt|request_time|req_time|duration)[=:]"?',
+    r'(?=[^=:\n]*+[=:])(?:"[^"\n]*+"|[^"\n]){0,2000}? (?:rt|request_time|req_time|duration)[=:]"?',
     r'(?: "[^"\n]*+"| [^\s"]\S*+(?:"[^"\n]*+")?){0,50}? ',
     r'.* "(?=[\d.]++"$)',
 )
@@ -70,7 +70,7 @@ class Traefik(TextFormat):
 class Alb(TextFormat):
     name = "alb"
     markers = (b"Z app/",)
-    damaged = r"(?:https?|h2|grpcs|wss?) (?P<ts>[\d:.T-]++Z) app/"
+    damaged = r"(?:https?|h\d|grpcs|wss?) (?P<ts>[\d:.T-]++Z) app/"
     pattern = (
         rf'{damaged}(?:[^ ]*+ ){{6}}(?P<status>\d{{3}}|-) (?:[^ ]*+ ){{3}}{REQUEST} "(?P<user_agent>[^"]*+)" '
         r'(?:[^ ]*+ ){3}(?:"[^"]*+" ){3}[^ ]*+ (?P<start_ts>[\d:.T-]++Z)'
@@ -85,4 +85,5 @@ class Alb(TextFormat):
         end, start = (
             to_instants(times, self.builder.reading)[0] for times in (columns["ts"], columns.pop("start_ts"))
         )
-        columns["latency_s"] = Scalars(np.where((end > 0) & (start > 0), np.round(end - start, 6), np.nan))
+        seconds = np.subtract(end, start, out=np.full(len(end), np.nan), where=(end > 0) & (start > 0))
+        columns["latency_s"] = Scalars(np.round(seconds, 6))

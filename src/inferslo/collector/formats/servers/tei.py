@@ -3,7 +3,8 @@
 import re
 
 from inferslo.collector.formats.servers.common import NO_TOKENS, Columns
-from inferslo.collector.formats.servers.text import TextFormat, in_seconds
+from inferslo.collector.formats.servers.text import TextFormat
+from inferslo.collector.formats.servers.text_columns import in_seconds, map_distinct
 from inferslo.collector.formats.servers.tgi import TIME, UNLOGGED_CANCELS
 
 _ROUTES = {
@@ -34,8 +35,8 @@ class Tei(TextFormat):
 
     def refine(self, columns: Columns) -> None:
         columns.pop("failed", None)
-        columns["route"] = list(map(_ROUTES.get, columns["route"]))
-        columns["status"] = list(map(_status, columns.get("error") or [None] * len(columns["ts"])))
+        columns["route"] = map_distinct(_ROUTES.get, columns["route"])
+        columns["status"] = map_distinct(_status, columns.get("error") or [None] * len(columns["ts"]))
         columns |= {key: in_seconds(columns[key]) for key in ("latency_s", "queue_wait_s") if key in columns}
 
 

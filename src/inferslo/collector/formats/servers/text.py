@@ -1,19 +1,19 @@
 """The one reader of the text formats that are declared: a pattern, a time format and a table of names."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
-from itertools import compress
-from operator import itemgetter
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from inferslo.collector.columns.builder import Builder
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.base import PREFIX
-from inferslo.collector.formats.colour import plain_text, without_colour
+from inferslo.collector.formats.colour import plain_bytes, without_colour
 from inferslo.collector.formats.servers.common import Columns, ServerFormat
+from inferslo.collector.formats.servers.line_shapes import MIN_LINES, match_by_shape
+from inferslo.collector.formats.servers.text_columns import as_iso, map_distinct, only, present
 from inferslo.collector.framing.lines import Lines
 from inferslo.records import Mask
 
@@ -21,10 +21,8 @@ NEVER = "(?!)"
 REQUEST = r'"(?P<method>[A-Z]++) (?P<route>[^ ?"]*+)[^"]*+"'
 """An HTTP request's first line, in quotes."""
 
-_EXPONENTS = {"ms": "e-3", "ns": "e-9", **dict.fromkeys(("µs", "\u03bcs", "\ufffds"), "e-6")}
-"""An editor may save the micro sign as the Greek letter, or in an encoding other than UTF-8."""
-_PICTURES = {"%Y": "YYYY", "%m": "MM", "%b": "MMM", "%d": "DD", "%H:%M:%S": "TTTTTTTT", "%z": "ZZZZZ"}
-_MONTHS = {"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * n : 3 * n + 3]: f"{n + 1:02}" for n in range(12)}
+_BLOCKS_AFTER_VARIED_LINES = 8
+"""How many blocks are matched line by line after one that had too many shapes."""
 
 
 class TextFormat(ServerFormat):
@@ -33,6 +31,7 @@ class TextFormat(ServerFormat):
     pattern: ClassVar[str]
     """A request's line. Its groups are named for the request line's fields, or `refine` replaces them.
 
+    It must name no particular digit, since lines that differ only in their digits are matched as one.
     A group that no line of a block has is left out. `refine` drops a row by giving it None for a status.
     """
     time_format: ClassVar[str | None] = None
@@ -53,6 +52,8 @@ class TextFormat(ServerFormat):
 
     _matched: tuple[Lines, Columns, Mask] | None = None
     """What `claim` found, for the `read` that follows it."""
+    _blocks_until_shapes = 0
+    _matched_by_shape = False
 
     @classmethod
     def detect(cls, line: str, builder: Builder) -> bool:
@@ -63,22 +64,28 @@ class TextFormat(ServerFormat):
     def is_banner(cls, line: str) -> bool:
         return cls.banner != NEVER and after_prefix(cls.banner).match(without_colour(line)) is not None
 
+    @property
+    def is_frugal(self) -> bool:
+        return self._matched_by_shape
+
     def claim(self, lines: Lines) -> Mask:
         claimed = lines.holding(marker for marker in self.markers if marker.startswith(b'"'))
         if lines.objects.all() or not any(marker in lines.data for marker in self.markers):
             return claimed
         self._matched = _, _, requests = lines, *self._match(lines)
         claimed |= requests
-        if not claimed.all():
+        if len(rest := np.flatnonzero(~claimed)):
             own = after_prefix(self.embedded), after_prefix(self.signs), after_prefix(self.damaged)
-            for index in np.flatnonzero(~claimed & lines.holding(self.markers)).tolist():
-                line = without_colour(lines.text(index))
-                claimed[index] = any(pattern.match(line) for pattern in own)
+            others = lines.some(rest)
+            for index in np.flatnonzero(others.holding(self.markers)).tolist():
+                line = without_colour(others.text(index))
+                claimed[rest[index]] = any(pattern.match(line) for pattern in own)
         return claimed
 
     def read(self, lines: Lines, out: Decoded) -> None:
         matched, self._matched = self._matched, None
         if lines.objects.all():
+            self._matched_by_shape = False
             self.read_others(lines, out)
             return
         columns, requests = matched[1:] if matched and matched[0] is lines else self._match(lines)
@@ -87,19 +94,16 @@ class TextFormat(ServerFormat):
             self.read_others(lines.take(np.flatnonzero(~requests).tolist()) if requests.any() else lines, out)
             if not requests.any():
                 return
-            columns, places = _only(columns, requests), places.take(np.flatnonzero(requests))
-        # Trying the first value spares a pass over most columns.
-        columns = {name: values for name, values in columns.items() if values[0] is not None or any(values)}
+            places = places.take(np.flatnonzero(requests))
         for name in {"ts", "start_ts"}.intersection(columns) if self.time_format else ():
-            columns[name] = _as_iso(columns[name], self.time_format or "")
+            columns[name] = as_iso(columns[name], self.time_format or "")
         self.refine(columns)
         statuses = self.builder.reading.statuses
         if codes := {code: word for code, word in self.codes.items() if code not in statuses}:
-            columns["status"] = list(map(codes.get, columns["status"], columns["status"]))
-        if None in columns["status"]:  # `refine` has found that these are no requests after all.
-            requests = _present(columns["status"])
+            columns["status"] = map_distinct(lambda code: codes.get(code, code), columns["status"])
+        if not (requests := present(columns["status"])).all():  # `refine` has dropped the others.
             out.ignored += int(np.count_nonzero(~requests))
-            columns, places = _only(columns, requests), places.take(np.flatnonzero(requests))
+            columns, places = only(columns, requests), places.take(np.flatnonzero(requests))
         self.add(columns, places, out)
 
     def read_others(self, lines: Lines, out: Decoded) -> None:
@@ -112,8 +116,16 @@ class TextFormat(ServerFormat):
         )
 
     def _match(self, lines: Lines) -> tuple[Columns, Mask]:
-        """Return every line's groups, and which lines matched."""
-        each_line, text = _each_line(self.pattern), plain_text(lines)
+        """Return the groups of the lines that match, and which lines those are."""
+        each_line, data = _each_line(self.pattern), plain_bytes(lines)
+        self._blocks_until_shapes -= 1
+        self._matched_by_shape = False
+        if len(lines) >= MIN_LINES and self._blocks_until_shapes < 0:
+            if by_shape := match_by_shape(each_line, data):
+                self._matched_by_shape = bool(by_shape[1].mean() > 0.9)
+                return by_shape
+            self._blocks_until_shapes = _BLOCKS_AFTER_VARIED_LINES
+        text = without_colour(data.decode(errors="replace"))
         # This is `findall` without a tuple for each line.
         cells, stride = each_line.split(text), each_line.groups + 1
         if len(cells) != stride * len(lines) + 1:
@@ -121,20 +133,11 @@ class TextFormat(ServerFormat):
             split = (each_line.split(f"{line}\n") for line in text.split("\n")[:-1])
             cells = [cell for parts in split for cell in parts[:stride]]
         columns: Columns = {name: cells[group::stride] for name, group in each_line.groupindex.items()}
-        return columns, _present(cells[stride - 1 :: stride])
-
-
-def in_seconds(durations: Sequence[str | None]) -> Sequence[str | None]:
-    """Spell each of Go's or Rust's units as an exponent, so that the column is read as plain numbers."""
-    text = "\n".join([duration or "" for duration in durations])
-    for unit, exponent in _EXPONENTS.items():
-        text = text.replace(unit, exponent)
-    numbers = text.replace("s", "").split("\n")
-    if len(numbers) != len(durations):
-        return durations
-    if "m" in text:  # Such as 1m2.5s.
-        return [old if "m" in new else new for old, new in zip(durations, numbers, strict=True)]
-    return numbers
+        if not (matched := present(cells[stride - 1 :: stride])).any():
+            return {}, matched
+        columns = columns if matched.all() else only(columns, matched)
+        # Trying the first value spares a pass over most columns.
+        return {name: texts for name, texts in columns.items() if texts[0] is not None or any(texts)}, matched
 
 
 @cache
@@ -146,33 +149,3 @@ def after_prefix(pattern: str) -> re.Pattern[str]:
 def _each_line(pattern: str) -> re.Pattern[str]:
     """Return what matches any one line. Its last group takes part if the line is a request's."""
     return re.compile(rf"(?:{PREFIX}(?:{pattern})()|).*+\n", re.M | re.ASCII)
-
-
-def _present(values: Sequence[Any]) -> Mask:
-    if None not in values:
-        return np.ones(len(values), dtype=np.bool_)
-    return np.array([value is not None for value in values], dtype=np.bool_)
-
-
-def _only(columns: Columns, rows: Mask) -> Columns:
-    wanted = rows.tolist()
-    return {name: list(compress(values, wanted)) for name, values in columns.items()}
-
-
-def _as_iso(times: Sequence[str], time_format: str) -> Sequence[str]:
-    """Respell the times that have this format's length. strptime would take longer than all the rest."""
-    length, fields = _layout(time_format)
-    spelled = {}
-    for time in dict.fromkeys(times):
-        year, month, day, clock, zone = fields(time)
-        spelled[time] = (
-            f"{year}-{_MONTHS.get(month, month)}-{day}T{clock}{zone}" if len(time) == length else time
-        )
-    return list(map(spelled.__getitem__, times))
-
-
-@cache
-def _layout(time_format: str) -> tuple[int, Callable[[str], tuple[str, ...]]]:
-    """Return the length of such a time, and what cuts out its year, month, day, time of day and zone."""
-    picture = re.sub("%H:%M:%S|%.", lambda code: _PICTURES[code[0]], time_format)
-    return len(picture), itemgetter(*(slice(picture.find(mark), picture.rfind(mark) + 1) for mark in "YMDTZ"))

@@ -1,6 +1,7 @@
 """Text Generation Inference, as text or JSON."""
 
 import re
+from itertools import compress, count
 from typing import Any, Literal
 
 import msgspec
@@ -11,7 +12,8 @@ from inferslo.collector.columns.numbers import to_seconds
 from inferslo.collector.contract import Decoded
 from inferslo.collector.formats.servers.common import FROM_THE_CLIENT, NO_TTFT, Columns, Row
 from inferslo.collector.formats.servers.objects import Picker
-from inferslo.collector.formats.servers.text import TextFormat, in_seconds
+from inferslo.collector.formats.servers.text import TextFormat
+from inferslo.collector.formats.servers.text_columns import in_seconds, map_distinct
 from inferslo.collector.framing.cells import Scalars
 from inferslo.collector.framing.lines import Lines
 from inferslo.instrument.outcomes import classify
@@ -106,11 +108,12 @@ class Tgi(TextFormat):
 
     def refine(self, columns: Columns) -> None:
         if "status" not in columns:
-            routes = columns["route"] = list(map(_ROUTES.get, columns.get("route") or columns["ts"]))
-            failures = columns.pop("failure", None)
-            columns["status"] = (
-                list(map(_text_status, failures, routes)) if failures else ["ok"] * len(routes)
-            )
+            routes = map_distinct(_ROUTES.get, columns.get("route") or [None] * len(columns["ts"]))
+            failures = list(columns.pop("failure", ()))
+            statuses: list[str | None] = ["ok"] * len(routes)
+            for row in compress(count(), failures):
+                statuses[row] = _text_status(failures[row], routes[row])
+            columns |= {"route": routes, "status": statuses}
         columns |= {key: in_seconds(columns[key]) for key in self.columns[3:] if key in columns}
         if "inference" in columns:
             inference, per_token = (to_seconds(columns.pop(key), 1.0) for key in ("inference", "per_token"))
@@ -119,9 +122,7 @@ class Tgi(TextFormat):
             columns["output_tokens"] = Scalars(np.round(tokens))
 
 
-def _text_status(failure: str | None, route: str | None) -> str | None:
-    if failure is None:
-        return "ok"
+def _text_status(failure: str, route: str | None) -> str | None:
     target = _TARGET.match(failure, failure.rfind(": text_generation_") + 1)
     if target is None:
         return None
