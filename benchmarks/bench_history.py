@@ -6,9 +6,9 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.growth import grows_well, say_targets
 from benchmarks.harness import Cost, cpu_seconds, measure_command, peak_bytes
 from benchmarks.ledgers import CONFIG, fill_ledger
+from benchmarks.scaling import print_targets, scales_linearly
 from tests.support.agent import running_agent
 
 DAYS = (3, 30)
@@ -33,13 +33,13 @@ def run(folder: Path) -> bool:
             for home, days in zip(homes, DAYS, strict=True)
         ]
         starts: list[float] = []
-        met.append(grows_well("start and a scrape", *(partial(_start, *one, starts) for one in filled)))
-        met.append(grows_well("report", *(partial(_report, *one) for one in filled)))
+        met.append(scales_linearly("start and a scrape", *(partial(_start, *one, starts) for one in filled)))
+        met.append(scales_linearly("report", *(partial(_report, *one) for one in filled)))
         size = sum(path.stat().st_size for path in (homes[1] / "state").iterdir()) / 1e6
         print(f"The state takes {size:.0f} MB, and the slowest start {max(starts):.2f} s on the clock.")
         met += [size < MAX_STATE_MB, max(starts) < MAX_START_SECONDS]
         shutil.rmtree(homes[1])
-    say_targets()
+    print_targets()
     print(f"The state may take {MAX_STATE_MB} MB, and a start {MAX_START_SECONDS} s.")
     return all(met)
 

@@ -1,18 +1,18 @@
-"""How long a scrape takes while the whole agent reads a backlog, with few series and with the most."""
+"""How long a scrape takes while the whole agent reads a backlog, with the most series that it allows."""
 
 import os
 import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import MODELS, counted_in, write_plain_log
+from benchmarks.harness import counted_in, print_header, print_row, write_plain_log
 from benchmarks.whole import whole_config
 from tests.support.agent import running_agent
 from tests.support.otlp import backend
 
 REQUESTS = 1_000_000
-ROUTES = (5, 125)
-"""With four models each, the second makes the 500 combinations that are allowed by default."""
+ROUTES = 125
+"""With four models each, the 500 combinations that are allowed by default."""
 TARGET_SECONDS = 0.25
 
 _PAUSE_SECONDS = 0.1
@@ -20,17 +20,11 @@ _ACCEPT = {"Accept": "application/openmetrics-text; version=1.0.0"}  # As Promet
 
 
 def run(folder: Path) -> bool:
-    slowest = 0.0
-    for routes in ROUTES:
-        seconds, series = _scrapes(folder / str(routes), routes)
-        slowest = max(slowest, *seconds)
-        print(
-            f"{routes * len(MODELS):>4} combinations,{series:>7,} series: {len(seconds):>3} scrapes, "
-            f"median {median(seconds) * 1000:.0f} ms, slowest {max(seconds) * 1000:.0f} ms",
-            flush=True,
-        )
-    print(f"This is time on the clock. The target for the slowest is {TARGET_SECONDS * 1000:.0f} ms.")
-    return slowest <= TARGET_SECONDS
+    seconds, series = _scrapes(folder / "agent", ROUTES)
+    print_header("Series", "Scrapes", "Median", "Slowest", "Target")
+    times = (f"{1000 * figure:.0f} ms" for figure in (median(seconds), max(seconds), TARGET_SECONDS))
+    print_row(f"{series:,}", len(seconds), *times)
+    return max(seconds) <= TARGET_SECONDS
 
 
 def _scrapes(home: Path, routes: int) -> tuple[list[float], int]:

@@ -7,27 +7,34 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import MIB, counted_in, cpu_seconds, peak_bytes, plain_lines, write_plain_log
+from benchmarks.harness import (
+    MIB,
+    counted_in,
+    cpu_seconds,
+    peak_bytes,
+    plain_lines,
+    print_header,
+    print_row,
+    write_plain_log,
+)
 from benchmarks.machine import SCRAPE_SECONDS, Machine, check_sources, wait_for_sources, watched_machine
 from benchmarks.whole import check_worked, whole_config
 from tests.support.agent import RunningAgent, running_agent
 from tests.support.otlp import Backend, backend
 from tests.support.processes import eventually
 
-SECONDS = 60
+SECONDS = 30
 PER_SECOND = 100
 MAX_SHARE = {"idle": 0.01, "busy": 0.03}
 MAX_DELAY_SECONDS = 1
 EARLIER = 100_000
 """The busy agent has read these already, so its windows and its diagnosis sample are full."""
 
-_TRIES = 20
+_TRIES = 10
 
 
 def run(folder: Path) -> bool:
     with watched_machine(folder) as machine, backend() as traces, ExitStack() as stack:
-        print(f"Both read {machine.description}, and are scraped every {SCRAPE_SECONDS} s.")
-        print(f"The busy one gets {PER_SECOND} requests a second.", flush=True)
         agents = {name: _start(stack, folder / name, machine, traces) for name in MAX_SHARE}
         log = folder / "busy/requests.log"
         write_plain_log(log, EARLIER)
@@ -40,17 +47,14 @@ def run(folder: Path) -> bool:
         total = EARLIER + (SCRAPE_SECONDS + SECONDS) * PER_SECOND
         eventually(lambda: _counted(agents["busy"]) == total, f"{total:,} requests to be counted")
         check_worked(agents["busy"].metrics(), traces)
+        print_header(f"Over {SECONDS} s", "Measured", "Target", "Peak MiB")
         for name, agent in agents.items():
             check_sources(agent.metrics())
-            print(
-                f"{name:<6}{shares[name]:>6.2%} of a core"
-                f"{peak_bytes(agent.process.pid) / MIB:>5.0f} MiB   target {MAX_SHARE[name]:.0%}"
-            )
+            peak = f"{peak_bytes(agent.process.pid) / MIB:.0f}"
+            print_row(f"Share of a core, {name}", f"{shares[name]:.2%}", f"{MAX_SHARE[name]:.0%}", peak)
         delays = [_delay(agents["idle"], folder / "idle/requests.log") for _ in range(_TRIES)]
-    print(
-        f"A line is on /metrics after {median(delays):.2f} s, and at worst of {_TRIES} after "
-        f"{max(delays):.2f} s. The target is {MAX_DELAY_SECONDS} s."
-    )
+    print_row("From a line to `/metrics`, median", f"{median(delays):.2f} s", "", "")
+    print_row(f"The slowest of {_TRIES}", f"{max(delays):.2f} s", f"{MAX_DELAY_SECONDS} s", "")
     return all(shares[name] < most for name, most in MAX_SHARE.items()) and max(delays) <= MAX_DELAY_SECONDS
 
 

@@ -48,11 +48,15 @@ class Cost:
     def per_cpu_second(self) -> float:
         return self.requests / self.cpu_seconds
 
-    def row(self, name: str, peer: "Cost") -> str:
-        return (
-            f"{name:<28}{self.per_cpu_second:>10,.0f} requests per CPU second"
-            f"{self.peak_bytes / MIB:>7.0f} MiB{self.per_cpu_second / peer.per_cpu_second:>7.1f}x mtail"
-        )
+
+def print_header(*names: str) -> None:
+    """Start a Markdown table, which docs/performance.md takes as it is."""
+    print_row(*names)
+    print("|---" * len(names) + "|")
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def plain_lines(
@@ -142,6 +146,12 @@ def measure_mtail(folder: Path, data: Path, requests: int, counter: str = "llm_r
         )
 
 
+def mtail_lines_per_second(folder: Path, lines: int = 300_000) -> float:
+    """Return how many plain lines mtail reads in a CPU second, without its start-up."""
+    write_plain_log(data := folder / "for-mtail.jsonl", lines)
+    return lines / measure_mtail(folder, data, lines).working_seconds
+
+
 def cpu_seconds(pid: int) -> float:
     """Return the CPU time of a process and all its children so far."""
     return sum(sum(process.cpu_times()[:4]) for process in _family(pid))
@@ -169,8 +179,8 @@ def _measure(pid: int, data: Path, log: Path, requests: int, counted: Callable[[
     def finished() -> bool:
         # A scrape costs CPU too, so ask only once the work has died down.
         before = cpu_seconds(pid)
-        time.sleep(1)
-        return cpu_seconds(pid) - before < 0.1 and (counted() or 0) >= requests
+        time.sleep(0.5)
+        return cpu_seconds(pid) - before < 0.05 and (counted() or 0) >= requests
 
     eventually(finished, f"{requests:,} requests to be counted", seconds=900)
     cost = Cost(requests, cpu_seconds(pid), peak_bytes(pid), start_seconds)

@@ -39,12 +39,19 @@ def whole_config(traces: Backend, objectives: str = OBJECTIVES) -> str:
 
 
 def measure_whole_agent(
-    folder: Path, data: Path, requests: int, objectives: str = OBJECTIVES, machine: Machine | None = None
+    folder: Path,
+    data: Path,
+    requests: int,
+    objectives: str = OBJECTIVES,
+    machine: Machine | None = None,
+    *,
+    diagnose: bool = True,
 ) -> Cost:
+    """With `diagnose`, wait for the first diagnosis after the backlog, which may take the most memory."""
     with tempfile.TemporaryDirectory(dir=folder) as home, backend() as traces:
 
         def check(agent: RunningAgent) -> None:
-            time.sleep(STEP_SECONDS)  # The first diagnosis after a backlog may be what takes the most memory.
+            time.sleep(STEP_SECONDS if diagnose else 0)
             check_worked(metrics := agent.metrics(), traces)
             if machine:
                 check_sources(metrics)

@@ -11,7 +11,7 @@ NOISE_MIB = 4
 _ROUNDS = 2
 
 
-def grows_well(name: str, small: Callable[[], Cost], large: Callable[[], Cost]) -> bool:
+def scales_linearly(name: str, small: Callable[[], Cost], large: Callable[[], Cost]) -> bool:
     """Each is run in turn, and its least is taken, since a shared machine only ever adds time."""
     rounds = [(small(), large()) for _ in range(_ROUNDS)]
     seconds = [min(cost.cpu_seconds for cost in costs) for costs in zip(*rounds, strict=True)]
@@ -24,5 +24,5 @@ def grows_well(name: str, small: Callable[[], Cost], large: Callable[[], Cost]) 
     return seconds[1] <= MAX_TIMES * seconds[0] and peaks[1] <= peaks[0] + NOISE_MIB
 
 
-def say_targets() -> None:
+def print_targets() -> None:
     print(f"The targets are {MAX_TIMES}x the time and the same memory, give or take {NOISE_MIB} MiB.")
