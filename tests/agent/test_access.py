@@ -7,7 +7,6 @@ import pytest
 from fastapi import APIRouter
 from google.rpc.status_pb2 import Status
 
-from inferslo.agent.feature import Feature
 from inferslo.agent.http.access import gate_of, warnings
 from inferslo.agent.http.app import build_app
 from inferslo.agent.http.otlp import OtlpReceiver
@@ -112,7 +111,7 @@ def test_a_token_guards_every_write_wherever_it_listens(stepped, monkeypatch, li
 
 
 def test_a_route_added_later_is_guarded_before_its_body_is_read(stepped):
-    class Later(Feature):
+    class Later:
         def routes(self):
             router = APIRouter()
             router.api_route("/later", methods=["PUT", "PATCH", "DELETE"])(lambda: pytest.fail("reached"))
@@ -124,8 +123,9 @@ def test_a_route_added_later_is_guarded_before_its_body_is_read(stepped):
     async def send(message):
         sent.append(message.get("status"))
 
-    engine, sent = stepped(ELSEWHERE).engine, []
-    engine.features.append(Later())
+    agent, sent = stepped(ELSEWHERE), []
+    agent.add(Later())
+    engine = agent.engine
     for method, path in (
         ("PUT", "/later"),
         ("PATCH", "/later"),

@@ -305,7 +305,7 @@ def test_a_missing_secret_stops_the_agent_from_starting(tracing):
 
 def test_an_agent_does_not_export_to_itself(stepped, monkeypatch, caplog):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://localhost:9821")
-    assert not any(isinstance(feature, Tracing) for feature in stepped().engine.features)
+    assert not any(isinstance(part, Tracing) for part in stepped().engine.parts.all)
     assert "localhost:9821 is this agent" in caplog.text
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from inferslo.agent.parts.probing.prober import Prober
-from inferslo.agent.traffic_memory import TrafficMemory
+from inferslo.agent.parts.traffic_memory import TrafficMemory
 from tests.support.model_endpoint import model_endpoint
 from tests.support.traffic import NOON, lines
 

@@ -288,14 +288,14 @@ traces: {endpoint: "http://127.0.0.1:1", headers: {api-key: {file: secret}}}
 
 
 def fail_on_calls(monkeypatch, module, *calls):
-    usual, numbers = module.features, itertools.count(1)
+    usual, numbers = module.configured, itertools.count(1)
 
-    def features(engine):
+    def configured(*arguments):
         if next(numbers) in calls:
             raise UsageError("it cannot start")
-        return usual(engine)
+        return usual(*arguments)
 
-    monkeypatch.setattr(module, "features", features)
+    monkeypatch.setattr(module, "configured", configured)
 
 
 def test_the_old_configuration_comes_back_though_its_secrets_have_gone(stepped, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from contextlib import closing
 
 import pytest
 
-from inferslo.agent.parts.spending.feature import Spending
+from inferslo.agent.parts.spending.part import Spending
 from inferslo.ledger import fallback_db
 from tests.support.agent import running_agent
 from tests.support.disks import small_disk, unreadable_ledger

@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from inferslo.agent.clock import Clock
 from inferslo.agent.handover import Handover
+from inferslo.agent.protocols import Parts
 from inferslo.agent.reloading import Reloader, fall_back
 from inferslo.agent.runtime import Runtime
 from inferslo.config.load import load, with_flags
@@ -61,7 +62,7 @@ class Routes:
 
 
 class SteppedAgent(Routes):
-    """Follows `folder/requests.log` unless the configuration names sources. No feature is started."""
+    """Follows `folder/requests.log` unless the configuration names sources. No service is started."""
 
     def __init__(self, folder, config="", now=NOON):
         self.folder, self.log, self.now = folder, folder / "requests.log", now
@@ -124,7 +125,10 @@ class SteppedAgent(Routes):
         self.stepped_by += seconds
 
     def feature(self, kind):
-        return next(feature for feature in self.engine.features if isinstance(feature, kind))
+        return self.engine.parts.find(kind)
+
+    def add(self, part):
+        self.engine.parts = Parts([*self.engine.parts.all, part])
 
     def append(self, text):
         with self.log.open("ab") as log:

@@ -8,14 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
 
 from inferslo.agent.blind_spots import explained
 from inferslo.agent.calls import Calls
 from inferslo.agent.clock import Clock, StepListener
-from inferslo.agent.feature import Feature
 from inferslo.agent.intake import Intake
 from inferslo.agent.monitor import Monitor
+from inferslo.agent.protocols import AlertSource, Parts
 from inferslo.agent.writer_clocks import WriterClocks
 from inferslo.collector.contract import Delivery
 from inferslo.collector.decoder import decoders
@@ -28,8 +27,6 @@ from inferslo.ledger.profile import update_profile
 from inferslo.ledger.state import State
 from inferslo.ledger.store import Ledger
 from inferslo.slo.alerts import Alert, Condition
-
-Part = TypeVar("Part", bound=Feature)
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +42,12 @@ class Engine:
         self, config: Config, ledger: Ledger, clock: Callable[[], float], state: State | None = None
     ) -> None:
         """`state` is what the ledger belongs to, which stands in for it when it fails."""
-        self.ledger = ledger
+        self.config, self.ledger = config, ledger
+        self.objectives = config.objectives
         self.clock = clock if isinstance(clock, Clock) else Clock(clock, clock)
         self.lock = threading.RLock()
         self.first_started_at = clock()
-        self.features: list[Feature] = []
+        self.parts = Parts()
         self.errors: Counter[str] = Counter()
         self.behind = False
         """Whether a backlog is being read."""
@@ -58,22 +56,19 @@ class Engine:
         self._state = state
         self._uncommitted: list[Recorded] = []
         self._unsaved: list[Alert] = []
-        self._kinds: dict[type[Feature], set[str]] = {}
-        """The kinds of alert that each feature raised when it could last be asked."""
-        self.configure(config)
+        self._kinds: dict[type[AlertSource], set[str]] = {}
+        """The kinds of alert that each source raised when it could last be asked."""
+        self.load()
 
-    def configure(self, config: Config) -> None:
-        """Load everything from the ledger, as at start-up. The features then have to be made anew."""
-        ledger = self.ledger
-        self.config = config
-        self.objectives = config.objectives
-        self.started_at = self.clock()
+    def load(self) -> None:
+        """Load everything from the ledger, as at start-up. The parts then have to be made anew."""
+        ledger, config, now = self.ledger, self.config, self.clock()
         with ledger.transaction():
-            self.profile = update_profile(ledger, config, self.started_at)
+            self.profile = update_profile(ledger, config, now)
         self.announcer = Announcer(config, self.profile.instance)
         self.make_decoder = decoders(config.limits)
         self.counters = ScrapedCounters(ledger, config.service, self.objectives)
-        self.monitor = Monitor(ledger, self.objectives, config.alerting.health(), self.started_at)
+        self.monitor = Monitor(ledger, self.objectives, config.alerting.health(), now)
         self._intake = Intake(ledger, config, self.counters, WriterClocks(self.monitor.aligned))
         self.pipeline = self._intake.pipeline
         self.calls = Calls(ledger, self.pipeline)
@@ -83,11 +78,6 @@ class Engine:
     def ledger_problem(self) -> str | None:
         """Why what is written does not reach the disk."""
         return self._state.problem if self._state else None
-
-    def feature(self, kind: type[Part]) -> Part:
-        """Return the one in use. With the lock, a reload cannot come between this and using it."""
-        with self.lock:
-            return next(feature for feature in self.features if isinstance(feature, kind))
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
@@ -131,10 +121,10 @@ class Engine:
         with self.lock:
             if seconds := self.clock.follow():
                 self.monitor.shift(seconds, self.clock())
-                for feature in self.features:
-                    with self.log_errors(feature):
-                        if isinstance(feature, StepListener):
-                            feature.on_clock_step(seconds, self.clock())
+                for part in self.parts.all:
+                    if isinstance(part, StepListener):
+                        with self.log_errors(part):
+                            part.on_clock_step(seconds, self.clock())
 
     def evaluate(self, *, behind: bool = False) -> None:
         """Start and end alerts. `behind` says that a backlog is still being read."""
@@ -142,16 +132,17 @@ class Engine:
             now, self.behind = self.clock(), behind
             conditions = self.monitor.conditions(now, behind=behind)
             undecided = set(self.monitor.KINDS if behind else ())
-            for feature in self.features:
-                with self.log_errors(feature):
-                    feature.on_tick(now)
-                found, unsure = self._ask(feature, now)
+            for ticker in self.parts.tickers:
+                with self.log_errors(ticker):
+                    ticker.on_tick(now)
+            for source in self.parts.alert_sources:
+                found, unsure = self._ask(source, now)
                 conditions += found
                 undecided.update(unsure)
             keys = [condition.key for condition in conditions]
-            for feature in self.features:
-                with self.log_errors(feature):
-                    feature.on_conditions(keys, now)
+            for part in self.parts.alert_details:
+                with self.log_errors(part):
+                    part.on_conditions(keys, now)
             self._unsaved += self.monitor.update(map(self._detailed, conditions), now, undecided)
             if self._unsaved:
                 self._save_alerts(now)
@@ -161,7 +152,7 @@ class Engine:
             return self.monitor.since(timestamp)
 
     @contextmanager
-    def log_errors(self, part: Feature | str) -> Iterator[None]:
+    def log_errors(self, part: object) -> Iterator[None]:
         """Keep one part's unexpected error from stopping the others."""
         name = part if isinstance(part, str) else type(part).__name__
         try:
@@ -173,10 +164,9 @@ class Engine:
             self.errors[name] += 1
             if self.errors[name].bit_count() == 1:  # The 1st, 2nd, 4th, 8th and so on.
                 log.exception("unexpected error in %s (%d so far); please report it", name, self.errors[name])
-                for feature in self.features:
-                    if part != "on_error":
-                        with self.log_errors("on_error"):
-                            feature.on_error(name, error)
+                for listener in self.parts.error_listeners if part != "on_error" else ():
+                    with self.log_errors("on_error"):
+                        listener.on_error(name, error)
 
     def check_for_damage(self, error: Exception) -> None:
         """Hear of an error that reading the ledger may have caused."""
@@ -184,13 +174,13 @@ class Engine:
             with self.lock:
                 self._state.fail(error)
 
-    def _ask(self, feature: Feature, now: float) -> tuple[list[Condition], Collection[str]]:
-        """Return what is wrong and what is undecided. A feature that fails has not said that all is well."""
-        with self.log_errors(feature):
-            found, unsure = list(feature.conditions(now, self.monitor.open.keys())), feature.undecided()
-            self._kinds[type(feature)] = {*(condition.key.kind for condition in found), *unsure}
+    def _ask(self, source: AlertSource, now: float) -> tuple[list[Condition], Collection[str]]:
+        """Return what is wrong and what is undecided. A source that fails has not said that all is well."""
+        with self.log_errors(source):
+            found, unsure = list(source.conditions(now, self.monitor.open.keys())), source.undecided()
+            self._kinds[type(source)] = {*(condition.key.kind for condition in found), *unsure}
             return found, unsure
-        return [], self._kinds.get(type(feature), ())
+        return [], self._kinds.get(type(source), ())
 
     def _publish(self, recorded: Recorded) -> None:
         now = self.clock()
@@ -198,17 +188,17 @@ class Engine:
             self.monitor.add_rejected(recorded.rejected_minutes, now)
         for entry in recorded.entries:
             self.monitor.add(entry, now)
-            for feature in self.features:
-                with self.log_errors(feature):
-                    feature.on_entry(entry, now)
+            for part in self.parts.request_listeners:
+                with self.log_errors(part):
+                    part.on_entry(entry, now)
 
     def _detailed(self, condition: Condition) -> Condition:
         with self.log_errors("alerts"):
             condition = explained(condition, self.ledger, self.objectives, self.clock())
         details = dict(condition.details)
-        for feature in self.features:
-            with self.log_errors(feature):
-                details.update(feature.details(condition.key))
+        for part in self.parts.alert_details:
+            with self.log_errors(part):
+                details.update(part.details(condition.key))
         return replace(condition, details=details)
 
     def _save_alerts(self, now: float) -> None:
@@ -216,9 +206,9 @@ class Engine:
         with self.log_errors("alerts"):
             with self.transaction():
                 self.ledger.alerts.save(self._unsaved)
-                for feature in self.features:
-                    with self.log_errors(feature):
-                        feature.on_alerts(self._unsaved, now)
+                for part in self.parts.alert_listeners:
+                    with self.log_errors(part):
+                        part.on_alerts(self._unsaved, now)
             self._unsaved = []
 
 

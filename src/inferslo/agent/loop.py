@@ -12,10 +12,10 @@ from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.batch_size import BatchSize
 from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
 from inferslo.agent.handover import Inputs
 from inferslo.agent.losses import check_pipe, mark_pipe, record_gap
 from inferslo.agent.poll_wait import PollWait
+from inferslo.agent.protocols import MetricSource, RequestListener, Service
 from inferslo.agent.retention import Retention
 from inferslo.catalogue import self_health as names
 from inferslo.collector.clocks_ahead import ClocksAhead
@@ -43,7 +43,7 @@ _LOSSES_FOUND_SECONDS = 2 * MINUTE
 _POSITIONS = "positions"
 
 
-class Loop(Feature):
+class Loop(Service, RequestListener, MetricSource):
     """Tests call `step`; the agent lets a thread do so."""
 
     def __init__(self, engine: Engine, inputs: Inputs | None = None) -> None:
@@ -201,7 +201,7 @@ class Loop(Feature):
         engine = self._engine
         if self._pipe_open is None:
             with engine.lock:
-                check_pipe(engine)
+                check_pipe(engine, engine.monitor.last_request_at)
             self._pipe_open = False
         if not self._piped:  # What a failed transaction left here exists nowhere else.
             self._piped = [delivery for stdin in self._stdin for delivery in stdin.poll(now)]

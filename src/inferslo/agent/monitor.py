@@ -134,13 +134,6 @@ class Monitor:
         self._caught_up_at += seconds
         self._ended = deque(((at + seconds, alert) for at, alert in self._ended), maxlen=_MAX_ENDED)
 
-    def inherit(self, previous: "Monitor", *, recounting: bool) -> None:
-        # The ledger mixes the requests of a minute that the clock has shown twice.
-        if self.steps and not recounting:
-            self.watch.inherit(previous.watch)
-        if self.refusals and previous.refusals and not recounting:
-            self.refusals.inherit(previous.refusals)
-
     def aligned(self, timestamp: float, now: float) -> float:
         """Convert a request's time to the present clock, in case its writer's clock did not step too."""
         if not self.steps:

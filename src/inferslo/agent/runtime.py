@@ -13,10 +13,10 @@ import msgspec
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from inferslo.agent.engine import Engine, is_ledger_fault
-from inferslo.agent.feature import Feature
 from inferslo.agent.handover import Handover
 from inferslo.agent.http.app import build_app
 from inferslo.agent.parts.self_health import SelfHealth
+from inferslo.agent.protocols import Parts, Service
 from inferslo.agent.wiring import Agent, Lasting, assemble
 from inferslo.config.schema import Config
 from inferslo.ledger import database
@@ -48,13 +48,13 @@ class Runtime:
     ) -> None:
         self.state = state
         self._running = False
-        self._started: list[Feature] = []
+        self._started: list[Service] = []
         self._halted = False
         """Whether the parts were stopped and have yet to be replaced, as when that failed."""
         self._recounting = False
         self._checked_at = time.monotonic() - CHECK_SECONDS + min(CHECK_SECONDS, HOUR)
         self.engine = self._persistently(lambda: Engine(config, state.ledger, clock, state))
-        self.self_health = SelfHealth(self.engine, state)
+        self.self_health = SelfHealth(self.engine, state, lambda: self.engine.refused_at)
         if received:
             self._take_over(received)
         self.lasting = self._persistently(lambda: Lasting.of(self.engine, received))
@@ -127,22 +127,22 @@ class Runtime:
             self.self_health.config_problem = received.failure.splitlines()[0]
             # Or an objective that the failed configuration left out would seem to have a gap.
             self._store_profile(received.old_profile)
-            self._persistently(lambda: self.engine.configure(self.engine.config))
+            self._persistently(self.engine.load)
 
     def _assemble_first(self) -> None:
         if self.state.problem:
-            self.engine.configure(self.engine.config)
+            self.engine.load()
             self.lasting.loop.rewind()
         self._assemble()
 
     def _assemble(self) -> None:
-        engine, before = self.engine, self.engine.features
-        engine.features = [self.self_health]
+        engine, before = self.engine, self.engine.parts
+        engine.parts = Parts([self.self_health])
         try:
             agent = assemble(engine, self.lasting)
             app = build_app(engine)
         except BaseException:
-            engine.features = before
+            engine.parts = before
             raise
         self.agent, self.app, self.lasting.proven = agent, app, True
 
@@ -154,9 +154,9 @@ class Runtime:
         def make() -> None:
             with engine.transaction():
                 engine.ledger.alerts.save([*_superseded(engine.ledger, alerts), *alerts])
-                for feature in engine.features:
-                    feature.hand_over()
-            engine.configure(engine.config)
+                for part in engine.parts.state_keepers:
+                    part.save_state()
+            engine.load()
             loop.rewind()
             self._assemble()
 
@@ -190,17 +190,17 @@ class Runtime:
             store_profile(self.engine.ledger, profile)
 
     def _start(self) -> None:
-        for feature in self.engine.features if self._running else ():
-            feature.start()
-            self._started.append(feature)
+        for service in self.engine.parts.services if self._running else ():
+            service.start()
+            self._started.append(service)
         self._halted = False
 
     def _stop(self) -> None:
         self._halted = True
         self.agent.loop.stop()
         while self._started:
-            with self.engine.log_errors(feature := self._started.pop()):
-                feature.stop()
+            with self.engine.log_errors(service := self._started.pop()):
+                service.stop()
 
 
 def _superseded(ledger: Ledger, alerts: Sequence[Alert]) -> Iterator[Alert]:

@@ -6,18 +6,23 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.handover import Handover
 from inferslo.agent.http import otlp
 from inferslo.agent.http.access import Gate
+from inferslo.agent.http.advice import AdviceRoutes
 from inferslo.agent.http.push import Push
 from inferslo.agent.http.scrape import Scrape
 from inferslo.agent.http.status import Status
+from inferslo.agent.http.webhook import Webhook
 from inferslo.agent.loop import Loop
-from inferslo.agent.parts import advising, costing, liveness, notifying, spending, telemetry, tracing
+from inferslo.agent.parts import costing, liveness, notifying, telemetry, tracing
+from inferslo.agent.parts.advising.part import Advising
 from inferslo.agent.parts.doubted import Doubted
 from inferslo.agent.parts.held_calls import HeldCalls
 from inferslo.agent.parts.lateness import Lateness
 from inferslo.agent.parts.sampler import Sampler
+from inferslo.agent.parts.spending.part import Spending
 from inferslo.agent.parts.timekeeping import Timekeeper
+from inferslo.agent.parts.traffic_memory import TrafficMemory
 from inferslo.agent.parts.unreadable import Unreadable
-from inferslo.agent.traffic_memory import TrafficMemory
+from inferslo.agent.protocols import Parts, Storage
 from inferslo.collector.otlp.hops import Hops
 
 
@@ -49,38 +54,51 @@ class Lasting(Struct):
 
 
 def assemble(engine: Engine, lasting: Lasting) -> Agent:
-    """Give the engine its features. They start in this order and stop in reverse, so sources come last.
+    """Give the engine its parts. They start in this order and stop in reverse, so sources come last.
 
-    Each `features` function imports its heavy libraries only if its part is switched on.
+    Each `configured` function imports its heavy libraries only if its part is switched on.
     """
-    loop, sampler = lasting.loop, Sampler(engine)
+    config, monitor, monotonic = engine.config, engine.monitor, engine.clock.unstepped
+    storage: Storage = engine
+    loop, sampler = lasting.loop, Sampler(storage)
     spans = otlp.OtlpReceiver(engine, lasting.hops)
 
     def freshen() -> None:
         loop.freshen()
         spans.freshen()
 
+    def behind() -> bool:
+        return engine.behind
+
     scrape = Scrape(engine, freshen)
-    engine.features += [
+    no_data = config.alerting.health().no_data_severity
+    advising = Advising(storage, config, monitor.open.keys(), behind)
+    sampler.listen(advising.hear)
+    parts = [
         lasting.gate,
         scrape,
         Status(engine, loop, spans.freshen),
-        HeldCalls(engine),
-        Lateness(engine),
-        TrafficMemory(engine),
+        HeldCalls(storage, engine.calls, behind),
+        Lateness(no_data, monitor.aligned, monotonic),
+        TrafficMemory(storage, monitor),
         Doubted(),
-        Timekeeper(engine),
-        Unreadable(engine, lambda: loop.health),
-        *notifying.features(engine, lasting.outbox),
-        *tracing.features(engine, scrape.distributions, proven=lasting.proven),
-        *telemetry.features(engine, sampler),
-        *liveness.features(engine, sampler),
-        *costing.features(engine),
-        *spending.features(engine),
-        *advising.features(engine, sampler),
+        Timekeeper(storage, monitor),
+        *([Unreadable(no_data or "ticket", lambda: loop.health, monotonic)] if config.sources else []),
+        *notifying.configured(storage, config, engine.announcer, monitor, lasting.outbox),
+        *tracing.configured(
+            storage, config, engine.profile.instance, scrape.distributions, proven=lasting.proven
+        ),
+        *telemetry.configured(storage, config.telemetry, sampler),
+        *liveness.configured(storage, config, monitor, sampler, behind),
+        *costing.configured(storage, config.cost.machines),
+        *([Spending(storage, config, monitor, behind)] if config.spend_budgets else []),
+        advising,
+        AdviceRoutes(engine),
+        Webhook(engine),
         sampler,
         spans,
         Push(engine),
         loop,
     ]
+    engine.parts = Parts([*engine.parts.all, *parts])
     return Agent(engine, loop, scrape, sampler)

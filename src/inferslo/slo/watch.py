@@ -38,7 +38,6 @@ class Watch:
     """Rows may come in any order: only `now` places the windows."""
 
     def __init__(self, objectives: Sequence[Objective], health: HealthPolicy, started_at: float) -> None:
-        self._settings = tuple(objectives), health
         self._burns = {objective.name: _BurnWatch(objective, started_at) for objective in objectives}
         self._silence = health.no_data_severity and SilenceRule(
             objectives, health.no_data_severity, health.no_data_after_seconds, started_at
@@ -74,14 +73,6 @@ class Watch:
                 pulse.shift(minutes)
         if self.stopped:
             self.stopped.shift(minutes)
-
-    def inherit(self, previous: "Watch") -> None:
-        """Take its counts in place of ours, for whatever it watched in the same way."""
-        for objective in self._settings[0]:
-            if objective in previous._settings[0]:
-                self._burns[objective.name] = previous._burns[objective.name]
-        if self._settings == previous._settings:
-            self._silence, self.stopped, self._lines = previous._silence, previous.stopped, previous._lines
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
         """Return what is wrong now. It takes less to keep one of `open_keys` than to start it."""

@@ -2,13 +2,13 @@ import time
 
 import pytest
 
-from inferslo.agent.feature import Feature
 from inferslo.agent.parts.notifying import Notifiers
+from inferslo.agent.protocols import AlertSource
 from inferslo.slo.alerts import AlertKey, Condition
 from tests.support.receivers import Receivers
 
 
-class Scene(Feature):
+class Scene(AlertSource):
     """The real agent with its notifiers, and alerts that the test starts and ends."""
 
     def __init__(self, stepped):
@@ -22,7 +22,7 @@ class Scene(Feature):
             self.agent.restart(config)
         else:
             self.agent = self._stepped(config)
-        self.agent.engine.features.append(self)
+        self.agent.add(self)
 
     def conditions(self, now, open_keys):
         return self.wrong.values()

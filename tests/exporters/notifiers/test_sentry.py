@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from inferslo.agent.feature import Feature
 from inferslo.agent.parts.sentry import SentryReporter
+from inferslo.agent.protocols import Service
 from inferslo.agent.serve import opened
 from inferslo.config.load import load, with_flags
 from tests.support.receivers import SENTRY_KEY
@@ -149,7 +149,10 @@ def test_a_dead_thread_and_a_failed_route_are_reported(scene, monkeypatch):
 
 
 def test_a_crash_is_sent_before_the_agent_exits_or_else_after_its_restart(scene, tmp_path, monkeypatch):
-    class Broken(Feature):
+    class Broken(Service):
+        def stop(self):
+            pass
+
         def start(self):
             parse(PROMPT)
 
@@ -159,8 +162,8 @@ def test_a_crash_is_sent_before_the_agent_exits_or_else_after_its_restart(scene,
     config = with_flags(load(tmp_path / "c.yaml"), listen="127.0.0.1:0", state=tmp_path / "state")
     scene.to.sentry.script = [(429, "")]
     with pytest.raises(ValueError, match="cannot parse"), opened(config) as server:
-        features = server.agent.engine.features
-        features.insert([type(feature) for feature in features].index(SentryReporter) + 1, Broken())
+        services = server.agent.engine.parts.services
+        services.insert([type(service) for service in services].index(SentryReporter) + 1, Broken())
         server.run()
     scene.run("sentry")
     scene.deliver()

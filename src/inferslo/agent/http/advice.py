@@ -8,9 +8,11 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, ValidationError, field_validator
 
 from inferslo.advice.advice import Action, Advice
+from inferslo.advice.control import Controller
+from inferslo.agent.engine import Engine
 from inferslo.agent.http.bodies import read_body
 from inferslo.agent.monitor import KEPT_SECONDS
-from inferslo.agent.parts.advising.feature import AdviceFeature
+from inferslo.agent.parts.advising.part import Advising
 from inferslo.config.base import Seconds, Section
 from inferslo.config.choices import Label
 from inferslo.config.messages import explain
@@ -44,7 +46,22 @@ class Force(Veto):
 Order = TypeVar("Order", bound=Release)
 
 
-class AdviceRoutes(AdviceFeature):
+class AdvisorRoutes:
+    """Reaches the advisor in use, since a request may outlast a change of ledger. Hold the lock meanwhile."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    @property
+    def _advising(self) -> Advising:
+        return self._engine.parts.find(Advising)
+
+    @property
+    def _controller(self) -> Controller:
+        return self._advising.advisor.controller
+
+
+class AdviceRoutes(AdvisorRoutes):
     def routes(self) -> APIRouter:
         router = APIRouter(prefix="/v1/advice")
         router.get("")(self.advice)

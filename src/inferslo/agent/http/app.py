@@ -1,9 +1,9 @@
-"""The HTTP application, made of every feature's routes."""
+"""The HTTP application, made of every part's routes."""
 
 from functools import cache
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
@@ -21,13 +21,18 @@ from inferslo.config.messages import explain
 _EVERY_REPLY = [(b"x-content-type-options", b"nosniff"), (b"cross-origin-resource-policy", b"same-origin")]
 
 
+@runtime_checkable
+class Routes(Protocol):
+    def routes(self) -> APIRouter: ...
+
+
 def build_app(engine: Engine) -> FastAPI:
     gate = gate_of(engine)
     # The interactive docs are off because they load scripts from elsewhere.
     app = FastAPI(title="inferslo", version=__version__, docs_url=None, redoc_url=None)
-    for feature in engine.features:
-        if (router := feature.routes()) is not None:
-            app.include_router(router)
+    for part in engine.parts.all:
+        if isinstance(part, Routes):
+            app.include_router(part.routes())
     app.exception_handler(RequestValidationError)(_bad_parameter)
     app.add_middleware(_Guarded, gate=gate, room=Room(engine.config.limits.body_size, gate.count))
 

@@ -12,11 +12,11 @@ from fastapi.concurrency import run_in_threadpool
 from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
 from inferslo.agent.http.access import gate_of
 from inferslo.agent.http.bodies import read_body
 from inferslo.agent.parts.held_calls import START_GRACE_SECONDS
 from inferslo.agent.parts.span_counter import SOURCE, SpanCounter
+from inferslo.agent.protocols import MetricSource, Service, Ticker
 from inferslo.catalogue.requests import HELD
 from inferslo.catalogue.self_health import PUSHES
 from inferslo.catalogue.traces import SPANS_RECEIVED
@@ -32,10 +32,10 @@ _RESULTS = {408: "failed", 413: "too_large", 500: "failed", 503: "failed"}
 log = logging.getLogger(__name__)
 
 
-class OtlpReceiver(Feature):
+class OtlpReceiver(Service, Ticker, MetricSource):
     def __init__(self, engine: Engine, hops: Hops) -> None:
         self._engine = engine
-        self._counter = SpanCounter(engine, hops)
+        self._counter = SpanCounter(engine, engine.config, engine.pipeline, hops)
         self._exports: Counter[str] = Counter()
         self._stop_grpc: Callable[[], None] = lambda: None
         self._one_at_a_time = threading.Lock()

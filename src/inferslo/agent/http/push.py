@@ -3,7 +3,7 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated, Self
+from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Header, HTTPException, Request, Response
@@ -11,8 +11,8 @@ from fastapi.concurrency import run_in_threadpool
 from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
 from inferslo.agent.http.bodies import read_body
+from inferslo.agent.protocols import MetricSource
 from inferslo.agent.push_store import MAX_GROUPED_BYTES, SOURCE, Pushed, PushStore
 from inferslo.catalogue.self_health import PUSHES
 from inferslo.collector.pushes import TooManyLinesError
@@ -21,7 +21,7 @@ from inferslo.exporters.metrics.exposition import family
 _REFUSALS = {408: "failed", 413: "too_large", 503: "failed"}
 
 
-class Push(Feature):
+class Push(MetricSource):
     def __init__(self, engine: Engine) -> None:
         self._max_bytes = engine.config.limits.body_size
         self._store = PushStore(engine)
@@ -48,9 +48,6 @@ class Push(Feature):
         return Response(
             msgspec.json.encode(reply), 400 if reply.unreadable else 200, None, "application/json"
         )
-
-    def inherit(self, previous: Self) -> None:
-        self._results = previous._results
 
     def metrics(self, now: float) -> Iterator[Metric]:
         yield family(PUSHES, (({"source": SOURCE, "result": r}, n) for r, n in dict(self._results).items()))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Self
 
 import psutil
 from fastapi import APIRouter, Request, Response
@@ -11,7 +10,7 @@ from prometheus_client.metrics_core import Metric
 
 from inferslo import __version__
 from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
+from inferslo.agent.protocols import MetricSource, RequestListener
 from inferslo.catalogue import self_health as names
 from inferslo.catalogue import traffic
 from inferslo.exporters.metrics.budgets import blind_spot_metric, budget_metrics, burn_metric, firing_metric
@@ -26,8 +25,8 @@ from inferslo.slo.objective import Objective
 from inferslo.slo.windows import Window
 
 
-class Scrape(Feature):
-    """Gathers every feature's metrics, and adds those of requests, budgets and the process."""
+class Scrape(RequestListener, MetricSource):
+    """Gathers every part's metrics, and adds those of requests, budgets and the process."""
 
     def __init__(self, engine: Engine, freshen: Callable[[], None]) -> None:
         self._engine, self._freshen = engine, freshen
@@ -52,13 +51,10 @@ class Scrape(Feature):
         gathered: list[Metric] = []
         with engine.lock:
             now = engine.clock()
-            for feature in engine.features:
-                with engine.log_errors(feature):
-                    gathered += feature.metrics(now)
+            for source in engine.parts.metric_sources:
+                with engine.log_errors(source):
+                    gathered += source.metrics(now)
         return gathered
-
-    def inherit(self, previous: Self) -> None:
-        self.distributions.inherit(previous.distributions)
 
     def on_entry(self, entry: Entry, now: float) -> None:
         if not entry.batch.synthetic:

@@ -9,10 +9,10 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from inferslo import runbooks
 from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
 from inferslo.agent.loop import Loop
 from inferslo.agent.monitor import KEPT_SECONDS
-from inferslo.agent.parts.advising.feature import Advising
+from inferslo.agent.parts.advising.part import Advising
+from inferslo.agent.protocols import RequestListener, Ticker
 from inferslo.agent.reporter import Reporter
 from inferslo.errors import UsageError
 from inferslo.ledger.recorder import Entry
@@ -35,7 +35,7 @@ async def _time_asked(
 _Query = Annotated[dict[str, str], Depends(_time_asked)]
 
 
-class Status(Feature):
+class Status(RequestListener, Ticker):
     def __init__(self, engine: Engine, loop: Loop, freshen: Callable[[], None]) -> None:
         self._freshen = freshen
         self._engine = engine
@@ -70,7 +70,7 @@ class Status(Feature):
             # A mistyped period must not hide the alerts.
             report, problem = self._report({}), str(error)
         with engine.lock:
-            controller = engine.feature(Advising).advisor.controller
+            controller = engine.parts.find(Advising).advisor.controller
             live = Live(
                 now=engine.clock(),
                 alerts=list(engine.monitor.open.values()),

@@ -12,8 +12,8 @@ from fastapi.concurrency import run_in_threadpool
 from inferslo.advice.advice import Action, Advice
 from inferslo.advice.evidence import Cause
 from inferslo.advice.outside import OutsideAlert
+from inferslo.agent.http.advice import AdvisorRoutes
 from inferslo.agent.http.bodies import read_body
-from inferslo.agent.parts.advising.feature import AdviceFeature
 from inferslo.config.base import suggest
 from inferslo.cost.spend.budget import KIND
 from inferslo.records import LABELS, Labels
@@ -41,7 +41,7 @@ class Notification(msgspec.Struct):
     alerts: list[PostedAlert]
 
 
-class Webhook(AdviceFeature):
+class Webhook(AdvisorRoutes):
     def routes(self) -> APIRouter:
         router = APIRouter()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from inferslo.agent.feature import Feature
+from inferslo.agent.protocols import AlertSource, RequestListener
 from inferslo.ledger.recorder import Entry
 from inferslo.records import BlindSpot
 from inferslo.slo.alerts import AlertKey, Condition
@@ -13,7 +13,7 @@ _LASTS_SECONDS = HOUR
 """After the last such request. A rotated log has to show the doubt afresh, and a quiet one is slow to."""
 
 
-class Doubted(Feature):
+class Doubted(RequestListener, AlertSource):
     """A reload forgets the doubt, since the new configuration may have settled it."""
 
     def __init__(self) -> None:

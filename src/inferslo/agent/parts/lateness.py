@@ -1,11 +1,10 @@
 """Says so when requests keep arriving too late for a burn alert to see them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
+from inferslo.agent.protocols import AlertSource, RequestListener
 from inferslo.ledger.recorder import Entry
-from inferslo.slo.alerts import AlertKey, Condition
+from inferslo.slo.alerts import AlertKey, Condition, Severity
 from inferslo.units import HOUR, MINUTE, format_duration
 
 KIND = "late_lines"
@@ -14,11 +13,12 @@ _LATE_SECONDS = 4 * MINUTE  # The shortest window that must burn for a page to s
 _LASTING_SECONDS = 3 * MINUTE  # A backlog is late too, but is over sooner.
 
 
-class Lateness(Feature):
-    def __init__(self, engine: Engine) -> None:
-        self._severity = engine.config.alerting.health().no_data_severity
-        self._engine = engine
-        self._clock = engine.clock.unstepped
+class Lateness(RequestListener, AlertSource):
+    def __init__(
+        self, severity: Severity | None, aligned: Callable[[float, float], float], clock: Callable[[], float]
+    ) -> None:
+        """`aligned` gives a request's time by the agent's clock. `clock` is monotonic."""
+        self._severity, self._aligned, self._clock = severity, aligned, clock
         self._started_at = self._clock()
         self._late_since: float | None = None
         self._heard_at: float | None = None
@@ -26,7 +26,7 @@ class Lateness(Feature):
 
     def on_entry(self, entry: Entry, now: float) -> None:
         if not entry.batch.synthetic:
-            self._lag_seconds = now - self._engine.monitor.aligned(float(entry.batch.ts.max()), now)
+            self._lag_seconds = now - self._aligned(float(entry.batch.ts.max()), now)
             heard_at = self._clock()
             unbroken = self._heard_at is not None and heard_at - self._heard_at < HOUR
             began = self._late_since if unbroken and self._late_since is not None else heard_at

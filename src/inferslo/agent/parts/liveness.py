@@ -1,7 +1,7 @@
 """Gives the sampler the model servers, starts the probes, and pages when either shows a hang."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -9,15 +9,16 @@ from urllib.parse import urlsplit
 import numpy as np
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
-from inferslo.agent.kv import Note
+from inferslo.agent.monitor import Monitor
+from inferslo.agent.parts.kv import Note
 from inferslo.agent.parts.sampler import Reading, Sampler
 from inferslo.agent.parts.uncounted import Uncounted
+from inferslo.agent.protocols import AlertSource, MetricSource, RequestListener, StateKeeper, Storage, Ticker
 from inferslo.catalogue.servers import STALLED
 from inferslo.collector.telemetry.servers import BusyError, ServerGauges, SilenceError
 from inferslo.collector.telemetry.source import TelemetryError
 from inferslo.config.probes import Probe
+from inferslo.config.schema import Config
 from inferslo.config.servers import Addressed, Server
 from inferslo.exporters.metrics.exposition import family
 from inferslo.ledger.recorder import Entry
@@ -35,23 +36,25 @@ if TYPE_CHECKING:
 _GLANCE_SECONDS = 2
 
 
-def features(engine: Engine, sampler: Sampler) -> list[Feature]:
-    if not (engine.config.servers or engine.config.probes):
+def configured(
+    storage: Storage, config: Config, monitor: Monitor, sampler: Sampler, behind: Callable[[], bool]
+) -> list[object]:
+    if not (config.servers or config.probes):
         return []
-    liveness = Liveness(engine)
+    liveness = Liveness(storage, config, monitor)
     for watched in liveness.servers.values():
         sampler.add(watched.gauges)
     sampler.listen(liveness.hear_reading)
-    found: list[Feature] = [liveness]
-    if liveness.servers and any(not objective.synthetic for objective in engine.objectives):
-        uncounted = Uncounted(engine, [watched.gauges for watched in liveness.servers.values()])
+    found: list[object] = [liveness]
+    if liveness.servers and any(not objective.synthetic for objective in config.objectives):
+        uncounted = Uncounted(storage, [watched.gauges for watched in liveness.servers.values()], behind)
         sampler.listen(uncounted.hear)
         found.append(uncounted)
-    if not engine.config.probes:
+    if not config.probes:
         return found
     from inferslo.agent.parts.probing.prober import Prober
 
-    return [*found, Prober(engine, liveness.hear_probe)]
+    return [*found, Prober(storage, config, liveness.hear_probe)]
 
 
 @dataclass(slots=True)
@@ -82,19 +85,19 @@ class _Watched:
             self.watch.failed(at)
 
 
-class Liveness(Feature):
+class Liveness(RequestListener, Ticker, MetricSource, AlertSource, StateKeeper):
     """Verdicts are kept in the ledger, so after a restart they hold from the first evaluation on.
 
     Its times are monotonic, so that work from before a step back does not excuse a hang after it.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, config = engine, engine.config
+    def __init__(self, storage: Storage, config: Config, monitor: Monitor) -> None:
+        self._storage, self._monitor, self._listed = storage, monitor, config.servers
         self._maintenance = config.shared_maintenance
         self._served_at = self._generated_at = -math.inf
         """When a logged request last succeeded, and when one that shows output did."""
         self._memories: dict[str, Memory] = {}
-        self._note = Note(engine, self, "liveness", dict[str, Memory])
+        self._note = Note(storage, self, "liveness", dict[str, Memory])
         stored = self._note.read() or {}
 
         def recall(entry: Server | Probe) -> Memory:
@@ -123,16 +126,16 @@ class Liveness(Feature):
             if probe.kind != "http" and not probe.answered_by(config.servers)
         }
 
-    def hand_over(self) -> None:
-        self._note.hand_over(verdicts.merged(self._memories, self._note.read() or {}))
+    def save_state(self) -> None:
+        self._note.rewrite(verdicts.merged(self._memories, self._note.read() or {}))
 
     def on_entry(self, entry: Entry, now: float) -> None:
         batch = entry.batch
         if not batch.synthetic:
 
             def latest(rows: Mask) -> float:
-                age = now - self._engine.monitor.aligned(float(batch.ts.max(where=rows, initial=0)), now)
-                return self._engine.clock.unstepped() - age
+                age = now - self._monitor.aligned(float(batch.ts.max(where=rows, initial=0)), now)
+                return self._storage.clock.unstepped() - age
 
             if batch.ok.any():
                 self._served_at = max(self._served_at, latest(batch.ok))
@@ -145,16 +148,16 @@ class Liveness(Feature):
                 watched.hear(reading.monotonic_at, reading.problem, self._logged_success())
 
     def hear_probe(self, probe: Probe, measured: "Measurement | None") -> None:
-        engine = self._engine
-        server = probe.answered_by(engine.config.servers)
+        storage = self._storage
+        server = probe.answered_by(self._listed)
         watched = self.servers[server.label] if server else self._unlisted.get(probe.label)
         if watched and not server and measured:
             if measured.result is Result.TIMEOUT:
-                _glance(watched, engine.clock.unstepped())
+                _glance(watched, storage.clock.unstepped())
             else:
                 watched.watch.forget()
-        with engine.lock:
-            now, watch = engine.clock.unstepped(), self._probes[probe.label]
+        with storage.lock:
+            now, watch = storage.clock.unstepped(), self._probes[probe.label]
             alive_at = self._logged_success() if server else self._served_at
             if measured and measured.status == 200:
                 # It stalled after its headers. So do users' streams, and many logs show those as 200.
@@ -173,7 +176,7 @@ class Liveness(Feature):
     def on_tick(self, now: float) -> None:
         self._note.save(self._memories)
         healthy_at = self._healthy_at()
-        self._engine.monitor.witness(None if healthy_at is None else self._engine.clock.to_wall(healthy_at))
+        self._monitor.witness(None if healthy_at is None else self._storage.clock.to_wall(healthy_at))
 
     def _healthy_at(self) -> float | None:
         """Return when every probe and gauge that has ever worked last showed health, if all still do."""

@@ -9,12 +9,14 @@ from functools import cache, partial
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
+from inferslo.agent.monitor import Monitor
 from inferslo.agent.parts.sentry import SentryReporter
+from inferslo.agent.protocols import AlertListener, MetricSource, Service, StateKeeper, Storage, Ticker
 from inferslo.catalogue.notifiers import DROPPED, QUEUED
 from inferslo.catalogue.self_health import NOTIFICATIONS
+from inferslo.config.schema import Config
 from inferslo.errors import UsageError
+from inferslo.exporters.announcement import Announcer
 from inferslo.exporters.metrics.exposition import family
 from inferslo.exporters.notifiers.backlog import Backlog
 from inferslo.exporters.notifiers.cluster import Cluster, InstanceBacklog
@@ -29,47 +31,49 @@ Written = dict[Addressee, dict[str, Notice | None]]
 """What the outbox should hold for each receiver, and with None what the one on the disk may hold still."""
 
 
-def features(engine: Engine, written: Written) -> list[Feature]:
-    if not (engine.config.notifiers or engine.config.alerting.alertmanager):
-        with engine.transaction():
-            claim(engine.ledger.outbox, [], engine.clock())
+def configured(
+    storage: Storage, config: Config, announcer: Announcer, monitor: Monitor, written: Written
+) -> list[object]:
+    if not (config.notifiers or config.alerting.alertmanager):
+        with storage.transaction():
+            claim(storage.ledger.outbox, [], storage.clock())
         return []
-    notifiers = Notifiers(engine, written)
+    notifiers = Notifiers(storage, announcer, monitor, written)
     sentries = [one for addressee, one in notifiers.couriers.items() if addressee.type == "sentry"]
-    return [notifiers, SentryReporter(engine, sentries)] if sentries else [notifiers]
+    return [notifiers, SentryReporter(storage, config.notifiers, sentries)] if sentries else [notifiers]
 
 
-class Notifiers(Feature):
-    def __init__(self, engine: Engine, written: Written) -> None:
+class Notifiers(Service, Ticker, MetricSource, StateKeeper, AlertListener):
+    def __init__(self, storage: Storage, announcer: Announcer, monitor: Monitor, written: Written) -> None:
         """A receiver that is in `written` keeps its queue whether or not its secrets can be read."""
         from inferslo.exporters.notifiers.delivery import DeliveryWorker
         from inferslo.exporters.notifiers.registry import receivers
 
-        self._engine = engine
+        self._storage, self._monitor = storage, monitor
         self._stopped = False
-        self._cluster = Cluster(engine.clock.unstepped)
+        self._cluster = Cluster(storage.clock.unstepped)
         self.couriers: dict[Addressee, DeliveryWorker] = {}
         self._written = written
         known = {addressee.name: addressee for addressee in written}
         addressed, problems = {}, []
-        for receiver in receivers(engine.announcer):
+        for receiver in receivers(announcer):
             try:
                 addressed[known.get(receiver.name) or receiver.addressee()] = receiver
             except UsageError as error:
                 problems.append(f"{receiver.title}: {error}")
         if problems:
             raise UsageError("\n".join(problems))
-        identify, surviving = partial(alert_id, engine.announcer), partial(engine.log_errors, self)
-        with engine.transaction():
-            stored = claim(engine.ledger.outbox, list(addressed), engine.clock())
+        identify, surviving = partial(alert_id, announcer), partial(storage.log_errors, self)
+        with storage.transaction():
+            stored = claim(storage.ledger.outbox, list(addressed), storage.clock())
             for addressee, receiver in addressed.items():
                 queue = (receiver.severities, identify, stored.get(addressee, ()))
                 clustered = receiver.kind == "alertmanager"
                 backlog = InstanceBacklog(*queue, self._cluster) if clustered else Backlog(*queue)
                 self.couriers[addressee] = DeliveryWorker(
-                    receiver, backlog, engine.lock, self._save, surviving
+                    receiver, backlog, storage.lock, self._save, surviving
                 )
-            self._follow(engine.clock())
+            self._follow(storage.clock())
             self._write()
 
     def start(self) -> None:
@@ -77,20 +81,20 @@ class Notifiers(Feature):
             courier.start()
 
     def stop(self) -> None:
-        with self._engine.lock:
-            self.on_tick(self._engine.clock())
+        with self._storage.lock:
+            self.on_tick(self._storage.clock())
         deadline = time.monotonic() + _STOP_SECONDS
         for courier in self.couriers.values():
             courier.finish_by(deadline)
         for courier in self.couriers.values():
             courier.join()
-        with self._engine.lock:
+        with self._storage.lock:
             self._stopped = True  # A request that hangs may outlive the ledger.
 
-    def hand_over(self) -> None:
+    def save_state(self) -> None:
         self._write()
         for addressee, notices in self._written.items():
-            self._engine.ledger.outbox.write(addressee, notices)
+            self._storage.ledger.outbox.write(addressee, notices)
 
     def on_tick(self, now: float) -> None:
         # `on_alerts` is not called if the alerts cannot be stored, and they must get out even then.
@@ -111,7 +115,7 @@ class Notifiers(Feature):
             yield family(QUEUED, [(name, backlog.waiting())])
 
     def _follow(self, now: float) -> None:
-        monitor = self._engine.monitor
+        monitor = self._monitor
 
         @cache
         def episodes() -> dict[tuple[AlertKey, float], Alert]:
@@ -129,7 +133,7 @@ class Notifiers(Feature):
 
     def _write(self) -> None:
         for addressee, courier in self.couriers.items():
-            self._engine.ledger.outbox.write(addressee, courier.backlog.unsaved)
+            self._storage.ledger.outbox.write(addressee, courier.backlog.unsaved)
             self._written.setdefault(addressee, {}).update(courier.backlog.unsaved)
 
     def _save(self) -> None:
@@ -138,10 +142,10 @@ class Notifiers(Feature):
         if self._stopped or not any(one.unsaved for one in backlogs):
             return
         with suppress(sqlite3.Error):
-            with self._engine.transaction():
+            with self._storage.transaction():
                 self._write()
             for backlog in backlogs:
                 backlog.unsaved.clear()
-            if self._engine.ledger_problem is None:
+            if self._storage.ledger_problem is None:
                 for addressee, notices in self._written.items():
                     self._written[addressee] = {key: notice for key, notice in notices.items() if notice}

@@ -5,14 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
 from prometheus_client.metrics_core import Metric
 
 from inferslo import catalogue
-from inferslo.agent.changes import Changes
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
+from inferslo.agent.parts.changes import Changes
+from inferslo.agent.protocols import MetricSource, Service, Storage, Ticker
 from inferslo.catalogue import telemetry as names
 from inferslo.collector.telemetry.source import NothingToReadError, TelemetryError, TelemetrySource
 from inferslo.exporters.metrics.exposition import family, single
@@ -48,16 +46,16 @@ class _Polled:
     problems: Changes = field(default_factory=lambda: Changes(None))
 
 
-class Sampler(Feature):
+class Sampler(Service, Ticker, MetricSource):
     """Tests call `step`; the agent lets threads poll. Reading its state takes the engine's lock."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
         self._polled: dict[str, _Polled] = {}
         self._listeners: list[Callable[[Reading], None]] = []
         self._specs = {spec.name: spec for specs in catalogue.topics().values() for spec in specs}
         self._rollup = Rollup()
-        self._stored_minute = minute_of(engine.started_at)
+        self._stored_minute = minute_of(storage.clock())
         self._dropped = 0
         self._stopping = threading.Event()
 
@@ -80,23 +78,19 @@ class Sampler(Feature):
 
     def stop(self) -> None:
         """Does not wait for the threads, since a source may be stuck. They touch nothing afterwards."""
-        with self._engine.lock:
+        with self._storage.lock:
             self._stopping.set()
             self._store()
         for polled in self._polled.values():
             polled.source.close()
-
-    def inherit(self, previous: Self) -> None:
-        self._dropped = previous._dropped
-        for name in self._polled.keys() & previous._polled.keys():
-            self._polled[name].errors = previous._polled[name].errors
 
     def step(self, *sources: str) -> None:
         """Read those of these sources, by default all, that are due by the engine's clock."""
         for polled in (self._polled[name] for name in sources or self._polled):
             if (
                 not polled.last
-                or self._engine.clock.unstepped() - polled.last.monotonic_at >= polled.source.interval_seconds
+                or self._storage.clock.unstepped() - polled.last.monotonic_at
+                >= polled.source.interval_seconds
             ):
                 self._poll(polled)
 
@@ -129,18 +123,18 @@ class Sampler(Feature):
             wait = max(polled.source.interval_seconds - took, polled.source.interval_seconds / 4)
 
     def _poll(self, polled: _Polled) -> float:
-        engine, name = self._engine, polled.source.name
-        now, monotonic_at, started = engine.clock(), engine.clock.unstepped(), time.monotonic()
+        storage, name = self._storage, polled.source.name
+        now, monotonic_at, started = storage.clock(), storage.clock.unstepped(), time.monotonic()
         samples: Sequence[Sample] = ()
         problem: TelemetryError | None = TelemetryError("an unexpected error", "please report it")
-        with engine.log_errors(f"telemetry {name}"):
+        with storage.log_errors(f"telemetry {name}"):
             try:
                 samples, problem = polled.source.read(now), None
             except TelemetryError as error:
                 # A copy, because the traceback would keep the whole reply alive.
                 problem = type(error)(error.cause, error.fix)
         reading = Reading(name, now, samples, problem, time.monotonic() - started, monotonic_at)
-        with engine.lock:
+        with storage.lock:
             if not self._stopping.is_set():
                 self._take(polled, reading)
         return reading.duration_seconds
@@ -151,15 +145,15 @@ class Sampler(Feature):
         _tell(polled, reading)
         self._rollup.add(reading.samples)
         for listener in self._listeners:
-            with self._engine.log_errors(f"telemetry {reading.source}"):
+            with self._storage.log_errors(f"telemetry {reading.source}"):
                 listener(reading)
 
     def _store(self) -> None:
         if minutes := self._rollup.take():
             dropped = sum(map(len, minutes.values()))
-            with self._engine.log_errors(self):
-                with self._engine.transaction():
-                    refused = self._engine.ledger.samples.add(minutes)
+            with self._storage.log_errors(self):
+                with self._storage.transaction():
+                    refused = self._storage.ledger.samples.add(minutes)
                 dropped = refused
             self._dropped += dropped
 

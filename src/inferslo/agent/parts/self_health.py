@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
 from inferslo.agent.losses import LEDGER, record_gap
+from inferslo.agent.protocols import AlertSource, MetricSource, Storage, Ticker
 from inferslo.catalogue import self_health as names
 from inferslo.exporters.metrics.exposition import family, single
 from inferslo.ledger.state import State
@@ -23,11 +22,12 @@ _DOUBT_SECONDS = 5 * MINUTE
 """Time for the shortest window of a burn alert to fill again."""
 
 
-class SelfHealth(Feature):
+class SelfHealth(Ticker, MetricSource, AlertSource):
     """It outlives a change of ledger."""
 
-    def __init__(self, engine: Engine, state: State) -> None:
-        self._engine = engine
+    def __init__(self, storage: Storage, state: State, refused_at: Callable[[], float]) -> None:
+        """`refused_at` says when a push was last refused for want of a ledger."""
+        self._storage, self._refused_at = storage, refused_at
         self._state = state
         self._recounted_at = -math.inf
         self._damaged = state.folder.damaged()
@@ -36,18 +36,18 @@ class SelfHealth(Feature):
 
     def doubt_counts(self) -> None:
         """Hear that requests may be missing, which must not pass for a recovery."""
-        self._recounted_at = self._engine.clock.unstepped()
+        self._recounted_at = self._storage.clock.unstepped()
 
     def on_tick(self, now: float) -> None:
         self._damaged = self._state.folder.damaged()
         if self._state.history_lost:
-            with self._engine.transaction():
-                record_gap(self._engine, LEDGER, since=0)
+            with self._storage.transaction():
+                record_gap(self._storage, LEDGER, since=0)
             self._state.history_lost = False
 
     def doubts_counts(self) -> bool:
-        now = self._engine.clock.unstepped()
-        return any(now - at < _DOUBT_SECONDS for at in (self._recounted_at, self._engine.refused_at))
+        now = self._storage.clock.unstepped()
+        return any(now - at < _DOUBT_SECONDS for at in (self._recounted_at, self._refused_at()))
 
     def undecided(self) -> Collection[str]:
         return ["burn"] * self.doubts_counts() + [_UNWRITABLE.kind] * self._state.blocked

@@ -6,9 +6,8 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
-from inferslo.config.notifiers import named
+from inferslo.agent.protocols import ErrorListener, RequestListener, Service, Storage, Ticker
+from inferslo.config.notifiers import Notifier, named
 from inferslo.errors import UsageError
 from inferslo.exporters.notifiers.issues import Issues
 from inferslo.ledger.recorder import Entry
@@ -19,12 +18,14 @@ if TYPE_CHECKING:
 _HTTP_LOG = logging.getLogger("uvicorn.error")
 
 
-class SentryReporter(Feature):
+class SentryReporter(Service, RequestListener, Ticker, ErrorListener):
     """It stops before the notifiers do, which leaves them time to send or store its last events."""
 
-    def __init__(self, engine: Engine, couriers: Sequence["DeliveryWorker"]) -> None:
-        self._engine = engine
-        self._settings = named(engine.config.notifiers)
+    def __init__(
+        self, storage: Storage, notifiers: Sequence[Notifier], couriers: Sequence["DeliveryWorker"]
+    ) -> None:
+        self._storage = storage
+        self._settings = named(notifiers)
         self._issues = {one: Issues(self._settings[one.receiver.name].interval) for one in couriers}
         self._usual_hook = threading.excepthook
 
@@ -39,8 +40,8 @@ class SentryReporter(Feature):
         error = sys.exception()
         if isinstance(error, Exception) and not isinstance(error, UsageError):
             self._report("main", error, crashed=True)
-        with self._engine.lock:
-            self._queue(self._engine.clock(), stopping=True)
+        with self._storage.lock:
+            self._queue(self._storage.clock(), stopping=True)
 
     def on_entry(self, entry: Entry, now: float) -> None:
         for courier, issues in self._issues.items():
@@ -67,8 +68,8 @@ class SentryReporter(Feature):
         return True
 
     def _report(self, part: str, error: Exception, *, crashed: bool) -> None:
-        with self._engine.lock:
-            now = self._engine.clock()
+        with self._storage.lock:
+            now = self._storage.clock()
             for issues in self._issues.values():
                 issues.add_error(part, error, now, crashed=crashed)
             self._queue(now)  # It may be the thread that ticks that has died.

@@ -4,13 +4,15 @@ from collections import Counter
 
 import numpy as np
 
-from inferslo.agent.engine import Engine
+from inferslo.agent.protocols import Storage
 from inferslo.collector.contract import Delivery
 from inferslo.collector.findings import notify
 from inferslo.collector.otlp.counting import Counted
 from inferslo.collector.otlp.export import HOW_TO_MARK, Columns, Export
 from inferslo.collector.otlp.holding import HeldSpans
 from inferslo.collector.otlp.hops import Hops
+from inferslo.config.schema import Config
+from inferslo.ledger.ingest.pipeline import Pipeline
 
 SOURCE = "otlp"
 
@@ -19,9 +21,9 @@ _UNRELATED_BEFORE_NOTICE = 100
 
 
 class SpanCounter:
-    def __init__(self, engine: Engine, hops: Hops) -> None:
-        self._engine = engine
-        self.held = HeldSpans(engine.ledger, engine.config.otlp)
+    def __init__(self, storage: Storage, config: Config, pipeline: Pipeline, hops: Hops) -> None:
+        self._storage, self._config, self._pipeline = storage, config, pipeline
+        self.held = HeldSpans(storage.ledger, config.otlp)
         self.held.hops = hops
         self.results: Counter[str] = Counter()
         """What became of each span that is not still held."""
@@ -29,40 +31,40 @@ class SpanCounter:
 
     def store(self, export: Export) -> int:
         """Put its requests' spans on the disk, and return how many of them had been sent before."""
-        engine, spans, decoded = self._engine, export.requests, export.decoded
-        columns = Columns(export, engine.config.otlp, engine.config.limits.label_length) if spans else None
+        storage, spans, decoded = self._storage, export.requests, export.decoded
+        columns = Columns(export, self._config.otlp, self._config.limits.label_length) if spans else None
         results, parts = Counter(export.others), []
-        with engine.lock:
-            with engine.transaction(durable=bool(spans)):
-                now = engine.clock()
+        with storage.lock:
+            with storage.transaction(durable=bool(spans)):
+                now = storage.clock()
                 if columns:
-                    new = np.array([engine.ledger.receipts.claim(b"span " + one.key, now) for one in spans])
+                    new = np.array([storage.ledger.receipts.claim(b"span " + one.key, now) for one in spans])
                     checks = int(np.count_nonzero(new & columns.housekeeping))
                     decoded.ignored += checks
                     results.update(retried=len(spans) - int(new.sum()), housekeeping=checks)
                     rows = new & ~columns.housekeeping
                     parts = columns.parts(rows, decoded)
                     if any(part.call_id for part in parts):
-                        engine.pipeline.record_attempts(columns.batch.take(np.flatnonzero(rows)), now)
+                        self._pipeline.record_attempts(columns.batch.take(np.flatnonzero(rows)), now)
                 self._has_seen_request |= bool(spans)
                 unrelated = self.results["unrelated"] + results["unrelated"]
                 if not self._has_seen_request and unrelated >= _UNRELATED_BEFORE_NOTICE:
                     notify(decoded, "no_requests", f"no span so far is a call to a model; {HOW_TO_MARK}")
-                engine.record(Delivery(SOURCE, SOURCE, decoded))
+                storage.record(Delivery(SOURCE, SOURCE, decoded))
                 results += self._record(self.held.add(parts, export.hops, now), now)
             self.results += results
         return results["retried"]
 
     def release(self, *, asked: bool) -> None:
-        engine = self._engine
-        with engine.lock:
-            if self.held.is_due(now := engine.clock(), asked=asked):
-                with engine.transaction():
+        storage = self._storage
+        with storage.lock:
+            if self.held.is_due(now := storage.clock(), asked=asked):
+                with storage.transaction():
                     results = self._record(self.held.release(now, asked=asked), now)
                 self.results += results
 
     def _record(self, counted: Counted, now: float) -> Counter[str]:
         if counted.results:
-            self._engine.pipeline.record_usage(counted.usage, now)
-            self._engine.record(Delivery(SOURCE, SOURCE, counted.decoded()))
+            self._pipeline.record_usage(counted.usage, now)
+            self._storage.record(Delivery(SOURCE, SOURCE, counted.decoded()))
         return counted.results

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Collection, Iterator
 
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
-from inferslo.agent.kv import Note
+from inferslo.agent.clock import StepListener
+from inferslo.agent.parts.kv import Note
 from inferslo.agent.parts.sampler import Reading, Sampler
+from inferslo.agent.protocols import AlertSource, Service, StateKeeper, Storage, Ticker
 from inferslo.collector.telemetry.cgroup import Cgroup
 from inferslo.collector.telemetry.dcgm import Dcgm
 from inferslo.collector.telemetry.host import Host
@@ -19,10 +19,10 @@ from inferslo.slo.machine import MachineRules, MachineState
 from inferslo.units import printable
 
 
-def features(engine: Engine, sampler: Sampler) -> list[Feature]:
-    alerts = MachineAlerts(engine)
+def configured(storage: Storage, settings: Telemetry, sampler: Sampler) -> list[object]:
+    alerts = MachineAlerts(storage, settings)
     sampler.listen(alerts.hear)
-    for source in _sources(engine.config.telemetry, alerts.rules.state):
+    for source in _sources(settings, alerts.rules.state):
         sampler.add(source)
     return [alerts]
 
@@ -43,14 +43,14 @@ def _sources(settings: Telemetry, state: MachineState) -> Iterator[TelemetrySour
             yield Cgroup(interval, host.cgroup)
 
 
-class MachineAlerts(Feature):
+class MachineAlerts(Service, Ticker, AlertSource, StateKeeper, StepListener):
     """Keeps the rules' memory in the ledger, since the driver has no history of XIDs to ask again."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._note = Note(engine, self, "machine", MachineState)
+    def __init__(self, storage: Storage, settings: Telemetry) -> None:
+        self._storage = storage
+        self._note = Note(storage, self, "machine", MachineState)
         self._heard = False
-        self.rules = MachineRules(engine.config.telemetry.policy(), self._note.read(), engine.started_at)
+        self.rules = MachineRules(settings.policy(), self._note.read(), storage.clock())
 
     def hear(self, reading: Reading) -> None:
         self._heard = True
@@ -65,10 +65,10 @@ class MachineAlerts(Feature):
         if isinstance(reading.problem, DriverHangError):
             faults.driver_hung_at = reading.at
 
-    def hand_over(self) -> None:
+    def save_state(self) -> None:
         if stored := self._note.read():
             self.rules.state.faults.recall(stored.faults)
-        self._note.hand_over(self.rules.state)
+        self._note.rewrite(self.rules.state)
 
     def on_clock_step(self, seconds: float, now: float) -> None:
         self.rules.shift(seconds)
@@ -79,8 +79,8 @@ class MachineAlerts(Feature):
         self._heard = False
 
     def stop(self) -> None:
-        with self._engine.lock:
-            self.on_tick(self._engine.clock())
+        with self._storage.lock:
+            self.on_tick(self._storage.clock())
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> list[Condition]:
         return self.rules.conditions(now)

@@ -4,14 +4,13 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import Self
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
-from inferslo.agent.kv import Note
-from inferslo.agent.monitor import STEPS_KEY
+from inferslo.agent.clock import StepListener
+from inferslo.agent.monitor import STEPS_KEY, Monitor
+from inferslo.agent.parts.kv import Note
+from inferslo.agent.protocols import AlertSource, MetricSource, StateKeeper, Storage, Ticker
 from inferslo.catalogue.clock import STEPS
 from inferslo.exporters.metrics.exposition import family
 from inferslo.slo.alerts import AlertKey, Condition
@@ -26,23 +25,20 @@ _LOG_EVERY_SECONDS = 10 * MINUTE  # For small steps, which some virtual machines
 log = logging.getLogger(__name__)
 
 
-class Timekeeper(Feature):
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+class Timekeeper(Ticker, MetricSource, AlertSource, StateKeeper, StepListener):
+    def __init__(self, storage: Storage, monitor: Monitor) -> None:
+        self._storage, self._monitor = storage, monitor
         self._steps = Counter(forward=0, back=0)
         self._logged_at = -math.inf
-        self._note = Note(engine, self, STEPS_KEY, ClockSteps)
-        ticket = engine.monitor.open.get(_TICKET)
+        self._note = Note(storage, self, STEPS_KEY, ClockSteps)
+        ticket = monitor.open.get(_TICKET)
         self._summary = ticket.summary if ticket else ""
 
-    def hand_over(self) -> None:
-        self._note.hand_over(self._engine.monitor.steps)
-
-    def inherit(self, previous: Self) -> None:
-        self._steps, self._summary = previous._steps, previous._summary
+    def save_state(self) -> None:
+        self._note.rewrite(self._monitor.steps)
 
     def on_tick(self, now: float) -> None:
-        self._note.save(self._engine.monitor.steps)
+        self._note.save(self._monitor.steps)
 
     def on_clock_step(self, seconds: float, now: float) -> None:
         direction = "forward" if seconds > 0 else "back"
@@ -50,15 +46,15 @@ class Timekeeper(Feature):
         text = f"the clock stepped {direction} by {format_duration(abs(seconds))}, to {rfc3339(int(now))}"
         if abs(seconds) >= MINUTE:
             self._summary = f"{text}; if that is wrong, requests are being filed under the wrong time"
-        if abs(seconds) >= MINUTE or self._engine.clock.unstepped() - self._logged_at >= _LOG_EVERY_SECONDS:
-            self._logged_at = self._engine.clock.unstepped()
+        if abs(seconds) >= MINUTE or self._storage.clock.unstepped() - self._logged_at >= _LOG_EVERY_SECONDS:
+            self._logged_at = self._storage.clock.unstepped()
             log.warning("%s; check the machine's time service", text)
         self.on_tick(now)
-        with self._engine.transaction():
-            self._engine.ledger.receipts.shift(seconds)
+        with self._storage.transaction():
+            self._storage.ledger.receipts.shift(seconds)
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
-        if self._summary and self._engine.monitor.steps.is_recent(now):
+        if self._summary and self._monitor.steps.is_recent(now):
             yield Condition(_TICKET, self._summary)
 
     def metrics(self, now: float) -> Iterator[Metric]:

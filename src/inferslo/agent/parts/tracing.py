@@ -4,12 +4,11 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
+from inferslo.agent.protocols import AlertDetails, MetricSource, RequestListener, Service, Storage
 from inferslo.catalogue.traces import TRACE_EXPORTS
 from inferslo.collector.otlp.counting import SpanBatch
 from inferslo.config.base import split_address
@@ -33,32 +32,40 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 log = logging.getLogger(__name__)
 
 
-def features(engine: Engine, distributions: Distributions, *, proven: bool = False) -> list[Feature]:
-    destination = find_destination(engine.config.traces, os.environ)
+def configured(
+    storage: Storage, config: Config, instance: str, distributions: Distributions, *, proven: bool = False
+) -> list[object]:
+    destination = find_destination(config.traces, os.environ)
     if destination is None:
         return []
-    if _is_this_agent(destination, engine.config):
+    if _is_this_agent(destination, config):
         # As when a server and its sidecar share their variables. Exemplars would lead nowhere.
         log.warning("no spans are exported, since %s is this agent; set traces.endpoint", destination.address)
         return []
-    return [Tracing(engine, distributions, destination, proven=proven)]
+    return [Tracing(storage, config, instance, distributions, destination, proven=proven)]
 
 
-class Tracing(Feature):
+class Tracing(Service, RequestListener, MetricSource, AlertDetails):
     def __init__(
-        self, engine: Engine, distributions: Distributions, destination: Destination, *, proven: bool
+        self,
+        storage: Storage,
+        config: Config,
+        instance: str,
+        distributions: Distributions,
+        destination: Destination,
+        *,
+        proven: bool,
     ) -> None:
         from inferslo.exporters.traces.backend import Backend
         from inferslo.exporters.traces.sender import Sender
         from inferslo.exporters.traces.spans import SpanMaker
 
-        self._engine, self._distributions = engine, distributions
-        self._settings = engine.config.traces
-        self._sampler = Sampler(self._settings, engine.clock())
+        self._storage, self._distributions = storage, distributions
+        self._settings = config.traces
+        self._sampler = Sampler(self._settings, storage.clock())
         backend = Backend(destination, self._settings.headers, patient=proven)
-        maker = SpanMaker(engine.config.service, engine.profile.instance)
-        self._sender = Sender(maker, backend, self._link, lambda: engine.log_errors(self), engine.lock)
-        self._earlier_results: Counter[tuple[str, str]] = Counter()
+        maker = SpanMaker(config.service, instance)
+        self._sender = Sender(maker, backend, self._link, lambda: storage.log_errors(self), storage.lock)
         self._newest_bad: dict[tuple[str | None, Labels], Traced] = {}
         """By objective and group, of which the ledger admits a bounded number."""
 
@@ -68,9 +75,6 @@ class Tracing(Feature):
     def stop(self) -> None:
         self._sender.stop()
 
-    def inherit(self, previous: Self) -> None:
-        self._earlier_results, self._newest_bad = previous._results(), previous._newest_bad
-
     def on_entry(self, entry: Entry, now: float) -> None:
         if entry.batch.synthetic or isinstance(entry.batch, SpanBatch):
             return
@@ -79,7 +83,7 @@ class Tracing(Feature):
 
     def details(self, key: AlertKey) -> Mapping[str, str]:
         traced = self._newest_bad.get((key.objective, key.group)) if key.kind == "burn" else None
-        if traced is None or self._engine.clock() - traced.kept.ended_at > _RELEVANT_SECONDS[key.severity]:
+        if traced is None or self._storage.clock() - traced.kept.ended_at > _RELEVANT_SECONDS[key.severity]:
             return {}
         details = {"trace_id": traced.trace_id}
         if template := self._settings.url_template:
@@ -92,13 +96,12 @@ class Tracing(Feature):
         yield family(TRACE_EXPORTS, (({"class": c, "result": r}, n) for (c, r), n in self._results().items()))
 
     def _results(self) -> Counter[tuple[str, str]]:
-        results = self._earlier_results.copy()
-        results.update(self._sender.results())
+        results = Counter(self._sender.results())
         results.update({(kind, "not_sampled"): n for kind, n in self._sampler.passed_over.items()})
         return results
 
     def _link(self, exported: Sequence["Traced"]) -> None:
-        with self._engine.lock:
+        with self._storage.lock:
             for traced in exported:
                 kept = traced.kept
                 if kept.request.outcome is Outcome.OK:  # The histograms hold no other.

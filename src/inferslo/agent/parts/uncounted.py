@@ -1,12 +1,10 @@
 """Raises a ticket when the model servers answer many more requests than the sources deliver."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from typing import Self
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
 from inferslo.agent.parts.sampler import Reading
+from inferslo.agent.protocols import AlertSource, RequestListener, Storage
 from inferslo.collector.telemetry.servers import ServerGauges
 from inferslo.ledger import families
 from inferslo.ledger.recorder import Entry
@@ -18,25 +16,20 @@ from inferslo.units import MINUTE, format_duration
 _KEY = AlertKey(KIND, "ticket")
 
 
-class Uncounted(Feature):
+class Uncounted(RequestListener, AlertSource):
     """All its times are monotonic."""
 
-    def __init__(self, engine: Engine, servers: Sequence[ServerGauges]) -> None:
-        self._engine = engine
+    def __init__(self, storage: Storage, servers: Sequence[ServerGauges], behind: Callable[[], bool]) -> None:
+        self._storage = storage
         self._servers = {gauges.name: gauges for gauges in servers}
-        self._configured = engine.config.servers
-        self._clock = engine.clock
+        self._behind = behind
+        self._clock = storage.clock
         self._since = self._clock.unstepped()
         self._histories = {name: AnsweredHistory() for name in self._servers}
         self._read: Counter[int] = Counter()
         """Real requests, by the minute in which they were read."""
         self._probes: Counter[int] = Counter()
         """The agent's own probes, likewise."""
-
-    def inherit(self, previous: Self) -> None:
-        if self._configured == previous._configured:
-            self._since, self._histories = previous._since, previous._histories
-            self._read, self._probes = previous._read, previous._probes
 
     def hear(self, reading: Reading) -> None:
         gauges = self._servers.get(reading.source)
@@ -52,12 +45,12 @@ class Uncounted(Feature):
 
     def undecided(self) -> Collection[str]:
         just_started = self._clock.unstepped() - self._since < HISTORY_SECONDS
-        return (KIND,) if self._engine.behind or just_started else ()
+        return (KIND,) if self._behind() or just_started else ()
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
         now = self._clock.unstepped()
         stretch = combined(history.stretch(now) for history in self._histories.values())
-        if stretch is None or not stretch.answered or self._engine.behind:
+        if stretch is None or not stretch.answered or self._behind():
             return
         minutes = _minutes_around(stretch.start, stretch.end)
         answered = stretch.answered - sum(self._probes[minute] for minute in range(*minutes))
@@ -73,7 +66,7 @@ class Uncounted(Feature):
     def _counted(self, stretch: Stretch, now: float) -> int:
         """A source that lags by more than is allowed for still delivers as many requests a minute."""
         minutes = _minutes_around(self._clock.to_wall(stretch.start), self._clock.to_wall(stretch.end))
-        dated = self._engine.ledger.sums.over(families.LINES, [minutes]).get(families.REQUESTS)
+        dated = self._storage.ledger.sums.over(families.LINES, [minutes]).get(families.REQUESTS)
         lately = range(minute_of(now - (stretch.end - stretch.start) - MINUTE), minute_of(now) + 1)
         return max(dated.requests if dated else 0, sum(self._read[minute] for minute in lately))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.feature import Feature
+from inferslo.agent.protocols import MetricSource, Parts, Service
 from inferslo.agent.wiring import Agent
 from inferslo.cli.demo.story import Clock, Story
 from inferslo.units import MINUTE
@@ -20,7 +20,7 @@ def opening_clock(speed: float) -> Clock:
     return Clock(time.time() // MINUTE * MINUTE - (_HEAD_START_SECONDS if speed > 1 else 0))
 
 
-class Player(Feature):
+class Player(Service, MetricSource):
     """Replaces the agent's loop, which follows real time, so that the story steps the engine instead."""
 
     def __init__(self, agent: Agent, story: Story, speed: float, on_end: Callable[[], None]) -> None:
@@ -29,8 +29,8 @@ class Player(Feature):
         self._thread = threading.Thread(target=self._play, name="story", daemon=True)
 
     def replace_loop(self) -> None:
-        features = self._agent.engine.features
-        features[features.index(self._agent.loop)] = self
+        engine, loop = self._agent.engine, self._agent.loop
+        engine.parts = Parts(self if part is loop else part for part in engine.parts.all)
 
     def start(self) -> None:
         # Before serving, or a scrape would see a day's requests arrive in one second. And after the

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.evidence import Cause, Finding
-from inferslo.agent.parts.advising.feature import Advising
+from inferslo.agent.parts.advising.part import Advising
 from inferslo.agent.wiring import Agent
 from inferslo.cli.demo import scenario
 from inferslo.cli.demo.application import Application, LastMinute
@@ -70,7 +70,7 @@ class Story:
         self.told = False
         """Whether the first incident is over and reported."""
         self._agent, self._narrator, self._opening = agent, narrator, clock.now
-        self._advisor = agent.engine.feature(Advising).advisor
+        self._advisor = agent.engine.parts.find(Advising).advisor
         self._application = Application(log, self._opening, seed)
         self._surging = False
         self._causes: set[Cause] = set()

@@ -31,14 +31,6 @@ class Distributions:
         self._histograms = {measure: Histogram(measure, objectives, most + 1) for measure in MEASURES}
         self._recent: dict[int, list[Breakdown]] = {}
 
-    def inherit(self, previous: "Distributions") -> None:
-        """Go on counting where the slots and the bounds have stayed the same."""
-        if previous._places.most == self._places.most:
-            self._places, self._slots, self._recent = previous._places, previous._slots, previous._recent
-            for measure, histogram in previous._histograms.items():
-                if histogram.bounds == self._histograms[measure].bounds:
-                    self._histograms[measure] = histogram
-
     def observe(self, entry: Entry, now: float) -> None:
         # Only a success takes up a slot, since nothing else is observed.
         self._places.admit(entry.scopes, Traffic(entry.scope[entry.batch.ok], entry.minute[entry.batch.ok]))

@@ -35,10 +35,6 @@ class RefusedWatch:
         refused = batch.outcome == Outcome.INVALID.value
         self._last_refusal = int(minute.max(where=refused, initial=self._last_refusal))
 
-    def inherit(self, previous: "RefusedWatch") -> None:
-        """Take the counts by route, model and tenant, which the ledger does not hold."""
-        self.rule.counts = previous.rule.counts
-
     def one_tenants_refusals(self, now: float) -> int:
         """Return the refusals of the last few minutes, if one tenant accounts for their rise."""
         stop, counts = minute_of(now) + 1, self.rule.counts

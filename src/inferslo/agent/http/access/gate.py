@@ -10,10 +10,10 @@ from msgspec import Struct
 from prometheus_client.metrics_core import Metric
 
 from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
 from inferslo.agent.http.access.hosts import Hosts, is_loopback
 from inferslo.agent.http.access.tls import Certificate
 from inferslo.agent.http.access.tokens import Tokens, offered_in
+from inferslo.agent.protocols import MetricSource
 from inferslo.catalogue.access import REFUSALS
 from inferslo.collector.otlp.spans import RefusedError
 from inferslo.config.schema import Config
@@ -61,7 +61,7 @@ _UNKNOWN_HOST = Refusal(
 _REFUSALS = (_NO_TOKEN, _WRONG_TOKEN, _NOT_CONFIGURED, _UNREADABLE, _WEB_PAGE, _UNKNOWN_HOST)
 
 
-class Gate(Feature):
+class Gate(MetricSource):
     """Judges a call by its method and headers alone, so a route that is added later is guarded too."""
 
     def __init__(self, config: Config, *, proven: bool = False) -> None:
@@ -150,7 +150,7 @@ class Gate(Feature):
 
 def gate_of(engine: Engine) -> Gate:
     """Return the engine's one gate, which HTTP and gRPC share."""
-    return engine.feature(Gate)
+    return engine.parts.find(Gate)
 
 
 def tls_options(config: Config) -> dict[str, Any]:

@@ -12,7 +12,8 @@ from inferslo.advice.evidence import RECENT_SECONDS
 from inferslo.advice.history import History
 from inferslo.advice.outside import OutsideAlert
 from inferslo.advice.sample import Sampled
-from inferslo.agent.engine import Engine
+from inferslo.agent.protocols import Storage
+from inferslo.config.schema import Config
 from inferslo.ledger.requests import pack_baseline, unpack_baseline
 
 _BASELINE, _CONTROLLER, _OUTSIDE = "advice.baseline", "advice.controller", "advice.prompts"
@@ -20,14 +21,14 @@ _MAX_UNSAVED = 64
 
 
 class Memory:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        ledger, now = engine.ledger, engine.started_at
+    def __init__(self, storage: Storage, config: Config) -> None:
+        self._storage = storage
+        ledger, now = storage.ledger, storage.clock()
         baseline = ledger.kv.get(_BASELINE)
-        history = History(engine.objectives, unpack_baseline(baseline) if baseline else None)
+        history = History(config.objectives, unpack_baseline(baseline) if baseline else None)
         history.add(ledger.requests.between(now - RECENT_SECONDS, now))
-        controller = Controller(engine.config.advice.policy(), ledger.kv.get(_CONTROLLER))
-        self.advisor = Advisor(history, controller, engine.profile.spend)
+        controller = Controller(config.advice.policy(), ledger.kv.get(_CONTROLLER))
+        self.advisor = Advisor(history, controller, config.spend_budgets)
         self.outside: dict[str, OutsideAlert] = {}
         with suppress(DecodeError):  # Their senders repeat them, so this is no reason to distrust the ledger.
             self.outside = json.decode(ledger.kv.get(_OUTSIDE) or b"{}", type=dict[str, OutsideAlert])
@@ -41,11 +42,11 @@ class Memory:
         self.advisor.history.add(requests)
         self._requests.append(requests)
         if len(self._requests) > _MAX_UNSAVED:
-            self._requests = [self._unsaved(self._engine.clock())]
+            self._requests = [self._unsaved(self._storage.clock())]
 
     def save(self, changes: Iterable[Advice], now: float) -> None:
         """What cannot be written stays in force, and is tried again the next time."""
-        engine, ledger, baseline = self._engine, self._engine.ledger, self.advisor.history.baseline
+        storage, ledger, baseline = self._storage, self._storage.ledger, self.advisor.history.baseline
         self._episodes += changes
         notes = self._encoded()
         changed = {name: value for name, value in notes.items() if value != self._notes[name]}
@@ -53,8 +54,8 @@ class Memory:
             changed[_BASELINE] = pack_baseline(baseline)
         if not (changed or self._requests or self._episodes):
             return
-        with engine.log_errors("advice"):
-            with engine.transaction():
+        with storage.log_errors("advice"):
+            with storage.transaction():
                 ledger.requests.keep(now - RECENT_SECONDS, now)
                 ledger.requests.add(self._unsaved(now))
                 ledger.advice.save(self._episodes)

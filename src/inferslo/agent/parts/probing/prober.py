@@ -9,16 +9,16 @@ from dataclasses import dataclass, field, replace
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.changes import Changes
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
+from inferslo.agent.parts.changes import Changes
 from inferslo.agent.parts.probing import checks
+from inferslo.agent.protocols import AlertDetails, MetricSource, Service, Storage
 from inferslo.catalogue import probes as names
 from inferslo.collector.contract import Decoded, Delivery
 from inferslo.collector.probes import client
 from inferslo.collector.probes.client import Measurement
 from inferslo.collector.probes.marks import marks, new_request_id
 from inferslo.config.probes import Probe
+from inferslo.config.schema import Config
 from inferslo.exporters.metrics.counters import stored_counter
 from inferslo.exporters.metrics.exposition import family, single
 from inferslo.ledger.probes import count_in_logs, probe_share, spend, spent_today
@@ -52,13 +52,13 @@ class _Scheduled:
     results: Changes = field(default_factory=lambda: Changes(Result.OK))
 
 
-class Prober(Feature):
+class Prober(Service, MetricSource, AlertDetails):
     """Tests call `step`; the agent gives each probe a thread, so that a stuck one delays no other."""
 
-    def __init__(self, engine: Engine, listener: Listener) -> None:
-        self._engine = engine
+    def __init__(self, storage: Storage, config: Config, listener: Listener) -> None:
+        self._storage, self._config = storage, config
         self._listener = listener
-        self._all = [_Scheduled(one, checks.estimated_tokens(one)) for one in engine.config.probes]
+        self._all = [_Scheduled(one, checks.estimated_tokens(one)) for one in config.probes]
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -69,13 +69,13 @@ class Prober(Feature):
 
     def stop(self) -> None:
         """A probe under way is not waited for. It records nothing, and its tokens stay spent."""
-        with self._engine.lock:
+        with self._storage.lock:
             self._stopping.set()
 
     def step(self) -> None:
         """Send the probes that are due by the engine's clock."""
         for one in self._all:
-            if one.started_at is None or abs(self._engine.clock() - one.started_at) >= one.probe.interval:
+            if one.started_at is None or abs(self._storage.clock() - one.started_at) >= one.probe.interval:
                 self._turn(one)
 
     def details(self, key: AlertKey) -> Mapping[str, str]:
@@ -84,10 +84,10 @@ class Prober(Feature):
         return {"probes_at_token_cap": ", ".join(paused)} if paused and concerned else {}
 
     def metrics(self, now: float) -> Iterator[Metric]:
-        ledger = self._engine.ledger
+        ledger = self._storage.ledger
         keyed = [({"probe": one.probe.label}, one) for one in self._all]
         last = [(key, one.last) for key, one in keyed if one.last and not one.paused]
-        yield stored_counter(self._engine.counters, names.RUNS)
+        yield stored_counter(self._storage.counters, names.RUNS)
         yield family(names.SUCCESS, ((key, float(one.result is Result.OK)) for key, one in last))
         yield family(names.DURATION, ((key, one.request.latency_seconds) for key, one in last))
         yield family(names.TTFT, ((key, one.request.ttft_seconds) for key, one in last))
@@ -102,17 +102,17 @@ class Prober(Feature):
         wait = 0.0
         while not self._stopping.wait(wait):
             started = time.monotonic()
-            with self._engine.log_errors(self):
+            with self._storage.log_errors(self):
                 self._turn(one)
             wait = max(one.probe.interval - (time.monotonic() - started), 0)
 
     def _turn(self, one: _Scheduled) -> None:
-        engine, measured = self._engine, None
-        one.started_at = started_at = engine.clock()
+        storage, measured = self._storage, None
+        one.started_at = started_at = storage.clock()
         if self._reserve(one, started_at):
             request_id = new_request_id()
             measured = asyncio.run(_send(one.probe, request_id))
-            with engine.lock, engine.log_errors(self):
+            with storage.lock, storage.log_errors(self):
                 if self._stopping.is_set():
                     return
                 _tell(one, measured, started_at)
@@ -122,31 +122,33 @@ class Prober(Feature):
 
     def _reserve(self, one: _Scheduled, now: float) -> bool:
         """Tokens are booked before they are used, so that an agent that keeps crashing cannot overspend."""
-        engine, probe = self._engine, one.probe
-        with engine.lock:
+        storage, probe = self._storage, one.probe
+        with storage.lock:
             if self._stopping.is_set() or not one.cost:
                 return not self._stopping.is_set()
-            paused = spent_today(engine.ledger, probe.label, now) + one.cost > probe.daily_token_cap
+            paused = spent_today(storage.ledger, probe.label, now) + one.cost > probe.daily_token_cap
             if paused and not one.paused:
                 text = "probe %s pauses until midnight UTC: another would pass its daily_token_cap of %d"
                 log.warning(text, probe.label, probe.daily_token_cap)
             one.paused = paused
             if not paused:
-                with engine.transaction():
-                    spend(engine.ledger, probe.label, now, one.cost)
+                with storage.transaction():
+                    spend(storage.ledger, probe.label, now, one.cost)
             return not paused
 
     def _record(self, one: _Scheduled, measured: Measurement, request_id: str, started_at: float) -> None:
-        engine, name, now = self._engine, one.probe.label, self._engine.clock()
+        storage, name, now = self._storage, one.probe.label, self._storage.clock()
         request = replace(measured.request, ts=now, route=name, request_id=request_id)
         used = _tokens_used(measured, one.cost)
-        with engine.transaction():
-            engine.record(Delivery("probes", f"probe {name}", _Probed([Batch.of([request], synthetic=True)])))
-            engine.counters.add(names.RUNS, {(name, measured.result.value): 1})
+        with storage.transaction():
+            storage.record(
+                Delivery("probes", f"probe {name}", _Probed([Batch.of([request], synthetic=True)]))
+            )
+            storage.counters.add(names.RUNS, {(name, measured.result.value): 1})
             if used != one.cost:
-                spend(engine.ledger, name, started_at, used - one.cost)
-            if measured.sent and checks.in_logs(one.probe, engine.config):
-                count_in_logs(engine.ledger, name, now)
+                spend(storage.ledger, name, started_at, used - one.cost)
+            if measured.sent and checks.in_logs(one.probe, self._config):
+                count_in_logs(storage.ledger, name, now)
         # More than the cap could never be set aside, not even on a new day.
         one.cost = max(min(used, one.probe.daily_token_cap), checks.estimated_tokens(one.probe))
 

@@ -2,23 +2,31 @@
 
 import logging
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from prometheus_client.metrics_core import Metric
 
 from inferslo.advice.advice import Advice
 from inferslo.advice.advisor import is_explained
-from inferslo.advice.control import Controller
 from inferslo.advice.diagnosis import TELEMETRY
 from inferslo.advice.evidence import RECENT_SECONDS, STEP_SECONDS
 from inferslo.advice.explanation import explain
 from inferslo.advice.history import USEFUL_SECONDS
 from inferslo.advice.sample import Sampled
-from inferslo.agent.engine import Engine
-from inferslo.agent.feature import Feature
+from inferslo.agent.clock import StepListener
 from inferslo.agent.parts.advising.memory import Memory
 from inferslo.agent.parts.sampler import Reading
+from inferslo.agent.protocols import (
+    AlertDetails,
+    AlertSource,
+    MetricSource,
+    RequestListener,
+    Service,
+    Storage,
+    Ticker,
+)
+from inferslo.config.schema import Config
 from inferslo.exporters.metrics.advice import advice_metrics
 from inferslo.ledger.recorder import Entry
 from inferslo.slo.alerts import AlertKey, Condition
@@ -29,10 +37,12 @@ _MAX_LOOKS = 10
 log = logging.getLogger(__name__)
 
 
-class Advising(Feature):
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._memory = Memory(engine)
+class Advising(Service, RequestListener, Ticker, MetricSource, AlertSource, AlertDetails, StepListener):
+    def __init__(
+        self, storage: Storage, config: Config, open_keys: Collection[AlertKey], behind: Callable[[], bool]
+    ) -> None:
+        self._storage, self._config, self._open_keys, self._behind = storage, config, open_keys, behind
+        self._memory = Memory(storage, config)
         self.advisor = self._memory.advisor
         self.outside = self._memory.outside
         self._looked_at = -math.inf
@@ -55,7 +65,7 @@ class Advising(Feature):
 
     def on_tick(self, now: float) -> None:
         # Half a backlog would look like traffic that has stopped.
-        if abs(now - self._looked_at) >= STEP_SECONDS and not self._engine.behind:
+        if abs(now - self._looked_at) >= STEP_SECONDS and not self._behind():
             self.look(now)
 
     def on_clock_step(self, seconds: float, now: float) -> None:
@@ -64,12 +74,12 @@ class Advising(Feature):
             self.outside[key] = replace(heard, until=heard.until + seconds)
 
     def stop(self) -> None:
-        with self._engine.lock:
-            self.publish((), self._engine.clock())
+        with self._storage.lock:
+            self.publish((), self._storage.clock())
 
     def look(self, now: float, starting: Collection[AlertKey] = ()) -> None:
         self._looked_at = now
-        self._explained = {*self._engine.monitor.open, *starting}
+        self._explained = {*self._open_keys, *starting}
         for lapsed in [key for key, heard in self.outside.items() if heard.until <= now]:
             del self.outside[lapsed]
         self.publish(self.advisor.look(now, self._explained, self.outside.values()), now)
@@ -84,7 +94,7 @@ class Advising(Feature):
         self._memory.save(changes, now)
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
-        if (severity := self._engine.config.alerting.advice.severity) == "off":
+        if (severity := self._config.alerting.advice.severity) == "off":
             return
         for advice in self.advisor.controller.active:
             # With no fallback to move to, there is nothing for anyone to switch on.
@@ -95,7 +105,7 @@ class Advising(Feature):
     def on_conditions(self, keys: Sequence[AlertKey], now: float) -> None:
         """Diagnose alerts that are about to start. A page goes out once, so it cannot wait ten seconds."""
         for key in filter(is_explained, keys):
-            starting = self._explained - self._engine.monitor.open.keys()
+            starting = self._explained - set(self._open_keys)
             # Alerts of one kind that start together share a diagnosis, but each spend alert has its spender.
             shared = key.kind in {known.kind for known in starting}
             if key not in self._explained and (not shared or (key.trigger and len(starting) < _MAX_LOOKS)):
@@ -107,21 +117,4 @@ class Advising(Feature):
         return explain(key, self.advisor.findings, self.advisor.controller.active)
 
     def metrics(self, now: float) -> Iterator[Metric]:
-        return advice_metrics(
-            self._engine.config.service, self.advisor.findings, self.advisor.controller.active
-        )
-
-
-class AdviceFeature(Feature):
-    """Routes that reach the advisor in use, since a request may outlast a reload. Hold the lock meanwhile."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-
-    @property
-    def _advising(self) -> Advising:
-        return self._engine.feature(Advising)
-
-    @property
-    def _controller(self) -> Controller:
-        return self._advising.advisor.controller
+        return advice_metrics(self._config.service, self.advisor.findings, self.advisor.controller.active)
