@@ -117,15 +117,15 @@ def test_a_stalled_large_body_keeps_out_only_other_large_ones_and_not_for_long(s
 
 def test_a_body_does_not_wait_for_ever_to_be_decoded(monkeypatch):
     monkeypatch.setattr(bodies, "PATIENCE_SECONDS", 0.01)
-    room = bodies.Room(MIB, lambda reason: None)
-    first, second, third = (bodies.Claim(room) for _ in range(3))
+    budget = bodies.BodyBudget(MIB, lambda reason: None)
+    first, second, third = (bodies.Reservation(budget) for _ in range(3))
 
     async def scene():
-        await asyncio.gather(first.take_turn(), second.take_turn())
+        await asyncio.gather(first.take_decoding_slot(), second.take_decoding_slot())
         with pytest.raises(HTTPException, match="503"):
-            await third.take_turn()
+            await third.take_decoding_slot()
         first.release()
-        await third.take_turn()
+        await third.take_decoding_slot()
 
     asyncio.run(scene())
 

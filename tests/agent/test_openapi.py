@@ -1,6 +1,9 @@
 """The routes keep to /openapi.json, also on input that a schema is too loose to lead a fuzzer to."""
 
+import dataclasses
+import inspect
 import json
+import re
 
 import msgspec
 import pytest
@@ -8,7 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from inferslo.advice.policy import ACTIONS, PARAMETERS
-from inferslo.agent.http.openapi import shapes
+from inferslo.agent.http import models
+from inferslo.agent.push_store import Pushed
 from tests.support.traffic import NOON, lines
 
 seeded = settings(
@@ -79,11 +83,11 @@ def test_replies_have_the_declared_keys_and_no_others(agent):
     advised = agent.get("/v1/advice?lifted=true")
     assert advised.json()["diagnosis"] and advised.json()["overrides"] and agent.alerts()
     for shape, reply in (
-        (shapes.Advised, advised),
-        (shapes.Heard, heard),
-        (shapes.Alerts, agent.get("/v1/alerts")),
-        (shapes.Pushed, agent.http.post("/v1/requests", content=lines(1, NOON) + "{\n")),
-        (shapes.Problem, agent.http.get("/v1/advice?lifted=perhaps")),
+        (models.Advised, advised),
+        (models.Heard, heard),
+        (models.Alerts, agent.get("/v1/alerts")),
+        (Pushed, agent.http.post("/v1/requests", content=lines(1, NOON) + "{\n")),
+        (models.Problem, agent.http.get("/v1/advice?lifted=perhaps")),
     ):
         assert json.loads(msgspec.json.encode(msgspec.json.decode(reply.content, type=shape))) == reply.json()
 
@@ -104,3 +108,11 @@ def test_the_document_asks_for_a_token_only_where_this_agent_does(stepped, monke
     agent.restart()
     some, every = guarded()
     assert every - some == {"/healthz", "/readyz"}
+
+
+def test_every_reference_in_the_document_names_one_model(agent):
+    reply = agent.get("/openapi.json")
+    schemas = reply.json()["components"]["schemas"]
+    assert set(re.findall(r"#/components/schemas/([^\"]+)", reply.text)) <= set(schemas)
+    for name, model in inspect.getmembers(models, dataclasses.is_dataclass):
+        assert list(schemas[name]["properties"]) == [field.name for field in dataclasses.fields(model)]

@@ -1,24 +1,29 @@
 """GET /v1/advice, and the routes by which an operator overrules it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, WithJsonSchema, field_validator
 
 from inferslo.advice.advice import Action, Advice
 from inferslo.advice.control import Controller
 from inferslo.agent.engine import Engine
 from inferslo.agent.http.bodies import read_body
+from inferslo.agent.http.models import Advised
+from inferslo.agent.http.openapi import BODY_REFUSALS, Responses, problem, reply, request_body
 from inferslo.agent.monitor import KEPT_SECONDS
 from inferslo.agent.parts.advising.part import Advising
 from inferslo.config.base import Seconds, Section
 from inferslo.config.choices import Label
 from inferslo.config.messages import explain
+from inferslo.records import LABELS
 from inferslo.units import DAY
 
 _MAX_BODY_BYTES = 16_384
+_DURATION = {"type": "string", "description": "With its unit, and 7d at most.", "examples": ["30m"]}
+_ADVISED: Responses = {200: reply("The advice as it now stands.", Advised)}
 
 
 class Release(Section):
@@ -27,7 +32,7 @@ class Release(Section):
 
 
 class Veto(Release):
-    duration: Seconds = Field(gt=0)
+    duration: Annotated[Seconds, WithJsonSchema(_DURATION)] = Field(gt=0)
 
     @field_validator("duration")
     @classmethod
@@ -39,7 +44,9 @@ class Veto(Release):
 
 class Force(Veto):
     action: Action
-    scope: dict[Label, str] = Field(default_factory=dict)
+    scope: dict[Label, str] = Field(
+        default_factory=dict, json_schema_extra={"propertyNames": {"enum": [*LABELS]}}
+    )
     parameters: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -64,25 +71,27 @@ class AdvisorRoutes:
 class AdviceRoutes(AdvisorRoutes):
     def routes(self) -> APIRouter:
         router = APIRouter(prefix="/v1/advice")
-        router.get("")(self.advice)
-        router.post("/force")(self.force)
-        router.post("/veto")(self.veto)
-        router.post("/release")(self.release)
+        bad_query: Responses = {400: problem("`lifted` is not true or false.")}
+        router.get("", response_model=None, responses=_ADVISED | bad_query)(self.advice)
+        forced = {"action": "cap_output_tokens", "duration": "30m", "parameters": {"max_output_tokens": 128}}
+        router.post("/force", **_documented(Force, forced))(self.force)
+        router.post("/veto", **_documented(Veto, {"duration": "2h"}))(self.veto)
+        router.post("/release", **_documented(Release, {}))(self.release)
         return router
 
     def advice(self, lifted: bool = False) -> dict[str, Any]:
         """The advice that stands, the causes found, and overrides. With `lifted`, the last day's too."""
         engine = self._engine
         with engine.lock:
-            reply = {
+            advised = {
                 "advice": [advice.as_json() for advice in self._controller.active],
                 "diagnosis": [finding.as_json() for finding in self._advising.advisor.findings],
                 "overrides": list(self._controller.overrides),
             }
             if lifted:
                 past = engine.ledger.advice.between(engine.clock() - KEPT_SECONDS, engine.clock())
-                reply["lifted"] = [advice.as_json() for advice in past if advice.ended_at is not None]
-        return reply
+                advised["lifted"] = [advice.as_json() for advice in past if advice.ended_at is not None]
+        return advised
 
     async def force(self, request: Request) -> dict[str, Any]:
         """Recommend an action for a time, whatever the agent finds."""
@@ -116,6 +125,12 @@ class AdviceRoutes(AdvisorRoutes):
                 return self.advice()
 
         return await run_in_threadpool(carry_out)
+
+
+def _documented(kind: type[Release], example: dict[str, Any]) -> dict[str, Any]:
+    content = {"application/json": {"schema": kind.model_json_schema(), "example": example}}
+    body = request_body(content, required=kind is not Release)
+    return {"response_model": None, "responses": BODY_REFUSALS | _ADVISED, "openapi_extra": body}
 
 
 async def _read(request: Request, kind: type[Order]) -> Order:

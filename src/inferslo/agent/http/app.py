@@ -12,7 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from inferslo import __version__
 from inferslo.agent.engine import Engine
 from inferslo.agent.http.access import Gate, Refusal, gate_of
-from inferslo.agent.http.bodies import SCOPE_KEY, Claim, Room
+from inferslo.agent.http.bodies import SCOPE_KEY, BodyBudget, Reservation
+from inferslo.agent.http.openapi import complete, operation_id
 from inferslo.collector.otlp.spans import RefusedError
 from inferslo.config.base import Section
 from inferslo.config.messages import explain
@@ -29,18 +30,24 @@ class Routes(Protocol):
 def build_app(engine: Engine) -> FastAPI:
     gate = gate_of(engine)
     # The interactive docs are off because they load scripts from elsewhere.
-    app = FastAPI(title="inferslo", version=__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="inferslo",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=operation_id,
+    )
     for part in engine.parts.all:
         if isinstance(part, Routes):
             app.include_router(part.routes())
     app.exception_handler(RequestValidationError)(_bad_parameter)
-    app.add_middleware(_Guarded, gate=gate, room=Room(engine.config.limits.body_size, gate.count))
+    app.add_middleware(
+        _AccessMiddleware, gate=gate, budget=BodyBudget(engine.config.limits.body_size, gate.count)
+    )
 
     @cache
     def openapi() -> dict[str, Any]:
-        from inferslo.agent.http.openapi.document import completed
-
-        return completed(FastAPI.openapi(app), gate.guards_read, gate.guards_writes(engine.config.listen))
+        return complete(FastAPI.openapi(app), gate.guards_read, gate.guards_writes(engine.config.listen))
 
     app.openapi = openapi  # type: ignore[method-assign]
     return app
@@ -52,32 +59,32 @@ async def _bad_parameter(request: Request, failure: RequestValidationError) -> R
     return JSONResponse({"detail": f"{error['loc'][-1]}: {explain(error, Section)}"}, 400)
 
 
-class _Guarded:
-    """Stands before the routing, and so before any of a body is read."""
+class _AccessMiddleware:
+    """Checks access before routing, and so before any of a body is read."""
 
-    def __init__(self, app: ASGIApp, gate: Gate, room: Room) -> None:
+    def __init__(self, app: ASGIApp, gate: Gate, budget: BodyBudget) -> None:
         self._app = app
         self._gate = gate
-        self._room = room
+        self._budget = budget
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        headers, claim = Headers(scope=scope), Claim(self._room)
+        headers, reservation = Headers(scope=scope), Reservation(self._budget)
         refusal = self._gate.refusal(scope.get("method", ""), scope["path"], headers)
 
         async def reply(message: Message) -> None:
             if message["type"] == "http.response.start":
-                claim.release()  # Already, since a client may be slow to take its reply.
+                reservation.release()  # Early, since a client may read its reply slowly.
                 message["headers"] = [*message.get("headers", ()), *_EVERY_REPLY]
             await send(message)
 
         app = _reply_to(refusal, scope["path"], headers) if refusal else self._app
-        scope[SCOPE_KEY] = claim
+        scope[SCOPE_KEY] = reservation
         try:
             await app(scope, receive, reply)
         finally:
-            claim.release()
+            reservation.release()
 
 
 def _reply_to(refusal: Refusal, path: str, asked: Headers) -> Response:

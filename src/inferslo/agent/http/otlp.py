@@ -14,6 +14,8 @@ from prometheus_client.metrics_core import Metric
 from inferslo.agent.engine import Engine
 from inferslo.agent.http.access import gate_of
 from inferslo.agent.http.bodies import read_body
+from inferslo.agent.http.models import Status
+from inferslo.agent.http.openapi import BODY_REFUSALS, Responses, request_body
 from inferslo.agent.parts.held_calls import START_GRACE_SECONDS
 from inferslo.agent.parts.span_counter import SOURCE, SpanCounter
 from inferslo.agent.protocols import MetricSource, Service, Ticker
@@ -28,6 +30,22 @@ from inferslo.collector.otlp.spans import Encoding, RefusedError
 from inferslo.exporters.metrics.exposition import family
 
 _RESULTS = {408: "failed", 413: "too_large", 500: "failed", 503: "failed"}
+
+_BODY = {
+    "application/json": {
+        "schema": {"type": "object", "properties": {"resourceSpans": {"type": ["array", "null"]}}}
+    },
+    "application/x-protobuf": {"schema": {"type": "string", "format": "binary"}},
+}
+_RESPONSES: Responses = {
+    status: refusal | {"model": Status, "content": {"application/x-protobuf": {}}}
+    for status, refusal in BODY_REFUSALS.items()
+}
+_RESPONSES[415]["description"] = "The Content-Type is not OTLP's, or the encoding is not gzip or deflate."
+_RESPONSES[200] = {
+    "description": "An ExportTraceServiceResponse. The requests are on disk.",
+    "content": {"application/json": {"schema": {"type": "object"}}, "application/x-protobuf": {}},
+}
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +62,9 @@ class OtlpReceiver(Service, Ticker, MetricSource):
     def routes(self) -> APIRouter:
         router = APIRouter()
 
-        @router.post("/v1/traces", response_class=Response)
+        @router.post(
+            "/v1/traces", response_class=Response, responses=_RESPONSES, openapi_extra=request_body(_BODY)
+        )
         async def traces(request: Request) -> Response:
             """Take OTLP spans, in protobuf or JSON. Success means that their requests are stored."""
             content_type = media_type(request.headers.get("content-type", ""))

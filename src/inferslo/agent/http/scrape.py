@@ -10,6 +10,7 @@ from prometheus_client.metrics_core import Metric
 
 from inferslo import __version__
 from inferslo.agent.engine import Engine
+from inferslo.agent.http.openapi import TEXT
 from inferslo.agent.protocols import MetricSource, RequestListener
 from inferslo.catalogue import self_health as names
 from inferslo.catalogue import traffic
@@ -36,7 +37,9 @@ class Scrape(RequestListener, MetricSource):
     def routes(self) -> APIRouter:
         router = APIRouter()
 
-        @router.get("/metrics", response_class=Response)
+        content = {"text/plain": TEXT, "application/openmetrics-text": TEXT}
+
+        @router.get("/metrics", response_class=Response, responses={200: {"content": content}})
         def metrics(request: Request) -> Response:
             """Prometheus metrics, as OpenMetrics if the scraper asks for it."""
             self._freshen()

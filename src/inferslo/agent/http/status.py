@@ -4,11 +4,13 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from inferslo import runbooks
 from inferslo.agent.engine import Engine
+from inferslo.agent.http.models import Alerts
+from inferslo.agent.http.openapi import TEXT, Responses, json_of, problem
 from inferslo.agent.loop import Loop
 from inferslo.agent.monitor import KEPT_SECONDS
 from inferslo.agent.parts.advising.part import Advising
@@ -24,15 +26,27 @@ if TYPE_CHECKING:
 
 _STUCK_SECONDS = 2 * MINUTE
 _TIME_KEYS = ("period", "from", "to", "at")
+_PERIODS = "Such as 2026-11, 2026-Q4, last-month, yesterday or 7d. Not with `from` or `to`."
+_BAD_TIME = "The time asked for cannot be used."
 
 
 async def _time_asked(
-    period: str = "", start: Annotated[str, Query(alias="from")] = "", to: str = "", at: str = ""
+    period: Annotated[str, Query(description=_PERIODS, examples=["7d"])] = "",
+    start: Annotated[
+        str, Query(alias="from", description="A time, a day or month, or a duration ago.", examples=["6h"])
+    ] = "",
+    to: Annotated[
+        str, Query(description="Likewise. It needs `from`, and is now by default.", examples=["now"])
+    ] = "",
+    at: Annotated[
+        str, Query(description="An RFC 3339 time to take for now.", examples=["2026-03-01T12:00:00Z"])
+    ] = "",
 ) -> dict[str, str]:
     return {key: text for key, text in zip(_TIME_KEYS, (period, start, to, at), strict=True) if text}
 
 
 _Query = Annotated[dict[str, str], Depends(_time_asked)]
+_Kind = Annotated[str, Path(json_schema_extra=lambda schema: schema.update(enum=list(runbooks.kinds())))]
 
 
 class Status(RequestListener, Ticker):
@@ -50,12 +64,18 @@ class Status(RequestListener, Ticker):
 
     def routes(self) -> APIRouter:
         router = APIRouter()
-        router.get("/", response_class=HTMLResponse)(self.page)
-        router.get("/healthz", response_class=PlainTextResponse)(self.healthz)
-        router.get("/readyz", response_class=PlainTextResponse)(self.readyz)
-        router.get("/v1/report")(self.report)
-        router.get("/v1/alerts")(self.alerts)
-        router.get("/runbooks/{kind}", response_class=HTMLResponse)(self.runbook)
+        page: Responses = {
+            400: {"description": f"{_BAD_TIME} The page says why.", "content": {"text/html": TEXT}}
+        }
+        health: Responses = {503: problem("No, and why.")}
+        report: Responses = {200: {"content": json_of("Report")}, 400: problem(_BAD_TIME)}
+        runbook: Responses = {404: problem("There is no such kind.")}
+        router.get("/", response_class=HTMLResponse, responses=page)(self.page)
+        router.get("/healthz", response_class=PlainTextResponse, responses=health)(self.healthz)
+        router.get("/readyz", response_class=PlainTextResponse, responses=health)(self.readyz)
+        router.get("/v1/report", responses=report)(self.report)
+        router.get("/v1/alerts", response_model=None, responses={200: {"model": Alerts}})(self.alerts)
+        router.get("/runbooks/{kind}", response_class=HTMLResponse, responses=runbook)(self.runbook)
         return router
 
     def page(self, query: _Query) -> HTMLResponse:
@@ -63,12 +83,12 @@ class Status(RequestListener, Ticker):
         from inferslo.reports.content.live import Live
         from inferslo.reports.html import render_html
 
-        engine, problem = self._engine, None
+        engine, bad_query = self._engine, None
         try:
             report = self._report(query)
         except UsageError as error:
             # A mistyped period must not hide the alerts.
-            report, problem = self._report({}), str(error)
+            report, bad_query = self._report({}), str(error)
         with engine.lock:
             controller = engine.parts.find(Advising).advisor.controller
             live = Live(
@@ -80,9 +100,11 @@ class Status(RequestListener, Ticker):
                 behind=engine.behind,
                 runbook_url=self._runbook_url,
                 query=query,
-                problem=problem,
+                problem=bad_query,
             )
-        return HTMLResponse(render_html(report, live), 400 if problem else 200, {"Cache-Control": "no-store"})
+        return HTMLResponse(
+            render_html(report, live), 400 if bad_query else 200, {"Cache-Control": "no-store"}
+        )
 
     async def healthz(self) -> str:
         """Fails only if the agent is stuck, which a restart would mend."""
@@ -95,10 +117,8 @@ class Status(RequestListener, Ticker):
         """Succeeds once the agent is reading, for as long as it can store what it reads."""
         if self._loop.stepped_at is None:
             raise HTTPException(503, "starting")
-        if problem := self._engine.ledger_problem:
-            raise HTTPException(
-                503, f"the ledger cannot be written ({problem}); check its folder's free space"
-            )
+        if cause := self._engine.ledger_problem:
+            raise HTTPException(503, f"the ledger cannot be written ({cause}); check its folder's free space")
         return "ok\n"
 
     def report(self, query: _Query) -> Response:
@@ -122,7 +142,7 @@ class Status(RequestListener, Ticker):
             "resolved": [alert for alert in listed if alert["ended_at"] is not None],
         }
 
-    def runbook(self, kind: str) -> str:
+    def runbook(self, kind: _Kind) -> str:
         """What to do about one kind of alert."""
         from inferslo.reports.html import render_article
 

@@ -14,6 +14,8 @@ from inferslo.advice.evidence import Cause
 from inferslo.advice.outside import OutsideAlert
 from inferslo.agent.http.advice import AdvisorRoutes
 from inferslo.agent.http.bodies import read_body
+from inferslo.agent.http.models import Heard
+from inferslo.agent.http.openapi import BODY_REFUSALS, json_of, request_body
 from inferslo.config.base import suggest
 from inferslo.cost.spend.budget import KIND
 from inferslo.records import LABELS, Labels
@@ -45,7 +47,13 @@ class Webhook(AdvisorRoutes):
     def routes(self) -> APIRouter:
         router = APIRouter()
 
-        @router.post("/v1/webhook")
+        @router.post(
+            "/v1/webhook",
+            response_model=Heard,
+            response_description="How many alerts were about this service.",
+            responses=BODY_REFUSALS,
+            openapi_extra=request_body(json_of(Notification.__name__), required=True),
+        )
         async def webhook(request: Request) -> dict[str, Any]:
             """Take an Alertmanager or Grafana notification as a reason to diagnose and advise."""
             body = await read_body(request, min(self._engine.config.limits.body_size, _MAX_BODY_BYTES))

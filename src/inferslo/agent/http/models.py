@@ -1,28 +1,20 @@
-"""The replies that routes build as plain dicts, declared for /openapi.json. Tests hold the routes to them."""
+"""The JSON replies that routes build as dicts, declared for /openapi.json. Tests hold the routes to them."""
 
+from dataclasses import dataclass, field
 from typing import Any, Literal
-
-from msgspec import Struct
 
 from inferslo.advice.advice import Action, Estimate
 from inferslo.advice.evidence import Cause
-from inferslo.collector.contract import Rejection
 from inferslo.slo.alerts import Severity
 
 
-class Problem(Struct):
+@dataclass
+class Problem:
     detail: str
 
 
-class Pushed(Struct):
-    accepted: int
-    rejected: int
-    ignored: int
-    duplicate: bool
-    errors: list[Rejection]
-
-
-class Alert(Struct):
+@dataclass
+class Alert:
     kind: str
     objective: str | None
     group: dict[str, str] | None
@@ -35,12 +27,14 @@ class Alert(Struct):
     runbook_url: str
 
 
-class Alerts(Struct):
+@dataclass
+class Alerts:
     alerts: list[Alert]
     resolved: list[Alert]
 
 
-class Advice(Struct):
+@dataclass
+class Advice:
     action: Action | None
     cause: Cause
     scope: dict[str, str]
@@ -53,7 +47,8 @@ class Advice(Struct):
     ended_at: str | None
 
 
-class Finding(Struct):
+@dataclass
+class Finding:
     cause: Cause
     scope: dict[str, str]
     summary: str
@@ -62,7 +57,8 @@ class Finding(Struct):
     objectives: list[str]
 
 
-class Override(Struct):
+@dataclass
+class Override:
     kind: Literal["force", "veto"]
     action: Action | None
     scope: dict[str, str]
@@ -70,19 +66,22 @@ class Override(Struct):
     until: str
 
 
-class Advised(Struct):
+@dataclass
+class Advised:
     advice: list[Advice]
     diagnosis: list[Finding]
     overrides: list[Override]
-    lifted: list[Advice] = []
+    lifted: list[Advice] = field(default_factory=list)
 
 
-class Heard(Struct):
+@dataclass
+class Heard:
     accepted: int
     ignored: int
 
 
-class Status(Struct):
+@dataclass
+class Status:
     """A google.rpc.Status."""
 
     code: int

@@ -1,1 +1,0 @@
-"""/openapi.json, which is put together when it is first asked for."""
