@@ -16,7 +16,7 @@ SOAK = os.environ.get("INFERSLO_SOAK") == "1"
 MIB = 2**20
 LINE_SIZE, BODY_SIZE = 16 * MIB, 32 * MIB
 MAX_RESIDENT = 320 * MIB
-"""The chart's limit, less 64 MiB for the GPU's and the patterns' processes."""
+"""The chart's limit, less 64 MiB for the GPU's process and a margin."""
 
 _CAP = 512 * MIB
 """Of address space that can be written, which takes in stacks and buffers that are never touched."""

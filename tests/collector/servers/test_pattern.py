@@ -58,10 +58,10 @@ def test_a_block_full_of_runaway_matches_is_given_up(monkeypatch):
 def test_a_line_is_not_lost_when_the_process_is_paused_during_its_match(monkeypatch):
     before, compiled, pauses = decode(LOG, pattern=PATTERN), regex.compile(PATTERN), iter([0, 1, 1, 1])
 
-    def search(text, **options):
+    def search(*arguments, **options):
         if next(pauses, 0):
             raise TimeoutError
-        return compiled.search(text, **options)
+        return compiled.search(*arguments, **options)
 
     paused = SimpleNamespace(search=search, groupindex=compiled.groupindex)
     monkeypatch.setattr(regex, "compile", lambda _: paused)
