@@ -7,7 +7,7 @@ import numpy as np
 from inferslo.advice.diagnosis import TELEMETRY, diagnose
 from inferslo.advice.evidence import RECENT_SECONDS, STEP_SECONDS, Finding
 from inferslo.advice.history import History
-from inferslo.advice.onset import troubled
+from inferslo.advice.onset import burning_at
 from inferslo.advice.sample import Sampled
 from inferslo.cli.demo.simulation import Incident, ListedSizes, Server, Simulation, Sizes, Traffic
 from inferslo.records import FLAGS, LABELS
@@ -90,7 +90,7 @@ class Trial:
                 history.add_telemetry(sample for sample in simulation.telemetry() if sample.name in TELEMETRY)
             if not early or now % (4 * MINUTE) == 0:
                 observation = history.observe(now)
-                if troubled(self.objectives, observation.recent, np.array([now]))[0]:
+                if burning_at(self.objectives, observation.recent, np.array([now]))[0]:
                     yield now, diagnose(observation)
 
     def first_finding(self) -> tuple[float, Finding] | None:
@@ -195,6 +195,6 @@ def troubled_moments(simulation, objectives, hours):
         judged += [verdict.judged.sum() for verdict in verdicts]
         hour = Sampled.of(batch, verdicts).thinned()
         moments = np.arange(start, start + HOUR, STEP_SECONDS) + STEP_SECONDS
-        count += int(troubled(objectives, Sampled.joined([before, hour]), moments).sum())
+        count += int(burning_at(objectives, Sampled.joined([before, hour]), moments).sum())
         before = hour.between(start + HOUR - RECENT_SECONDS, start + HOUR)
     return count, bad / judged

@@ -6,7 +6,7 @@ import numpy as np
 
 from inferslo.advice.diagnosis import diagnose
 from inferslo.advice.history import History
-from inferslo.advice.onset import troubled
+from inferslo.advice.onset import burning_at
 from inferslo.records import Batch, Outcome, Request
 from tests.support.incidents import AVAILABILITY, START, latency_objective, sampled, without
 
@@ -57,7 +57,7 @@ class Watched:
         self._history, self._fed = History(objectives), -np.inf
 
     def troubled(self, *seconds):
-        return troubled(self.objectives, self._requests, ONSET + np.array(seconds, dtype=float))
+        return burning_at(self.objectives, self._requests, ONSET + np.array(seconds, dtype=float))
 
     def first_troubled(self):
         moments = np.arange(-1_200, 1_200, 10)

@@ -1,4 +1,4 @@
-"""One look at the service, the same for the agent and for a backtest: is it in trouble, why, what helps."""
+"""One evaluation, the same for the agent and a backtest: is a budget burning, why, and what would help."""
 
 from collections.abc import Collection, Sequence
 
@@ -10,7 +10,7 @@ from inferslo.advice.diagnosis import diagnose
 from inferslo.advice.diagnosis.spending import calls_for_advice, spenders
 from inferslo.advice.evidence import Finding
 from inferslo.advice.history import History
-from inferslo.advice.onset import troubled
+from inferslo.advice.onset import burning_at
 from inferslo.advice.outside import OutsideAlert
 from inferslo.cost.spend.budget import SpendBudget
 from inferslo.slo.alerts import AlertKey
@@ -37,21 +37,23 @@ class Advisor:
         """Bring `findings` up to date, and return the advice that starts or ends now."""
         controller = self.controller
         engaged = controller.engaged
-        seen = self.history.observe(now, alerts, degraded=controller.hiding_trouble)
-        spending = [*alerts, *(heard.spend for heard in outside if heard.spend)]
-        outside = [heard for heard in outside if not heard.spend]
-        called = controller.in_trouble or outside or any(key.kind in EXPLAINED_KINDS for key in alerts)
-        wanted = called or troubled(seen.objectives, seen.recent, np.array([now]))[0]
+        seen = self.history.observe(now, alerts, degraded=controller.may_hide_symptoms)
+        spending = [*alerts, *(alert.spend for alert in outside if alert.spend)]
+        outside = [alert for alert in outside if not alert.spend]
+        called = (
+            controller.has_service_incident or outside or any(key.kind in EXPLAINED_KINDS for key in alerts)
+        )
+        wanted = called or burning_at(seen.objectives, seen.recent, np.array([now]))[0]
         found = diagnose(seen) if wanted else []
         if self._budgets:
             found += spenders(seen, self._budgets, spending, [*controller.findings, *self.findings])
         causes = {finding.cause for finding in found}
-        for heard in outside:
+        for alert in outside:
             # An alert that names an action has that forced, and needs no cause.
-            if heard.action is None and (
-                heard.cause not in causes if heard.cause else not causes - {"spend"}
+            if alert.action is None and (
+                alert.cause not in causes if alert.cause else not causes - {"spend"}
             ):
-                found.append(heard.finding())
+                found.append(alert.finding())
                 causes.add(found[-1].cause)
         self.findings = found
         return controller.update(seen, found) if found or engaged else []

@@ -28,12 +28,12 @@ Cause = Literal[
     "unknown",
 ]
 
-RENT = "hardware_usd_per_hour"
-"""In the evidence for a spend budget that goes nearly all on hardware, which no degraded mode can save."""
+HARDWARE_COST_KEY = "hardware_usd_per_hour"
+"""This key is in a finding's evidence if nearly all the spend is hardware, which no action can save."""
 
 RECENT_SECONDS = 15 * MINUTE
 STEP_SECONDS = 10
-"""How often the agent and a backtest look."""
+"""How often the agent and a backtest evaluate."""
 
 
 class Observation(Struct, frozen=True):

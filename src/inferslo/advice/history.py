@@ -20,10 +20,10 @@ USEFUL_SECONDS = RECENT_SECONDS + HOUR
 
 _AROUND_MINUTES = 2  # On each side of a calm minute, so that an incident's ramps stay out of the baseline.
 _ROWS_PER_MINUTE = 50
-_MINUTES = 60
-_LEAST_ROWS = 300  # Sparse traffic keeps more minutes, to have this many.
-_LONGEST_GAP_MINUTES = 10
-_MAX_WAITING = 32
+_BASELINE_MINUTES = 60
+_MIN_ROWS = 300  # Sparse traffic keeps more minutes, to have this many.
+_MAX_GAP_MINUTES = 10
+_MAX_UNMERGED_PARTS = 32
 
 
 @dataclass(slots=True)
@@ -36,7 +36,7 @@ class Baseline:
     def seconds(self) -> float:
         """The time covered. A short gap between minutes is sparse traffic; a long one was left out."""
         gaps = np.diff(_minutes_of(self.requests), prepend=-np.inf)
-        return float(np.where(gaps <= _LONGEST_GAP_MINUTES, gaps, 1).sum()) * MINUTE
+        return float(np.where(gaps <= _MAX_GAP_MINUTES, gaps, 1).sum()) * MINUTE
 
 
 class History:
@@ -49,7 +49,7 @@ class History:
 
     def add(self, requests: Sampled) -> None:
         self._parts.append(requests)
-        if len(self._parts) > _MAX_WAITING:
+        if len(self._parts) > _MAX_UNMERGED_PARTS:
             self._merged()
 
     def add_telemetry(self, samples: Iterable[Sample]) -> None:
@@ -62,7 +62,7 @@ class History:
     def observe(
         self, now: float, alerts: Collection[AlertKey] = (), *, degraded: bool = False
     ) -> Observation:
-        """Move on to `now`. Calm that a degraded mode may have made is kept out of the baseline."""
+        """Return what is known at `now`. Minutes under a degraded mode are kept out of the baseline."""
         requests = self._merged()
         if degraded:
             self.baseline.next_minute = minute_of(now) + 1
@@ -102,9 +102,9 @@ class History:
         calm = requests.where(due & (bad <= self._calm_share * total) & (degraded == 0))
         calm = calm.thinned(MINUTE, _ROWS_PER_MINUTE)  # After a backlog it is too large to copy lightly.
         kept = Sampled.joined([self.baseline.requests, calm]).thinned(MINUTE, _ROWS_PER_MINUTE)
-        if len(kept) > _LEAST_ROWS:
+        if len(kept) > _MIN_ROWS:
             minutes = kept.batch.ts // MINUTE
-            kept = kept.where(minutes >= min(_minutes_of(kept)[-_MINUTES:][0], minutes[-_LEAST_ROWS]))
+            kept = kept.where(minutes >= min(_minutes_of(kept)[-_BASELINE_MINUTES:][0], minutes[-_MIN_ROWS]))
         self.baseline = Baseline(kept, int(minute[due][-1]) + 1)
 
 

@@ -17,13 +17,13 @@ from inferslo.slo.objective import Limit, Objective
 from inferslo.slo.windows import in_maintenance
 from inferslo.units import MINUTE
 
-LEAST_BAD = 6
-_FAR = 3
-"""A request this many times over its limit is more than a healthy queue's doing."""
-_LEAST_SURPRISE = 11
+MIN_BAD = 6
+_FAR_OVER_LIMIT = 3
+"""A healthy queue does not put a request this many times over its limit."""
+_MIN_LOG_LIKELIHOOD = 11
 _LATEST_EDGES = np.array([0, 30, 60])
 """A burn is over once the last half minute or minute has far fewer bad requests than it would make."""
-_FEWEST_INDEPENDENT = 5
+_MIN_INDEPENDENT = 5
 """With this many, a minute in which nearly every request is bad is still clear."""
 _LEAD_IN_EDGES = np.arange(-RECENT_SECONDS, -5 * MINUTE + 1, 30)
 """It ends early, so that a burn is not taken for clustering before a longer test can see it."""
@@ -39,7 +39,7 @@ class Stream(Struct, frozen=True):
 
 
 class _Test(Struct, frozen=True):
-    """Of the latest `slices`, `burning` must burn, and the burn must be clear without the `spared` worst."""
+    """A burn passes if `burning` of the latest `slices` burn, and it is clear without the `spared` worst."""
 
     slice_seconds: float
     slices: int
@@ -57,18 +57,20 @@ _FAR_TOO_SLOW = (_Test(10, 3, 3, 0, 0.8, 4),)
 _BAD = (_Test(15, 6, 5, 2, 0.05, 1, wary=True), _Test(50, 6, 5, 2, 0.02, 0.5), _Test(140, 6, 5, 2, 0.01, 0.3))
 
 
-def troubled(objectives: Sequence[Objective], sampled: Sampled, moments: Floats) -> Mask:
+def burning_at(objectives: Sequence[Objective], sampled: Sampled, moments: Floats) -> Mask:
     """Return the moments at which some objective or group is clearly burning. It looks 15 minutes back."""
     found = np.zeros(len(moments), dtype=np.bool_)
     for objective in objectives:
         working = ~in_maintenance(objective.maintenance, (moments // MINUTE).astype(np.int64))
         far = None
-        for stream in streams(objective, sampled, LEAST_BAD):
+        for stream in streams(objective, sampled, MIN_BAD):
             if far is None:
-                far = judge(replace(objective, limits=tuple(map(_far, objective.limits))), sampled.batch).bad
+                far = judge(
+                    replace(objective, limits=tuple(map(_widened, objective.limits))), sampled.batch
+                ).bad
             failed = np.isin(sampled.batch.outcome[stream.rows], objective.bad_outcomes)
             for tests, bad in ((_FAILED, failed), (_FAR_TOO_SLOW, far[stream.rows]), (_BAD, stream.bad)):
-                if np.count_nonzero(bad) >= LEAST_BAD:
+                if np.count_nonzero(bad) >= MIN_BAD:
                     tally = _Tally(sampled, stream.rows, bad & stream.bad)
                     for test in tests:
                         found |= working & _passes(test, tally, float(objective.allowance), moments)
@@ -89,8 +91,8 @@ def streams(objective: Objective, sampled: Sampled, least_bad: int) -> Iterator[
             yield Stream(objective, verdicts.groups[index], rows[group == index], bad[group == index])
 
 
-def surprise(share: Floats, requests: Floats, allowance: float) -> Floats:
-    """Return how unlikely so many bad requests are within the allowance, as a log-likelihood ratio."""
+def log_likelihood_ratio(share: Floats, requests: Floats, allowance: float) -> Floats:
+    """Return the log-likelihood ratio of this bad share against the allowance. Larger is surer."""
     allowance = min(max(allowance, 1e-9), 1 - 1e-6)
     share = np.clip(share, allowance, 1 - 1e-9)
     return requests * (
@@ -98,12 +100,12 @@ def surprise(share: Floats, requests: Floats, allowance: float) -> Floats:
     )
 
 
-def _far(limit: Limit) -> Limit:
+def _widened(limit: Limit) -> Limit:
     return Limit(
         limit.measure,
-        limit.seconds * _FAR,
-        limit.seconds_per_input_token * _FAR,
-        limit.seconds_per_output_token * _FAR,
+        limit.seconds * _FAR_OVER_LIMIT,
+        limit.seconds_per_input_token * _FAR_OVER_LIMIT,
+        limit.seconds_per_output_token * _FAR_OVER_LIMIT,
     )
 
 
@@ -140,15 +142,15 @@ def _passes(test: _Test, tally: _Tally, allowance: float, moments: Floats) -> Ma
     independent = np.minimum(kept_total, test.independent_per_second * test.slice_seconds * kept.shape[1])
     if test.wary:
         independent = np.minimum(
-            independent, np.maximum(kept_total / _clustering(tally, moments), _FEWEST_INDEPENDENT)
+            independent, np.maximum(kept_total / _clustering(tally, moments), _MIN_INDEPENDENT)
         )
     latest_total, latest_bad, _ = -tally.between(moments[:, None] - _LATEST_EDGES).cumsum(axis=2)
     expected = share[:, None] * latest_total
     over = ((expected >= 4) & (latest_bad < expected / 4)).any(axis=1)
     return np.asarray(
         suspect
-        & (bad_rows.sum(axis=1) >= LEAST_BAD)
+        & (bad_rows.sum(axis=1) >= MIN_BAD)
         & (share >= least)
-        & (surprise(share, independent, allowance) >= _LEAST_SURPRISE)
+        & (log_likelihood_ratio(share, independent, allowance) >= _MIN_LOG_LIKELIHOOD)
         & ~over
     )

@@ -23,7 +23,7 @@ class OutsideAlert:
     """Set if it is the fleet's alert on a spend budget, of which one replica sees only a part."""
 
     def finding(self) -> Finding:
-        """Return what the alert itself says, for when this agent's requests say nothing."""
+        """Return the alert's own account as a finding, for when this agent's requests show no cause."""
         told = "and names this cause" if self.cause else "but this agent's own requests show no cause"
         return Finding(
             cause=self.cause or "unknown",

@@ -64,7 +64,7 @@ class Sampled:
         stratum = np.ceil(self.batch.ts / slice_seconds).astype(np.int64) * 2 + self.bad
         strata = Grouping(stratum)
         stratum, sizes = strata.codes(), strata.rows
-        order = np.argsort((stratum << 32) | self._lots())
+        order = np.argsort((stratum << 32) | self._content_hashes())
         rank = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         rows = order[rank < most]
         rows = rows[np.argsort(self.batch.ts[rows], kind="stable")]
@@ -78,7 +78,7 @@ class Sampled:
         batch = replace(self.batch, request_ids=None, traceparents=None).take(rows)
         return Sampled(replace(batch, request_ids=kept), weight[stratum[rows]], bad)
 
-    def _lots(self) -> Ints:
+    def _content_hashes(self) -> Ints:
         mixed = np.zeros(len(self), dtype=np.uint64)
         for column in (self.batch.ts, self.batch.latency_seconds, self.batch.input_tokens):
             mixed ^= np.where(np.isnan(column), 0.0, column).view(np.uint64)

@@ -86,7 +86,7 @@ class When(Struct, frozen=True):
 
 
 class Tariff(Struct, frozen=True, eq=False):
-    """One model's prices over time. The last whose time it is applies, and failing that the first."""
+    """One model's prices over time. The last one whose time has come applies, or else the first."""
 
     prices: tuple[tuple[When, Price], ...]
 

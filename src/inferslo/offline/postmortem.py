@@ -9,7 +9,7 @@ import numpy as np
 
 from inferslo.advice.evidence import RECENT_SECONDS
 from inferslo.advice.history import USEFUL_SECONDS, History
-from inferslo.advice.onset import surprise
+from inferslo.advice.onset import log_likelihood_ratio
 from inferslo.advice.sample import Sampled
 from inferslo.ledger.recorder import Entry
 from inferslo.ledger.store import Ledger
@@ -90,7 +90,7 @@ class Postmortem:
                 keys, _, (bad, total) = sum_by(
                     counts.minute // minutes * groups + counts.group, counts.bad, counts.total
                 )
-                clear = surprise(bad / np.maximum(total, 1), total, allowance) >= _LEAST_SURPRISE
+                clear = log_likelihood_ratio(bad / np.maximum(total, 1), total, allowance) >= _LEAST_SURPRISE
                 ends.append((keys[clear & (bad >= _LEAST_BAD)] // groups + 1.0) * minutes * MINUTE)
         return np.concatenate(ends)
 

@@ -63,7 +63,7 @@ class Alert:
 
     @property
     def began_at(self) -> float:
-        """When the trouble began, for the kinds whose details say so, and else when the alert did."""
+        """When the incident began, if the details say so, and else when the alert did."""
         since = self.details.get("since")
         return min(datetime.fromisoformat(since).timestamp(), self.started_at) if since else self.started_at
 
@@ -105,8 +105,8 @@ class Episodes:
         return changes
 
 
-class Transcript(Episodes):
-    """Also keeps every episode, worded as when it started, for a replay."""
+class AlertLog(Episodes):
+    """Episodes that also keeps every alert, worded as when it started, for a backtest."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -48,22 +48,28 @@ def unjudgeable(objective: Objective, batch: Batch, unmeasured: Mask) -> dict[Bl
 
 
 def in_doubt(batch: Batch, judged: Mask) -> dict[BlindSpot, Mask]:
-    """Return those that may be no requests. They stay judged, so that an outage among them still pages."""
+    """Return the lines that may not be requests.
+
+    They stay judged, so that an outage among them still pages.
+    """
     return _first_of(_declared(batch, "requests"), judged)
 
 
 def by_speed_alone(batch: Batch, judged: Mask) -> dict[BlindSpot, Mask]:
-    """Return those that goodput can find slow, but never failed. They stay judged, and prove nothing."""
+    """Return the rows that goodput can find slow but never failed.
+
+    They are judged, and cannot prove "met".
+    """
     return {partly(spot): rows for spot, rows in _first_of(_declared(batch, "failures"), judged).items()}
 
 
 def partly(spot: BlindSpot) -> BlindSpot:
-    """Return what a blind spot that hides failures is to an objective that also has limits."""
+    """Return the blind spot as hiding only some failures, for an objective whose limits still apply."""
     return replace(spot, hides="some_failures")
 
 
 def lacking_latency(batch: Batch) -> dict[BlindSpot, Mask]:
-    """Worth knowing whatever the objectives are, since percentiles and diagnosis rest on it."""
+    """Return the successes without a latency, which percentiles and diagnosis always need."""
     return _explain(batch, batch.ok & np.isnan(batch.latency_seconds), ["latency"])
 
 

@@ -38,7 +38,7 @@ class Budget(Struct, frozen=True):
 
     @property
     def remaining(self) -> float | None:
-        """The share of the budget that is left; negative once overspent. Doubtful lines prove none left."""
+        """The share left: negative once overspent, None without requests or if a miss may be hidden."""
         allowed = self.objective.allowance * self.tally.total
         doubtful = sum(one.requests for one in self.unseen if one.judged)
         slow = sum(one.requests for one in self.unseen if one.spot.hides in _MAY_BE_SLOW)

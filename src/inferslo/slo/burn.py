@@ -15,20 +15,20 @@ from inferslo.units import DAY, HOUR, MINUTE, format_count, format_window
 SEVERITIES: tuple[Severity, ...] = ("page", "ticket")
 """Each suppresses the next."""
 
-LADDER = (4 * MINUTE, 10 * MINUTE, 20 * MINUTE, 30 * MINUTE, HOUR, 2 * HOUR, 6 * HOUR, DAY, 3 * DAY)
-"""The windows that `auto` consults. Whatever the request rate, one of them is just long enough to judge."""
+AUTO_WINDOWS = (4 * MINUTE, 10 * MINUTE, 20 * MINUTE, 30 * MINUTE, HOUR, 2 * HOUR, 6 * HOUR, DAY, 3 * DAY)
+"""The windows that `auto` checks. Whatever the request rate, one of them is just long enough to judge."""
 
-PATIENCE: dict[Severity, tuple[int, int, int]] = {
+RECOVERY_WINDOWS: dict[Severity, tuple[int, int, int]] = {
     "page": (2 * HOUR, 6 * HOUR, DAY),
     "ticket": (DAY, 3 * DAY, 3 * DAY),
 }
 """How long `auto` waits for a recovery that the traffic is too thin to prove: see `recovery.faded`."""
 
-FRESH_BAD = 3
+MIN_FRESH_BAD = 3
 """So many recent bad requests are an incident of their own, not a stray failure after an earlier one."""
 
-KEEPING_UP = 0.8
-"""A window with less than this part of a longer one's bad share holds an incident's tail."""
+MIN_RELATIVE_SHARE = 0.8
+"""A window with less than this part of a longer one's bad share holds only the tail of an incident."""
 
 WITHIN_ALLOWANCE = 0.9
 """An alert may always end at this part of the allowed bad share."""
@@ -42,7 +42,7 @@ class Verdict(NamedTuple):
 
 
 class BurnRule:
-    """One objective's policy."""
+    """The burn alerts of one objective."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
@@ -55,9 +55,9 @@ class BurnRule:
         }
         named = {window for tier in thresholds for window in (tier.long_seconds, tier.short_seconds)}
         self.reported_windows = sorted(named | {5 * MINUTE, HOUR})
-        self.windows = sorted({MINUTE, *self.reported_windows, *(LADDER if self._auto else ())})
+        self.windows = sorted({MINUTE, *self.reported_windows, *(AUTO_WINDOWS if self._auto else ())})
         shorts = (tier.short_seconds for tier in self._tiers["page"])
-        self.echo_seconds = (LADDER[0] if self._auto else max(shorts, default=0)) + MINUTE
+        self.echo_seconds = (AUTO_WINDOWS[0] if self._auto else max(shorts, default=0)) + MINUTE
         """For how long after an incident its requests can still start a page."""
 
     def judge(self, view: View, severity: Severity, any_open: bool, catching_up: bool = False) -> Verdict:
@@ -66,7 +66,7 @@ class BurnRule:
         for tier, threshold in self._tiers[severity].items():
             fires = self._fires(view, tier, threshold)
             if catching_up:
-                fires &= _confirms(view, MINUTE, tier.short_seconds, threshold, FRESH_BAD)
+                fires &= _confirms(view, MINUTE, tier.short_seconds, threshold, MIN_FRESH_BAD)
             starts |= fires
         if not any_open and not starts.any():
             return Verdict(starts, starts)
@@ -87,30 +87,30 @@ class BurnRule:
             return fires
         fires &= view.ratio[short] > threshold
         if self._auto:
-            fires &= view.bad[short] >= min(FRESH_BAD, tier.min_bad // 3)
-            for window in LADDER[: LADDER.index(long)]:
+            fires &= view.bad[short] >= min(MIN_FRESH_BAD, tier.min_bad // 3)
+            for window in AUTO_WINDOWS[: AUTO_WINDOWS.index(long)]:
                 fires &= _confirms(view, window, long, threshold, tier.min_bad)
             if tier.severity == "ticket":
                 # Its long window hardly notices that an outage has just ended.
-                fires &= view.bad[HOUR] >= FRESH_BAD
+                fires &= view.bad[HOUR] >= MIN_FRESH_BAD
                 fires &= _confirms(view, 10 * MINUTE, 2 * HOUR, threshold, tier.min_bad)
         return fires
 
     def _recovery(self, view: View, severity: Severity) -> tuple[Mask, Mask]:
-        """Return where the incident is over, and where it has waned too far to start an alert."""
-        patience, longer, longest = PATIENCE[severity]
+        """Return where the incident is over, and where the burn has dropped too far to start an alert."""
+        shortest, longer, longest = RECOVERY_WINDOWS[severity]
         lowest = min(self._tiers[severity].values())
         calm_share, page_calm_share = self._calm_share(severity, 2), self._calm_share("page", 2)
-        over = faded(view, (patience, longer, longest), calm_share)
+        over = faded(view, (shortest, longer, longest), calm_share)
         waning, calm = np.zeros_like(over), np.ones_like(over)
-        for window in LADDER[: LADDER.index(longer) + 1]:
+        for window in AUTO_WINDOWS[: AUTO_WINDOWS.index(longer) + 1]:
             calm &= view.ratio[window] <= calm_share
-            quiet = view.bad[window] < FRESH_BAD
-            if severity == "ticket" and window < patience:
+            quiet = view.bad[window] < MIN_FRESH_BAD
+            if severity == "ticket" and window < shortest:
                 # A ticket's threshold is so low that everyday failures after an outage could pass it.
                 quiet |= view.ratio[window] <= page_calm_share
             if (calm | quiet).any():
-                drop = dropped(view, LADDER, window, lowest)
+                drop = dropped(view, AUTO_WINDOWS, window, lowest)
                 over |= calm & drop
                 waning |= quiet & drop
         calm &= view.ratio[longer] <= self._calm_share(severity, 3)
@@ -156,7 +156,7 @@ class BurnRule:
 
 def _confirms(view: View, window: int, longer: int, threshold: float, plenty: int) -> Mask:
     """Return where `window` is burning too, and not merely through a stray failure after an incident."""
-    keeps_up = view.ratio[window] >= KEEPING_UP * view.ratio[longer]
+    keeps_up = view.ratio[window] >= MIN_RELATIVE_SHARE * view.ratio[longer]
     return np.asarray((view.ratio[window] > threshold) & (keeps_up | (view.bad[window] >= plenty)))
 
 

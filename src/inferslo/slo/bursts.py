@@ -30,7 +30,7 @@ class Minutes(NamedTuple):
 
 
 class Ticks:
-    """One objective's requests by group and tick. In a large log, only the worst minutes' are kept."""
+    """One objective's requests by group and tick. Of a large log, only the worst minutes are kept."""
 
     def __init__(self) -> None:
         self._groups: dict[Labels, int] = {}

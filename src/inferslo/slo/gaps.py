@@ -5,11 +5,14 @@ import numpy as np
 from inferslo.records import Floats, Ints, Mask
 from inferslo.slo.windows import Span
 
-_LEAST_MINUTES = 10
-_LEAST_EXPECTED = 16
-"""So many requests that arrive at random all stay away once in ten million times."""
+_MIN_MINUTES = 10
+_MIN_EXPECTED = 16
+"""If this many requests are expected at random, none comes about once in ten million times."""
 _HOUR, _DAY, _WEEK = 60, 1440, 10_080
-_FEWEST_SCHEDULED = 5
+_MIN_SCHEDULED_GAPS = 5
+_UNSCHEDULED_FACTOR = 1.5
+"""Among scheduled gaps, only one this many times the median counts."""
+_MIN_CYCLES = 3
 
 
 def gaps_in(span: Span, minute: Ints, requests: Ints, width: int, excused: Mask) -> list[Span]:
@@ -19,15 +22,15 @@ def gaps_in(span: Span, minute: Ints, requests: Ints, width: int, excused: Mask)
     if not len(heard):
         return []
     starts, stops = np.append(0, heard + width), np.append(heard, len(counts))
-    long = stops - starts >= _LEAST_MINUTES
+    long = stops - starts >= _MIN_MINUTES
     starts, stops = starts[long], stops[long]
     expected = np.append(0, np.cumsum(_usual(counts, heard) * ~excused))
-    unlikely = expected[stops] - expected[starts] >= _LEAST_EXPECTED
+    unlikely = expected[stops] - expected[starts] >= _MIN_EXPECTED
     starts, stops = starts[unlikely], stops[unlikely]
     lengths = stops - starts
     # Scheduled work leaves silences that its rate does not predict, and they take most of the time.
-    if len(lengths) >= _FEWEST_SCHEDULED and lengths.sum() > len(counts) / 2:
-        longer = lengths > 1.5 * np.median(lengths)
+    if len(lengths) >= _MIN_SCHEDULED_GAPS and lengths.sum() > len(counts) / 2:
+        longer = lengths > _UNSCHEDULED_FACTOR * np.median(lengths)
         starts, stops = starts[longer], stops[longer]
     return [
         Span(span.start + a, span.start + b) for a, b in zip(starts.tolist(), stops.tolist(), strict=True)
@@ -39,7 +42,7 @@ def _usual(counts: Floats, heard: Ints) -> Floats:
     known = counts[: heard[-1] + 1]
     usual = np.full(len(counts), known.sum() / len(known))
     for cycle, pooled in ((_DAY, 1), (_WEEK, 6)):
-        if (cycles := len(known) // cycle) >= 3:
+        if (cycles := len(known) // cycle) >= _MIN_CYCLES:
             hours = np.sort(known[: cycles * cycle].reshape(cycles, -1, _HOUR).mean(axis=2), axis=0)
             # Without the extremes, which may be an outage, or a load test at night.
             extreme = max(cycles // 4, 1)

@@ -65,7 +65,7 @@ class GpuState(Struct):
     xids: list[str] = []
     new_uncorrected: int = 0
     first_heard_at: float = 0
-    """Tells two memories of one GPU from two versions of one memory."""
+    """Tells whether two states of one GPU were kept apart, so that their errors add up."""
     unread_seconds: float | None = None
     """How long reads of this GPU alone have failed. None until one has worked."""
 
@@ -97,8 +97,8 @@ class GpuFaults(Struct):
                 by_gpu.setdefault(sample.labels[0][1], []).append(sample)
         for uuid, own in by_gpu.items():
             _update(gpu := self.gpus.setdefault(uuid, GpuState(first_heard_at=now)), own, now)
-            if uuid != (stand_in := stand_in_uuid(gpu.index)) and not (gpu.lost or gpu.hung):
-                self.gpus.pop(stand_in, None)  # It was first seen lost, and has now given its UUID.
+            if uuid != (placeholder := stand_in_uuid(gpu.index)) and not (gpu.lost or gpu.hung):
+                self.gpus.pop(placeholder, None)  # It was first seen lost, and has now given its UUID.
 
     def hold(self, now: float) -> None:
         """Note that the GPUs could not be seen, which is no sign that they have recovered."""
@@ -117,7 +117,7 @@ class GpuFaults(Struct):
         self.hold(now)
 
     def recall(self, earlier: "GpuFaults") -> None:
-        """Add the GPUs and the errors that were known before this memory began."""
+        """Merge in the GPUs and errors of a state from before this one began."""
         for uuid, was in earlier.gpus.items():
             gpu = self.gpus.setdefault(uuid, was)
             reset = _fell(was.energy_joules, gpu.energy_joules) or _fell(was.uncorrected, gpu.uncorrected)
@@ -208,7 +208,7 @@ def _update(gpu: GpuState, samples: list[Sample], now: float) -> None:
 
 
 def _since(reading_at: float, now: float) -> float:
-    """Return the time since the last reading, of which any beyond the longest interval was not watched."""
+    """Return the time since the last reading, capped at a minute: the rest was not watched."""
     return min(max(now - reading_at, 0), MINUTE)
 
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from inferslo.records import Floats, Ints, Mask
 
-_SHORTEST_RUN = 32
+_MIN_RUN = 32
 """Rows with one key that lie side by side, as minutes do, are added up as a run if there are so many."""
 
 
@@ -23,12 +23,12 @@ class Grouping:
             self.keys, self.rows = keys[:1], np.full(min(len(keys), 1), len(keys))
             """The distinct keys in order, and how many rows each has."""
             return
-        if count * _SHORTEST_RUN < len(keys):
+        if count * _MIN_RUN < len(keys):
             edges = np.concatenate([[0], changes.nonzero()[0] + 1, [len(keys)]])
             self._runs, lengths = edges[:-1], edges[1:] - edges[:-1]
             self.keys, self._slots = np.unique(keys[self._runs], return_inverse=True)
             self.rows = np.bincount(self._slots, lengths).astype(np.int64)
-        elif (low := _close_from(keys)) is not None:
+        elif (low := _dense_base(keys)) is not None:
             self._slots = keys - low
             self._used, self.rows = _counted(self._slots)
             self.keys = self._used + low
@@ -73,14 +73,14 @@ def sum_by(keys: Ints, *weights: NDArray[np.generic]) -> tuple[Ints, Ints, list[
 
 def count_by(keys: Ints) -> tuple[Ints, Ints]:
     """Return the distinct keys in order, and how many rows each has. Quicker where there are many."""
-    if (low := _close_from(keys) if len(keys) else None) is None:
+    if (low := _dense_base(keys) if len(keys) else None) is None:
         return np.unique(keys, return_counts=True)
     used, rows = _counted(keys - low)
     return used + low, rows
 
 
-def _close_from(keys: Ints) -> int | None:
-    """Return the least key if they are close enough to index an array directly, which saves the sort."""
+def _dense_base(keys: Ints) -> int | None:
+    """Return the lowest key if the keys are dense enough to index an array, which saves the sort."""
     low = int(keys.min())
     return low if int(keys.max()) - low <= 8 * len(keys) + 512 else None
 

@@ -1,4 +1,4 @@
-"""Judges each request against an objective's own thresholds."""
+"""Judges each request against an objective's own limits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

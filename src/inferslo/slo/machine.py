@@ -8,15 +8,16 @@ from msgspec import Struct
 
 from inferslo.catalogue import gpu, host
 from inferslo.records import Labels, Sample
-from inferslo.slo.alerts import Alert, AlertKey, Condition, Severity, Transcript, group_text
+from inferslo.slo.alerts import Alert, AlertKey, AlertLog, Condition, Severity, group_text
 from inferslo.slo.gpu_faults import FORGET_SECONDS, QUIET_SECONDS, GpuFaults
 from inferslo.units import MINUTE, format_duration, format_share
 
-RELIEF_SECONDS = 2 * MINUTE
+RECOVERY_SECONDS = 2 * MINUTE
+"""How long a figure must stay under its threshold for the alert to end."""
 STALL_SHARE = 0.1
 """Of the time, with every task of a container waiting for memory: it is thrashing."""
 
-_MARGIN = 0.01  # A level that hovers at the threshold is one alert, not many.
+_HYSTERESIS = 0.01  # A level that hovers at the threshold is one alert, not many.
 _STALLED = (("resource", "memory"), ("kind", "full"))
 _OWNERS = {"server": "the server's container", "agent": "the agent's own container"}
 
@@ -33,8 +34,8 @@ class MachinePolicy(Struct, frozen=True):
 
 
 @dataclass(slots=True)
-class Strain:
-    """A figure that has reached its threshold and has not yet come back for good."""
+class Pressure:
+    """A memory figure that has reached its threshold and has not yet recovered."""
 
     group: Labels
     stalled: bool
@@ -49,7 +50,7 @@ class MachineState(Struct):
     """All that the rules remember, in a form that can be stored across a restart."""
 
     faults: GpuFaults = msgspec.field(default_factory=GpuFaults)
-    strains: dict[str, Strain] = {}
+    strains: dict[str, Pressure] = {}
     dcgm_xids: dict[str, int] = {}
     """By UUID, the code that dcgm-exporter last showed."""
 
@@ -75,7 +76,7 @@ class MachineRules:
         self.state.faults.observe(samples, now)
         for sample in samples:
             if sample.name in self._thresholds:
-                self._weigh(sample, now)
+                self._track_pressure(sample, now)
 
     def shift(self, seconds: float) -> None:
         """Keep everything at the age that it had before the clock stepped."""
@@ -97,7 +98,7 @@ class MachineRules:
             del strains[key]
         return [*self.state.faults.conditions(now, self._policy.fault_severity), *self._pressures()]
 
-    def _weigh(self, sample: Sample, now: float) -> None:
+    def _track_pressure(self, sample: Sample, now: float) -> None:
         stalled = sample.name == host.CGROUP_STALL.name
         if stalled and sample.labels[1:] != _STALLED:
             return
@@ -106,14 +107,14 @@ class MachineRules:
         if key not in strains:
             if sample.value < threshold:
                 return
-            strains[key] = Strain(sample.labels[:1] if stalled else sample.labels, stalled, now)
+            strains[key] = Pressure(sample.labels[:1] if stalled else sample.labels, stalled, now)
         strain = strains[key]
         strain.heard_at = now
-        if sample.value >= threshold - _MARGIN:
+        if sample.value >= threshold - _HYSTERESIS:
             strain.high_at, strain.value = now, sample.value
             lasted = now - strain.since >= self._policy.pressure_after_seconds
             strain.sustained |= lasted and sample.value >= threshold
-        elif not strain.sustained or now - strain.high_at >= RELIEF_SECONDS:
+        elif not strain.sustained or now - strain.high_at >= RECOVERY_SECONDS:
             del strains[key]
 
     def _pressures(self) -> Iterator[Condition]:
@@ -141,7 +142,7 @@ class MachineReplay:
 
     def __init__(self, policy: MachinePolicy) -> None:
         self._rules = MachineRules(policy)
-        self._episodes = Transcript()
+        self._episodes = AlertLog()
         self._now: float | None = None
 
     @property

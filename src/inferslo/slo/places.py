@@ -16,7 +16,7 @@ from inferslo.records import OTHER, Floats, Ints, Labels, Mask
 _DAY_MINUTES = 1440
 _HALF_LIFE_MINUTES = _DAY_MINUTES
 _IDLE_MINUTES = 7 * _DAY_MINUTES
-_BUSIER = 2
+_MIN_BUSIER_FACTOR = 2
 """How many times as busy a newcomer has to be, so that near equals do not keep changing places."""
 _LEAD_REQUESTS = 10
 """And by how many requests more, since small counts double by chance."""
@@ -57,7 +57,7 @@ class Activity(Struct, array_like=True):
 
     @property
     def rank(self) -> float:
-        """Orders by how busy they are at any one time."""
+        """A sort key for how busy it is, which compares alike at any moment."""
         return math.log2(self.recent) + self.minute / _HALF_LIFE_MINUTES if self.recent > 0 else -math.inf
 
     @property
@@ -117,12 +117,12 @@ class Places:
         for day, arrivals in groupby(sorted(newcomers, key=newcomers.__getitem__), newcomers.__getitem__):
             if day != self._day:
                 self._day, self._changes_today = day, 0
-            self._seat(list(arrivals), lead)
+            self._assign_places(list(arrivals), lead)
         self._trim_waiting()
         unplaced = newcomers.keys() - self.entered
         return [other if key in unplaced else key for key in keys]
 
-    def _seat(self, arrivals: list[Labels], lead: float) -> None:
+    def _assign_places(self, arrivals: list[Labels], lead: float) -> None:
         waiting, contenders = self._waiting, []
         for key in sorted(arrivals, key=lambda k: (waiting[k].is_failing, waiting[k].rank), reverse=True):
             if len(self.holders) < (self.most if waiting[key].recent else self.most // 2):
@@ -154,7 +154,7 @@ class Places:
         self.left[key] = self._waiting[key] = self.holders.pop(key)
 
     def _trim_waiting(self) -> None:
-        """Keep the strongest, and the latest, which have had no time to become strong."""
+        """Keep the busiest, the failing, and the latest, which have had no time to become either."""
         waiting, room = self._waiting, max(self.most, 500)
         if len(waiting) > 4 * room:
             strongest = sorted(waiting, key=lambda key: waiting[key].rank)[-room:]
@@ -169,7 +169,7 @@ def _displaces(newcomer: Activity, holder: Activity, lead: float) -> bool:
         return True
     if newcomer.is_failing and later - newcomer.minute < _SAFE_FROM_FAILING_MINUTES:
         return True
-    return newcomer.at(later) > _BUSIER * holder.at(later) + lead
+    return newcomer.at(later) > _MIN_BUSIER_FACTOR * holder.at(later) + lead
 
 
 def _by_code(traffic: Traffic) -> Iterator[tuple[int, int, int, float, float]]:

@@ -30,7 +30,7 @@ _AUTO: tuple[tuple[Severity, int, int, float, float, float], ...] = (
 )
 
 _CHANCE_ALERTS_PER_MONTH = 0.01
-_LEAST_BAD = 3
+_MIN_BAD = 3
 _SLOW_AT_A_COLD_START = 2
 
 
@@ -90,12 +90,12 @@ def _auto(allowance: float, period: int, judges_speed: bool) -> tuple[Tier, ...]
         burn = math.floor(burn * 100 + 1e-6) / 100
         # A ticket is due as soon as the whole allowance is being spent, so its healthy service spends half.
         healthy = allowance if severity == "page" else allowance / 2
-        min_bad = _LEAST_BAD
+        min_bad = _MIN_BAD
         while min_bad < 1000 and _chance_alerts(min_bad, burn * allowance, healthy, long) > (
             _CHANCE_ALERTS_PER_MONTH
         ):
             min_bad += 1
-        if judges_speed and (share == math.inf or min_bad == _LEAST_BAD):
+        if judges_speed and (share == math.inf or min_bad == _MIN_BAD):
             min_bad += _SLOW_AT_A_COLD_START
         found.append(Tier(severity, long, short, burn, min_bad))
     return tuple(found)

@@ -1,4 +1,4 @@
-"""When to say that log lines are being rejected. In its views, a bad line is a rejected one."""
+"""The alert on rejected log lines. In its windowed counts, `bad` is the rejected lines."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from inferslo.slo.recovery import dropped, faded
 from inferslo.slo.timeline import View
 from inferslo.units import DAY, format_count, format_share, format_window
 
-_LEAST_AMONG_REQUESTS = 5
-_LEAST_ALONE = 3
+_MIN_AMONG_REQUESTS = 5
+_MIN_ALONE = 3
 
 
 class RejectRule:
@@ -26,21 +26,19 @@ class RejectRule:
         starts = view.ratio[window] > self._share
         if not is_open and not starts.any():
             return Verdict(starts, starts)
-        enough = (view.bad[longest] >= _LEAST_ALONE) & (view.bad[longest] == view.total[longest])
+        enough = (view.bad[longest] >= _MIN_ALONE) & (view.bad[longest] == view.total[longest])
         over = faded(view, (longer, longest, longest), self._share / 2)
         calm = np.ones_like(over)
         for each in self.windows:
             starts = starts & ((view.ratio[each] > self._share) | enough)
-            enough |= starts & (view.bad[each] >= _LEAST_AMONG_REQUESTS)
+            enough |= starts & (view.bad[each] >= _MIN_AMONG_REQUESTS)
             calm &= view.ratio[each] <= self._share / 2
             over |= calm & dropped(view, self.windows, each, self._share)
         starts &= enough
         return Verdict(starts, starts | ~(over | calm))
 
     def condition(self, view: View, case: int) -> Condition:
-        window = next(
-            (each for each in self.windows if view.bad[each][case] >= _LEAST_ALONE), self.windows[-1]
-        )
+        window = next((each for each in self.windows if view.bad[each][case] >= _MIN_ALONE), self.windows[-1])
         lines = view.tally(window, case)
         share = format_share(float(view.ratio[window][case]), 1)
         return Condition(

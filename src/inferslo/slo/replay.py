@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from inferslo.records import Floats, Ints, Mask
-from inferslo.slo.alerts import Alert, Condition, Transcript
+from inferslo.slo.alerts import Alert, AlertLog, Condition
 from inferslo.slo.burn import SEVERITIES, BurnRule
 from inferslo.slo.bursts import Minutes, Ticks, with_bursts
 from inferslo.slo.counts import Counts
@@ -105,9 +105,9 @@ def _silences(
     """Step the live rule, skipping moments at which whatever is quiet already has its alert."""
     nothing = np.zeros(0, dtype=np.int64)
     feeds = [(rule.service, *_by_minute(minute, requests, end))]
-    for name, pulse in rule.judged.items():
+    for name, feed in rule.judged.items():
         rows = (judged[name].minute, judged[name].total) if name in judged else (nothing, nothing)
-        feeds.append((pulse, *_by_minute(*rows, end)))
+        feeds.append((feed, *_by_minute(*rows, end)))
     first = minute_of(started_at)
     heard = np.concatenate([[first], *(minutes for _, minutes, _ in feeds)])
     moments = moments_after(heard, rule.service.longest_wait_seconds, end)
@@ -116,24 +116,24 @@ def _silences(
     cuts = [np.searchsorted(minutes, stops) for _, minutes, _ in feeds]
     quiet = np.array(
         [
-            moments - np.append(first, minutes + 1)[cut] * MINUTE >= pulse.least_wait_seconds
-            for (pulse, minutes, _), cut in zip(feeds, cuts, strict=True)
+            moments - np.append(first, minutes + 1)[cut] * MINUTE >= feed.least_wait_seconds
+            for (feed, minutes, _), cut in zip(feeds, cuts, strict=True)
         ]
     )
     edges = [edge for alert in paged for edge in (alert.started_at, alert.ended_at or np.inf)]
     is_paged = np.searchsorted(edges, moments, side="right") % 2 == 1
     changed = np.diff([*quiet, is_paged], prepend=False).sum(axis=0)
-    # The page stands for the service's alert, and for those of its objectives.
+    # The stopped-traffic page replaces the no-data alerts of the service and its objectives.
     quiet_feeds = np.where(is_paged & quiet[0], 0, quiet.sum(axis=0))
 
-    episodes, fed = Transcript(), [0] * len(feeds)
+    episodes, fed = AlertLog(), [0] * len(feeds)
     for step in range(len(moments)):
         if not changed[step] and quiet_feeds[step] == len(episodes.open):
             continue
         now = float(moments[step])
-        for index, (pulse, minutes, counts) in enumerate(feeds):
+        for index, (feed, minutes, counts) in enumerate(feeds):
             if (stop := int(cuts[index][step])) > fed[index]:
-                pulse.add(minutes[fed[index] : stop], counts[fed[index] : stop], now)
+                feed.add(minutes[fed[index] : stop], counts[fed[index] : stop], now)
                 fed[index] = stop
         episodes.record(rule.conditions(now, episodes.open, bool(is_paged[step])), now)
     return episodes.alerts

@@ -1,4 +1,4 @@
-"""When a lack of requests is worth an alert."""
+"""The no-data alert: when a lack of requests is unusual enough to report."""
 
 import math
 from bisect import bisect_left, bisect_right, insort
@@ -13,22 +13,22 @@ from inferslo.slo.timeline import AHEAD_MINUTES
 from inferslo.slo.windows import Span, excluded_spans, minute_of
 from inferslo.units import DAY, HOUR, MINUTE, format_duration
 
-LEAST_WAIT_SECONDS = 10 * MINUTE
+MIN_WAIT_SECONDS = 10 * MINUTE
 MEMORY_SECONDS = DAY
 """How much traffic before a silence shows what gaps are usual."""
 
 _CHANCE = 1e-7
-"""Of so long a gap after any one request, if requests arrive at random."""
+"""The probability of so long a gap after any one request, if requests arrive at random."""
 
 
-class Pulse:
-    """The minutes in which something was heard, for a day before the last of them."""
+class RecentTraffic:
+    """The minutes that had requests, for a day before the last of them."""
 
     def __init__(self, objectives: Sequence[Objective], after_seconds: int | None, started_at: float) -> None:
         """Time counts for nothing while all of `objectives` are in maintenance."""
         self._schedules = {objective.maintenance for objective in objectives}
         self._after_seconds = after_seconds
-        self.least_wait_seconds = LEAST_WAIT_SECONDS if after_seconds is None else after_seconds
+        self.least_wait_seconds = MIN_WAIT_SECONDS if after_seconds is None else after_seconds
         self.longest_wait_seconds = max(self.least_wait_seconds, MEMORY_SECONDS) + 7 * DAY
         """A silence that has raised nothing by then, a week of maintenance included, never will."""
         self._started_at = started_at
@@ -57,12 +57,15 @@ class Pulse:
         self._known_wait = None
 
     def last(self, now: float) -> int | None:
-        """Return the latest minute heard that is not ahead of the clock."""
+        """Return the latest minute with requests that is not ahead of the clock."""
         index = bisect_right(self._minutes, minute_of(now))
         return self._minutes[index - 1] if index else None
 
-    def silent(self, now: float, is_open: bool, among: "Pulse | None" = None) -> bool:
-        """Return whether to start an alert, or keep an open one. With `among`, only while that was heard."""
+    def silent(self, now: float, is_open: bool, among: "RecentTraffic | None" = None) -> bool:
+        """Return whether to start an alert, or keep an open one.
+
+        With `among`, only while that has traffic.
+        """
         last = self.last(now)
         heard_at = -math.inf if last is None else (last + 1) * MINUTE
         if is_open:
@@ -82,7 +85,7 @@ class Pulse:
         return max(0, now - (self._started_at if last is None else (last + 1) * MINUTE))
 
     def _flowing_seconds(self, since: float, now: float) -> int:
-        """Return the time from `since` to the last minute heard, less its longest gap: perhaps an outage."""
+        """Return the time from `since` to the last request, less its longest gap, which may be an outage."""
         first = minute_of(since)
         heard = self._minutes[bisect_left(self._minutes, first) : bisect_right(self._minutes, minute_of(now))]
         gaps = np.diff([first, *heard])
@@ -107,7 +110,7 @@ class Pulse:
         minutes = self._minutes[: bisect_right(self._minutes, last)]
         # Scheduled traffic has gaps that its rate does not predict. One or two were more likely outages.
         gaps = np.sort(np.diff(minutes))
-        waits: list[float] = [LEAST_WAIT_SECONDS, 2 * int(gaps[-3]) * MINUTE if len(gaps) >= 3 else 0]
+        waits: list[float] = [MIN_WAIT_SECONDS, 2 * int(gaps[-3]) * MINUTE if len(gaps) >= 3 else 0]
         # The last hour is for quiet nights after busy days.
         for seconds in (HOUR, MEMORY_SECONDS):
             first = max(minutes[0], last + 1 - seconds // MINUTE)
@@ -133,11 +136,11 @@ class SilenceRule:
         self._severity = severity
         real = [objective for objective in objectives if not objective.synthetic]
         self._expects_traffic = bool(real) or not objectives
-        self.service = Pulse(real, after_seconds, started_at)
-        self.judged = {each.name: Pulse([each], after_seconds, started_at) for each in objectives}
+        self.service = RecentTraffic(real, after_seconds, started_at)
+        self.judged = {each.name: RecentTraffic([each], after_seconds, started_at) for each in objectives}
 
     def conditions(self, now: float, open_keys: Collection[AlertKey], paged: bool = False) -> list[Condition]:
-        """`paged` says that the stopped-traffic alert is open, which speaks for the service's silence."""
+        """`paged` says that the stopped-traffic alert is open, which replaces the service's no-data alert."""
         found = []
         key = AlertKey("no_data", self._severity)
         service_silent = self._expects_traffic and self.service.silent(now, key in open_keys)
@@ -147,9 +150,9 @@ class SilenceRule:
         for objective in self._objectives:
             if service_silent and not objective.synthetic:
                 continue
-            key, pulse = AlertKey("no_data", self._severity, objective.name), self.judged[objective.name]
-            if pulse.silent(now, key in open_keys, among=None if objective.synthetic else self.service):
-                found.append(_condition(key, _why_unjudged(objective), pulse, now))
+            key, traffic = AlertKey("no_data", self._severity, objective.name), self.judged[objective.name]
+            if traffic.silent(now, key in open_keys, among=None if objective.synthetic else self.service):
+                found.append(_condition(key, _why_unjudged(objective), traffic, now))
         return found
 
 
@@ -165,10 +168,10 @@ def _why_unjudged(objective: Objective) -> str:
     return f"has judged no request for {{}}, though requests are arriving: {cause}"
 
 
-def _condition(key: AlertKey, text: str, pulse: Pulse, now: float) -> Condition:
-    quiet = pulse.quiet_seconds(now)
+def _condition(key: AlertKey, text: str, traffic: RecentTraffic, now: float) -> Condition:
+    quiet = traffic.quiet_seconds(now)
     duration = format_duration(quiet // MINUTE * MINUTE)
-    if pulse.last(now) is None:
+    if traffic.last(now) is None:
         duration = f"the {duration} since the start"
     summary = text.format(duration)
     return Condition(

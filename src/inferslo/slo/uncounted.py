@@ -15,6 +15,8 @@ HISTORY_SECONDS = 20 * MINUTE
 
 _MIN_MISSING = 50  # Others' probes, which logs may leave out, come to 30 in the stretch compared.
 _MIN_SHARE, _MIN_SHARE_IF_INFLATED = 0.8, 0.2
+_SHARE_TO_RESOLVE = 0.1
+"""Added while the alert is open, so that it does not flap."""
 
 
 class Answered(Struct, frozen=True):
@@ -80,7 +82,7 @@ def combined(stretches: Iterable[Stretch | None]) -> Stretch | None:
 
 
 def have_parted(answered: float, counted: float, *, inflated: bool, is_open: bool) -> bool:
-    """Counting more than the server is no fault: a gateway also has its cache and other servers."""
+    """Whether sources counted far fewer than the servers. More is normal: a gateway has other backends."""
     missing = _MIN_MISSING / 5 if is_open else _MIN_MISSING
-    share = (_MIN_SHARE_IF_INFLATED if inflated else _MIN_SHARE) + (0.1 if is_open else 0)
+    share = (_MIN_SHARE_IF_INFLATED if inflated else _MIN_SHARE) + (_SHARE_TO_RESOLVE if is_open else 0)
     return answered - counted >= missing and counted < share * answered

@@ -10,7 +10,7 @@ from inferslo.advice.control import overrides
 from inferslo.advice.control.incidents import follow
 from inferslo.advice.control.overrides import Override
 from inferslo.advice.control.state import State
-from inferslo.advice.evidence import RENT, Cause, Finding, Observation
+from inferslo.advice.evidence import HARDWARE_COST_KEY, Cause, Finding, Observation
 from inferslo.advice.policy import Policy, overlap
 from inferslo.records import Labels
 from inferslo.units import rfc3339
@@ -35,21 +35,23 @@ class Controller:
         return bool(self._state.incidents or self._state.overrides or self._state.published)
 
     @property
-    def in_trouble(self) -> bool:
-        """Like `engaged`, but leaving out spending, which may last for weeks of good service."""
+    def has_service_incident(self) -> bool:
+        """Like `engaged`, but ignoring spend incidents, which may last for weeks of good service."""
         state = self._state
         return (
-            self.hiding_trouble or bool(state.overrides) or any(i.family != "spend" for i in state.incidents)
+            self.may_hide_symptoms
+            or bool(state.overrides)
+            or any(i.family != "spend" for i in state.incidents)
         )
 
     @property
-    def hiding_trouble(self) -> bool:
-        """Whether advice may be why the requests look good."""
+    def may_hide_symptoms(self) -> bool:
+        """Whether a degraded mode may be why the requests look good."""
         return any(advice.cause != "spend" for advice in self._state.published)
 
     @property
     def findings(self) -> list[Finding]:
-        """The latest of each incident, which outlast a restart."""
+        """Each incident's latest findings. They survive a restart."""
         return [finding for incident in self._state.incidents for finding in incident.findings]
 
     @property
@@ -85,19 +87,19 @@ class Controller:
             for old in self._state.overrides
             if old.action != action or (old.kind == "force" and all(old.scope != n.scope for n in new))
         ] + new
-        return self._settle(now)
+        return self._apply_overrides(now)
 
     def veto(self, action: Action | None, until: float, now: float) -> list[Advice]:
         """Stop recommending an action, or with None every action. Causes are still reported."""
         overrides.check_until(until, now)
         self._withdraw(action)
         self._state.overrides.append(Override(kind="veto", action=action, until=until))
-        return self._settle(now)
+        return self._apply_overrides(now)
 
     def release(self, action: Action | None, now: float) -> list[Advice]:
         """End the overrides of an action, or with None all of them."""
         self._withdraw(action)
-        return self._settle(now)
+        return self._apply_overrides(now)
 
     def _withdraw(self, action: Action | None) -> None:
         if action is not None:
@@ -107,10 +109,10 @@ class Controller:
     def _vetoed(self, action: Action | None) -> bool:
         return any(each.kind == "veto" and each.action in (None, action) for each in self._state.overrides)
 
-    def _allowed(self, wish: Advice | Override) -> bool:
-        return overrides.allowed(self._policy, wish.action, wish.scope, wish.parameters)
+    def _allowed(self, wanted: Advice | Override) -> bool:
+        return overrides.allowed(self._policy, wanted.action, wanted.scope, wanted.parameters)
 
-    def _settle(self, now: float) -> list[Advice]:
+    def _apply_overrides(self, now: float) -> list[Advice]:
         self._prune(now)
         for incident in self._state.incidents:
             incident.planned_at = 0.0
@@ -179,7 +181,7 @@ class Controller:
 def _why_nothing(finding: Finding, in_force: Sequence[Advice]) -> str:
     if finding.cause == "unknown":
         return "Without a cause, no action is advised."
-    if RENT in finding.evidence:
+    if HARDWARE_COST_KEY in finding.evidence:
         return "Only a higher limit or less hardware would help."
     return f"No allowed action would {'add to the advice in force' if in_force else 'help'}."
 

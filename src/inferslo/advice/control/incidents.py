@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from inferslo.advice.control.leaving import is_over
+from inferslo.advice.control.recovery import is_over
 from inferslo.advice.control.state import Departure, Incident, State, family_of
 from inferslo.advice.control.steering import relax, steer
 from inferslo.advice.evidence import Finding, Observation
@@ -12,18 +12,18 @@ from inferslo.advice.remedies.situation import Memory
 from inferslo.advice.rows import arrivals, inside
 from inferslo.units import MINUTE
 
-_GAP_SECONDS = 6 * MINUTE
-"""Longer than a backtest ever goes between looks."""
+_MAX_GAP_SECONDS = 6 * MINUTE
+"""A longer gap between evaluations means that the agent was away. A backtest never leaves one."""
 _RELAPSE_SECONDS = 10 * MINUTE
-"""Trouble that is back within this long had never gone."""
-_USUALLY_BAD = 0.1
+"""An incident that returns within this long was ended too soon."""
+_MAX_OTHER_BAD_SHARE = 0.1
 
 
 def follow(
     state: State, observation: Observation, findings: Sequence[Finding], rules: Sequence[Rule]
 ) -> None:
     now = observation.now
-    if not 0 <= now - state.looked_at <= _GAP_SECONDS:
+    if not 0 <= now - state.looked_at <= _MAX_GAP_SECONDS:
         state.watching_since = now
         for incident in state.incidents:
             incident.clear_since, incident.planned_at = None, 0.0
@@ -33,7 +33,7 @@ def follow(
     found = [
         (_incident_of(state, observation, each), each)
         for each in findings
-        if not _own_doing(state, observation, each)
+        if not _caused_by_advice(state, observation, each)
     ]
     for incident in list(state.incidents):
         incident.applied = incident.applied or _is_applied(incident, observation)
@@ -78,8 +78,8 @@ def _is_applied(incident: Incident, observation: Observation) -> bool:
     return any((altered & meant_for(batch, scope)).any() for scope in scopes)
 
 
-def _own_doing(state: State, observation: Observation, finding: Finding) -> bool:
-    """The requests that a concurrency limit refuses are bad, but show only that the limit works."""
+def _caused_by_advice(state: State, observation: Observation, finding: Finding) -> bool:
+    """Whether the bad requests are just those that the advised concurrency limit refused."""
     limiting = any(each.action == "limit_concurrency" for each in state.published)
     alerted = any(key.kind == finding.cause for key in observation.alerts)
     if alerted or family_of(finding.cause) == "spend" or not (limiting or state.departures):
@@ -87,4 +87,6 @@ def _own_doing(state: State, observation: Observation, finding: Finding) -> bool
     rows = observation.recent.between(observation.now - 2 * MINUTE, observation.now)
     weight, ours = rows.weight * inside(rows.batch, finding.scope), refused(rows.batch)
     others = weight * ~ours * (rows.batch.ts > observation.now - MINUTE)
-    return bool(weight[ours].sum() > others[rows.bad].sum()) and share(others, rows.bad) < _USUALLY_BAD
+    return (
+        bool(weight[ours].sum() > others[rows.bad].sum()) and share(others, rows.bad) < _MAX_OTHER_BAD_SHARE
+    )

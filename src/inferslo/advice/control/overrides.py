@@ -1,4 +1,4 @@
-"""An operator's word: an action forced or vetoed for a time."""
+"""An operator's overrides: an action forced or vetoed for a time."""
 
 import math
 from collections.abc import Mapping
@@ -45,7 +45,7 @@ def check_until(until: float, now: float) -> None:
 def forces(
     policy: Policy, action: Action, scope: Labels, parameters: Mapping[str, Any], until: float
 ) -> list[Override]:
-    """Return a force for each part of the scope where the policy allows the action."""
+    """Return an override that forces the action, for each part of the scope where the policy allows it."""
     check_action(action)
     if not policy.enabled:
         raise ValueError("advice is switched off; set advice.enabled to true in the configuration")

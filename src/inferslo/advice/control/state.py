@@ -1,4 +1,4 @@
-"""What the controller remembers between looks, and across restarts."""
+"""What the controller remembers between evaluations, and across restarts. The field names are stored."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -49,7 +49,7 @@ class Incident:
     escalated: bool = False
     """Whether what should have been enough proved not to be."""
     strikes: int = 0
-    """How many times in a row leaving has brought the trouble back."""
+    """How many times in a row lifting the advice has brought the incident back."""
     clear_since: float | None = None
 
     @property
@@ -83,7 +83,7 @@ class State(Struct, kw_only=True):
 
     @classmethod
     def decoded(cls, saved: bytes | None) -> "State":
-        """Start afresh from what cannot be read: live trouble is found again within a look or two."""
+        """Start afresh if the state cannot be read: a live incident is soon found again."""
         try:
             state = msgspec.json.decode(saved or b"{}", type=cls)
         except msgspec.DecodeError:

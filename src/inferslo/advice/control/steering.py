@@ -17,12 +17,15 @@ from inferslo.units import MINUTE
 
 _PLAN_SECONDS = 30
 _EARLY_SECONDS = MINUTE
-"""At first each look adds much to what is known of the load, so each is used."""
+"""This early in an incident every evaluation plans again, since each adds much to the load estimate."""
 _PROOF_SECONDS = 2 * MINUTE
 """How long an action gets to show that it works."""
 _RELAX_SECONDS = 5 * MINUTE
 _SPARE_LOAD = 0.2
 """How far the load may seem to move before a cap follows, since each reading of it is rough."""
+_MIN_BAD_ROWS, _MIN_BAD_SHARE = 5, 0.15
+_DRAINING_RATIO = 0.75
+"""A backlog is draining if median latency fell below this share of what it was 45 seconds ago."""
 
 
 def steer(
@@ -51,7 +54,7 @@ def relax(incident: Incident, observation: Observation) -> None:
         if choice.step.action == "cap_output_tokens":
             finding = next(each for each in incident.findings if each.cause == choice.cause)
             situation = Situation(observation, incident.memory, choice.cause)
-            situation.allow_for_doubt()
+            situation.assume_highest_load()
             step = retuned(situation, finding, choice, incident.choices) if situation.fresh_server else None
             if step and _size(step) > _size(choice.step):
                 choices = [replace(each, step=step) if each is choice else each for each in incident.choices]
@@ -116,18 +119,18 @@ def _size(step: Step) -> int:
 
 
 def _has_failed(incident: Incident, situation: Situation) -> bool:
-    """Whether many requests are still bad well after the last change, and no backlog is melting away."""
+    """Whether many requests are still bad well after the last change, and no backlog is draining."""
     now = situation.now
     if now - incident.changed_at < _PROOF_SECONDS or not incident.remedies:
         return False
     rows = situation.rows.where(~refused(situation.rows.batch))
     earlier, last = (rows.between(stop - 30, stop) for stop in (now - 45, now))
     was, seconds = (percentile(each.batch.latency_seconds, each.weight, 50) or 0 for each in (earlier, last))
-    return _many_bad(last) and seconds >= 0.75 * was
+    return _many_bad(last) and seconds >= _DRAINING_RATIO * was
 
 
 def _has_spread(incident: Incident, observation: Observation, finding: Finding) -> bool:
-    """Whether a wider finding is borne out by the requests, and is not just the diagnosis wobbling."""
+    """Whether requests outside the incident's scope are bad too, so that a wider finding is no mere noise."""
     now = observation.now
     if covers(incident.scope, finding.scope) or now - incident.changed_at < _PROOF_SECONDS:
         return False
@@ -136,7 +139,7 @@ def _has_spread(incident: Incident, observation: Observation, finding: Finding) 
 
 
 def _many_bad(rows: Sampled) -> bool:
-    return bool(rows.bad.sum() >= 5) and share(rows.weight, rows.bad) > 0.15
+    return bool(rows.bad.sum() >= _MIN_BAD_ROWS) and share(rows.weight, rows.bad) > _MIN_BAD_SHARE
 
 
 def _adopt(incident: Incident, situation: Situation, finding: Finding, choices: list[Choice]) -> None:

@@ -4,18 +4,19 @@ import numpy as np
 from msgspec import Struct
 
 from inferslo.advice.evidence import Observation
-from inferslo.advice.onset import LEAST_BAD, Stream, streams, surprise
+from inferslo.advice.onset import MIN_BAD, Stream, log_likelihood_ratio, streams
 from inferslo.records import Floats, Ints, Mask
 from inferslo.slo.objective import Objective
 from inferslo.slo.windows import in_maintenance, minute_of
 from inferslo.units import MINUTE
 
-_LEAST_SURPRISE = 8
+_MIN_LOG_LIKELIHOOD = 8
 """Lower than the onset's, so that a burn which has begun keeps its cause."""
-_LEAST_SECONDS = 15
+_MIN_SECONDS = 15
 _RECOVERY_SECONDS = 30
-_RECOVERY_SURPRISE = 8
+_RECOVERY_LOG_LIKELIHOOD = 8
 _SILENCE_SECONDS = 2 * MINUTE
+_MIN_BURN_RATE = 1.5
 
 
 class Burn(Struct, frozen=True):
@@ -31,7 +32,7 @@ def burns(observation: Observation) -> list[Burn]:
         if in_maintenance(objective.maintenance, np.array([minute_of(observation.now)]))[0]:
             continue
         alerted = {k.group for k in observation.alerts if (k.kind, k.objective) == ("burn", objective.name)}
-        for stream in streams(objective, observation.recent, 1 if alerted else LEAST_BAD):
+        for stream in streams(objective, observation.recent, 1 if alerted else MIN_BAD):
             if burn := _burn(observation, stream, alerted=stream.group in alerted):
                 found.append(burn)
     return found
@@ -43,19 +44,19 @@ def _burn(observation: Observation, stream: Stream, *, alerted: bool) -> Burn | 
     ts, weight = observation.recent.batch.ts[rows], observation.recent.weight[rows]
     if not alerted and observation.now - ts[-1] > max(_SILENCE_SECONDS, 10 * (ts[-1] - ts[0]) / len(ts)):
         return None
-    share = _from_each_on(weight * bad) / _from_each_on(weight)
+    share = _suffix_sums(weight * bad) / _suffix_sums(weight)
     # The count of rows, not of requests: a thinned sample holds no more evidence than it has rows.
-    odds = surprise(share, np.arange(len(rows), 0.0, -1), allowance)
+    odds = log_likelihood_ratio(share, np.arange(len(rows), 0.0, -1), allowance)
     first = 0
     while bad[first:].any():
         start = first + int(np.argmax(odds[first:]))
-        lasting = observation.now - ts[start] >= _LEAST_SECONDS and bad[start:].sum() >= LEAST_BAD
-        sharp = odds[start] >= _LEAST_SURPRISE and share[start] >= 1.5 * allowance
+        lasting = observation.now - ts[start] >= _MIN_SECONDS and bad[start:].sum() >= MIN_BAD
+        sharp = odds[start] >= _MIN_LOG_LIKELIHOOD and share[start] >= _MIN_BURN_RATE * allowance
         if not (lasting and sharp):
             # An open alert has already shown a burn, however slow. It only has to be going on still.
             if not alerted or first or share[0] <= allowance:
                 return None
-            start = start if sharp and bad[start:].sum() >= LEAST_BAD else 0
+            start = start if sharp and bad[start:].sum() >= MIN_BAD else 0
         recovered = _recovery(ts[start:], bad[start:], observation.now, allowance)
         if recovered is None:
             return Burn(stream.objective, float(ts[start]), rows[start:][bad[start:]])
@@ -66,7 +67,7 @@ def _burn(observation: Observation, stream: Stream, *, alerted: bool) -> Burn | 
 def _recovery(ts: Floats, bad: Mask, now: float, allowance: float) -> int | None:
     """Return the row from which requests look far more like the allowance than like the burn before it."""
     count = np.arange(1.0, len(ts))
-    bad_before, bad_after = np.cumsum(bad)[:-1], _from_each_on(bad.astype(np.float64))[1:]
+    bad_before, bad_after = np.cumsum(bad)[:-1], _suffix_sums(bad.astype(np.float64))[1:]
     healthy = max(allowance, 1e-9)
     burning = np.clip(bad_before / (count + 1), healthy, 1 - 1e-9)
     odds = bad_after * np.log(healthy / burning) + (count[::-1] - bad_after) * np.log(
@@ -74,8 +75,8 @@ def _recovery(ts: Floats, bad: Mask, now: float, allowance: float) -> int | None
     )
     calm = bad_after <= np.maximum(2 * allowance, burning / 8) * count[::-1]
     odds = np.where(calm & (ts[1:] <= now - _RECOVERY_SECONDS) & (bad_before >= 3), odds, 0)
-    return int(np.argmax(odds)) + 1 if len(odds) and odds.max() >= _RECOVERY_SURPRISE else None
+    return int(np.argmax(odds)) + 1 if len(odds) and odds.max() >= _RECOVERY_LOG_LIKELIHOOD else None
 
 
-def _from_each_on(values: Floats) -> Floats:
+def _suffix_sums(values: Floats) -> Floats:
     return np.cumsum(values[::-1])[::-1]

@@ -18,12 +18,13 @@ from inferslo.slo.alerts import group_text
 from inferslo.slo.objective import Objective
 from inferslo.units import MINUTE, printable
 
-LEAST_HEALTHY = 15
-_LOOK_SECONDS = 3 * MINUTE
+MIN_HEALTHY = 15
+_WINDOW_SECONDS = 3 * MINUTE
 _ENOUGH_BAD = 30
 _LEAD_SECONDS = 30
 """A fault is at work for a while before the first bad request ends."""
 _EXAMPLES = 3
+_MAX_CALM_BAD_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,18 @@ class Case:
         bad = np.zeros(len(recent), dtype=np.bool_)
         for burn in burns:
             bad[burn.bad_rows] = True
-        start = min(max(since, now - _LOOK_SECONDS), np.sort(recent.batch.ts[bad])[-_ENOUGH_BAD:][0])
-        # A quiet objective's few bad requests must not be lost behind a loud one's.
+        start = min(max(since, now - _WINDOW_SECONDS), np.sort(recent.batch.ts[bad])[-_ENOUGH_BAD:][0])
+        # An objective with few bad requests must not be lost behind one with many.
         start = min(start, *(recent.batch.ts[burn.bad_rows[-1]] for burn in burns))
         current = replace(recent, bad=bad).where(recent.batch.ts >= start)
         objectives = tuple({burn.objective.name: burn.objective for burn in burns}.values())
         healthy, seconds = _healthy(observation, since - _LEAD_SECONDS)
         early = recent.batch.ts < max(since - _LEAD_SECONDS, now - RECENT_SECONDS + 2 * MINUTE)
-        older = bool(early.any()) and recent.bad[early].mean() > min(0.3, current.bad.mean() / 2)
+        older = bool(early.any()) and recent.bad[early].mean() > min(
+            _MAX_CALM_BAD_SHARE, current.bad.mean() / 2
+        )
         machine = Machine(observation.telemetry, now, since, older=older)
-        return cls(now, since, objectives, _nameless(recent), current, healthy, seconds, machine)
+        return cls(now, since, objectives, _without_ids(recent), current, healthy, seconds, machine)
 
     @cached_property
     def bad(self) -> Sampled:
@@ -70,7 +73,7 @@ class Case:
 
     @property
     def comparable(self) -> bool:
-        return len(self.usual) >= LEAST_HEALTHY
+        return len(self.usual) >= MIN_HEALTHY
 
     @property
     def bad_share(self) -> float:
@@ -83,10 +86,10 @@ class Case:
     def against_minutes_before(self) -> "Case | None":
         """Return the case with only the minutes before the burn as its healthy traffic, if they were calm."""
         stop = self.since - 3 * _LEAD_SECONDS
-        earlier = self.recent.between(stop - _LOOK_SECONDS, stop)
-        whole = self.recent.batch.ts.min() <= stop - _LOOK_SECONDS
+        earlier = self.recent.between(stop - _WINDOW_SECONDS, stop)
+        whole = self.recent.batch.ts.min() <= stop - _WINDOW_SECONDS
         return (
-            replace(self, healthy=earlier, healthy_seconds=_LOOK_SECONDS)
+            replace(self, healthy=earlier, healthy_seconds=_WINDOW_SECONDS)
             if whole and _calm(earlier)
             else None
         )
@@ -101,7 +104,7 @@ class Case:
         case = replace(self, recent=recent, current=current, scope=self.scope + scope)
         return (
             replace(case, healthy=healthy)
-            if len(healthy) >= LEAST_HEALTHY
+            if len(healthy) >= MIN_HEALTHY
             else replace(case, healthy_seconds=nan)
         )
 
@@ -120,7 +123,7 @@ class Case:
         """`scope` narrows the case's own. Evidence that is unknown is left out."""
         scope = tuple(dict(self.scope + scope).items())
         evidence = {"bad_requests": self.bad.requests, "bad_ratio": self.bad_share, **(evidence or {})}
-        # The latest would change at every call.
+        # The earliest, since the latest would change at every call.
         ids = [name for name in self.bad.batch.request_ids or () if name][:_EXAMPLES]
         return Finding(
             cause=cause,
@@ -136,7 +139,7 @@ class Case:
 
 def _healthy(observation: Observation, before: float) -> tuple[Sampled, float]:
     """Return the baseline, or failing that what came before the burn, and the time that it covers."""
-    baseline, recent = _nameless(observation.baseline), _nameless(observation.recent)
+    baseline, recent = _without_ids(observation.baseline), _without_ids(observation.recent)
     if len(baseline):
         early = baseline.batch.ts <= before
         overlap = np.ptp(baseline.batch.ts[~early]) if not early.all() else 0
@@ -156,9 +159,9 @@ def _healthy(observation: Observation, before: float) -> tuple[Sampled, float]:
 
 
 def _calm(sampled: Sampled) -> bool:
-    return len(sampled) >= LEAST_HEALTHY and share(sampled, sampled.bad) < 0.3
+    return len(sampled) >= MIN_HEALTHY and share(sampled, sampled.bad) < _MAX_CALM_BAD_SHARE
 
 
-def _nameless(sampled: Sampled) -> Sampled:
+def _without_ids(sampled: Sampled) -> Sampled:
     """Drop the ids, which are slow to copy."""
     return replace(sampled, batch=replace(sampled.batch, request_ids=None, traceparents=None))

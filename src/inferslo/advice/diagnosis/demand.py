@@ -13,10 +13,14 @@ from inferslo.records import Floats, Labels
 from inferslo.units import MINUTE
 
 _SPANS_SECONDS = (15, 30, 60, 120, 240)
-_LEAST_SURGE = 1.25
-_LEAST_GROWTH = 1.4
-_LEAST_SIGMAS = 4.0
+_MIN_SURGE = 1.25
+_MIN_GROWTH = 1.4
+_MIN_SIGMAS = 4.0
 _SENDERS = ("tenant", "route", "model")
+_SERVED_MORE_SIGMAS, _SERVED_MORE_FACTOR = 1.5, 1.08
+"""How far completions a second must rise above the usual for `served_more`."""
+_MIN_SENDER_SHARE, _MIN_SENDER_RISE = 0.8, 0.3
+"""A sender is blamed if it has this share of the rise, and that much more than its usual share."""
 
 
 class Surge(Struct, frozen=True):
@@ -26,7 +30,7 @@ class Surge(Struct, frozen=True):
     """While the surge was at its height."""
     usual_per_second: float
     served_more: bool
-    """Whether more requests ended, too. A jump in latency alone can look like a brief rush of arrivals."""
+    """Whether more requests ended, too. A jump in latency alone can look like a brief surge of arrivals."""
     sender: Labels
 
 
@@ -45,12 +49,12 @@ def usual_rate(case: Case) -> float:
 
 
 def surge(case: Case) -> Surge | None:
-    """Find the span since the burn's approach in which arrivals stand out most.
+    """Find the span, from shortly before the burn, in which arrivals stand out most.
 
     A request is logged only when it ends, so the latest arrivals are missing and no fixed span would do.
     """
     usual = usual_rate(case)
-    if not usual > 0:
+    if isnan(usual) or usual <= 0:
         return None
     times = arrivals(case.recent.batch)
     order = np.argsort(times)
@@ -60,27 +64,30 @@ def surge(case: Case) -> Surge | None:
     spans = np.array(_SPANS_SECONDS, dtype=np.float64)
     before, until = (sums[np.searchsorted(times[order], edge)] for edge in (starts, starts + spans))
     rates = (until - before) / spans
-    sigmas = np.where(rates >= _LEAST_SURGE * usual, _sigmas(case, rates, spans), 0)
-    if not sigmas.size or sigmas.max() < _LEAST_SIGMAS:
+    sigmas = np.where(rates >= _MIN_SURGE * usual, _sigmas(case, rates, spans), 0)
+    if not sigmas.size or sigmas.max() < _MIN_SIGMAS:
         return None
     row, column = np.unravel_index(np.argmax(sigmas), sigmas.shape)
     start, span = float(starts[row, 0]), float(spans[column])
-    rush = case.recent.where((times >= start) & (times < start + span))
+    burst = case.recent.where((times >= start) & (times < start + span))
     seconds = np.array([max(case.now - moment, 1.0) for moment in (start, case.since)])
     ended = (
         np.array([case.recent.weight[case.recent.batch.ts > case.now - s].sum() for s in seconds]) / seconds
     )
-    served_more = bool(((_sigmas(case, ended, seconds) >= 1.5) & (ended >= 1.08 * usual)).any())
-    sender = _sender(rush, rush.weight / span, case.healthy, case.healthy.weight / case.healthy_seconds)
+    clear = _sigmas(case, ended, seconds) >= _SERVED_MORE_SIGMAS
+    served_more = bool((clear & (ended >= _SERVED_MORE_FACTOR * usual)).any())
+    sender = _sender(burst, burst.weight / span, case.healthy, case.healthy.weight / case.healthy_seconds)
     return Surge(
-        float(rates[row, column]) / usual, _height(case, rush, start, span), usual, served_more, sender
+        float(rates[row, column]) / usual, _peak_rate(case, burst, start, span), usual, served_more, sender
     )
 
 
-def _height(case: Case, rush: Sampled, start: float, span: float) -> float:
+def _peak_rate(case: Case, burst: Sampled, start: float, span: float) -> float:
     """Return the span's rate without the calm at its start, or the end whose requests are not logged yet."""
     edges = np.arange(start, start + span + 1, 5.0)
-    sums = np.concatenate([[0], np.cumsum(np.histogram(arrivals(rush.batch), edges, weights=rush.weight)[0])])
+    sums = np.concatenate(
+        [[0], np.cumsum(np.histogram(arrivals(burst.batch), edges, weights=burst.weight)[0])]
+    )
     first, last = np.triu_indices(len(edges), 3)
     seconds = edges[last] - edges[first]
     rates = (sums[last] - sums[first]) / seconds
@@ -96,7 +103,7 @@ def growth(case: Case, field: str) -> float:
     error = float(np.nanstd(usual)) * sqrt(
         sum(1 / np.count_nonzero(~np.isnan(part)) for part in (now, usual))
     )
-    clear = level - usual_level >= _LEAST_SIGMAS * error and level >= _LEAST_GROWTH * usual_level
+    clear = level - usual_level >= _MIN_SIGMAS * error and level >= _MIN_GROWTH * usual_level
     return ratio(level, usual_level) if clear else 1.0
 
 
@@ -146,6 +153,6 @@ def _sender(now: Sampled, amounts: Floats, usual: Sampled, usual_amounts: Floats
         )
         for value, amount in totals(now, name, amounts).items():
             part, usual_part = ratio(amount - before.get(value, 0), rise), traffic.get(value, 0)
-            if value and part >= max(0.8, usual_part + 0.3):
+            if value and part >= max(_MIN_SENDER_SHARE, usual_part + _MIN_SENDER_RISE):
                 found.append((usual_part, ((name, value),)))
     return min(found, key=lambda entry: entry[0])[1] if found else ()

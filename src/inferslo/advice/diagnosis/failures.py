@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from inferslo.advice.diagnosis import cold, demand
-from inferslo.advice.diagnosis.case import LEAST_HEALTHY, Case
+from inferslo.advice.diagnosis import cold_start, demand
+from inferslo.advice.diagnosis.case import MIN_HEALTHY, Case
 from inferslo.advice.diagnosis.phases import phases
-from inferslo.advice.diagnosis.rows import LEAST_TO_BLAME, commonest, quantile, share, totals
+from inferslo.advice.diagnosis.rows import MIN_TO_BLAME, commonest, quantile, share, totals
 from inferslo.advice.diagnosis.wording import percent, rate
 from inferslo.advice.evidence import Finding
 from inferslo.advice.rows import arrivals
@@ -21,8 +21,11 @@ _OWN_SERVERS = (
 )
 """A provider whose name starts like this is the service's own server."""
 _SILENCE_SECONDS = 20
-_LEAST_SWALLOWED = 4
+_MIN_UNANSWERED = 4
 _QUICK_SECONDS = 1
+_MIN_STUCK_ROWS = 3
+_MIN_SERVED_ROWS = 5
+_MIN_SLOWDOWN = 1.5
 
 
 def out_of_memory(case: Case) -> Finding:
@@ -47,23 +50,23 @@ def hang(case: Case) -> Finding | None:
     """Find that work has stopped. In a deep overload all time out too, but the last to succeed had queued."""
     batch = case.recent.batch
     if sign := case.machine.stall():
-        return cold.declared(case) or case.shown_by(sign, f"{_count(case)} failed.")
+        return cold_start.declared(case) or case.shown_by(sign, f"{_count(case)} failed.")
     last = batch.ts[batch.ok].max() if batch.ok.any() else batch.ts.min()
     stuck = (batch.ts > last) & ~batch.ok
-    if case.now - last < _SILENCE_SECONDS or stuck.sum() < 3 or case.machine.progressing():
+    if case.now - last < _SILENCE_SECONDS or stuck.sum() < _MIN_STUCK_ROWS or case.machine.progressing():
         return None
     worked_on = (arrivals(case.recent.batch) > last) & ((batch.output_tokens > 0) | (batch.ttft_seconds > 0))
     refused = batch.outcome[stuck] == Outcome.OVERLOADED
-    # A provider refuses at once. A hung server first swallows requests until its queue is full.
-    swallowed = (batch.ts[stuck].min() - last) * demand.usual_rate(case) >= _LEAST_SWALLOWED
-    if worked_on.sum() > stuck.sum() / 4 or (refused.all() and not swallowed):
+    # A provider refuses at once. A hung server first accepts requests until its queue is full.
+    unanswered = (batch.ts[stuck].min() - last) * demand.usual_rate(case) >= _MIN_UNANSWERED
+    if worked_on.sum() > stuck.sum() / 4 or (refused.all() and not unanswered):
         return None
     final = batch.ok & (batch.ts > last - MINUTE / 2)
-    patience = quantile(batch.latency_seconds[stuck][~refused], case.recent.weight[stuck][~refused])
+    client_timeout = quantile(batch.latency_seconds[stuck][~refused], case.recent.weight[stuck][~refused])
     if (
         final.any()
         and case.recent.bad[final].mean() > 0.5
-        and np.median(batch.latency_seconds[final]) > patience / 2
+        and np.median(batch.latency_seconds[final]) > client_timeout / 2
     ):
         return None
     summary = (
@@ -72,22 +75,22 @@ def hang(case: Case) -> Finding | None:
     )
     if name := _provider(case):
         return case.finding("provider_errors", summary, scope=(("provider", name),))
-    return cold.declared(case) or case.finding("hung", summary, {"silent_seconds": case.now - last})
+    return cold_start.declared(case) or case.finding("hung", summary, {"silent_seconds": case.now - last})
 
 
-def strained(case: Case) -> Case | None:
+def slowed_successes(case: Case) -> Case | None:
     """Return the case of the requests that got through, if they too were far slower than usual."""
     served = case.about(
         case.current.batch.ok | (case.current.batch.queue_wait_seconds > 0) & case.current.bad
     )
-    if len(served.bad) < 5:
+    if len(served.bad) < _MIN_SERVED_ROWS:
         return None
     if not case.comparable:
         batch, weight = served.bad.batch, served.bad.weight
         waited = quantile(batch.queue_wait_seconds, weight) >= quantile(batch.latency_seconds, weight) / 3
         return served if waited else None
     spent = phases(served)
-    slower = spent.total.factor >= 1.5 or spent.wait.extra >= max(
+    slower = spent.total.factor >= _MIN_SLOWDOWN or spent.wait.extra >= max(
         spent.total.usual_seconds / 4, spent.wait.usual_seconds
     )
     return served if slower else None
@@ -104,16 +107,16 @@ def refusals(case: Case) -> Finding:
     refused = f"{_count(case)} were refused as overloaded"
     if share(case.bad, case.bad.batch.flag("degraded")) >= 0.5 and not _provider(case):
         return case.finding("queueing", f"{refused} while a degraded mode held traffic back.")
-    rush, depth = demand.surge(case), case.machine.level(servers.QUEUE_DEPTH)
+    surge, depth = demand.surge(case), case.machine.level(servers.QUEUE_DEPTH)
     rose = (
-        f" Arrivals rose from {rate(rush.usual_per_second)} to {rate(rush.per_second)} a second."
-        if rush
+        f" Arrivals rose from {rate(surge.usual_per_second)} to {rate(surge.per_second)} a second."
+        if surge
         else ""
     )
-    figures = {"arrivals_per_second": rush.per_second} if rush else {}
-    if not _provider(case) and (rush or depth >= 1):
+    figures = {"arrivals_per_second": surge.per_second} if surge else {}
+    if not _provider(case) and (surge or depth >= 1):
         rose = rose or f" {format_count(round(depth), 'request')} wait in the server's queue."
-        return case.finding("queueing", f"{refused}.{rose}", figures, scope=rush.sender if rush else ())
+        return case.finding("queueing", f"{refused}.{rose}", figures, scope=surge.sender if surge else ())
     return _blame_provider(case, f"{refused} (429 or 503), with no sign of a queue here.{rose}", figures)
 
 
@@ -124,7 +127,7 @@ def errors(case: Case) -> Finding:
     sign = case.machine.gpu_fault() or case.machine.oom_kills()
     if sign:
         return case.shown_by(sign, failed)
-    if finding := cold.declared(case):
+    if finding := cold_start.declared(case):
         return replace(finding, summary=f"{finding.summary} {failed}")
     if elsewhere:
         return _blame_provider(case, failed, {})
@@ -135,7 +138,7 @@ def errors(case: Case) -> Finding:
 
 
 def _blame_provider(case: Case, summary: str, figures: dict[str, float]) -> Finding:
-    usual = share(case.healthy, ~case.healthy.batch.ok) if len(case.healthy) >= LEAST_HEALTHY else np.nan
+    usual = share(case.healthy, ~case.healthy.batch.ok) if len(case.healthy) >= MIN_HEALTHY else np.nan
     name = _provider(case)
     return case.finding(
         "provider_errors",
@@ -147,7 +150,7 @@ def _blame_provider(case: Case, summary: str, figures: dict[str, float]) -> Find
 
 def _provider(case: Case) -> str:
     """Return the outside provider that the bad requests went to, or ""."""
-    if len(case.bad) < LEAST_TO_BLAME and len(totals(case.recent, "provider", case.recent.weight)) > 1:
+    if len(case.bad) < MIN_TO_BLAME and len(totals(case.recent, "provider", case.recent.weight)) > 1:
         return ""
     name = commonest(case.current, "provider", case.current.bad)
     return "" if name.lower().startswith(_OWN_SERVERS) else name

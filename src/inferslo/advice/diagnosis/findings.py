@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from inferslo.advice.diagnosis import cold, failures, first_sight, slowness
+from inferslo.advice.diagnosis import cold_start, failures, no_baseline, slowness
 from inferslo.advice.diagnosis.burns import Burn, burns
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.machine import Machine
-from inferslo.advice.diagnosis.rows import carrier
+from inferslo.advice.diagnosis.rows import label_to_blame
 from inferslo.advice.evidence import Cause, Finding, Observation
 from inferslo.records import Outcome
 
-_LEAST_PART = 0.2
-"""A way of ending gets a finding when it is this much of some objective's bad requests."""
+_MIN_OUTCOME_SHARE = 0.2
+"""An outcome gets a finding when it is this share of some objective's bad requests."""
 _SLOW = (Outcome.OK, Outcome.CANCELLED, Outcome.INVALID)
 _KINDS = ((Outcome.OOM,), (Outcome.TIMEOUT,), (Outcome.OVERLOADED,), (Outcome.ERROR,), _SLOW)
 _BACKENDS = ("provider", "model")
@@ -24,13 +24,16 @@ _ALERTED: dict[Cause, str] = {
     "memory_pressure": "Memory is nearly exhausted.",
 }
 _RANKS = {"gpu_fault": 0, "hung": 1, "memory_pressure": 2, "unknown": 4}
+_DEFAULT_RANK, _LOW_MEMORY_RANK = 3, 3.5
 
 
 def diagnose(observation: Observation) -> list[Finding]:
     """Return what is wrong now, the most important first: nothing if all is well, or it is too early."""
     found = list(_explained(observation, burning)) if (burning := burns(observation)) else []
     merged: dict[Cause, Finding] = {}
-    for finding in sorted(found, key=lambda one: (_RANKS.get(one.cause, 3), -one.evidence["bad_requests"])):
+    for finding in sorted(
+        found, key=lambda one: (_RANKS.get(one.cause, _DEFAULT_RANK), -one.evidence["bad_requests"])
+    ):
         first = merged.setdefault(finding.cause, finding)
         names = tuple(dict.fromkeys(first.objectives + finding.objectives))
         merged[finding.cause] = replace(first, objectives=names)
@@ -39,7 +42,9 @@ def diagnose(observation: Observation) -> list[Finding]:
     return sorted(
         [*merged.values(), *alerted],
         key=lambda one: (
-            3.5 if one in alerted and one.cause == "memory_pressure" else _RANKS.get(one.cause, 3)
+            _LOW_MEMORY_RANK
+            if one in alerted and one.cause == "memory_pressure"
+            else _RANKS.get(one.cause, _DEFAULT_RANK)
         ),
     )
 
@@ -50,14 +55,16 @@ def _explained(observation: Observation, burning: list[Burn]) -> Iterator[Findin
     endings = [batch.outcome[burn.bad_rows[batch.ts[burn.bad_rows] >= start]] for burn in burning]
     for kind in _KINDS:
         hit = [
-            b for b, ended in zip(burning, endings, strict=True) if np.isin(ended, kind).mean() >= _LEAST_PART
+            b
+            for b, ended in zip(burning, endings, strict=True)
+            if np.isin(ended, kind).mean() >= _MIN_OUTCOME_SHARE
         ]
         if not hit:
             continue
         rows = case.current.bad & np.isin(case.current.batch.outcome, kind)
         objectives = tuple({burn.objective.name: burn.objective for burn in hit}.values())
         part = replace(case.about(rows), objectives=objectives)
-        part = part.narrowed(carrier(part.current, rows, _BACKENDS))
+        part = part.narrowed(label_to_blame(part.current, rows, _BACKENDS))
         if finding := _slow(part) if kind is _SLOW else _failed(part, kind[0]):
             yield finding
 
@@ -66,24 +73,24 @@ def _slow(case: Case) -> Finding | None:
     # Clients that give up on a hung server are logged as cancelled.
     if not case.bad.batch.ok.any() and (finding := failures.hang(case)):
         return finding
-    return slowness.explain(case) if case.comparable else first_sight.explain(case)
+    return slowness.explain(case) if case.comparable else no_baseline.explain(case)
 
 
 def _failed(case: Case, outcome: Outcome) -> Finding | None:
     if outcome in (Outcome.TIMEOUT, Outcome.OVERLOADED):
         if finding := failures.hang(case):
             return finding
-        if served := failures.strained(case):
+        if served := failures.slowed_successes(case):
             return _slow(served)
         if outcome is Outcome.TIMEOUT and np.count_nonzero(case.current.batch.ok) < 5:
             finding = _slow(case)
             if not (finding and finding.cause == "unknown" and failures.ended_quickly(case)):
                 return finding
-        if finding := cold.declared(case):
+        if finding := cold_start.declared(case):
             return finding
     if outcome is Outcome.OOM:
         return failures.out_of_memory(case)
-    case = case.narrowed(carrier(case.current, case.current.bad, ("route", "tenant")))
+    case = case.narrowed(label_to_blame(case.current, case.current.bad, ("route", "tenant")))
     return failures.refusals(case) if outcome is Outcome.OVERLOADED else failures.errors(case)
 
 

@@ -28,6 +28,10 @@ _LATELY_SECONDS = MINUTE
 _STALLED_SECONDS = 20
 _NEVER_HEALTHY = ("hardware_thermal", "software_thermal", "hardware_slowdown", "power_brake")
 _SLOWER_CLOCK = 0.85
+_FULL_CACHE, _FULL_CACHE_WITH_QUEUE = 0.9, 0.7
+_GPU_THROTTLED_SHARE, _GPU_UNTHROTTLED_SHARE = 0.5, 0.2
+"""Shares of the readings in which a GPU was throttled."""
+_MIN_CPU_THROTTLED_SHARE, _MIN_CPU_THROTTLED_RISE = 0.2, 0.15
 
 
 class Sign(Struct, frozen=True):
@@ -40,7 +44,7 @@ class Machine:
     def __init__(
         self, telemetry: Mapping[str, Sequence[Sample]], now: float, since: float, *, older: bool = False
     ) -> None:
-        """`older` says that the trouble goes back beyond `since`, so no reading is a healthy one."""
+        """`older` says that the incident began before `since`, so that no reading is a healthy one."""
         self._telemetry, self._now = telemetry, now
         self._began = now - QUIET_SECONDS if older else since - _LEAD_SECONDS
         self._since = since
@@ -93,7 +97,8 @@ class Machine:
     def full_cache(self) -> Sign | None:
         usage = self.level(servers.KV_CACHE)
         preempted = sum(_rise(series, self._lately) for series in self._series(servers.PREEMPTIONS))
-        if not (usage >= 0.9 or (usage >= 0.7 and (preempted or self.level(servers.QUEUE_DEPTH) >= 1))):
+        queued = preempted or self.level(servers.QUEUE_DEPTH) >= 1
+        if isnan(usage) or usage < (_FULL_CACHE_WITH_QUEUE if queued else _FULL_CACHE):
             return None
         summary = f"The KV cache is {format_share(usage, 0)} full"
         summary += (
@@ -108,13 +113,13 @@ class Machine:
             if reason != "power_cap" and reason not in _NEVER_HEALTHY:
                 continue
             before, lately = self._means(series)
-            if not lately >= 0.5:
+            if isnan(lately) or lately < _GPU_THROTTLED_SHARE:
                 continue
             clocks = self._series(gpu.CLOCK, uuid=labels.get("uuid", ""), clock="sm")
             usual_clock, clock = next(map(self._means, clocks), (nan, nan))
             # A busy GPU sits at its power cap in good health, so the clock decides where it is known.
-            new = before < 0.2 or (isnan(before) and reason in _NEVER_HEALTHY)
-            if clock <= _SLOWER_CLOCK * usual_clock or (new and not clock > _SLOWER_CLOCK * usual_clock):
+            new = before < _GPU_UNTHROTTLED_SHARE or (isnan(before) and reason in _NEVER_HEALTHY)
+            if clock <= _SLOWER_CLOCK * usual_clock or (new and (isnan(clock) or isnan(usual_clock))):
                 summary = f"A GPU is throttled ({reason.replace('_', ' ')})"
                 if clock < usual_clock:
                     summary += f": its clock fell from {usual_clock / 1e6:,.0f} to {clock / 1e6:,.0f} MHz"
@@ -123,7 +128,7 @@ class Machine:
         return None
 
     def cpu_throttling(self) -> Sign | None:
-        """The agent's own container says nothing of the server's."""
+        """Only the server's container counts: the agent's own says nothing of it."""
         periods, throttled = (
             next(self._series(spec, cgroup="server"), [])
             for spec in (host.CGROUP_PERIODS, host.CGROUP_THROTTLED_PERIODS)
@@ -132,7 +137,7 @@ class Machine:
             _rise(throttled, start, stop) / max(_rise(periods, start, stop), 1)
             for start, stop in ((0, self._began), (self._lately, self._now))
         )
-        if lately < max(0.2, before + 0.15):
+        if lately < max(_MIN_CPU_THROTTLED_SHARE, before + _MIN_CPU_THROTTLED_RISE):
             return None
         summary = f"The server's container ran out of CPU quota in {format_share(lately, 0)} of periods."
         return Sign("cpu_throttled", summary, {"cpu_throttled_ratio": lately})

@@ -5,13 +5,16 @@ from math import nan
 import numpy as np
 from msgspec import Struct
 
-from inferslo.advice.diagnosis.case import LEAST_HEALTHY, Case
+from inferslo.advice.diagnosis.case import MIN_HEALTHY, Case
 from inferslo.advice.diagnosis.rows import logged, mean, ratio
 from inferslo.advice.rows import arrivals
 from inferslo.advice.sample import Sampled
 from inferslo.records import Batch, Floats, Mask
 
 _MAX_BACKENDS = 8
+_MIN_SLOWDOWN = 1.15
+_FAR_SLOWER = 1.5
+_MIN_SLOPE_ROWS = 8
 
 
 class Phase(Struct, frozen=True):
@@ -22,8 +25,8 @@ class Phase(Struct, frozen=True):
 
     @property
     def extra(self) -> float:
-        """0 if unknown or slight, so that the phases can be ranked."""
-        return self.seconds - self.usual_seconds if self.seconds > 1.15 * self.usual_seconds else 0.0
+        """The seconds above the usual: 0 if unknown or slight, so that the phases can be ranked."""
+        return self.seconds - self.usual_seconds if self.seconds > _MIN_SLOWDOWN * self.usual_seconds else 0.0
 
     @property
     def factor(self) -> float:
@@ -84,7 +87,7 @@ def phases(case: Case) -> Phases:
     elif has_wait:
         decode = span("latency", "queue_wait", "input_tokens", "output_tokens")
     expected = expect(usual.latency_seconds, "input_tokens", "output_tokens")
-    slowed = now.latency_seconds > 1.5 * expected
+    slowed = now.latency_seconds > _FAR_SLOWER * expected
     return Phases(phase(now.latency_seconds, expected), wait, prefill, decode, has_wait, slowed)
 
 
@@ -99,7 +102,7 @@ def seconds_per_token(sampled: Sampled) -> tuple[float, float]:
     # Neighbours in arrival waited about as long, so their differences leave the wait out.
     rows = rows[np.argsort(arrivals(sampled.batch)[rows], kind="stable")]
     tokens, seconds = np.diff(batch.output_tokens[rows]), np.diff(batch.latency_seconds[rows])
-    if len(tokens) < 8 or not (spread := float(tokens @ tokens)):
+    if len(tokens) < _MIN_SLOPE_ROWS or not (spread := float(tokens @ tokens)):
         return nan, nan
     slope = float(tokens @ seconds) / spread
     return slope, float(np.sqrt(1.5 * np.mean((seconds - slope * tokens) ** 2) / spread))
@@ -115,7 +118,7 @@ def _backends(now: Batch, usual: Batch) -> list[tuple[Mask, Mask]]:
         for code in np.argsort(-np.bincount(codes))[:_MAX_BACKENDS]
         if names[code] in usual_names
     ]
-    return [pair for pair in pairs if np.count_nonzero(pair[1]) >= LEAST_HEALTHY]
+    return [pair for pair in pairs if np.count_nonzero(pair[1]) >= MIN_HEALTHY]
 
 
 def _fit(seconds: Floats, usual: Batch, rows: Mask, now: Batch, fields: tuple[str, ...]) -> Floats:

@@ -9,10 +9,11 @@ from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled, percentile
 from inferslo.records import Floats, Labels, Mask
 
-_MAX_OF_THEM = 0.8
-_LEAST_OTHERS = 8
-LEAST_TO_BLAME = 3
+_MIN_MAJORITY = 0.8
+_MIN_OTHERS = 8
+MIN_TO_BLAME = 3
 """One or two bad requests share a label by chance."""
+_MAX_UNKNOWN_SHARE = 0.7
 
 
 def mean(values: Floats, weight: Floats) -> float:
@@ -37,7 +38,7 @@ def ratio(part: float, whole: float) -> float:
 
 def logged(values: Floats) -> bool:
     """Whether enough rows have this field to reason from it."""
-    return bool(len(values)) and bool(np.isnan(values).mean() <= 0.7)
+    return bool(len(values)) and bool(np.isnan(values).mean() <= _MAX_UNKNOWN_SHARE)
 
 
 def totals(sampled: Sampled, name: str, amounts: Floats) -> dict[str, float]:
@@ -53,10 +54,10 @@ def commonest(sampled: Sampled, name: str, rows: Mask) -> str:
     """Return the label's value on most of these rows, or "" if none has most."""
     sums = totals(sampled, name, sampled.weight * rows)
     value = max(sums, key=sums.__getitem__, default="")
-    return value if value and sums[value] >= _MAX_OF_THEM * sum(sums.values()) else ""
+    return value if value and sums[value] >= _MIN_MAJORITY * sum(sums.values()) else ""
 
 
-def carrier(sampled: Sampled, rows: Mask, names: Sequence[str]) -> Labels:
+def label_to_blame(sampled: Sampled, rows: Mask, names: Sequence[str]) -> Labels:
     """Return the label value that has most of these rows while other traffic has few. Earlier names win."""
     best: Labels = ()
     best_share = 0.0
@@ -64,8 +65,8 @@ def carrier(sampled: Sampled, rows: Mask, names: Sequence[str]) -> Labels:
         if value := commonest(sampled, name, rows):
             theirs = inside(sampled.batch, ((name, value),))
             own, others = (mean(rows[part].astype(float), sampled.weight[part]) for part in (theirs, ~theirs))
-            telling = np.count_nonzero(~theirs) * own >= _LEAST_OTHERS / 2
-            telling &= np.count_nonzero(rows & theirs) >= LEAST_TO_BLAME
-            if telling and others <= own / 8 and own > 1.5 * best_share:
+            enough = np.count_nonzero(~theirs) * own >= _MIN_OTHERS / 2
+            enough &= np.count_nonzero(rows & theirs) >= MIN_TO_BLAME
+            if enough and others <= own / 8 and own > 1.5 * best_share:
                 best, best_share = ((name, value),), own
     return best

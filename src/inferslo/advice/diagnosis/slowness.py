@@ -9,10 +9,10 @@ from math import isnan
 
 import numpy as np
 
-from inferslo.advice.diagnosis import cold, demand
+from inferslo.advice.diagnosis import cold_start, demand
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.phases import Phases, phases, seconds_per_token
-from inferslo.advice.diagnosis.rows import carrier, logged, mean, quantile, ratio
+from inferslo.advice.diagnosis.rows import label_to_blame, logged, mean, quantile, ratio
 from inferslo.advice.diagnosis.wording import brief, change, missing_fields, prompts_finding, rate, times
 from inferslo.advice.evidence import Finding
 from inferslo.catalogue import servers
@@ -21,12 +21,17 @@ from inferslo.units import format_duration
 _SLOWER = 1.2
 _SLOW_ENOUGH_TO_QUEUE = 1.55
 """A full batch alone slows decode, by up to about this much."""
+_MIN_REAL_SURGE = 2.2
+"""A step in latency makes arrivals overlap for a moment, which can double their apparent rate."""
+_FAR_SLOWER = 1.5
 
 
 def explain(case: Case) -> Finding:
     spent = phases(case)
-    finding = cold.declared(case) or _demand(case, spent) or _machine(case, spent) or _uneven_prefill(case)
-    finding = finding or cold.after_pause(case, spent) or _speed(case, spent) or _unknown(case, spent)
+    finding = (
+        cold_start.declared(case) or _demand(case, spent) or _machine(case, spent) or _uneven_prefill(case)
+    )
+    finding = finding or cold_start.after_pause(case, spent) or _speed(case, spent) or _unknown(case, spent)
     figures = {"queue_depth_requests": case.machine.level(servers.QUEUE_DEPTH)}
     for name, phase in (
         ("latency", spent.total),
@@ -39,28 +44,29 @@ def explain(case: Case) -> Finding:
 
 
 def _demand(case: Case, spent: Phases) -> Finding | None:
-    rush, prompts = demand.surge(case), demand.long_prompts(case)
-    if rush and not _rush_matters(case, spent, rush):
-        rush = None
-    if prompts and not (rush and rush.factor > prompts.factor) and _prompts_matter(case):
+    surge, prompts = demand.surge(case), demand.long_prompts(case)
+    if surge and not _surge_matters(case, spent, surge):
+        surge = None
+    if prompts and not (surge and surge.factor > prompts.factor) and _prompts_matter(case):
         return prompts_finding(case, prompts, case.usual)
-    if not rush:
+    if not surge:
         return None
     return case.finding(
         "queueing",
         (
-            f"Arrivals rose from {rate(rush.usual_per_second)} to {rate(rush.per_second)} a second, "
+            f"Arrivals rose from {rate(surge.usual_per_second)} to {rate(surge.per_second)} a second, "
             f"more than the service keeps up with. {_symptom(spent)}"
         ),
-        {"arrivals_per_second": rush.per_second, "usual_arrivals_per_second": rush.usual_per_second},
-        scope=rush.sender,
+        {"arrivals_per_second": surge.per_second, "usual_arrivals_per_second": surge.usual_per_second},
+        scope=surge.sender,
     )
 
 
-def _rush_matters(case: Case, spent: Phases, rush: demand.Surge) -> bool:
-    # A step in latency makes arrivals overlap for a moment, which can double their apparent rate.
-    filling = spent.wait.extra > spent.decode.extra and (rush.factor > 2.2 or spent.decode.extra > 0)
-    if not (rush.served_more or filling):
+def _surge_matters(case: Case, spent: Phases, surge: demand.Surge) -> bool:
+    filling = spent.wait.extra > spent.decode.extra and (
+        surge.factor > _MIN_REAL_SURGE or spent.decode.extra > 0
+    )
+    if not (surge.served_more or filling):
         return False
     # Traffic also grows with the day. It is no cause if it was served at speed a few minutes ago.
     earlier = case.against_minutes_before()
@@ -70,7 +76,7 @@ def _rush_matters(case: Case, spent: Phases, rush: demand.Surge) -> bool:
 def _prompts_matter(case: Case) -> bool:
     """Long prompts do their harm before the first token. If that comes as soon as ever, it is not them."""
     now, usual = (mean(part.batch.ttft_seconds, part.weight) for part in (case.bad, case.usual))
-    return not now < _SLOWER * usual
+    return isnan(now) or isnan(usual) or now >= _SLOWER * usual
 
 
 def _uneven_prefill(case: Case) -> Finding | None:
@@ -95,7 +101,7 @@ def _machine(case: Case, spent: Phases) -> Finding | None:
     machine = case.machine
     sign = machine.gpu_fault() or machine.oom_kills()
     # A throttled machine works more slowly. If the work is as fast as ever, throttling is a bystander.
-    if not spent.decode.factor < _SLOWER or spent.prefill.factor >= _SLOWER:
+    if isnan(spent.decode.factor) or spent.decode.factor >= _SLOWER or spent.prefill.factor >= _SLOWER:
         sign = sign or machine.gpu_throttling() or machine.cpu_throttling()
     return case.shown_by(sign, _symptom(spent)) if sign else None
 
@@ -103,10 +109,10 @@ def _machine(case: Case, spent: Phases) -> Finding | None:
 def _speed(case: Case, spent: Phases) -> Finding | None:
     """Explain slowness when arrivals, prompts and the machine are as usual."""
     wait, decode = spent.wait, spent.decode
-    scope = carrier(case.current, spent.slowed, ("route", "tenant"))
+    scope = label_to_blame(case.current, spent.slowed, ("route", "tenant"))
     factor, waiting = (decode.factor, wait.extra > decode.extra) if decode.known else _by_slope(case, spent)
     replies = demand.growth(case, "output_tokens")
-    if not replies > 1 and spent.prefill.extra > max(wait.extra, decode.extra):
+    if (isnan(replies) or replies <= 1) and spent.prefill.extra > max(wait.extra, decode.extra):
         return None
     full = case.machine.full_cache()
     rate_known = demand.usual_rate(case) > 0
@@ -129,7 +135,7 @@ def _speed(case: Case, spent: Phases) -> Finding | None:
         return case.finding(
             "slow_decode", f"{summary} Each token is as fast as ever.", {"output_tokens": tokens}
         )
-    if not waiting or not (wait.factor >= 1.5 or wait.extra > wait.usual_seconds or not wait.known):
+    if not waiting or not (wait.factor >= _FAR_SLOWER or wait.extra > wait.usual_seconds or not wait.known):
         return None
     if full:
         return case.shown_by(full, _symptom(spent))
@@ -147,7 +153,7 @@ def _by_slope(case: Case, spent: Phases) -> tuple[float, bool]:
     if spent.wait.known:
         return spent.decode.factor, True
     (slope, error), (usual, _) = seconds_per_token(case.current), seconds_per_token(case.healthy)
-    if not spent.total.factor >= _SLOWER:
+    if isnan(spent.total.factor) or spent.total.factor < _SLOWER:
         return spent.decode.factor, False
     factor, doubt = ratio(slope, usual), 2 * ratio(error, usual)
     tokens = mean(case.bad.batch.output_tokens, case.bad.weight)
@@ -158,7 +164,7 @@ def _by_slope(case: Case, spent: Phases) -> tuple[float, bool]:
 def _unknown(case: Case, spent: Phases) -> Finding:
     if full := case.machine.full_cache():
         return case.shown_by(full, _symptom(spent))
-    if spent.prefill.factor >= 1.5:
+    if spent.prefill.factor >= _FAR_SLOWER:
         summary = f"Prefill takes {change(spent.prefill.seconds, spent.prefill.usual_seconds)}."
         hint = missing_fields(case, "input_tokens", "cached_input_tokens")
         return case.finding("unknown", f"{summary} {hint or 'Check the prefix cache and the server log.'}")

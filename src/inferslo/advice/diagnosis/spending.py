@@ -6,7 +6,7 @@ import numpy as np
 
 from inferslo.advice.diagnosis.rows import totals
 from inferslo.advice.diagnosis.wording import percent, rate, times
-from inferslo.advice.evidence import RECENT_SECONDS, RENT, Finding, Observation
+from inferslo.advice.evidence import HARDWARE_COST_KEY, RECENT_SECONDS, Finding, Observation
 from inferslo.advice.rows import inside
 from inferslo.advice.sample import Sampled
 from inferslo.cost.spend.budget import (
@@ -29,9 +29,9 @@ CURRENT_SECONDS = 4 * MINUTE
 
 _BEFORE_SECONDS = 8 * MINUTE
 _SPENDERS = ("tenant", "route", "model")
-_MAX_OF_IT = 0.75
-_NEARLY_ALL = 0.85
-_CHANGED = 1.5
+_MIN_SHARE_OF_RISE = 0.75
+_MIN_HARDWARE_SHARE = 0.85
+_MIN_CHANGE_FACTOR = 1.5
 _MAX_FINDINGS = 20
 
 
@@ -43,7 +43,7 @@ def calls_for_advice(key: AlertKey) -> bool:
 
 
 def amounts(rows: Sampled, unit: Unit) -> Floats:
-    """Return what each row stands for."""
+    """Return the dollars or tokens that each row stands for."""
     batch = rows.batch
     columns = (batch.cost_usd,) if unit == "usd" else (batch.input_tokens, batch.output_tokens)
     return np.asarray(np.nansum(columns, axis=0) * rows.weight)
@@ -94,11 +94,11 @@ def _finding(
     current, before = (part.where(inside(part.batch, scope)) for part in (current, before))
     evidence = _figures(current, seconds or RECENT_SECONDS, unit)
     # A runaway is metered, whatever else the budget pays for.
-    rent = 0 if key.trigger == BURN else budget.hardware_usd_per_minute(key.group) * HOUR / MINUTE
+    hardware = 0 if key.trigger == BURN else budget.hardware_usd_per_minute(key.group) * HOUR / MINUTE
     metered = whole / RECENT_SECONDS * HOUR
-    if rent and rent >= _NEARLY_ALL * (rent + metered):
-        evidence[RENT] = rent
-        summary = f"{budget.name} is going on hardware, at {spell(rent, unit)} an hour whatever it serves"
+    if hardware and hardware >= _MIN_HARDWARE_SHARE * (hardware + metered):
+        evidence[HARDWARE_COST_KEY] = hardware
+        summary = f"{budget.name} is going on hardware, at {spell(hardware, unit)} an hour whatever it serves"
         summary += f"; requests add {spell(metered, unit)}." if metered else "."
     elif not evidence:
         summary = f"No request of the last 15 minutes added to {budget.name}."
@@ -114,7 +114,7 @@ def _finding(
             summary += _change(evidence, usual, unit)
             evidence |= {f"usual_{name}": value for name, value in usual.items()}
         else:
-            summary += _dearest(current, scope, unit)
+            summary += _top_spenders(current, scope, unit)
     ids = (current.batch.request_ids or ()) if len(current) else ()
     return Finding(
         cause="spend",
@@ -147,7 +147,7 @@ def _narrowed(scope: Labels, current: Sampled, before: Sampled, unit: Unit) -> L
         now, then = (totals(part, label, amounts(part, unit)) for part in (current, before))
         rise = {value: max(amount - scale * then.get(value, 0), 0) for value, amount in now.items()}
         top = max(rise, key=rise.__getitem__, default="")
-        if top and len(now) > 1 and rise[top] > _MAX_OF_IT * sum(rise.values()):
+        if top and len(now) > 1 and rise[top] > _MIN_SHARE_OF_RISE * sum(rise.values()):
             scope = tuple(sorted((*scope, (label, top))))
     return scope
 
@@ -169,14 +169,14 @@ def _change(now: dict[str, float], usual: dict[str, float], unit: Unit) -> str:
     if not usual:
         return f": {arriving}, where there were none ten minutes before."
     changes = []
-    if now[many] >= _CHANGED * usual[many]:
+    if now[many] >= _MIN_CHANGE_FACTOR * usual[many]:
         changes.append(f"{arriving}, {times(now[many] / usual[many])} as many as before")
-    if now[each] >= _CHANGED * usual[each]:
+    if now[each] >= _MIN_CHANGE_FACTOR * usual[each]:
         changes.append(f"each takes {spell(now[each], unit)}, up from {spell(usual[each], unit)}")
     return f": {'; '.join(changes) or arriving}."
 
 
-def _dearest(rows: Sampled, scope: Labels, unit: Unit) -> str:
+def _top_spenders(rows: Sampled, scope: Labels, unit: Unit) -> str:
     parts = []
     for label in (label for label in _SPENDERS if label not in dict(scope)):
         sums = totals(rows, label, amounts(rows, unit))

@@ -9,6 +9,8 @@ from inferslo.advice.evidence import Finding
 from inferslo.advice.sample import Sampled
 from inferslo.units import format_duration, format_share
 
+_MIN_SLOWDOWN = 1.3
+
 
 def times(factor: float) -> str:
     return f"{factor:.1f} times" if factor < 10 else f"{factor:,.0f} times"
@@ -59,7 +61,7 @@ def prompts_finding(case: Case, prompts: LongPrompts, usual: Sampled | None) -> 
     latency, usual_latency = (
         quantile(part.batch.latency_seconds, part.weight) for part in (short, usual_short)
     )
-    if latency >= 1.3 * usual_latency:
+    if latency >= _MIN_SLOWDOWN * usual_latency:
         summary += f" They hold up the short ones, which take {change(latency, usual_latency)}."
     elif latency >= 0 and usual_latency >= 0:
         summary += " Short ones are as fast as usual."

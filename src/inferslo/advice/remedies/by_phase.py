@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct
 
-from inferslo.advice.remedies.fitting import LEAST_ROWS, not_negative, token_counts
+from inferslo.advice.remedies.fitting import MIN_ROWS, nonnegative_fit, token_counts
 from inferslo.advice.remedies.occupancy import Occupancy
 from inferslo.advice.remedies.server import Server
 from inferslo.advice.rows import arrivals
@@ -16,7 +16,9 @@ _PACE_ROWS = 40
 _PACE_SECONDS = 30
 _USUAL_STALL_SHARE = 0.6
 """Of a TTFT with no queue, the rest is the network and the wait for the step in hand."""
-_GUESS_FIRMNESS = 10
+_PRIOR_WEIGHT = 10
+_MIN_BATCH_VARIATION = 0.15
+"""The batch size's standard deviation over its mean, below which its cost cannot be fitted."""
 
 
 class _Decoding(Struct, frozen=True):
@@ -34,7 +36,7 @@ def fit_by_phase(rows: Sampled, now: float, changed_at: float | None, known: Ser
     batch = rows.batch
     first = arrivals(batch) + batch.ttft_seconds
     timed = batch.ok & (batch.tpot_seconds > 0)
-    if timed.sum() < LEAST_ROWS:
+    if timed.sum() < MIN_ROWS:
         return None
     settled = now - float(np.percentile((batch.ts - first)[timed][-_PACE_ROWS:], 90))
     decoding, waiting = (
@@ -42,7 +44,7 @@ def fit_by_phase(rows: Sampled, now: float, changed_at: float | None, known: Ser
         Occupancy(arrivals(batch), first, rows.weight),
     )
     whole = timed & (batch.ts <= settled)
-    replies = _decoding(rows, first, decoding, whole if whole.sum() >= LEAST_ROWS else timed)
+    replies = _decoding(rows, first, decoding, whole if whole.sum() >= MIN_ROWS else timed)
     slots = _slots(rows, first, decoding, waiting, first <= settled, known)
     if known is None or changed_at is None:
         shaping = _of_one_speed(replies, changed_at or np.inf)
@@ -77,33 +79,36 @@ def _decoding(rows: Sampled, first: Floats, decoding: Occupancy, usable: Mask) -
 def _slots(
     rows: Sampled, first: Floats, decoding: Occupancy, waiting: Occupancy, usable: Mask, known: Server | None
 ) -> float:
-    """The batch is full whenever a request joins it while others are left waiting."""
+    """Estimate the batch size.
+
+    The batch is full whenever a request joins it while others are left waiting.
+    """
     if not usable.any():
         usable = ~np.isnan(first)
     moments, weight = first[usable] + 1e-6, rows.weight[usable]
     together = np.maximum(decoding.at(moments) - weight + 1, 1)
     full = waiting.at(moments) >= np.maximum(2, together / 2)
     sampled = weight > 1
-    if sampled[full].sum() >= LEAST_ROWS / 2:
+    if sampled[full].sum() >= MIN_ROWS / 2:
         return float(np.average(together[full & sampled], weights=weight[full & sampled]))
     exact = np.sort(together if sampled.all() else together[~sampled])
     most = max(float(exact[-min(3, len(exact))]), known.slots if known else 1)
-    usual = float(np.percentile(together[full], 75, method="higher")) if full.sum() >= LEAST_ROWS / 2 else 0
+    usual = float(np.percentile(together[full], 75, method="higher")) if full.sum() >= MIN_ROWS / 2 else 0
     # Requests also wait behind a long prompt, with the batch far from full.
     return usual if usual >= 0.7 * most else most
 
 
 def _of_one_speed(replies: _Decoding, changed_at: float) -> Mask:
-    """Costs fitted across a change of speed would blame it on the batch, which grew with it."""
+    """Return replies from one side of a change of speed. A fit across it would blame the larger batch."""
     before = replies.ended < changed_at
     if before.mean() < 0.15 and _batch_varied(replies, ~before):
         return ~before
-    return before if before.sum() >= 3 * LEAST_ROWS else np.ones_like(before)
+    return before if before.sum() >= 3 * MIN_ROWS else np.ones_like(before)
 
 
 def _batch_varied(replies: _Decoding, rows: Mask) -> bool:
     together = replies.terms[rows, 1]
-    return bool(together.std() >= 0.15 * together.mean())
+    return bool(together.std() >= _MIN_BATCH_VARIATION * together.mean())
 
 
 def _costs(replies: _Decoding, rows: Mask, most_stall: float) -> list[float]:
@@ -114,15 +119,15 @@ def _costs(replies: _Decoding, rows: Mask, most_stall: float) -> list[float]:
         terms[:, 1] = 0
     observed = replies.seconds_per_token[rows] * trust
     if not np.isfinite(most_stall) or most_stall <= 0:
-        return not_negative(terms, observed)
+        return nonnegative_fit(terms, observed)
     # Short prompts hardly show in the data, so start from a guess that longer ones will outweigh.
-    noise = float(np.std(observed - terms @ not_negative(terms, observed)))
-    firmness = _GUESS_FIRMNESS * noise / most_stall
+    noise = float(np.std(observed - terms @ nonnegative_fit(terms, observed)))
+    firmness = _PRIOR_WEIGHT * noise / most_stall
     guess = firmness * _USUAL_STALL_SHARE * most_stall
-    costs = not_negative(np.vstack([terms, [0, 0, firmness]]), np.append(observed, guess))
+    costs = nonnegative_fit(np.vstack([terms, [0, 0, firmness]]), np.append(observed, guess))
     if costs[2] <= most_stall:
         return costs
-    return [*not_negative(terms[:, :2], observed - most_stall * terms[:, 2]), float(most_stall)]
+    return [*nonnegative_fit(terms[:, :2], observed - most_stall * terms[:, 2]), float(most_stall)]
 
 
 def _prefill(rows: Sampled, unhindered: Mask) -> tuple[float, float] | None:
@@ -131,18 +136,18 @@ def _prefill(rows: Sampled, unhindered: Mask) -> tuple[float, float] | None:
     if np.isnan(seconds).all():
         seconds = np.where(unhindered, batch.ttft_seconds, np.nan)
     usable = seconds > 0
-    if usable.sum() < LEAST_ROWS / 2:
+    if usable.sum() < MIN_ROWS / 2:
         return None
     # Relative errors, so that the few that waited after all count for little.
     terms = np.column_stack([np.ones(len(rows)), token_counts(rows)[0]])[usable] / seconds[usable, None]
-    fixed, per_token = not_negative(terms, np.ones(len(terms)))
+    fixed, per_token = nonnegative_fit(terms, np.ones(len(terms)))
     return fixed, per_token
 
 
 def _pace(server: Server, replies: _Decoding, changed_at: float | None) -> float:
     count = max(int((replies.ended > replies.ended[-1] - _PACE_SECONDS).sum()), _PACE_ROWS)
     if changed_at is not None:
-        count = min(count, max(int((replies.ended > changed_at).sum()), LEAST_ROWS))
+        count = min(count, max(int((replies.ended > changed_at).sum()), MIN_ROWS))
     costs = (server.step_seconds, server.step_seconds_per_request, server.stall_seconds_per_token)
     tokens = replies.tokens[-count:]
     return float(replies.seconds_per_token[-count:] @ tokens / (replies.terms[-count:] @ costs @ tokens))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inferslo.advice.remedies.fitting import LEAST_ROWS, not_negative, token_counts
+from inferslo.advice.remedies.fitting import MIN_ROWS, nonnegative_fit, token_counts
 from inferslo.advice.remedies.occupancy import Occupancy
 from inferslo.advice.remedies.server import Server
 from inferslo.advice.rows import arrivals
@@ -13,18 +13,18 @@ _THROUGHPUT_SECONDS = 30
 
 
 def fit_by_throughput(rows: Sampled, calm: Sampled, since: float, *, stalls: bool) -> Server | None:
-    """The quickest requests say what one costs, and the busiest spell how many fit.
+    """Take a request's cost from the quickest ones, and the batch size from the busiest stretch.
 
     Latencies cannot show whether a prompt `stalls` the other requests, so the diagnosis has to say.
     """
     rows, calm = (each.where(each.batch.ok & (each.batch.latency_seconds > 0)) for each in (rows, calm))
-    if len(rows) < LEAST_ROWS:
+    if len(rows) < MIN_ROWS:
         return None
     ended = rows.batch.ts
     span = min(_THROUGHPUT_SECONDS * max(1, 60 / max((ended > since).sum(), 20)), ended[-1] - ended[0])
     if span <= 0:
         return None
-    step, per_token = _unloaded_costs(calm, 95) if len(calm) >= 3 * LEAST_ROWS else _unloaded_costs(rows, 20)
+    step, per_token = _unloaded_costs(calm, 95) if len(calm) >= 3 * MIN_ROWS else _unloaded_costs(rows, 20)
 
     def busiest(seconds: Floats) -> float:
         done = np.cumsum(rows.weight * seconds)
@@ -54,4 +54,4 @@ def _unloaded_costs(rows: Sampled, quickest_percent: float) -> list[float]:
     seconds = rows.batch.latency_seconds
     quick = seconds / outputs <= np.percentile(seconds / outputs, quickest_percent)
     terms = np.column_stack([outputs, inputs])[quick] / seconds[quick, None]
-    return not_negative(terms, np.ones(len(terms)))
+    return nonnegative_fit(terms, np.ones(len(terms)))

@@ -17,11 +17,11 @@ from inferslo.advice.sample import Sampled, percentile
 from inferslo.records import Floats
 
 _QUANTILES = 50
-_LEAST_ROWS = 15
-_LONGEST_SECONDS = 300
+_MIN_ROWS = 15
+_MAX_SURGE_SECONDS = 300
 _DEVIATIONS = 2.5
-_LEAST_GAIN = 3
-"""In log-likelihood, for a rise to be believed."""
+_MIN_LOG_LIKELIHOOD = 3
+"""The log-likelihood ratio from which a rise is believed."""
 _GOLDEN: float = (5**0.5 - 1) / 2
 """Its multiples spread evenly, so that a few stand-ins for unknown lengths are a fair sample."""
 
@@ -43,8 +43,8 @@ class Demand:
         work = server.work(self.inputs, self.outputs)
         return self.per_second * float(np.average(work, weights=self.rows.weight))
 
-    def doubt(self, server: Server) -> float:
-        """Return how many times higher the load could well be, given how few requests show it."""
+    def error_factor(self, server: Server) -> float:
+        """Return the error margin as a factor: how much higher the load could be, given so few requests."""
         work = server.work(self.inputs, self.outputs) * self.rows.weight
         return 1 + float(_DEVIATIONS * np.sqrt(work @ work) / work.sum()) + 3 / len(work)
 
@@ -62,7 +62,7 @@ class Demand:
 
     def surge(self, server: Server) -> "Demand | None":
         """Return the demand since it last rose: the likeliest such moment, if one is likely at all."""
-        rows = max(int(np.searchsorted(self.ages, _LONGEST_SECONDS)), _LEAST_ROWS)
+        rows = max(int(np.searchsorted(self.ages, _MAX_SURGE_SECONDS)), _MIN_ROWS)
         ages = np.maximum(self.ages[:rows], 1)
         work = (server.work(self.inputs, self.outputs) * self.rows.weight)[:rows]
         # In these units, the work that arrives varies as much as a Poisson count does.
@@ -70,8 +70,8 @@ class Demand:
         before, earlier = np.maximum(after[-1] - after, 1e-9), np.maximum(ages[-1] - ages, 1)
         fit = after * np.log(after / ages) + before * np.log(before / earlier)
         gain = np.where(after / ages > before / earlier, fit - after[-1] * np.log(after[-1] / ages[-1]), 0)
-        gain[: _LEAST_ROWS - 1] = 0
-        rise = int(np.argmax(gain)) if gain.max() > _LEAST_GAIN else len(ages) - 1
+        gain[: _MIN_ROWS - 1] = 0
+        rise = int(np.argmax(gain)) if gain.max() > _MIN_LOG_LIKELIHOOD else len(ages) - 1
         spell = self.during(float(ages[rise]))
         # The arrival that opens the spell was not counted by chance.
         return spell.times(rise / (rise + 1)) if spell and rise else spell
@@ -88,8 +88,11 @@ def reply_lengths(rows: Sampled) -> list[float]:
 
 
 def offered(rows: Sampled, now: float, cap: int | None, lengths: Sequence[Sequence[float]]) -> Demand | None:
-    """`lengths` are `reply_lengths` from before the `cap`: those of the trouble, then those of calm times."""
-    last = latest(rows.where(~refused(rows.batch)), now, 15, _LEAST_ROWS)
+    """Return the offered load.
+
+    `lengths` are `reply_lengths` before the `cap`: the incident's, then calm ones.
+    """
+    last = latest(rows.where(~refused(rows.batch)), now, 15, _MIN_ROWS)
     horizon = now - (percentile(last.batch.latency_seconds, last.weight, 90) or 0)
     ages = horizon - arrivals(rows.batch)
     order = np.argsort(ages)[np.count_nonzero(ages < 0) :]
@@ -104,7 +107,7 @@ def offered(rows: Sampled, now: float, cap: int | None, lengths: Sequence[Sequen
         cut = whole & rows.batch.flag("degraded") & (outputs >= (cap or np.inf))
         pool = pools[0]
         if cap is not None:
-            # Calm replies reach the cap less often than those of the trouble, if length was the trouble.
+            # Calm replies reach the cap less often than the incident's, if their length was its cause.
             lately = whole & (ages[order] < 120)
             reaching = share(rows.weight[lately], outputs[lately] >= cap)
             pool = min(pools, key=lambda each: round(abs(float(np.mean(each >= cap)) - reaching) * 4))

@@ -5,7 +5,7 @@ import numpy as np
 from inferslo.advice.sample import Sampled, percentile
 from inferslo.records import Floats
 
-LEAST_ROWS = 10
+MIN_ROWS = 10
 
 
 def token_counts(rows: Sampled) -> tuple[Floats, Floats]:
@@ -17,7 +17,7 @@ def token_counts(rows: Sampled) -> tuple[Floats, Floats]:
     return inputs, np.maximum(outputs, 1)
 
 
-def not_negative(terms: Floats, observed: Floats) -> list[float]:
+def nonnegative_fit(terms: Floats, observed: Floats) -> list[float]:
     """Least squares with no negative cost, and a first one above zero."""
     used = np.abs(terms).sum(axis=0) > 0
     costs = np.zeros(len(used))

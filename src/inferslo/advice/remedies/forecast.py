@@ -23,8 +23,8 @@ FULL_LOAD = 0.9
 _REQUESTS = 1_000
 _MAX_SLOTS = 32
 """A larger server is scaled down, so that the replay spans many times the life of a request."""
-_MARGIN = 1.1
-_NEAR_ENOUGH = 0.04
+_LATENCY_MARGIN = 1.1
+_MAX_SHORTFALL_TO_TRY = 0.04
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,10 +60,10 @@ class Forecast(Struct, frozen=True, kw_only=True):
     @property
     def worth_trying(self) -> bool:
         """Whether it is near enough, given the model's error, to let the real requests decide."""
-        return self.shortfall() <= _NEAR_ENOUGH
+        return self.shortfall() <= _MAX_SHORTFALL_TO_TRY
 
     def shortfall(self, most_load: float = FULL_LOAD) -> float:
-        """Zero means that it will do. A server behind a concurrency limit may be full."""
+        """Return how far this misses the objectives, or 0. Under a concurrency limit, any load will do."""
         return self.excess + (0 if self.refused_share else max(self.load - most_load, 0))
 
 
@@ -116,7 +116,7 @@ class Forecaster:
             outcome=np.zeros(len(batch), dtype=np.uint8),
             output_tokens=outputs[stays][served],
             **{
-                f"{name}_seconds": seconds[served] * (_MARGIN if self._logs(name) else np.nan)
+                f"{name}_seconds": seconds[served] * (_LATENCY_MARGIN if self._logs(name) else np.nan)
                 for name, seconds in (("queue_wait", wait), ("ttft", ttft), ("latency", latency))
             },  # type: ignore[arg-type]
         )
@@ -134,7 +134,7 @@ class Forecaster:
         for measure in ("latency", *(limit.measure for each in self._tolerances for limit in each.limits)):
             seconds = batch.measure(measure)
             if len(known := np.sort(seconds[~np.isnan(seconds)])):
-                p95[measure] = float(known[int(0.95 * len(known))]) / _MARGIN
+                p95[measure] = float(known[int(0.95 * len(known))]) / _LATENCY_MARGIN
         return Forecast(
             load=load,
             bad_share=float(bad.mean()),

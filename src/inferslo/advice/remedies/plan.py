@@ -1,4 +1,4 @@
-"""Chooses the least that will do."""
+"""Chooses the gentlest actions that are enough."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from inferslo.records import Labels
 
 _SLOW: tuple[Action, ...] = ("cap_output_tokens", "smaller_model", "fail_over", "limit_concurrency")
 
-LADDERS: Mapping[Cause, tuple[Action, ...]] = {
+ACTIONS_BY_CAUSE: Mapping[Cause, tuple[Action, ...]] = {
     # Failing over comes last for overload: it moves every request, and the fallback may be the weaker.
     "queueing": ("queue_noncritical", "cap_output_tokens", "smaller_model", "limit_concurrency", "fail_over"),
     "long_prompts": ("isolate_long_prompts", "cap_output_tokens", "smaller_model", "limit_concurrency"),
@@ -61,8 +61,10 @@ def extend(
         chosen = [*held, *added]
         taken = [scope for each in chosen if each.step.action == rule.action for scope in each.step.scopes]
         scopes = tuple(s for s in scopes if all(overlap(s, other) is None for other in taken))
-        first = rule.action == LADDERS[finding.cause][0] and all(each.cause != finding.cause for each in held)
-        unfinished = (failed and not relied_on(added)) or not _will_do(situation, finding, chosen)
+        first = rule.action == ACTIONS_BY_CAUSE[finding.cause][0] and all(
+            each.cause != finding.cause for each in held
+        )
+        unfinished = (failed and not relied_on(added)) or not _is_enough(situation, finding, chosen)
         if not scopes or not (unfinished or (first and not relied_on(chosen))):
             continue
         if step := TUNERS[rule.action](Option(situation, finding, rule, scopes, relied_on(chosen))):
@@ -84,8 +86,8 @@ def next_lower(choice: Choice) -> Step | None:
     return replace(choice.step, parameters={"max_output_tokens": lower[0]}) if lower else None
 
 
-def _will_do(situation: Situation, finding: Finding, chosen: Sequence[Choice]) -> bool:
-    steps = [step for step in relied_on(chosen) if step.action in LADDERS[finding.cause]]
+def _is_enough(situation: Situation, finding: Finding, chosen: Sequence[Choice]) -> bool:
+    steps = [step for step in relied_on(chosen) if step.action in ACTIONS_BY_CAUSE[finding.cause]]
     if finding.unit == "tokens":
         return any(step.action == "cap_output_tokens" for step in steps)
     if not steps:
@@ -99,10 +101,10 @@ def _candidates(
     situation: Situation, finding: Finding, rules: Sequence[Rule]
 ) -> list[tuple[Rule, tuple[Labels, ...]]]:
     """Return the rules in order of preference. Those that differ only in scope are tuned as one."""
-    ladder, batch = LADDERS[finding.cause], situation.rows.batch
-    usable = [r for r in rules if r.action in ladder and (not r.causes or finding.cause in r.causes)]
+    actions, batch = ACTIONS_BY_CAUSE[finding.cause], situation.rows.batch
+    usable = [r for r in rules if r.action in actions and (not r.causes or finding.cause in r.causes)]
     groups: list[tuple[Rule, tuple[Labels, ...]]] = []
-    for rule in sorted(usable, key=lambda rule: (not rule.causes, ladder.index(rule.action))):
+    for rule in sorted(usable, key=lambda rule: (not rule.causes, actions.index(rule.action))):
         scope = overlap(rule.scope, finding.scope)
         # A server that hangs logs nothing, so the lack of requests says nothing then.
         if scope is None or not (

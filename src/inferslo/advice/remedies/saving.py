@@ -3,7 +3,7 @@
 import numpy as np
 
 from inferslo.advice.advice import Estimate
-from inferslo.advice.evidence import RENT, Finding, Observation
+from inferslo.advice.evidence import HARDWARE_COST_KEY, Finding, Observation
 from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.rows import share
 from inferslo.advice.rows import inside
@@ -12,14 +12,14 @@ from inferslo.cost.spend.budget import BURN, spell
 from inferslo.records import Floats
 from inferslo.units import format_share
 
-_OUTPUT_PRICE = 4.0
+_OUTPUT_PRICE_FACTOR = 4.0
 """As a multiple of an input token's, where the requests are too alike to show it. Vendors ask 3 to 8."""
-_LEAST_ROWS = 10
+_MIN_ROWS = 10
 
 
 def saved_share(observation: Observation, finding: Finding, step: Step) -> float | None:
     """Return the share of the finding's spending that the step would save, or None if that is unknown."""
-    if RENT in finding.evidence:
+    if HARDWARE_COST_KEY in finding.evidence:
         return 0.0
     rows = _spenders(observation, finding)
     if finding.unit == "usd" and len(rows):
@@ -28,7 +28,7 @@ def saved_share(observation: Observation, finding: Finding, step: Step) -> float
         if not len(rows):
             return 0.0
     inputs, outputs = _tokens(rows)
-    prices = (1.0, 1.0) if finding.unit == "tokens" else _prices(rows) or (1.0, _OUTPUT_PRICE)
+    prices = (1.0, 1.0) if finding.unit == "tokens" else _prices(rows) or (1.0, _OUTPUT_PRICE_FACTOR)
     before = prices[0] * inputs + prices[1] * outputs
     if not before.any():
         return None
@@ -74,7 +74,7 @@ def _spenders(observation: Observation, finding: Finding) -> Sampled:
         return seen.where(inside(seen.batch, finding.scope))
     mine = inside(recent.batch, finding.scope)
     since = mine & (recent.batch.ts >= finding.since)
-    return recent.where(since if since.sum() >= _LEAST_ROWS else mine)
+    return recent.where(since if since.sum() >= _MIN_ROWS else mine)
 
 
 def _tokens(rows: Sampled) -> tuple[Floats, Floats]:
@@ -84,11 +84,11 @@ def _tokens(rows: Sampled) -> tuple[Floats, Floats]:
 def _prices(rows: Sampled) -> tuple[float, float] | None:
     """Return the dollars for an input and for an output token that best explain the requests' costs."""
     rows = rows.where((rows.batch.cost_usd > 0) & (rows.batch.input_tokens > 0))
-    if len(rows) < _LEAST_ROWS:
+    if len(rows) < _MIN_ROWS:
         return None
     tokens = np.column_stack(_tokens(rows))
     fitted, _, rank, _ = np.linalg.lstsq(tokens, rows.batch.cost_usd, rcond=1e-3)
     if rank == 2 and 0 < fitted[0] <= 1.01 * fitted[1]:
         return float(fitted[0]), float(fitted[1])
-    each = float(rows.batch.cost_usd.sum() / (tokens @ (1, _OUTPUT_PRICE)).sum())
-    return each, _OUTPUT_PRICE * each
+    each = float(rows.batch.cost_usd.sum() / (tokens @ (1, _OUTPUT_PRICE_FACTOR)).sum())
+    return each, _OUTPUT_PRICE_FACTOR * each

@@ -11,7 +11,7 @@ from inferslo.advice.evidence import Cause, Finding, Observation
 from inferslo.advice.remedies.by_phase import fit_by_phase
 from inferslo.advice.remedies.by_throughput import fit_by_throughput
 from inferslo.advice.remedies.demand import Demand, offered, reply_lengths
-from inferslo.advice.remedies.fitting import LEAST_ROWS, token_counts
+from inferslo.advice.remedies.fitting import MIN_ROWS, token_counts
 from inferslo.advice.remedies.forecast import Forecaster, Step
 from inferslo.advice.remedies.rows import latest, meant_for, refused, share
 from inferslo.advice.remedies.server import Server
@@ -27,11 +27,11 @@ LOAD_CAUSES: tuple[Cause, ...] = ("queueing", "long_prompts")
 SPEED_CAUSES: tuple[Cause, ...] = ("slow_decode", "gpu_throttled", "cpu_throttled")
 MODELLED = LOAD_CAUSES + SPEED_CAUSES
 
-_LEAST_TOLERANCE = 0.01
+_MIN_TOLERANCE = 0.01
 """A replay is too short, and the model too plain, to tell smaller shares apart."""
 _MAX_ROWS = 3_000
 _RECOVERY_SECONDS = 2 * MINUTE
-"""From the onset."""
+"""How soon after the onset a remedy should have worked off the backlog."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -59,7 +59,7 @@ class Memory:
             )
             runaway = finding.alert is not None and finding.alert.trigger == BURN
             return cls(since=finding.since, served=finding.scope, trouble_load=now * runaway, calm_load=usual)
-        rows = latest(observation.recent, observation.now, 60, 2 * LEAST_ROWS)
+        rows = latest(observation.recent, observation.now, 60, 2 * MIN_ROWS)
         within = inside(rows.batch, finding.scope)
         apart = (
             share(rows.weight[~within], rows.bad[~within]) < share(rows.weight[within], rows.bad[within]) / 4
@@ -77,7 +77,7 @@ class Memory:
 
 
 class Situation:
-    """Works each thing out when it is first asked for."""
+    """An incident's requests, server and demand, each computed when it is first needed."""
 
     def __init__(self, observation: Observation, memory: Memory, cause: Cause) -> None:
         self.now, self.objectives, self.memory = observation.now, observation.objectives, memory
@@ -98,7 +98,7 @@ class Situation:
     @cached_property
     def latest(self) -> Sampled:
         """The last requests that reached a server."""
-        return latest(self.rows.where(~refused(self.rows.batch)), self.now, 30, 2 * LEAST_ROWS)
+        return latest(self.rows.where(~refused(self.rows.batch)), self.now, 30, 2 * MIN_ROWS)
 
     @cached_property
     def fresh_server(self) -> Server | None:
@@ -125,49 +125,49 @@ class Situation:
         for objective in (each for each in self.objectives if each.limits):
             verdicts = judge(objective, self.calm.batch)
             usual = share(self.calm.weight * verdicts.judged, verdicts.bad)
-            found[objective] = max(float(objective.allowance), _LEAST_TOLERANCE, usual)
+            found[objective] = max(float(objective.allowance), _MIN_TOLERANCE, usual)
         return found
 
     @cached_property
     def forecaster(self) -> Forecaster | None:
-        """For the load of the trouble, where the model covers the cause."""
+        """A forecaster at the incident's load, or None if the model does not cover the cause."""
         if self.cause not in MODELLED or self.server is None or self.demand is None:
             return None
         surge = self.demand.surge(self.server)
         return None if surge is None else Forecaster(self.server, surge, self.tolerances)
 
     def load_that_drains(self, forecaster: Forecaster) -> float:
-        """What is queued already will be served uncut, so a remedy must leave room to work it off."""
+        """Return the highest load that leaves room to work off the backlog, which will be served uncut."""
         server, demand = forecaster.server, forecaster.demand
         served = float(np.quantile(server.work(demand.inputs, demand.outputs), 0.75)) * server.slots
         backlog = (self.now - demand.horizon - served) * demand.load(server)
         left = max(self.memory.since + _RECOVERY_SECONDS - self.now, MINUTE)
         # At first few requests show the load, and too little now costs more than too much.
-        return float(np.clip(1 - backlog / left, 0.5, 0.8) / np.sqrt(demand.doubt(server)))
+        return float(np.clip(1 - backlog / left, 0.5, 0.8) / np.sqrt(demand.error_factor(server)))
 
-    def allow_for_doubt(self) -> None:
+    def assume_highest_load(self) -> None:
         """Forecast from here on for the highest load that the requests could well stand for."""
         if self.forecaster is not None:
             server, demand = self.forecaster.server, self.forecaster.demand
-            self.forecaster = Forecaster(server, demand.times(demand.doubt(server)), self.tolerances)
+            self.forecaster = Forecaster(server, demand.times(demand.error_factor(server)), self.tolerances)
 
     def assume_full(self, steps: Sequence[Step]) -> None:
-        """The model sees room under these steps, but the trouble is real: take the server to be slower."""
+        """Slow the model to 100% load under these steps, since requests are bad although it sees room."""
         if self.forecaster is not None and 0 < (load := self.forecaster.under(steps).load) < 1:
             server = replace(self.forecaster.server, pace=self.forecaster.server.pace / load)
             self.forecaster = Forecaster(server, self.forecaster.demand, self.tolerances)
 
     def note_symptoms(self) -> None:
-        """Note what the trouble looks like. Call it while no degraded mode has yet taken effect."""
+        """Record the incident's reply lengths and p95s. Call it before any degraded mode has taken effect."""
         memory, rows = self.memory, self.rows
-        troubled = latest(rows, self.now, self.now - memory.since, 10 * LEAST_ROWS)
+        troubled = latest(rows, self.now, self.now - memory.since, 10 * MIN_ROWS)
         memory.reply_lengths = [reply_lengths(troubled), reply_lengths(self.calm)]
         for measure in MEASURES:
             if p95 := percentile(self.latest.batch.measure(measure), self.latest.weight, 95):
                 memory.p95_seconds[measure] = p95
 
     def fit(self) -> None:
-        """Note the server's model, and its load in the trouble and in calm times."""
+        """Fit the server's model, and record its load in the incident and in calm times."""
         memory, rows = self.memory, self.rows
         if self.cause not in MODELLED:
             return

@@ -10,7 +10,7 @@ from msgspec import Struct
 from inferslo.advice.advice import Action
 from inferslo.advice.evidence import Finding
 from inferslo.advice.policy import PARAMETERS, USUAL_CAP, Rule
-from inferslo.advice.remedies.fitting import LEAST_ROWS
+from inferslo.advice.remedies.fitting import MIN_ROWS
 from inferslo.advice.remedies.forecast import Step
 from inferslo.advice.remedies.occupancy import Occupancy
 from inferslo.advice.remedies.rows import share
@@ -27,10 +27,11 @@ _LOWER_CAPS = (192, 128, 96, 64, 48, 32, 24, 16, 12, 8, 6, 4)
 _HIGHER_CAPS = (2048, 1024, 512)
 _USUAL_CAP_LOAD = 0.65
 """A somewhat quicker recovery is no reason to go below the usual cap."""
-_LEAST_GAIN = 0.15
-_LEAST_SHARE = 0.02
+_MIN_GAIN = 0.15
+_MIN_SHARE = 0.02
 _SPARED_SHARE = 0.25
 """With fewer of the short prompts bad, to cut or refuse them all would hurt more than it helps."""
+_MIN_STREAMING_SHARE = 0.25
 
 
 class Option(Struct, frozen=True):
@@ -71,12 +72,12 @@ def shortened(situation: Situation, step: Step) -> tuple[float, float]:
     return share(weight, lost > 0), float(lost @ weight / (demand.outputs @ weight))
 
 
-def spares_the_others(situation: Situation, finding: Finding) -> bool:
+def only_long_prompts_suffer(situation: Situation, finding: Finding) -> bool:
     """Whether long prompts are slow by themselves, while most short ones are served in time."""
     if finding.cause != "long_prompts" or not finding.long_prompt_tokens or situation.memory.lowest_cap:
         return False
     short = situation.latest.where(situation.latest.batch.input_tokens < finding.long_prompt_tokens)
-    return len(short) >= LEAST_ROWS and share(short.weight, short.bad) <= _SPARED_SHARE
+    return len(short) >= MIN_ROWS and share(short.weight, short.bad) <= _SPARED_SHARE
 
 
 def refused_by(situation: Situation, step: Step) -> float:
@@ -97,19 +98,19 @@ def refused_by(situation: Situation, step: Step) -> float:
 
 def _cap(option: Option) -> Step | None:
     situation, forecaster = option.situation, option.situation.forecaster
-    if spares_the_others(situation, option.finding):
+    if only_long_prompts_suffer(situation, option.finding):
         return None
     steps = [option.step(max_output_tokens=cap) for cap in caps(option.rule)]
     usual = max(sum(step.parameters["max_output_tokens"] >= USUAL_CAP for step in steps) - 1, 0)
     if option.finding.unit:
         # Money alone is no reason to cut replies below the usual cap.
         savings = [(step, _saved(option, step) or 0) for step in steps[: usual + 1]]
-        ample = (step for step, saved in savings if saved >= 2 * _LEAST_GAIN)
-        return next(ample, steps[usual] if savings[-1][1] >= _LEAST_GAIN else None)
+        ample = (step for step, saved in savings if saved >= 2 * _MIN_GAIN)
+        return next(ample, steps[usual] if savings[-1][1] >= _MIN_GAIN else None)
     if forecaster is None:
         # With no requests of its own to go by, the agent takes an outside alert at its word.
         unseen = not len(situation.rows)
-        return steps[usual] if unseen or shortened(situation, steps[usual])[1] >= _LEAST_GAIN else None
+        return steps[usual] if unseen or shortened(situation, steps[usual])[1] >= _MIN_GAIN else None
     most_load = situation.load_that_drains(forecaster)
     if not forecaster.under([*option.others, steps[usual]]).shortfall(max(most_load, _USUAL_CAP_LOAD)):
         steps = steps[: usual + 1]
@@ -122,10 +123,10 @@ def _cap(option: Option) -> Step | None:
 
     best, without = shortfall(steps[-1]), shortfall()
     loads = [forecaster.under([*option.others, *step]).load for step in ([], steps[-1:])]
-    if best >= without or (best > without * (1 - _LEAST_GAIN) and loads[1] > loads[0] * (1 - _LEAST_GAIN)):
+    if best >= without or (best > without * (1 - _MIN_GAIN) and loads[1] > loads[0] * (1 - _MIN_GAIN)):
         return None
     chosen = next(step for step in steps if shortfall(step) <= best + (0.02 if best else 0))
-    return chosen if shortened(situation, chosen)[0] >= _LEAST_SHARE else None
+    return chosen if shortened(situation, chosen)[0] >= _MIN_SHARE else None
 
 
 def _saved(option: Option, step: Step) -> float | None:
@@ -137,7 +138,7 @@ def _limit(option: Option) -> Step | None:
     if not (rows.bad & (rows.batch.outcome != Outcome.OVERLOADED.value)).any():
         # The server already refuses what it cannot serve, and serves the rest in time.
         return None
-    if spares_the_others(option.situation, option.finding):
+    if only_long_prompts_suffer(option.situation, option.finding):
         return None
     if forecaster is None:
         return _limit_from_failures(option)
@@ -156,7 +157,7 @@ def _limit(option: Option) -> Step | None:
     enough = (step for step in steps if not forecaster.under([*option.others, step]).excess)
     chosen = next(enough, None) or min(steps, key=misses)
     # Refusing a request is no better than serving it late, unless that saves others.
-    worthwhile = misses(chosen) < without.bad_share * (1 - _LEAST_GAIN)
+    worthwhile = misses(chosen) < without.bad_share * (1 - _MIN_GAIN)
     return chosen if worthwhile or (without.load >= 1 and misses(chosen) < 0.99) else None
 
 
@@ -186,13 +187,16 @@ def _isolate(option: Option) -> Step | None:
 def _queue(option: Option) -> Step | None:
     seen = option.situation.latest.batch.label("priority").values
     step = option.step(priorities=sorted({each for each in seen if each.lower() in NONCRITICAL}))
-    return step if 3 * _LEAST_SHARE <= option.share_of(step) < 1 else None
+    return step if 3 * _MIN_SHARE <= option.share_of(step) < 1 else None
 
 
-def _unstream(option: Option) -> Step | None:
+def _disable_streaming(option: Option) -> Step | None:
     # With no stream the first token comes with the last, which no limit on TTFT survives.
     measures = {limit.measure for each in option.situation.objectives for limit in each.limits}
-    streams = "stream" in option.situation.latest.batch.labels and option.share_of(option.step()) >= 0.25
+    streams = (
+        "stream" in option.situation.latest.batch.labels
+        and option.share_of(option.step()) >= _MIN_STREAMING_SHARE
+    )
     return option.step() if streams and "ttft" not in measures else None
 
 
@@ -200,7 +204,7 @@ def _move(option: Option) -> Step | None:
     step, rows = option.step(), option.situation.latest
     if option.finding.unit:
         saved = _saved(option, step)
-        return step if option.finding.unit == "usd" and (saved is None or saved >= _LEAST_GAIN) else None
+        return step if option.finding.unit == "usd" and (saved is None or saved >= _MIN_GAIN) else None
     model, fallback = step.parameters.get("model"), step.parameters.get("fallback")
     target = (("provider", fallback),) if fallback else (("model", model),) if model else None
     if target is None:
@@ -212,7 +216,7 @@ def _move(option: Option) -> Step | None:
 TUNERS: Mapping[Action, Callable[[Option], Step | None]] = {
     "cap_output_tokens": _cap,
     "smaller_model": _move,
-    "disable_streaming": _unstream,
+    "disable_streaming": _disable_streaming,
     "queue_noncritical": _queue,
     "isolate_long_prompts": _isolate,
     "limit_concurrency": _limit,

@@ -9,7 +9,7 @@ from inferslo.advice.remedies.plan import Choice, relied_on
 from inferslo.advice.remedies.rows import share
 from inferslo.advice.remedies.saving import saving
 from inferslo.advice.remedies.situation import LOAD_CAUSES, Situation
-from inferslo.advice.remedies.tuning import refused_by, shortened, spares_the_others
+from inferslo.advice.remedies.tuning import only_long_prompts_suffer, refused_by, shortened
 from inferslo.advice.rows import inside
 from inferslo.advice.sample import percentile
 from inferslo.records import MEASURES, Outcome
@@ -18,6 +18,8 @@ from inferslo.units import format_duration, format_share
 
 _P95 = {"latency": "p95", "ttft": "p95 TTFT", "tpot": "p95 time per token", "queue_wait": "p95 queue wait"}
 _MOVES = ("smaller_model", "fail_over")
+_MIN_OVERLOAD = 1.1
+_MIN_FALLBACK_ROWS = 20
 
 
 def advise(situation: Situation, finding: Finding, choice: Choice, chosen: Sequence[Choice]) -> list[Advice]:
@@ -47,11 +49,11 @@ def advise(situation: Situation, finding: Finding, choice: Choice, chosen: Seque
 
 def _load(situation: Situation, finding: Finding) -> str:
     # A server that keeps up has not shown where its capacity ends.
-    if situation.forecaster is None or spares_the_others(situation, finding):
+    if situation.forecaster is None or only_long_prompts_suffer(situation, finding):
         return ""
     demand = situation.forecaster.demand
     load = demand.load(situation.forecaster.server)
-    if load < 1.1:
+    if load < _MIN_OVERLOAD:
         return ""
     arriving, capacity = (
         f"{float(f'{rate:.2g}'):,g}" for rate in (demand.per_second, demand.per_second / load)
@@ -163,7 +165,7 @@ def _seen_elsewhere(situation: Situation, step: Step, measure: str) -> float | N
     target = tuple((label, value) for label, value in (("model", model), ("provider", fallback)) if value)
     recent = situation.observation.recent
     there = inside(recent.batch, target) & recent.batch.ok
-    if not target or there.sum() < 20:
+    if not target or there.sum() < _MIN_FALLBACK_ROWS:
         return None
     return percentile(recent.batch.measure(measure)[there], recent.weight[there], 95)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from inferslo.collector.tail.files import SAMPLE, LogFile
+from inferslo.collector.tail.files import SAMPLE_BYTES, LogFile
 from inferslo.collector.tail.fingerprint import WINDOW, windows
 from inferslo.collector.tail.names import is_scratch, lineage
 from inferslo.collector.tail.stream import Stream
@@ -16,7 +16,7 @@ def is_prefix(part: LogFile, whole: LogFile) -> bool:
     """Whether `whole` begins with all of `part`, which is not empty."""
     length = part.sampled_length()
     if whole.examine().compressed:
-        length = min(length, SAMPLE)
+        length = min(length, SAMPLE_BYTES)
     return length > 0 and all(part.digest(window) == whole.digest(window) for window in windows(length))
 
 
@@ -41,7 +41,7 @@ def late_writes(stream: Stream, old: LogFile, new: LogFile, others: Iterable[Log
 
 def _first_different_line(old: LogFile, new: LogFile, offset: int) -> int:
     """Return where the first line starts that only the old file has. They agree up to `offset`."""
-    while block := old.read(offset, SAMPLE):
+    while block := old.read(offset, SAMPLE_BYTES):
         if block != (other := new.read(offset, len(block))):
             offset += next((i for i, byte in enumerate(other) if byte != block[i]), len(other))
             start = max(offset - WINDOW, 0)

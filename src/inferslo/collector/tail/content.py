@@ -19,7 +19,7 @@ class NotYetError(Exception):
     """The work cannot be finished in this poll. What was done is kept, and the next poll continues it."""
 
 
-class Allowance:
+class ScanLimit:
     """Limits the bytes that one poll may skip or decompress, so that a huge file cannot stall the agent."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Allowance:
 class Hole:
     """Measures the NUL bytes at the start of a plain file, resuming where it left off."""
 
-    def __init__(self, fd: int, allowance: Allowance) -> None:
+    def __init__(self, fd: int, allowance: ScanLimit) -> None:
         self._fd = fd
         self._allowance = allowance
         self._zeros = 0
@@ -62,7 +62,7 @@ class Hole:
 class Archive:
     """Reads a compressed file at any offset. Seeking back more than a little decompresses from the start."""
 
-    def __init__(self, fd: int, codec: Codec, allowance: Allowance, before_wide: Callable[[], None]) -> None:
+    def __init__(self, fd: int, codec: Codec, allowance: ScanLimit, before_wide: Callable[[], None]) -> None:
         self._fd = fd
         self._before_wide = before_wide
         self._codec = codec

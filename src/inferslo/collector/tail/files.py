@@ -6,15 +6,15 @@ import sys
 from contextlib import suppress
 
 from inferslo.collector.compression import MAGIC_BYTES, codec_of
-from inferslo.collector.tail.content import Allowance, Archive, Hole
+from inferslo.collector.tail.content import Archive, Hole, ScanLimit
 from inferslo.collector.tail.fingerprint import Window, digest, windows
 from inferslo.collector.tail.listing import Entry
 
 MAX_OPEN = 128
 MAX_OPEN_ARCHIVES = 4
 """Each holds a decompressor's memory."""
-SAMPLE = 1 << 20
-"""How much of an archive stands for all of it, where reading to its end would be wasted."""
+SAMPLE_BYTES = 1 << 20
+"""How much of an archive is compared, where reading to its end would be wasted."""
 _FS_IOC_GETVERSION = 0x80087601
 
 
@@ -23,7 +23,7 @@ class Descriptors:
 
     def __init__(self) -> None:
         self.open: dict[LogFile, None] = {}
-        self.allowance = Allowance()
+        self.allowance = ScanLimit()
         self.wide: LogFile | None = None
         """The one archive that may hold a wide window, which takes up to 128 MiB."""
 
@@ -144,15 +144,18 @@ class LogFile:
             self._digests.clear()
 
     def sampled_length(self) -> int:
-        """Return the content's length, or SAMPLE for an archive that is longer."""
+        """Return the content's length, or SAMPLE_BYTES for an archive that is longer."""
         if self.examine().compressed:
-            for window in windows(SAMPLE):
+            for window in windows(SAMPLE_BYTES):
                 self.digest(window)
-            return SAMPLE if self.length is None else min(self.length, SAMPLE)
+            return SAMPLE_BYTES if self.length is None else min(self.length, SAMPLE_BYTES)
         return self.length or 0
 
     def _take_wide_window(self) -> None:
-        """The other archive keeps its digests, and starts again if more of it is wanted."""
+        """Become the one archive with a large zstd window.
+
+        The other keeps its digests, and rewinds if read.
+        """
         other, self._descriptors.wide = self._descriptors.wide, self
         if other and other is not self:
             other._reader = None

@@ -10,18 +10,19 @@ from os import fsdecode, fsencode
 from inferslo.collector.contract import Delivery, MakeDecoder, SourceHealth
 from inferslo.collector.tail.checkpoint import Checkpoint, decode, encode
 from inferslo.collector.tail.content import NotYetError
-from inferslo.collector.tail.endings import Endings
 from inferslo.collector.tail.files import LogFile
 from inferslo.collector.tail.names import lineage
 from inferslo.collector.tail.open_log import OpenLog
 from inferslo.collector.tail.stream import RewrittenError, Stream
+from inferslo.collector.tail.timeouts import Timeouts
 from inferslo.collector.tail.tracker import Tracker
 from inferslo.config.sources import Source
 
 BLOCK = 1 << 21
 FRESH_REQUESTS = 100
-"""So many lines without a time may be as recent as the file in which they are first seen."""
-_ORDER_SECONDS = 15.0
+"""Up to this many lines without a time, in a newly found file, are taken to be as recent as the file."""
+_MAX_MATCHING_SECONDS = 15.0
+"""How long reading waits for all files to be matched to their logs."""
 
 
 class Follower:
@@ -38,7 +39,7 @@ class Follower:
             self._paths.setdefault(source.path, source)
         self._make_decoder = make_decoder
         self._tracker = Tracker(sources, decode(checkpoint))
-        self._endings = Endings(self._tracker, self._paths)
+        self._endings = Timeouts(self._tracker, self._paths)
         self._turn = 0
         self._settled_at: float | None = None
         self._polled_at = 0.0
@@ -55,7 +56,7 @@ class Follower:
         if not tracker.unsettled or self._settled_at is None:
             self._settled_at = now
         # Waiting until every file is placed keeps lines in order, but a huge archive must not stop the rest.
-        waiting = tracker.unsettled and abs(now - self._settled_at) < _ORDER_SECONDS
+        waiting = tracker.unsettled and abs(now - self._settled_at) < _MAX_MATCHING_SECONDS
         deliveries = [] if waiting else self._read(now, min(most_bytes or BLOCK, BLOCK))
         if not tracker.unsettled:
             deliveries += [*self._endings.review(now), *self._tick(now)]

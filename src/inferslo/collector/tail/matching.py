@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from inferslo.collector.tail.comparing import is_prefix, late_writes, named_after
 from inferslo.collector.tail.content import NotYetError
-from inferslo.collector.tail.files import SAMPLE, LogFile
+from inferslo.collector.tail.files import SAMPLE_BYTES, LogFile
 from inferslo.collector.tail.listing import Role, unreadable
 from inferslo.collector.tail.names import is_scratch
 from inferslo.collector.tail.stream import RewrittenError, Stream
@@ -171,7 +171,7 @@ class Matching:
         history = entry.role is Role.GENERATION and not followed
         stream = Stream.starting(file, self._now, file.sampled_length() if history else 0)
         if history and file.compressed:
-            stream.position.skipped = stream.offset == SAMPLE
+            stream.position.skipped = stream.offset == SAMPLE_BYTES
             stream.position.exhausted = file.signature
         if followed and glob.has_magic(entry.source.path):
             place = entry.folder, entry.home

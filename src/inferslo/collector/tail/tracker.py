@@ -21,8 +21,8 @@ _ACTIVE_SECONDS = 4.0
 It is longer than the loop's pause, or a busy log among thousands would wait for the next listing.
 """
 _CALLS_PER_SECOND = 200
-"""The effort that listing may take, which keeps thousands of idle files cheap."""
-_LONGEST_WAIT_SECONDS = 10.0
+"""The system calls that listing may use, which keeps thousands of idle files cheap."""
+_MAX_LISTING_INTERVAL_SECONDS = 10.0
 _POLL_SECONDS = 0.25
 _DEAD_DESCRIPTOR = (errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ENODEV)
 
@@ -68,7 +68,7 @@ class Tracker:
             for stream in self.streams:
                 stream.changed_at = now
         looked = self.unsettled or self._is_due(now)
-        written = self._look(now) if looked else set()
+        written = self._list_files(now) if looked else set()
         checked = self._check_streams(written, now)
         self.unsettled |= not checked or (looked and self._needs_matching(written))
         # Matching needs a listing from this poll, and streams that are known to be in their files.
@@ -79,7 +79,7 @@ class Tracker:
         self._watching = any(_is_watched(stream, now) for stream in self.streams)
 
     def release(self, stream: Stream, now: float, *, truncated: bool = False) -> None:
-        """Part a stream from its file. Both are matched afresh."""
+        """Detach a stream from its file. Both are matched again."""
         if stream.file and not stream.file.listed:
             stream.file.close()
         stream.detach(now)
@@ -99,12 +99,12 @@ class Tracker:
     def _is_due(self, now: float) -> bool:
         return self._wait <= _POLL_SECONDS or not 0 <= now - (self._listed_at or 0) < self._wait
 
-    def _look(self, now: float) -> set[LogFile]:
+    def _list_files(self, now: float) -> set[LogFile]:
         """List the files, and return those that are new, renamed, written or gone."""
         trails = (stream.trail for stream in self.streams if stream.position.lost_at is None)
         listing = Listing(self._sources, trails, self._literal)
         self._listed_at, self._unlisted = now, listing.problems
-        self._wait = min(listing.effort / _CALLS_PER_SECOND, _LONGEST_WAIT_SECONDS)
+        self._wait = min(listing.effort / _CALLS_PER_SECOND, _MAX_LISTING_INTERVAL_SECONDS)
         attached = {stream.file for stream in self.streams}
         written = set()
         for key, file in list(self._files.items()):
@@ -163,24 +163,26 @@ class Tracker:
                 stream.verify(file)
             self.changed |= stream.note_place(file)
 
-    def _spare_files(self) -> list[LogFile]:
+    def _unattached_files(self) -> list[LogFile]:
         attached = {stream.file for stream in self.streams}
         return [file for file in self._files.values() if file.listed and file not in attached]
 
     def _needs_matching(self, written: set[LogFile]) -> bool:
         if self._unreadable or any(s.path not in self.started for s in self._sources):
             return True
-        return bool(written) and (bool(self._spare_files()) or any(stream.copy for stream in self.streams))
+        return bool(written) and (
+            bool(self._unattached_files()) or any(stream.copy for stream in self.streams)
+        )
 
     def _match(self, now: float) -> None:
         matching = Matching(self.streams, self.started, self._homes, now)
         before = [stream.file for stream in self.streams]
         try:
-            matching.run(self._spare_files())
+            matching.run(self._unattached_files())
         finally:
             self.changed |= before != [stream.file for stream in self.streams]
         self._unreadable = matching.problems
-        for file in self._spare_files():
+        for file in self._unattached_files():
             file.close()
         for source in self._sources:
             if source.path not in self.started and source.path not in self._unlisted:

@@ -1,4 +1,4 @@
-"""What may be spent."""
+"""A spend budget: its limit, its period and what it covers."""
 
 import json
 import re

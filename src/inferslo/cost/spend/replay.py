@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from inferslo.cost.spend.budget import SpendBudget
 from inferslo.cost.spend.signals import signals
-from inferslo.cost.spend.usage import Moments, Quantity, Rent
+from inferslo.cost.spend.usage import HardwareSpan, Moments, Quantity
 from inferslo.cost.spend.watch import NOTICE_SECONDS, SpendWatch
 from inferslo.records import Floats, Ints, Labels
-from inferslo.slo.alerts import Alert, AlertKey, Condition, Transcript
+from inferslo.slo.alerts import Alert, AlertKey, AlertLog, Condition
 from inferslo.slo.windows import minute_of
 from inferslo.units import MINUTE
 
@@ -24,7 +24,7 @@ class Past(Struct, frozen=True):
 
     groups: list[Labels]
     first_minute: int | None
-    rents: Sequence[Rent]
+    rents: Sequence[HardwareSpan]
     origin: int
     running: Mapping[Quantity, Floats]
 
@@ -37,7 +37,7 @@ def replay(
     budget: SpendBudget,
     groups: Iterable[tuple[Labels, Amounts]],
     whole: Amounts,
-    rents: Sequence[Rent],
+    rents: Sequence[HardwareSpan],
     start: float,
     end: float,
 ) -> list[Alert]:
@@ -86,7 +86,7 @@ def _changes(columns: Sequence[np.ndarray]) -> Ints:
 def _episodes(
     moments: Moments, steps: Ints, conditions: Callable[[int, Mapping[AlertKey, Alert]], Iterable[Condition]]
 ) -> Iterator[Alert]:
-    episodes = Transcript()
+    episodes = AlertLog()
     for step in steps.tolist():
         episodes.record(list(conditions(step, episodes.open)), float(moments.now[step]))
     yield from episodes.alerts

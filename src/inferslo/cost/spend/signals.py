@@ -1,11 +1,11 @@
-"""Everything that a spend budget's alerts turn on, for any groups and moments."""
+"""Everything that decides a spend budget's alerts, for any groups and moments."""
 
 import numpy as np
 from msgspec import Struct
 
 from inferslo.cost.spend.forecast import Outlook, outlook
 from inferslo.cost.spend.runaway import Burn, burn
-from inferslo.cost.spend.usage import A_DAY, Moments, Usage
+from inferslo.cost.spend.usage import DAY_MINUTES, Moments, Usage
 from inferslo.records import Floats, Ints, Labels, Mask
 
 ROUNDING = 1e-9
@@ -14,7 +14,7 @@ FORECAST_FROM = 0.1
 """The share of the limit that must be gone before a forecast alerts."""
 FORECAST_HOLDS_AT = 0.95
 
-_LEAST_UNCOUNTED = 10
+_MIN_UNCOUNTED = 10
 
 
 class Signals(Struct, frozen=True):
@@ -45,11 +45,11 @@ def signals(usage: Usage, moments: Moments) -> Signals:
     share = seen.spent / budget.limit + ROUNDING
     levels = [threshold.share for threshold in budget.thresholds]
     # A threshold at or over the limit says all that the forecast did.
-    unsaid = share < min((level for level in levels if level >= 1), default=np.inf)
-    starts = unsaid & (share >= FORECAST_FROM) & (seen.spent + seen.least > budget.limit)
-    holds = unsaid & (seen.spent + np.fmax(seen.likely, seen.least) > FORECAST_HOLDS_AT * budget.limit)
+    not_exceeded = share < min((level for level in levels if level >= 1), default=np.inf)
+    starts = not_exceeded & (share >= FORECAST_FROM) & (seen.spent + seen.least > budget.limit)
+    holds = not_exceeded & (seen.spent + np.fmax(seen.likely, seen.least) > FORECAST_HOLDS_AT * budget.limit)
     uncounted, counted = (
-        usage.between(quantity, moments.quarter - A_DAY, moments.stop).sum(axis=0)
+        usage.between(quantity, moments.quarter - DAY_MINUTES, moments.stop).sum(axis=0)
         for quantity in ("uncounted_ok", "counted")
     )
     return Signals(
@@ -62,6 +62,6 @@ def signals(usage: Usage, moments: Moments) -> Signals:
         forecast_holds=holds,
         uncounted=uncounted,
         counted=counted,
-        blind_starts=(uncounted >= _LEAST_UNCOUNTED) & (uncounted > counted),
+        blind_starts=(uncounted >= _MIN_UNCOUNTED) & (uncounted > counted),
         blind_holds=uncounted > counted / 3,
     )

@@ -1,4 +1,4 @@
-"""How the arithmetic asks what was used: the agent of every group at once, a backtest of every moment."""
+"""What a budget has used: the agent asks for every group at one moment, a backtest for every moment."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,11 +15,11 @@ Quantity = Literal["amount", "counted", "uncounted", "uncounted_ok"]
 """What was metered, and three numbers of requests."""
 
 QUARTER = 15
-A_DAY = 1440
-A_WEEK_OF_DAYS = 7
+DAY_MINUTES = 1440
+WEEK_DAYS = 7
 
 
-class Rent(NamedTuple):
+class HardwareSpan(NamedTuple):
     """A stretch of time for which a group pays for a machine."""
 
     group: Labels
@@ -37,7 +37,7 @@ class Usage(Protocol):
         """When the budget first counted a request, in any group."""
 
     @property
-    def rents(self) -> Sequence[Rent]: ...
+    def rents(self) -> Sequence[HardwareSpan]: ...
 
     def between(self, quantity: Quantity, start: Ints, stop: Ints) -> Floats:
         """Return the sums from each epoch minute `start` up to its `stop`, with a row for each group."""
@@ -95,4 +95,4 @@ class Moments:
     def days_seen(self, usage: Usage) -> Ints:
         """Return how many whole days of history there are to learn from, up to a week."""
         first = self.quarter if usage.first_minute is None else usage.first_minute
-        return np.asarray(np.clip((self.quarter - first) // A_DAY, 0, A_WEEK_OF_DAYS))
+        return np.asarray(np.clip((self.quarter - first) // DAY_MINUTES, 0, WEEK_DAYS))

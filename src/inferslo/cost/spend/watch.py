@@ -10,7 +10,7 @@ from inferslo.slo.places import is_other
 from inferslo.units import HOUR
 
 NOTICE_SECONDS = 12 * HOUR
-"""How long a threshold under the limit stays open. A healthy budget passes it too, and nothing mends it."""
+"""How long a threshold under the limit stays open. A healthy budget passes it too, so nothing resolves it."""
 
 
 class SpendWatch:
@@ -18,7 +18,7 @@ class SpendWatch:
         """`earlier` holds the alerts of this period, so that a restart repeats none."""
         self._budget = budget
         self._told = {
-            alert.key: _occasion(alert.details)
+            alert.key: _period_and_limit(alert.details)
             for alert in earlier
             if is_threshold(alert.key) and alert.key.objective == budget.name
         }
@@ -33,7 +33,7 @@ class SpendWatch:
         burn_only: bool = False,
     ) -> Iterator[Condition]:
         if is_other(found.groups[row]):
-            return  # The limit is for each of them, and one that spends much takes a place.
+            return  # The limit is for each pooled group, and one that spends much gets its own name.
         budget, cell = self._budget, (row, moment)
 
         def key(severity: Severity, trigger: str) -> AlertKey:
@@ -55,12 +55,12 @@ class SpendWatch:
         if crossed := int(found.crossed[cell]):
             threshold = budget.thresholds[crossed - 1]
             condition = wording.threshold(key(threshold.severity, threshold.trigger), found, cell)
-            alert, occasion = still_open.get(condition.key), _occasion(condition.details)
+            alert, occasion = still_open.get(condition.key), _period_and_limit(condition.details)
             if alert is None:
                 due = threshold.share >= 1 or self._told.get(condition.key) != occasion
             else:
                 # One that was left open from another period ends first, and so starts anew.
-                same = _occasion(alert.details)[0] == occasion[0]
+                same = _period_and_limit(alert.details)[0] == occasion[0]
                 age = found.moments.now[moment] - alert.started_at
                 due = same and (threshold.share >= 1 or age < NOTICE_SECONDS)
             if due:
@@ -76,6 +76,6 @@ class SpendWatch:
                 yield wording.uncounted(key, found, moment)
 
 
-def _occasion(details: Mapping[str, str]) -> tuple[str | None, str | None]:
-    """A threshold alerts once for each of these. Half of a new limit is news."""
+def _period_and_limit(details: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """A threshold alerts once for each period and limit, so a changed limit alerts again."""
     return details.get("period_start"), details.get("limit")

@@ -17,14 +17,14 @@ from inferslo.fleet.rules.recovery import recovery_rules
 from inferslo.fleet.rules.scope import Rule, Scope
 from inferslo.records import Labels
 from inferslo.slo import policy
-from inferslo.slo.burn import LADDER
+from inferslo.slo.burn import AUTO_WINDOWS
 from inferslo.slo.objective import Objective
 from inferslo.slo.traffic.refused import RefusedRule
-from inferslo.slo.traffic.stopped import StoppedRule, least_wait_minutes
+from inferslo.slo.traffic.stopped import StoppedRule, min_wait_minutes
 from inferslo.units import MINUTE, format_window
 
 INTERVAL_SECONDS = 30
-USUAL_WINDOWS = tuple(sorted({*LADDER, *sloth.WINDOWS}))
+USUAL_WINDOWS = tuple(sorted({*AUTO_WINDOWS, *sloth.WINDOWS}))
 
 _OUR_LABELS = {
     *JUDGED.labels,
@@ -105,7 +105,7 @@ def _traffic_rules(scope: Scope, config: Config) -> Iterator[Rule]:
         yield from stopped.minute_rules(scope)
         yield from stopped.history_rules(scope)
     if stops:
-        yield from stopped.alert_rules(scope, stops.key.severity, least_wait_minutes(health))
+        yield from stopped.alert_rules(scope, stops.key.severity, min_wait_minutes(health))
     if refusals:
         yield from refused.alert_rules(scope, refusals.key.severity)
 

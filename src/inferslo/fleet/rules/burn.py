@@ -9,7 +9,7 @@ from inferslo.fleet.rules.scope import Rule, Scope, lines, wrap
 from inferslo.fleet.rules.terms import BY_CASE, CASE, PER_CASE, PER_OBJECTIVE, Terms
 from inferslo.records import FLAGS, LABELS
 from inferslo.slo.alerts import AlertKey, Severity
-from inferslo.slo.burn import FRESH_BAD, KEEPING_UP, LADDER, SEVERITIES
+from inferslo.slo.burn import AUTO_WINDOWS, MIN_FRESH_BAD, MIN_RELATIVE_SHARE, SEVERITIES
 from inferslo.units import HOUR, MINUTE
 
 
@@ -22,20 +22,19 @@ def tier_rules(scope: Scope, tier: Mapping[str, str], long_seconds: int | str) -
         return f"{terms.nonzero_ratio(*windows)} > {PER_OBJECTIVE} {threshold}"
 
     def confirming(windows: Sequence[int], longer: int | str) -> str:
-        keeps_up = (
-            f"{terms.nonzero_ratio(*windows)} >= {PER_CASE} {KEEPING_UP} * {terms.nonzero_ratio(longer)}"
-        )
+        ratio, longer_ratio = terms.nonzero_ratio(*windows), terms.nonzero_ratio(longer)
+        keeps_up = f"{ratio} >= {PER_CASE} {MIN_RELATIVE_SHARE} * {longer_ratio}"
         plenty = f"{terms.bad(*windows)} >= {PER_OBJECTIVE} {least}"
         confirms = wrap(f"count {BY_CASE}", burning(*windows), wrap("and", keeps_up, f"or {plenty}"))
         return f"{confirms} == {len(windows)}"
 
     tests = [f"{terms.bad(long)} >= {PER_OBJECTIVE} {least}"]
     if tier["policy"] == "auto":
-        # The ladder up to the long window holds the short one too.
-        tests.append(confirming([each for each in LADDER if each <= int(long_seconds)], long))
-        tests.append(f"{terms.bad(short)} >= {PER_OBJECTIVE} clamp_max(floor({least} / 3), {FRESH_BAD})")
+        # The windows below the long one include the short one.
+        tests.append(confirming([each for each in AUTO_WINDOWS if each <= int(long_seconds)], long))
+        tests.append(f"{terms.bad(short)} >= {PER_OBJECTIVE} clamp_max(floor({least} / 3), {MIN_FRESH_BAD})")
         if tier["severity"] == "ticket":
-            tests += [f"{terms.bad(HOUR)} >= {FRESH_BAD}", confirming([10 * MINUTE], 2 * HOUR)]
+            tests += [f"{terms.bad(HOUR)} >= {MIN_FRESH_BAD}", confirming([10 * MINUTE], 2 * HOUR)]
     else:
         tests += [burning(long), burning(short)]
     fires = wrap(f"group {BY_CASE}", f"\nand {CASE} ".join(tests))

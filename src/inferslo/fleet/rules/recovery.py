@@ -6,17 +6,17 @@ from inferslo.exporters import recorded
 from inferslo.fleet.rules.scope import Rule, Scope, either, lines, wrap
 from inferslo.fleet.rules.terms import BY_CASE, CASE, EACH_WINDOW, PER_CASE, PER_OBJECTIVE, Terms
 from inferslo.slo.alerts import Severity
-from inferslo.slo.burn import FRESH_BAD, LADDER, PATIENCE, SEVERITIES, WITHIN_ALLOWANCE
-from inferslo.slo.recovery import ARRIVING, MARGIN, MAX_SHARE, STEADY
+from inferslo.slo.burn import AUTO_WINDOWS, MIN_FRESH_BAD, RECOVERY_WINDOWS, SEVERITIES, WITHIN_ALLOWANCE
+from inferslo.slo.recovery import MARGIN, MAX_SHARE, MIN_ARRIVING, MIN_STEADY
 from inferslo.units import format_window
 
 
 def recovery_rules(scope: Scope) -> Iterator[Rule]:
     terms = Terms(scope)
-    for index, window in enumerate(LADDER):
+    for index, window in enumerate(AUTO_WINDOWS):
         label = format_window(window)
         yield scope.record(recorded.SECONDS, f"vector({window})", window=label)
-        if longer := LADDER[index + 1 : index + 3]:
+        if longer := AUTO_WINDOWS[index + 1 : index + 3]:
             share = wrap(
                 f"max {BY_CASE}",
                 f"({terms.bad(*longer)} - {PER_CASE} {terms.bad(window)})",
@@ -46,7 +46,7 @@ def _calm_share(terms: Terms, severity: Severity, times_lower: int = 2) -> str:
 
 
 def _recovery_windows(severity: Severity) -> tuple[int, ...]:
-    return LADDER[: LADDER.index(PATIENCE[severity][1]) + 1]
+    return AUTO_WINDOWS[: AUTO_WINDOWS.index(RECOVERY_WINDOWS[severity][1]) + 1]
 
 
 def _dropped(terms: Terms, severity: Severity) -> str:
@@ -63,9 +63,9 @@ def _dropped(terms: Terms, severity: Severity) -> str:
 
 
 def _waning(terms: Terms, severity: Severity) -> str:
-    quiet = [f"{terms.bad(*_recovery_windows(severity))} < {FRESH_BAD}"]
+    quiet = [f"{terms.bad(*_recovery_windows(severity))} < {MIN_FRESH_BAD}"]
     if severity == "ticket":
-        short = (window for window in LADDER if window < PATIENCE[severity][0])
+        short = (window for window in AUTO_WINDOWS if window < RECOVERY_WINDOWS[severity][0])
         quiet.append(f"{terms.ratio(*short)} <= {PER_OBJECTIVE} {_calm_share(terms, 'page')}")
     dropped = terms.of(recorded.DROPPED, severity=severity)
     return wrap(f"group {BY_CASE}", dropped, wrap(f"and {EACH_WINDOW}", either(quiet)))
@@ -76,7 +76,7 @@ def _holds(terms: Terms, severity: Severity) -> str:
         seconds = terms.of(recorded.SECONDS)
         return wrap(f"min {BY_CASE}", f"0 * ({windows})", f"+ on (window) group_left () {seconds}")
 
-    patience, longer, longest = PATIENCE[severity]
+    patience, longer, longest = RECOVERY_WINDOWS[severity]
     bad, total, calm_share = terms.bad, terms.total, _calm_share(terms, severity)
     not_calm = f"{terms.nonzero_ratio(*_recovery_windows(severity))} > {PER_OBJECTIVE} {calm_share}"
     first_drop = shortest(terms.of(recorded.DROPPED, severity=severity))
@@ -92,10 +92,10 @@ def _holds(terms: Terms, severity: Severity) -> str:
         lines(
             f"{earlier_bad} <= {earlier} * {PER_OBJECTIVE} {calm_share}",
             f"and {CASE} {bad(patience)} == 0",
-            f"and {CASE} {total(patience)} >= {ARRIVING}",
+            f"and {CASE} {total(patience)} >= {MIN_ARRIVING}",
         ),
         *(
-            f"{total(around)} >= {STEADY} unless {CASE} {total(window)} > 0"
+            f"{total(around)} >= {MIN_STEADY} unless {CASE} {total(window)} > 0"
             for window, around in ((patience, longer), (longer, longest))
             if window != around
         ),

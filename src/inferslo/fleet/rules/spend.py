@@ -8,7 +8,7 @@ from inferslo.catalogue.self_health import INFO
 from inferslo.cost.spend import runaway
 from inferslo.cost.spend.budget import BURN, FORECAST, KIND, MAX_THRESHOLDS
 from inferslo.cost.spend.signals import FORECAST_FROM, FORECAST_HOLDS_AT, ROUNDING
-from inferslo.cost.spend.usage import A_DAY, A_WEEK_OF_DAYS, QUARTER
+from inferslo.cost.spend.usage import DAY_MINUTES, QUARTER, WEEK_DAYS
 from inferslo.cost.spend.watch import NOTICE_SECONDS
 from inferslo.exporters import recorded as names
 from inferslo.fleet.rules.burn import with_group_labels
@@ -108,18 +108,21 @@ def _runaway_threshold(scope: Scope) -> str:
     floor = f"(0 * sum {_BY} ({recent}) + on (budget, unit) group_left (trigger, severity) {level})"
 
     def peak(day: int) -> str:
-        span, offset = 2 * runaway.AROUND_MINUTES + QUARTER, day * A_DAY - runaway.AROUND_MINUTES - QUARTER
+        span, offset = (
+            2 * runaway.AROUND_MINUTES + QUARTER,
+            day * DAY_MINUTES - runaway.AROUND_MINUTES - QUARTER,
+        )
         return f"max {_BY} (max_over_time({recent}[{span}m] offset {offset}m))"
 
-    peaks = tagged("day", {str(day): peak(day) for day in range(1, A_WEEK_OF_DAYS + 1)})
+    peaks = tagged("day", {str(day): peak(day) for day in range(1, WEEK_DAYS + 1)})
     usual = {
         "second": wrap(f"min {_BY}", wrap(f"topk {_BY}", "2,", peaks)),
-        "weekly": peak(A_WEEK_OF_DAYS),
-        "highest": f"{wrap(f'max {_BY}', peaks)} unless {_older_than(scope, A_WEEK_OF_DAYS * DAY)}",
+        "weekly": peak(WEEK_DAYS),
+        "highest": f"{wrap(f'max {_BY}', peaks)} unless {_older_than(scope, WEEK_DAYS * DAY)}",
     }
     bars = {
         "floor": floor,
-        "young": f"{runaway.WHILE_YOUNG} * {floor} unless {_older_than(scope, runaway.YOUNG_DAYS * DAY)}",
+        "young": f"{runaway.YOUNG_FACTOR} * {floor} unless {_older_than(scope, runaway.YOUNG_DAYS * DAY)}",
         "usual": f"{runaway.OVER_USUAL} / {QUARTER} * {wrap(f'max {_BY}', tagged('of', usual))}",
     }
     return wrap(f"max {_BY}", tagged("bar", bars))
@@ -166,7 +169,7 @@ def _burn(scope: Scope) -> str:
 
     def starts(step: int, horizon_minutes: int) -> str:
         over_threshold = [f"{part} / {step} >= {_ON} {bar}" for part in parts("amount", step)]
-        many = f"{' + '.join(parts('requests', step))} >= {runaway.LEAST_REQUESTS}"
+        many = f"{' + '.join(parts('requests', step))} >= {runaway.MIN_REQUESTS}"
         soon = threatens(step, f"clamp_max({left}, {horizon_minutes})")
         threats = [wrap("", soon, wrap(f"and {_ON}", costly))]
         if step == slow:
@@ -178,7 +181,7 @@ def _burn(scope: Scope) -> str:
     bar, (quick, slow) = scope.recorded(names.SPEND_BAR), runaway.STEPS
     end = f"max by (budget, unit) ({scope.recorded(names.SPEND_POLICY, setting='end')})"
     left = f"(({end} - time()) / {MINUTE})"
-    enough = (f"{_PER_BUDGET} {runaway.LEAST_COST} * {_limit(scope)}", f"{_ON} {_unspent(scope)}")
+    enough = (f"{_PER_BUDGET} {runaway.MIN_COST_SHARE} * {_limit(scope)}", f"{_ON} {_unspent(scope)}")
     costly = either((f"{scope.recorded(names.SPEND_COST)} >= {each}" for each in enough), _ON)
     lately = (
         f"({' + '.join(parts('amount', quick))}) / {quick * runaway.PARTS}",

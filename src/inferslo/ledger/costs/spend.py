@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from inferslo.cost.spend.budget import SpendBudget
-from inferslo.cost.spend.usage import QUARTER, Quantity, Rent
+from inferslo.cost.spend.usage import QUARTER, HardwareSpan, Quantity
 from inferslo.ledger.budgets import DATED
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import Rows, Sum
@@ -87,7 +87,9 @@ class StoredUsage:
         family = place_of(budget, "amount")[0]
         found = ledger.series.find(family)
         charges = ((budget.payer(charge.hardware), charge) for charge in ledger.hardware_uptime.charges())
-        self.rents = [Rent(g, c.start, c.stop, c.hardware.usd_per_hour) for g, c in charges if g is not None]
+        self.rents = [
+            HardwareSpan(g, c.start, c.stop, c.hardware.usd_per_hour) for g, c in charges if g is not None
+        ]
         payers = [*(group for group, _ in budget.hardware), *(rent.group for rent in self.rents)]
         named = set(found.ids if found else ()).difference(without)
         self.groups: list[Labels] = sorted({*named, *payers}) if budget.group_by else [()]

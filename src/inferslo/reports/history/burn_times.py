@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from inferslo.advice.onset import surprise
+from inferslo.advice.onset import log_likelihood_ratio
 from inferslo.ledger import families
 from inferslo.ledger.store import Ledger
 from inferslo.ledger.sums import MINUTES, QUARTER_HOURS
@@ -26,7 +26,7 @@ def burn_span(
         bad, total = np.cumsum(bad), np.cumsum(total)
         if not (bad > allowance * total).any():
             return None
-        return int(minute[np.argmax(surprise(bad / total, total, allowance))])
+        return int(minute[np.argmax(log_likelihood_ratio(bad / total, total, allowance))])
 
     def last(start: int) -> int:
         """The minute after which the budget recovers."""

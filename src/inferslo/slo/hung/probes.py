@@ -49,7 +49,7 @@ class _Streak(Struct):
 
 
 class ProbeWatch:
-    """Failures that blame the server page. The rest, such as a wrong key, get a ticket if they last."""
+    """Pages for failures that blame the server. The rest, such as a wrong key, get a ticket if they last."""
 
     def __init__(self, hung_after: float, restart_time: float, longest_gap: float, memory: Memory) -> None:
         self.memory = memory
@@ -62,7 +62,10 @@ class ProbeWatch:
     def hear(
         self, result: Result, cause: str, at: float, took: float, *, alive_at: float, patience: float
     ) -> None:
-        """`alive_at` is when the server was last seen to do other work, behind which a probe may queue."""
+        """Record a probe's result.
+
+        `alive_at` is when the server was last seen to do other work, behind which a probe may queue.
+        """
         since_last = min(max(at - self._ended_at, 0), self._longest_gap)
         self._ended_at, memory = at, self.memory
         if result is Result.OK:
@@ -96,7 +99,7 @@ class ProbeWatch:
             memory.hung = _failures(self._failing, cause)
 
     def paused(self, at: float, *, alive_at: float) -> None:
-        """With no probe to end a page, any work that the server does since the last one ends it."""
+        """While probes are paused, any work that the server has done since the last one ends the page."""
         self._ended_at = at if math.isinf(self._ended_at) else self._ended_at
         if alive_at > self._ended_at:
             self.memory.hung = self.memory.failing = None

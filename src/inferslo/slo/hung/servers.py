@@ -23,7 +23,7 @@ class Activity(Struct, frozen=True):
 
 
 class ServerWatch:
-    """Adds up time reading by reading, so that a clock's jump or the agent's absence proves nothing."""
+    """Adds up stalled time reading by reading, so that a clock step or the agent's absence adds none."""
 
     def __init__(self, hung_after: float, longest_request: float, longest_gap: float, memory: Memory) -> None:
         self.memory = memory
@@ -84,7 +84,7 @@ class ServerWatch:
         self._engines, self.patience = {}, 0
 
     def failed(self, at: float) -> None:
-        """A refusal or an error is a restart or a wrong setting. It neither starts a page nor ends one."""
+        """Record a refused or failed scrape. It means a restart or a wrong setting, and changes no page."""
         self._advance(at)
         self._silent_seconds, self._frozen_seconds, self.patience = None, None, 0
 

@@ -40,7 +40,7 @@ def merged(memories: dict[str, Memory], earlier: dict[str, Memory]) -> dict[str,
 
 
 def conditions(servers: dict[str, Memory], probes: dict[str, Memory]) -> list[Condition]:
-    """Return the one page, and a ticket for each failing probe that the page does not speak for."""
+    """Return one page for a hang, and a ticket for each failing probe that the page does not cover."""
     witnesses = {"server": servers, "probe": probes}
     hung = {noun: {n: m.hung for n, m in named.items() if m.hung} for noun, named in witnesses.items()}
     findings = [f"{noun} {name} {text}" for noun, named in hung.items() for name, text in named.items()]

@@ -1,4 +1,4 @@
-"""Whether refusals have taken the place of successes, or have only come on top of them as a scanner's do."""
+"""Whether refusals replace successes, as in an outage, or only come on top of them, as a scanner's do."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -17,13 +17,13 @@ DETAIL_MINUTES = 2 * 60
 
 MIN_REFUSED = 10
 MIN_SHARE = 0.2
-"""Of the usual successes: so many must be missing, and so many more requests be refused."""
+"""This share of the usual successes must be missing, and as many more requests be refused."""
 MARGIN = 2.2
-"""Between the square roots of two counts, each of which varies by about a half if it is random."""
+"""How far apart the square roots of two counts must be. Each varies by about a half if it is random."""
 DEVIATIONS = 2.5
-"""Of the earlier stretches from their mean, which keeps out a steady decline."""
+"""Standard deviations below the earlier stretches' mean, which keeps out a steady decline."""
 TOTAL_OUTAGE_SHARE = 0.15
-"""Of the usual successes."""
+"""An outage is total with at most this share of the usual successes."""
 OPENING_MINUTES = 10
 WINDOWS_AFTER_A_GAP = (5, 20)
 """These are also compared with the time before a gap, such as a deploy's downtime."""
@@ -32,7 +32,7 @@ _SPARSE_REQUESTS = 100
 """The long windows serve only traffic with fewer than this in them, since a day's rhythm shows in them."""
 _ONE_CALLER_TIMES = 4
 """One tenant is to blame if its requests are refused so many times as often as the others'."""
-_MIN_CLUMPING_MINUTES = 15
+_MIN_BURSTINESS_MINUTES = 15
 _HALF_HOUR = 30
 _MIN_STRETCHES = 2
 _MIN_GAP_MINUTES = 2
@@ -121,12 +121,12 @@ def refused_from_opening(counts: Outcomes, stop: Ints) -> Mask:
     )
 
 
-def clumping(counts: Outcomes, key: int, stop: int) -> float:
-    """Return how many times as much as chance the successes varied in the hour before `stop`."""
+def burstiness(counts: Outcomes, key: int, stop: int) -> float:
+    """Return how many times more than Poisson arrivals the successes varied in the hour before `stop`."""
     minutes = np.arange(stop - 60, stop)
     roots = np.sqrt(counts.sums(key, minutes, minutes + 1)[0])
     steps = np.diff(roots[int(np.argmax(roots > 0)) :]) ** 2
-    if len(steps) < _MIN_CLUMPING_MINUTES:
+    if len(steps) < _MIN_BURSTINESS_MINUTES:
         return 1.0
     # The largest step may be the service opening.
     return max(1.0, float(np.sqrt(2 * np.sort(steps)[:-1].mean())))

@@ -1,4 +1,4 @@
-"""Requests by minute over the last two weeks, and what silence they make unusual."""
+"""Requests by minute over the last two weeks, and how long a silence must last to be unusual by them."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,9 +16,9 @@ HISTORY_MINUTES = (SAME_WEEKDAYS[-1] + 1) * DAY_MINUTES
 
 MIN_WAIT_MINUTES = 3
 MISSED_REQUESTS = 20
-"""So many requests that arrive at random all stay away twice in a billion times."""
+"""If this many requests are expected at random, none comes about twice in a billion times."""
 CHANCE = 1e-7
-"""Of a run of empty minutes, where requests come in clumps."""
+"""A run of empty minutes this improbable is unusual, where requests come in bursts."""
 EMPTY_PRIOR = 0.1
 """Added to the count of empty minutes, since a short stretch without any does not rule them out."""
 
@@ -71,7 +71,7 @@ class History:
         return counts
 
     def recent_wait(self, stop: int, minutes: int = RECENT_MINUTES) -> float:
-        """Return the minutes of silence that so many before `stop` make unusual."""
+        """Return how many minutes of silence are unusual, judging by the `minutes` before `stop`."""
         counts = self._counted(stop - minutes, stop)
         if np.count_nonzero(counts) < MIN_RECENT_MINUTES:
             return math.inf
@@ -79,11 +79,11 @@ class History:
         return _wait(counts, without=int(_gaps(counts).max(initial=0)))
 
     def weekday_wait(self, minute: int) -> float | None:
-        """Return the wait by this time on this weekday, in the steadier of two weeks. None in the first."""
+        """Return the unusual silence at this time on this weekday, by the steadier of two weeks, if any."""
         return min(map(self.wait_around, self._known(minute, SAME_WEEKDAYS)), default=None)
 
     def workday_wait(self, minute: int) -> float | None:
-        """Return the wait by this time on the last week's working days, less the least steady third."""
+        """Return the unusual silence at this time on the last working days, less the least steady third."""
         half = DAY_MINUTES // 2
         days = {then: self.between(then - half, then + half) for then in self._known(minute, EARLIER_DAYS)}
         least = WORKDAY_SHARE * max((counts.sum() for counts in days.values()), default=0)
@@ -105,7 +105,7 @@ class History:
         return [then for then in earlier if self.heard and then - BEFORE_MINUTES >= self.heard.start]
 
     def wait_around(self, minute: int) -> float:
-        """Return the minutes of silence that one day's stretch around `minute` makes unusual."""
+        """Return how many minutes of silence are unusual, judging by the traffic around `minute`."""
         counts = self._counted(minute - BEFORE_MINUTES, minute + AFTER_MINUTES)
         if not len(counts):
             return MIN_WAIT_MINUTES
@@ -122,7 +122,7 @@ def shared_maintenance(objectives: Iterable[Objective], start: int, stop: int) -
 
 
 def _wait(counts: Ints, without: int = 0) -> float:
-    """Return the silent minutes that chance does not explain, leaving so many empty ones out of account."""
+    """Return how many silent minutes chance does not explain, ignoring `without` of the empty ones."""
     minutes = len(counts) - without
     empty_share = (minutes - np.count_nonzero(counts) + EMPTY_PRIOR) / (minutes + 1)
     by_rate = MISSED_REQUESTS * minutes / int(counts.sum())

@@ -17,6 +17,7 @@ TENANTS = range(1, 1 + 1024)
 _MAX_PARTS = 500
 _MINUTE_BITS = 28
 _MINUTE_MASK = (1 << _MINUTE_BITS) - 1
+_ONE_TENANT_SHARE = 0.9
 
 
 class Rows(NamedTuple):
@@ -117,7 +118,7 @@ class Outcomes:
         return self._parts[0]
 
     def keep(self, wanted: Mask) -> None:
-        """Drop the others of `rows()`."""
+        """Keep only the `wanted` ones of `rows()`."""
         self._replace(Rows(*(column[wanted] for column in self.rows())))
         if len(self.labels) > self.size:
             used = set(self.rows().key.tolist())
@@ -141,7 +142,7 @@ class Outcomes:
         )
         return np.asarray(self._sums[:, high] - self._sums[:, low])
 
-    def of_a_stranger(self, start: int, stop: int) -> bool:
+    def is_stray_traffic(self, start: int, stop: int) -> bool:
         """Whether refusals are mostly on routes that never worked, or nearly all from one of the tenants."""
         start = min(max(start, self.detail_from), stop)
         refused = self.sums(np.arange(SERVICE, TENANTS.stop), start, stop)[1]
@@ -149,7 +150,9 @@ class Outcomes:
         if len(routes) and 2 * self.sums(routes, start, stop)[1].sum() <= refused[SERVICE]:
             return True
         worst = TENANTS.start + int(refused[TENANTS.start :].argmax())
-        return bool(refused[worst] >= 0.9 * refused[SERVICE] and self._served_tenants - {worst, -1})
+        return bool(
+            refused[worst] >= _ONE_TENANT_SHARE * refused[SERVICE] and self._served_tenants - {worst, -1}
+        )
 
     def _append(self, key: Ints, minute: Ints, served: Ints, refused: Ints) -> None:
         rows = (key >= 0) & (served + refused > 0)

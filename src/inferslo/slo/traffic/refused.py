@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from inferslo.records import Ints, Mask, Outcome
-from inferslo.slo.alerts import Alert, AlertKey, Condition, Severity, Transcript
+from inferslo.slo.alerts import Alert, AlertKey, AlertLog, Condition, Severity
 from inferslo.slo.burn import in_the_last
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.objective import Objective
@@ -122,7 +122,7 @@ class RefusedRule:
                 judged, stop = stop, stop + self.is_open
 
     def replay(self, end: float) -> list[Alert]:
-        episodes, self._refusing = Transcript(), {}
+        episodes, self._refusing = AlertLog(), {}
         for stop, found in self.scan(0, -minute_of(-end)):
             episodes.record(found, min(stop * float(MINUTE), end))
         return episodes.alerts
@@ -139,22 +139,22 @@ class RefusedRule:
                     usual_share = float(one.usual_refused / (one.usual_refused + one.usual_served))
                     yield key, self._measured(key, stop, window, usual_share)
         opens_refused = len(keys) and displacement.refused_from_opening(counts, np.array([stop]))[0]
-        if opens_refused and not counts.of_a_stranger(stop - OPENING_MINUTES, stop):
+        if opens_refused and not counts.is_stray_traffic(stop - OPENING_MINUTES, stop):
             yield SERVICE, self._measured(SERVICE, stop, OPENING_MINUTES, 0)
 
     def _is_outage(self, key: int, change: Change, stop: int, window: int, baseline: int) -> bool:
         counts = self.counts
         callers = displacement.callers(counts, stop, window, float(change.refused - change.usual_refused))
         fall = math.sqrt(change.usual_served) - math.sqrt(change.served)
-        margin = MARGIN * displacement.clumping(counts, key, baseline)
+        margin = MARGIN * displacement.burstiness(counts, key, baseline)
         if callers != "unknown":
             return callers == "many" and fall >= margin / 2
         closing = displacement.closing_time(counts, baseline + window, window)
         if fall < margin or not change.unprecedented or closing:
             return False
-        if not counts.of_a_stranger(stop - min(window, displacement.DETAIL_MINUTES), stop):
+        if not counts.is_stray_traffic(stop - min(window, displacement.DETAIL_MINUTES), stop):
             return True
-        # All the callers may have moved to a wrong path, or lost their names with their keys.
+        # All the callers may have moved to a wrong path, or lost their tenant names with their API keys.
         total = change.served <= displacement.TOTAL_OUTAGE_SHARE * change.usual_served
         sudden = window <= WINDOWS[2] and baseline == stop - window
         return bool(total and key == SERVICE and fall >= 2 * margin and sudden)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from inferslo.records import Ints
-from inferslo.slo.alerts import Alert, AlertKey, Condition, Severity, Transcript
+from inferslo.slo.alerts import Alert, AlertKey, AlertLog, Condition, Severity
 from inferslo.slo.grouping import sum_by
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.hung.verdicts import HUNG
@@ -37,7 +37,7 @@ OVERDUE_MINUTES = BEFORE_MINUTES + AFTER_MINUTES
 RELAPSE_WAIT_MINUTES = 5
 """For traffic that stops again before it has had time to prove steady, as in a crash loop."""
 RESUMED_REQUESTS = 5
-"""So many within the shortest wait end the page. One test request does not."""
+"""This many within the shortest wait end the page. One test request does not."""
 
 _OVERDUE_EVERY_MINUTES = 15
 _OLD_LOG_MINUTES = 30
@@ -48,15 +48,15 @@ _LAG_MEMORY_MINUTES = 10
 
 
 class Memory(Struct):
-    """What the counts do not tell after a reload or a restart, in minutes."""
+    """What the counts do not show after a reload or a restart, in minutes. The field names are stored."""
 
     first_started: int = 0
     lag: int = 0
     drained_at: int = 0
 
 
-def least_wait_minutes(health: HealthPolicy) -> int:
-    """Whoever has lengthened the no-data alert's wait has said that shorter silences are usual."""
+def min_wait_minutes(health: HealthPolicy) -> int:
+    """Return the shortest silence that pages. A longer no-data wait says that shorter silences are usual."""
     after = (health.no_data_after_seconds or 0) // MINUTE
     return after if after > MAX_WAIT_MINUTES else MIN_WAIT_MINUTES
 
@@ -68,7 +68,7 @@ class StoppedRule:
         real = [objective for objective in objectives if not objective.synthetic]
         if health.stopped_severity is None or (objectives and not real):
             return None
-        return cls(real, health.stopped_severity, least_wait_minutes(health), started_at)
+        return cls(real, health.stopped_severity, min_wait_minutes(health), started_at)
 
     def __init__(
         self, objectives: Sequence[Objective], severity: Severity, least_wait: int, started_at: float
@@ -98,7 +98,7 @@ class StoppedRule:
         self._waits.clear()
 
     def witness(self, healthy_at: float | None) -> None:
-        """Hear when probes and gauges last showed the server healthy, or None if they do not now."""
+        """Record when probes and gauges last showed the server healthy, or None if they do not now."""
         self._healthy = healthy_at is not None
         if healthy_at is not None:
             self._healthy_at = healthy_at / MINUTE
@@ -138,7 +138,7 @@ class StoppedRule:
         """Step through past traffic, skipping the minutes in which nothing can change."""
         rows = (requests > 0) & (minute <= minute_of(end))
         minutes, _, (sums,) = sum_by(minute[rows], requests[rows])
-        counts, episodes, fed = sums.astype(np.int64), Transcript(), 0
+        counts, episodes, fed = sums.astype(np.int64), AlertLog(), 0
         following = np.append(minutes, minute_of(end) + 1)[1:]
         recent = np.arange(len(minutes)) + 1 - np.searchsorted(minutes, minutes + 1 - RECENT_MINUTES)
         silent = following - minutes - 1
@@ -164,7 +164,7 @@ class StoppedRule:
             present += 1 if each_minute else _OVERDUE_EVERY_MINUTES - present % _OVERDUE_EVERY_MINUTES
 
     def _drained(self, heard: Span) -> bool:
-        """Whether the server has been seen healthy since the requests stopped. It may then be restarted."""
+        """Whether the server was seen healthy since the requests stopped, as when drained for a restart."""
         return self._healthy_at >= heard.stop + 1
 
     def _starts(self, heard: Span, present: int) -> bool:
@@ -187,7 +187,7 @@ class StoppedRule:
         return not shared_maintenance(self._objectives, present - minutes, present + 1).any()
 
     def _wait(self, heard: Span, minute: int) -> float:
-        """Return how long a silence at this time of day must last to page, which may be for ever."""
+        """Return how long a silence at this time of day must last to page, or infinity if none would."""
         if (heard.stop, minute) not in self._waits:
             history = self._history
             relapse = heard.stop <= self._open_at + MIN_RECENT_MINUTES

@@ -13,17 +13,20 @@ from inferslo.advice.rows import arrivals
 from inferslo.records import Floats
 from inferslo.units import MINUTE, format_duration, format_share
 
-_BENEFIT_OF_DOUBT_SECONDS = 4 * MINUTE
+_WARM_UP_SECONDS = 4 * MINUTE
 """For this long after a restart, slowness need not have begun to fade."""
-_FADED = 0.75
-_LEAST_PAUSE_SECONDS = 10
-_LEAST_MISSED_REQUESTS = 8
+_MAX_FADE_RATIO = 0.75
+_MIN_PAUSE_SECONDS = 10
+_MIN_MISSED_REQUESTS = 8
+_MIN_FLAGGED_SHARE = 0.4
+_MIN_ROWS_PER_THIRD = 8
 
 
 def declared(case: Case) -> Finding | None:
     """Find a cold start that the log's flag or the process's start time shows."""
     cold = share(case.bad, case.bad.batch.flag("cold_start"))
-    if cold >= 0.4 and not share(case.usual, case.usual.batch.flag("cold_start")) > cold / 2:
+    usual = share(case.usual, case.usual.batch.flag("cold_start"))
+    if cold >= _MIN_FLAGGED_SHARE and (isnan(usual) or usual <= cold / 2):
         summary = f"{format_share(cold, 0)} of the bad requests are marked as cold starts."
         return case.finding("cold_start", summary, {"cold_start_ratio": cold})
     if isnan(age := case.now - case.machine.restarted_at()) or not _warming(case, age):
@@ -45,12 +48,15 @@ def after_pause(case: Case, spent: Phases) -> Finding | None:
     pause, resumed = float(gaps.max()), float(served[1:][near[np.argmax(gaps)]])
     # Slow work spaces replies out, too.
     slower = np.nanmax([spent.decode.factor if spent.decode.known else np.sqrt(spent.total.factor), 1])
-    if pause < _LEAST_PAUSE_SECONDS or not pause * usual_rate(case) / slower >= _LEAST_MISSED_REQUESTS:
+    missed = pause * usual_rate(case) / slower
+    if pause < _MIN_PAUSE_SECONDS or isnan(missed) or missed < _MIN_MISSED_REQUESTS:
         return None
     # A step up in latency leaves a gap of its own size. Only a fade, or several slow phases, say more.
     held_and_slow = spent.wait.extra >= pause / 4 and spent.decode.factor >= 1.5
     idle = pause >= max(MINUTE, 2 * spent.total.seconds)
-    if not (fade(case) <= _FADED or ((held_and_slow or idle) and _warming(case, case.now - resumed))):
+    if not (
+        fade(case) <= _MAX_FADE_RATIO or ((held_and_slow or idle) and _warming(case, case.now - resumed))
+    ):
         return None
     summary = (
         f"Nothing was served for {format_duration(pause)}, and requests are slow since, as after a restart."
@@ -73,13 +79,13 @@ def fade(case: Case) -> float:
 
 def _last_over_first(values: Floats) -> float:
     values = values[~np.isnan(values)]
-    if (third := len(values) // 3) < 8:
+    if (third := len(values) // 3) < _MIN_ROWS_PER_THIRD:
         return nan
     return ratio(float(np.median(values[-third:])), float(np.median(values[:third])))
 
 
 def _warming(case: Case, age_seconds: float) -> bool:
-    return age_seconds <= _BENEFIT_OF_DOUBT_SECONDS or fade(case) <= _FADED
+    return age_seconds <= _WARM_UP_SECONDS or fade(case) <= _MAX_FADE_RATIO
 
 
 def _idle(case: Case) -> bool:

@@ -24,7 +24,7 @@ _ROTATION_HINT = (
 )
 
 
-class Endings:
+class Timeouts:
     def __init__(self, tracker: Tracker, sources: Container[str]) -> None:
         self.gaps: Counter[str] = Counter()
         self._tracker = tracker

@@ -4,7 +4,7 @@ from math import nan
 
 import numpy as np
 
-from inferslo.advice.diagnosis import cold
+from inferslo.advice.diagnosis import cold_start
 from inferslo.advice.diagnosis.case import Case
 from inferslo.advice.diagnosis.demand import longer_than
 from inferslo.advice.diagnosis.phases import seconds_per_token
@@ -15,16 +15,20 @@ from inferslo.advice.rows import arrivals
 from inferslo.records import Floats
 from inferslo.units import MINUTE, format_duration
 
-_PATIENCE_SECONDS = MINUTE
-"""The first requests to end are those that did not queue, so their decode time must not settle the matter."""
+_MIN_TRAFFIC_SECONDS = MINUTE
+"""How much traffic to see before blaming decode. The first requests to end are those that did not queue."""
 _LONG_WAIT_SECONDS = 1.0
 _SLOWEST_PREFILL_SECONDS = 0.002
-_NO_PAST = "There is no healthy period to compare with."
+_NO_BASELINE = "There is no healthy period to compare with."
+_MAX_FADE_RATIO = 0.5
+_MIN_DECODE_SHARE, _MIN_WAIT_SHARE = 0.7, 0.35
+"""How much of a slow request's time a phase must take, to be blamed."""
+_MIN_GOOD_ROWS, _MIN_WAIT_ROWS = 8, 12
 
 
 def explain(case: Case) -> Finding | None:
     """Return None while it is too early to say."""
-    if finding := cold.declared(case) or _long_prompts(case) or _queueing(case):
+    if finding := cold_start.declared(case) or _long_prompts(case) or _queueing(case):
         return finding
     if sign := case.machine.gpu_fault() or case.machine.gpu_throttling() or case.machine.cpu_throttling():
         return case.shown_by(sign)
@@ -32,27 +36,33 @@ def explain(case: Case) -> Finding | None:
     tpot = quantile(batch.tpot_seconds, weight)
     limits = [limit for objective in case.objectives for limit in objective.limits]
     over = any(limit.measure == "tpot" and tpot > limit.seconds for limit in limits)
-    if case.now - case.recent.batch.ts.min() < _PATIENCE_SECONDS:
+    if case.now - case.recent.batch.ts.min() < _MIN_TRAFFIC_SECONDS:
         return None
-    if case.since - case.recent.batch.ts.min() < MINUTE and (fade := cold.fade(case)) <= 0.5:
+    if (
+        case.since - case.recent.batch.ts.min() < MINUTE
+        and (fade := cold_start.fade(case)) <= _MAX_FADE_RATIO
+    ):
         summary = f"Requests were slowest when traffic began, and now take {percent(fade)} as long."
         return case.finding("cold_start", summary, {"fade_ratio": fade})
     latency = mean(batch.latency_seconds, weight)
     decoding = ratio(mean(batch.latency_seconds - batch.ttft_seconds, weight), latency)
-    if tpot > 0 and (over or (decoding >= 0.7 and any(limit.measure == "latency" for limit in limits))):
+    if tpot > 0 and (
+        over or (decoding >= _MIN_DECODE_SHARE and any(limit.measure == "latency" for limit in limits))
+    ):
         summary = f"Decode is {percent(decoding)} of slow requests' time, at {format_duration(tpot)} a token."
         return case.finding(
-            "slow_decode", f"{summary} {_NO_PAST}", {"decode_ratio": decoding, "tpot_seconds": tpot}
+            "slow_decode", f"{summary} {_NO_BASELINE}", {"decode_ratio": decoding, "tpot_seconds": tpot}
         )
     hint = missing_fields(case, "queue_wait_ms", "ttft_ms", "input_tokens", "output_tokens")
-    summary = f"{percent(case.bad_share)} of requests are slow. {_NO_PAST} {hint}"
+    summary = f"{percent(case.bad_share)} of requests are slow. {_NO_BASELINE} {hint}"
     return case.finding("unknown", summary.strip(), {"latency_seconds": latency})
 
 
 def _long_prompts(case: Case) -> Finding | None:
     good = case.current.where(case.current.batch.ok & ~case.current.bad)
     tokens, good_tokens = (quantile(part.batch.input_tokens, part.weight) for part in (case.bad, good))
-    if len(good) < 8 or not tokens >= 3 * good_tokens > 0:
+    far_longer = tokens >= 3 * good_tokens > 0  # False if either is unknown.
+    if len(good) < _MIN_GOOD_ROWS or not far_longer:
         return None
     return prompts_finding(case, longer_than(case.current, good, tokens / good_tokens), None)
 
@@ -69,17 +79,17 @@ def _queueing(case: Case) -> Finding | None:
     measures = {limit.measure for objective in case.objectives for limit in objective.limits}
     whole = latency if measures & {"latency", "tpot"} else mean(batch.ttft_seconds, weight * case.current.bad)
     if (
-        len(rows) >= 12
+        len(rows) >= _MIN_WAIT_ROWS
         and last - first >= (_LONG_WAIT_SECONDS if certain else latency / 2)
         and last >= 3 * first
     ):
         summary = f"The wait {where} grew from {brief(first)} to {format_duration(last)}"
         summary += ": requests arrive faster than they are served."
         return case.finding("queueing", summary, {"first_wait_seconds": first, "wait_seconds": last})
-    if certain and (typical >= 0.35 * whole or (typical > 0 and "queue_wait" in measures)):
+    if certain and (typical >= _MIN_WAIT_SHARE * whole or (typical > 0 and "queue_wait" in measures)):
         summary = f"Slow requests wait {format_duration(typical)} {where}."
         return case.finding(
-            "queueing", f"{summary} {_NO_PAST}", {"wait_seconds": typical, "latency_seconds": latency}
+            "queueing", f"{summary} {_NO_BASELINE}", {"wait_seconds": typical, "latency_seconds": latency}
         )
     return None
 
