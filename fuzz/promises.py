@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+from inferslo.instrument.meanings import ERROR_KINDS
 from inferslo.records import ERROR_KIND, FLAGS, LABELS, NUMBERS, Outcome
 from inferslo.units import DAY
 
@@ -32,7 +33,10 @@ def _check_batch(batch, label_length):
     for name, column in batch.labels.items():
         assert name in (*LABELS, *FLAGS, ERROR_KIND) and len(column.codes) == len(batch)
         for text in (column.values[code] for code in set(column.codes.tolist())):
-            assert len(text.encode().decode()) <= label_length
+            if name == ERROR_KIND:
+                assert not text or text in ERROR_KINDS
+            else:
+                assert len(text.encode().decode()) <= label_length
             assert name not in FLAGS or text in ("", "true", "false")
     for texts in filter(None, (batch.request_ids, batch.call_ids, batch.traceparents)):
         assert len(texts) == len(batch)
