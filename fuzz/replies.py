@@ -9,7 +9,7 @@ from inferslo.collector.probes.replies import FailedError, ModelReply
 from inferslo.config.probes import Target
 from inferslo.instrument.bodies import body_for
 from inferslo.instrument.documents import parse_ends
-from inferslo.instrument.line import spell_line
+from inferslo.instrument.line import format_line
 from inferslo.instrument.reply import Reply
 
 _CAPTURES = Path(__file__).parents[1] / "tests/instrument/captures"
@@ -50,7 +50,7 @@ def _instrumented(chunks, code, media_type):
     for chunk in chunks:
         body.feed(chunk)
     body.finish()
-    line = json.loads(spell_line(0, reply.fields("")))
+    line = json.loads(format_line(0, reply.fields("")))
     assert all(0 <= value < float("inf") for value in line.values() if not isinstance(value, str))
     return line, len(tokens), reply.known, reply.answered, reply.over, reply.failure
 

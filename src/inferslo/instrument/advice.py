@@ -26,7 +26,7 @@ PARAMETERS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Advice:
-    """One recommendation that stands. `parameters` has every key of its action, each of the right type."""
+    """One active recommendation. `parameters` has every key of its action, each of the right type."""
 
     action: str
     scope: Mapping[str, str]

@@ -3,7 +3,7 @@
 from inferslo.instrument.documents import Document, as_object
 
 # Anthropic refuses a smaller thinking budget, and OpenAI's Responses API a smaller limit.
-_LEAST_THINKING, _LEAST_RESPONSE = 1024, 16
+_MIN_THINKING, _MIN_RESPONSE = 1024, 16
 # Their reasoning models refuse max_tokens, which is the only name that Ollama reads.
 _OPENAI_ITSELF = ("openai", "azure")
 _OPENAI_FIELDS = ("max_tokens", "max_completion_tokens", "n_predict")
@@ -14,7 +14,7 @@ def cap_output(body: Document, path: str, provider: str, cap: int) -> Document:
     if path.endswith(("/completions", "/completion")):
         return _completions(body, path, provider, cap)
     if path.endswith("/responses"):
-        return _lowered(body, "max_output_tokens", max(cap, _LEAST_RESPONSE))
+        return _lowered(body, "max_output_tokens", max(cap, _MIN_RESPONSE))
     if path.endswith("/v1/messages"):
         return _messages(body, cap)
     if path.endswith(("/api/chat", "/api/generate")):
@@ -43,8 +43,8 @@ def _messages(body: Document, cap: int) -> Document:
         return _lowered(body, "max_tokens", cap)
     # The budget is part of max_tokens, and must leave room for an answer. Switching thinking off instead
     # could break a conversation that is in the middle of a tool call.
-    budget = min(budget, max(_LEAST_THINKING, cap // 2))
-    lowered = _lowered(body, "max_tokens", max(cap, budget + min(cap, _LEAST_THINKING)))
+    budget = min(budget, max(_MIN_THINKING, cap // 2))
+    lowered = _lowered(body, "max_tokens", max(cap, budget + min(cap, _MIN_THINKING)))
     return lowered and lowered | {"thinking": thinking | {"budget_tokens": budget}}
 
 

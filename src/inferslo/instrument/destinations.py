@@ -23,8 +23,8 @@ class RefusedError(Exception):
 
 
 @dataclass
-class Parcel:
-    """Lines that travel together, however many attempts it takes."""
+class LineBatch:
+    """Lines that are sent together, and again together on a retry."""
 
     unsent: bytes
     key: str = field(default_factory=lambda: os.urandom(16).hex())
@@ -35,7 +35,7 @@ class Destination(Protocol):
     linger_seconds: float
     """How long to wait for more lines to send along."""
 
-    def deliver(self, parcel: Parcel) -> None:
+    def deliver(self, batch: LineBatch) -> None:
         """Raise OSError if a later attempt might work, and RefusedError if not."""
 
 
@@ -46,7 +46,7 @@ class File:
     def __init__(self, path: str) -> None:
         self.name = path
 
-    def deliver(self, parcel: Parcel) -> None:
+    def deliver(self, batch: LineBatch) -> None:
         # Opening the name each time follows any rotation, and leaves no descriptor for a fork to inherit.
         try:
             log = self._open()
@@ -54,10 +54,10 @@ class File:
             Path(self.name).parent.mkdir(parents=True, exist_ok=True)
             log = self._open()
         try:
-            while data := parcel.unsent:
+            while data := batch.unsent:
                 # Whole lines, and few enough that even a pipe keeps them apart from another process's.
                 end = data.rfind(b"\n", 0, select.PIPE_BUF) + 1 or data.index(b"\n") + 1
-                parcel.unsent = data[os.write(log, data[:end]) :]
+                batch.unsent = data[os.write(log, data[:end]) :]
         finally:
             os.close(log)
 
@@ -82,9 +82,9 @@ class Agent:
         self.url = f"{parts.scheme}://{parts.netloc}{self._root}"
         self.name = self.url + _PUSH_PATH
 
-    def deliver(self, parcel: Parcel) -> None:
-        headers = {"Content-Type": "application/x-ndjson", "Idempotency-Key": parcel.key}
-        status, _ = self.ask("POST", _PUSH_PATH, parcel.unsent, headers, 65536)
+    def deliver(self, batch: LineBatch) -> None:
+        headers = {"Content-Type": "application/x-ndjson", "Idempotency-Key": batch.key}
+        status, _ = self.ask("POST", _PUSH_PATH, batch.unsent, headers, 65536)
         if status >= 500 or status in (408, 429):
             raise OSError(f"HTTP {status}")
         if status >= 300:
@@ -125,7 +125,7 @@ class Unusable:
     linger_seconds = 0.0
     problem = f"the destination is unusable; give a file's path, or a plain URL such as {LOCAL_AGENT}"
 
-    def deliver(self, parcel: Parcel) -> None:
+    def deliver(self, batch: LineBatch) -> None:
         raise RefusedError(self.problem)
 
 

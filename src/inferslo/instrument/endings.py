@@ -1,4 +1,4 @@
-"""Spells a failure for the request line in words of our own, so that none of its text is written."""
+"""Describes a failure with fixed words, so that none of its own text reaches the request line."""
 
 import re
 from typing import NamedTuple

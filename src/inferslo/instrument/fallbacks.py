@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 # A list of what may pass, because a credential can be in a header of any name.
-_HARMLESS = (
+_FORWARDED_HEADERS = (
     *("accept", "accept-encoding", "content-type", "content-encoding", "user-agent"),
     *("anthropic-version", "anthropic-beta", "traceparent", "tracestate", "x-request-id"),
 )
@@ -50,7 +50,7 @@ def url_for(fallback: Fallback, path: str) -> str:
 
 
 def headers_for(fallback: Fallback, request: Any) -> dict[str, str]:
-    headers = {name: request.headers[name] for name in _HARMLESS if name in request.headers}
+    headers = {name: request.headers[name] for name in _FORWARDED_HEADERS if name in request.headers}
     if fallback.api_key and request.url.path.endswith("/v1/messages"):
         headers["x-api-key"] = fallback.api_key
     elif fallback.api_key:
@@ -66,11 +66,11 @@ class Connections:
 
     def send(self, fallback: Fallback, request: Any, library: ModuleType) -> Any:
         client = fallback.http_client or self._client(library, "Client")
-        return _disarmed(client.send(request, stream=True, follow_redirects=False))
+        return _without_cookies_or_redirect(client.send(request, stream=True, follow_redirects=False))
 
     async def send_async(self, fallback: Fallback, request: Any, library: ModuleType) -> Any:
         client = fallback.http_client or self._client(library, "AsyncClient")
-        return _disarmed(await client.send(request, stream=True, follow_redirects=False))
+        return _without_cookies_or_redirect(await client.send(request, stream=True, follow_redirects=False))
 
     def close(self) -> None:
         if client := self._clients.pop("Client", None):
@@ -89,7 +89,7 @@ class Connections:
         return self._clients[kind]
 
 
-def _disarmed(response: Any) -> Any:
+def _without_cookies_or_redirect(response: Any) -> Any:
     """The caller takes this for the primary's response, and would follow a redirect with its key."""
     response.headers.pop("set-cookie", None)
     if 300 <= response.status_code < 400:

@@ -1,4 +1,4 @@
-"""Spells the request line. A value of the wrong kind is left out, and the rest is still written."""
+"""Formats the request line. A value of the wrong kind is left out, and the rest is still written."""
 
 import json
 import math
@@ -15,7 +15,7 @@ _LONGEST_LABEL = 200
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 
 
-def spell_label(value: Any) -> str | None:
+def format_label(value: Any) -> str | None:
     if type(value) is not str:
         if isinstance(value, dict | list | bytes):
             return None
@@ -41,11 +41,11 @@ def _traceparent(value: Any) -> str | None:
 
 
 _FIELDS: dict[str, Callable[[Any], object]] = {
-    "request_id": spell_label,
-    "call_id": spell_label,
+    "request_id": format_label,
+    "call_id": format_label,
     "attempts": _count,
     "will_retry": bool,
-    **dict.fromkeys(NAMES, spell_label),
+    **dict.fromkeys(NAMES, format_label),
     "stream": bool,
     **dict.fromkeys(("input_tokens", "cached_input_tokens", "output_tokens"), _count),
     **dict.fromkeys(("cache_write_tokens", "cache_write_1h_tokens"), _count),
@@ -54,14 +54,14 @@ _FIELDS: dict[str, Callable[[Any], object]] = {
     "cold_start": bool,
     "degraded": bool,
     "traceparent": _traceparent,
-    "status": spell_label,
-    "error": spell_label,
-    "error_kind": spell_label,
+    "status": format_label,
+    "error": format_label,
+    "error_kind": format_label,
 }
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def spell_line(ended_unix: float, values: Mapping[str, object]) -> bytes:
+def format_line(ended_unix: float, values: Mapping[str, object]) -> bytes:
     moment = datetime.fromtimestamp(ended_unix, UTC).isoformat(timespec="milliseconds")
     line: dict[str, object] = {"ts": moment.replace("+00:00", "Z")}
     for name, clean in _FIELDS.items():

@@ -8,7 +8,7 @@ from inferslo.instrument import endings
 from inferslo.instrument.destinations import Target
 from inferslo.instrument.endings import Ending
 from inferslo.instrument.labels import Labels, checked, from_environment, in_force
-from inferslo.instrument.line import current_traceparent, spell_line
+from inferslo.instrument.line import current_traceparent, format_line
 from inferslo.instrument.outbox import Outbox, outbox_for
 from inferslo.instrument.retries import Attempt
 from inferslo.instrument.safety import guarded
@@ -91,7 +91,7 @@ class Measurement:
         ended_unix = time.time() - (time.perf_counter() - ended)
 
         def line(will_retry: bool | None) -> bytes:
-            return spell_line(ended_unix, values | attempt.fields(will_retry) if attempt else values)
+            return format_line(ended_unix, values | attempt.fields(will_retry) if attempt else values)
 
         if self._outbox and attempt and hold_seconds:
             attempt.release = self._outbox.hold(line, hold_seconds)

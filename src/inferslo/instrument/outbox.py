@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 
 from inferslo.instrument.destinations import (
     Destination,
-    Parcel,
+    LineBatch,
     RefusedError,
     Target,
     Unusable,
@@ -112,12 +112,12 @@ class Outbox:
             if self._target.linger_seconds and self._queue.qsize() < _MAX_IN_PARCEL:
                 self._pause(self._target.linger_seconds)
             lines += [self._queue.get() for _ in range(min(self._queue.qsize(), _MAX_IN_PARCEL - 1))]
-            parcel = Parcel(b"".join(lines))
+            batch = LineBatch(b"".join(lines))
             try:
-                self._deliver(parcel)
+                self._deliver(batch)
             except Exception as error:
                 why = str(error) if isinstance(error, RefusedError) else type(error).__name__
-                self._drop(parcel.unsent.count(b"\n"), why)
+                self._drop(batch.unsent.count(b"\n"), why)
             self._settled += len(lines) - lines.count(b"")
 
     def _next_line(self) -> bytes:
@@ -129,11 +129,11 @@ class Outbox:
                 if line := self._queue.get(timeout=_HELD_CHECK_SECONDS if self._held else None):
                     return line
 
-    def _deliver(self, parcel: Parcel) -> None:
+    def _deliver(self, batch: LineBatch) -> None:
         pause, give_up = _FIRST_PAUSE_SECONDS, time.monotonic() + _GIVE_UP_SECONDS
         while True:
             try:
-                return self._target.deliver(parcel)
+                return self._target.deliver(batch)
             except OSError as error:
                 problem = f"cannot write to {self._target.name} ({error.strerror or error})"
             if time.monotonic() >= give_up:

@@ -1,4 +1,4 @@
-"""Keeps our own trouble away from the application's requests, and out of most of its log."""
+"""Catches our own errors so that they never fail a request, and limits how often they are logged."""
 
 import functools
 import logging

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from inferslo.instrument.label_values import to_label
 from inferslo.instrument.labels import NAMES
-from inferslo.instrument.line import spell_label
+from inferslo.instrument.line import format_label
 from inferslo.instrument.routes import to_route
 
 
@@ -22,4 +22,4 @@ def within(scope: Mapping[str, str], labels: Mapping[str, str]) -> bool:
 
 
 def _text(value: object) -> str:
-    return "" if value is None else to_label(spell_label(value) or "")
+    return "" if value is None else to_label(format_label(value) or "")

@@ -6,7 +6,7 @@ from inferslo.instrument.token_counts import COUNT_FIELDS, listed_count, reconci
 _HOLDERS = frozenset(("usage", "usageMetadata", "timings", "metrics", "details"))
 _BARE = frozenset(("prompt_eval_count", "eval_count", "tokens_evaluated", "tokens_predicted"))
 _QUEUE = "queue_time_ms"
-_MOST = 10**9
+_MAX_COUNT = 10**9
 
 
 class Usage:
@@ -37,5 +37,5 @@ class Usage:
                 self._note(value, f"{key}.")
             elif (path := prefix + key) in COUNT_FIELDS or path == _QUEUE:
                 number = listed_count(path, value)
-                if type(number) in (int, float) and 0 <= number < _MOST:
+                if type(number) in (int, float) and 0 <= number < _MAX_COUNT:
                     self._numbers[path] = number

@@ -1,1 +1,1 @@
-"""The SQLite store: roll-ups by event time, read positions and alert episodes."""
+"""The SQLite store of sums by event time, read positions and alerts, and the pipeline that fills it."""

@@ -7,7 +7,7 @@ from msgspec import json
 
 from inferslo.advice.advice import Advice
 
-_MOST = 1_000
+_MAX_ROWS = 1_000
 
 
 class AdviceLog:
@@ -24,7 +24,7 @@ class AdviceLog:
         """Return the latest episodes that were open at some time in the span, oldest first."""
         query = """SELECT advice FROM advice WHERE started_at <= ? AND (ended_at IS NULL OR ended_at >= ?)
             ORDER BY started_at DESC LIMIT ?"""
-        rows = self._db.execute(query, (stop, start, _MOST)).fetchall()
+        rows = self._db.execute(query, (stop, start, _MAX_ROWS)).fetchall()
         return [json.decode(text, type=Advice) for (text,) in reversed(rows)]
 
     def expire(self, before: float) -> None:

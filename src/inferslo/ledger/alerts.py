@@ -8,7 +8,7 @@ from msgspec import json
 
 from inferslo.slo.alerts import Alert, AlertKey
 
-_MOST = 10_000
+_MAX_ROWS = 10_000
 
 
 class AlertLog:
@@ -27,11 +27,11 @@ class AlertLog:
             row = (*episode, alert.ended_at, alert.summary, _text(details))
             self._db.execute("INSERT OR REPLACE INTO alerts VALUES (?, ?, ?, ?, ?)", row)
 
-    def since(self, timestamp: float, most: int = _MOST) -> list[Alert]:
+    def since(self, timestamp: float, most: int = _MAX_ROWS) -> list[Alert]:
         """Return the open episodes and the latest that ended from `timestamp` on, oldest first."""
         return self.between(timestamp, math.inf, most)
 
-    def between(self, start: float, stop: float, most: int = _MOST) -> list[Alert]:
+    def between(self, start: float, stop: float, most: int = _MAX_ROWS) -> list[Alert]:
         """Like `since`, for those that had started by `stop`."""
         query = """SELECT * FROM alerts WHERE (ended_at IS NULL OR ended_at >= ?) AND started_at <= ?
             ORDER BY ended_at IS NULL DESC, started_at DESC LIMIT ?"""

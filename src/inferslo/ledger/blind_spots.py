@@ -26,7 +26,7 @@ from inferslo.slo.windows import Span
 MAX_SPOTS = 200
 """Further sources share the name `other`."""
 
-_NOTE = "sources_naming_only_failures"
+_TRUSTED_KEY = "sources_naming_only_failures"
 _SPOT_LABELS = 4
 _ROTATION = re.compile(r"[._-]\d[\d_-]*(?=\.|$)|\.(?:gz|bz2|xz|zst)$")
 
@@ -56,7 +56,7 @@ class BlindSpotRecorder:
         self._objectives = objectives
         self._distinct = {objective.definition: objective for objective in objectives}.values()
 
-    def settle(self, batch: Batch, source: str) -> tuple[Batch, dict[str, Counts]]:
+    def apply_trust(self, batch: Batch, source: str) -> tuple[Batch, dict[str, Counts]]:
         """Believe lines without a status if their source is known to name its failures.
 
         Also return, by objective name, the earlier requests that have only now proved to be good.
@@ -64,11 +64,11 @@ class BlindSpotRecorder:
         spots = batch.blind()
         if NO_STATUS not in spots and not batch.names_only_failures:
             return batch, {}
-        trusted = json.decode(self._ledger.kv.get(_NOTE) or b"[]", type=list[str])
+        trusted = json.decode(self._ledger.kv.get(_TRUSTED_KEY) or b"[]", type=list[str])
         log, released = _unrotated(source), {}
         if log not in trusted and batch.names_only_failures:
             trusted = [*trusted, log][-MAX_SPOTS:]
-            self._ledger.kv.set(_NOTE, json.encode(trusted))
+            self._ledger.kv.set(_TRUSTED_KEY, json.encode(trusted))
             released = self._release(log)
         # Where a format says itself that it hides failures, its reason is the better one.
         if log in trusted or any(

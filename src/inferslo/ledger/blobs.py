@@ -5,7 +5,7 @@ import zlib
 from inferslo.ledger.database import DamageError
 
 
-def inflated(blob: bytes) -> bytes:
+def decompress(blob: bytes) -> bytes:
     try:
         return zlib.decompress(blob)
     except (zlib.error, TypeError):
@@ -14,7 +14,7 @@ def inflated(blob: bytes) -> bytes:
 
 def is_intact(blob: bytes) -> bool:
     try:
-        inflated(blob)
+        decompress(blob)
     except DamageError:
         return False
     return True

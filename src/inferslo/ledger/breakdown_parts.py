@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from inferslo.ledger.blobs import inflated
+from inferslo.ledger.blobs import decompress
 from inferslo.slo.breakdown import Breakdown, Cells
 from inferslo.slo.windows import Span
 
@@ -28,7 +28,7 @@ def pack(breakdown: Breakdown, *, compressed: bool) -> bytes:
 
 def unpack(cells: bytes, *, compressed: bool) -> Breakdown:
     if compressed:
-        cells = np.frombuffer(inflated(cells), np.uint8).reshape(8, -1).T.tobytes()
+        cells = np.frombuffer(decompress(cells), np.uint8).reshape(8, -1).T.tobytes()
     count = len(cells) // 16
     steps, values = np.frombuffer(cells, "<i8", count), np.frombuffer(cells, "<f8", offset=8 * count)
     return Breakdown(steps.cumsum(), values)

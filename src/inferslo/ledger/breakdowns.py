@@ -32,7 +32,7 @@ _LOOSE, _PACKED, _DAY, _DAY_WITHOUT_HOURS = range(4)
 """What the column `packed` says of a row."""
 
 _LOOSE_ROWS, _LOOSE_CELLS = 64, 400_000
-"""A fold is due after so many of either."""
+"""A fold is due after this many loose rows, or cells in them."""
 _OVERDUE = 1.5
 _INSERT = "INSERT INTO breakdowns VALUES (?, ?, ?, ?)"
 _LONGEST_DAY = 2 * DAYS
@@ -40,7 +40,7 @@ _LONGEST_DAY = 2 * DAYS
 Hold = Callable[[], AbstractContextManager[object]]
 
 
-class _OvertakenError(Exception):
+class _StaleFoldError(Exception):
     pass
 
 
@@ -83,7 +83,7 @@ class Breakdowns:
             self._loose += 1
             self._loose_cells += len(scoped.keys)
         self._timezone = timezone
-        if self._looseness >= _OVERDUE:
+        if self._unfolded_share >= _OVERDUE:
             self.fold(nullcontext, nullcontext)
 
     def fold(self, reading: Hold, writing: Hold) -> None:
@@ -92,19 +92,19 @@ class Breakdowns:
         Another thread may use it in between. If nobody calls this, `record` does so a little later.
         """
         with reading():
-            if self._looseness < 1:
+            if self._unfolded_share < 1:
                 return
             self._loose = self._loose_cells = 0
-        with suppress(_OvertakenError):
+        with suppress(_StaleFoldError):
             while self._fold_a_day(reading, writing):
                 pass
 
     def forget(self) -> None:
-        """Hear that the rows may have been numbered anew, so that a fold under way must be given up."""
+        """Abort any fold under way, because a rollback or another database may have changed the row ids."""
         self._numbering += 1
 
     @property
-    def _looseness(self) -> float:
+    def _unfolded_share(self) -> float:
         return max(self._loose / _LOOSE_ROWS, self._loose_cells / _LOOSE_CELLS)
 
     def over(self, span: Span) -> Breakdown:
@@ -165,7 +165,7 @@ class Breakdowns:
         def take(row: _Row) -> Breakdown:
             with reading():
                 if self._numbering != numbering:
-                    raise _OvertakenError
+                    raise _StaleFoldError
                 cells = self._cells(row)
             taken.append((row.id,))
             return unpack(cells, compressed=row.kind != _LOOSE)

@@ -23,7 +23,7 @@ _PACE_SECONDS = HOUR
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """How one objective stands at some time."""
+    """One objective's budget and counts at some time."""
 
     objective: Objective
     span: Span | None

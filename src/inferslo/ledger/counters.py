@@ -53,12 +53,12 @@ class Counters:
             self.ids = {"": state_id} | {o.name: f"{state_id}-{definition_mark(o)}" for o in objectives}
             """Each objective's `counter_id` by its name, and under "" that of the other counters."""
             keys = ((("counter_id", each),) for each in self.ids.values())
-            self._sums.bump(_START_TIMES, [(key, time.time(), 0) for key in keys if key not in known])
+            self._sums.add_running(_START_TIMES, [(key, time.time(), 0) for key in keys if key not in known])
 
     def add(self, spec: Spec, amounts: Mapping[tuple[str, ...], float]) -> None:
         """Raise any counter of the catalogue; the keys are its label values."""
         series = [(tuple(zip(spec.labels, key, strict=True)), n, 0) for key, n in amounts.items() if n]
-        self._sums.bump(_family(spec), series)
+        self._sums.add_running(_family(spec), series)
 
     def totals(self, spec: Spec) -> dict[Labels, float]:
         return {key: sums.value for key, sums in self._sums.running(_family(spec)).items()}
@@ -93,7 +93,9 @@ class Counters:
         """Add tokens and cost that come with no request. Row i has the route and model `scopes[i]`."""
         for column, spec in (TOKENS | {"cost_usd": cost.METERED}).items():
             pairs = zip(scopes, getattr(batch, column).tolist(), strict=True)
-            self._sums.bump(_family(spec), [(scope, amount, 0) for scope, amount in pairs if amount > 0])
+            self._sums.add_running(
+                _family(spec), [(scope, amount, 0) for scope, amount in pairs if amount > 0]
+            )
 
     def drop_unlisted(self, places: str, specs: Iterable[Spec]) -> None:
         """Delete the series of labels that have long counted as `other`. Any that return start at zero."""
@@ -111,7 +113,9 @@ class Counters:
         rows = ~in_maintenance(objective.maintenance, counts.minute)
         groups, _, (bad, total) = sum_by(counts.group[rows], counts.bad[rows], counts.total[rows])
         keys = [(*counts.groups[group], late) for group in groups.tolist()]
-        self._sums.bump(_verdicts(objective), list(zip(keys, bad.tolist(), map(int, total), strict=True)))
+        self._sums.add_running(
+            _verdicts(objective), list(zip(keys, bad.tolist(), map(int, total), strict=True))
+        )
 
     def _observe_released(self, objective: Objective, counts: Counts, now: float) -> None:
         """Weeks of good requests at once would hide the present burn rate, unless they count as late."""
@@ -123,7 +127,7 @@ class Counters:
         kinds = len(Outcome)
         cells, counts = count_by(entry.scope * kinds + entry.batch.outcome)
         keys = [(*entry.scopes[cell // kinds], OUTCOME_LABELS[cell % kinds]) for cell in cells.tolist()]
-        self._sums.bump(
+        self._sums.add_running(
             _family(REQUESTS), [(key, n, 0) for key, n in zip(keys, counts.tolist(), strict=True)]
         )
         columns = {spec: getattr(entry.batch, column) for column, spec in TOKENS.items()}
@@ -140,7 +144,9 @@ class Counters:
         for spec, amounts in columns.items():
             scopes, _, sums = grouping.known(amounts)
             pairs = zip(scopes.tolist(), sums.tolist(), strict=True)
-            self._sums.bump(_family(spec), [(entry.scopes[scope], amount, 0) for scope, amount in pairs])
+            self._sums.add_running(
+                _family(spec), [(entry.scopes[scope], amount, 0) for scope, amount in pairs]
+            )
 
 
 def _count(rows: Mask) -> int:

@@ -1,4 +1,4 @@
-"""A whole copy of the ledger, which takes its writes while the disk cannot and hands them back later."""
+"""The fallback ledger: a whole copy that takes writes while the disk cannot, to be written back later."""
 
 import hashlib
 import sqlite3
@@ -24,14 +24,14 @@ def copy_of(source: sqlite3.Connection) -> sqlite3.Connection:
         source.backup(copy)
         migrate(copy)
         if in_memory:
-            confine(copy, 2 * MEMORY_BYTES)
+            limit_size(copy, 2 * MEMORY_BYTES)
         on_failure.pop_all()
     return copy
 
 
-def confine(db: sqlite3.Connection, most_bytes: int) -> None:
+def limit_size(db: sqlite3.Connection, max_bytes: int) -> None:
     (page_bytes,) = db.execute("PRAGMA page_size").fetchone()
-    db.execute(f"PRAGMA max_page_count = {most_bytes // page_bytes}")
+    db.execute(f"PRAGMA max_page_count = {max_bytes // page_bytes}")
 
 
 def tables(db: sqlite3.Connection) -> list[str]:
@@ -39,7 +39,7 @@ def tables(db: sqlite3.Connection) -> list[str]:
 
 
 class Changes:
-    """Remembers which rows of a copy change, so that handing them back needs no more room than they do."""
+    """Remembers which rows of a copy change, so that only those have to be written back."""
 
     def __init__(self, copy: sqlite3.Connection) -> None:
         self._copy = copy
@@ -53,10 +53,8 @@ class Changes:
                 f"CREATE TEMP TABLE changed_{table} ({columns}, PRIMARY KEY ({columns})) WITHOUT ROWID"
             )
             for event, rows in {"INSERT": ["new"], "DELETE": ["old"], "UPDATE": ["old", "new"]}.items():
-                notes = "".join(_note_change(table, key, row) for row in rows)
-                copy.execute(
-                    f"CREATE TEMP TRIGGER {event}_{table} AFTER {event} ON {table} BEGIN {notes} END"
-                )
+                body = "".join(_track_change_sql(table, key, row) for row in rows)
+                copy.execute(f"CREATE TEMP TRIGGER {event}_{table} AFTER {event} ON {table} BEGIN {body} END")
 
     def belong_to(self, db: sqlite3.Connection) -> bool:
         """Whether this is still the ledger that was copied, and not, say, a restored backup."""
@@ -84,7 +82,7 @@ def _key(db: sqlite3.Connection, table: str) -> list[str]:
     return [name for (name,) in db.execute(query, (table,))] or ["rowid"]
 
 
-def _note_change(table: str, key: list[str], row: str) -> str:
+def _track_change_sql(table: str, key: list[str], row: str) -> str:
     # Not OR IGNORE, which the statement that fires the trigger overrules. The + keeps the index in use.
     values = ", ".join(f"{row}.{column}" for column in key)
     match = " AND ".join(f"k_{column} = +{row}.{column}" for column in key)

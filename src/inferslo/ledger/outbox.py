@@ -1,4 +1,4 @@
-"""What each receiver has been told and has yet to be told, kept so that a restart loses none of it."""
+"""Each notifier's sent and pending notifications, stored so that a restart loses none."""
 
 import sqlite3
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ class Addressee(NamedTuple):
     type: str
     name: str
     destination: str
-    """A digest of where its messages go, by which it is known under another name."""
+    """A digest of where its messages go, which identifies the receiver if it is renamed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class Outbox:
         self._db.execute(f"DELETE FROM outbox WHERE {_OF_ADDRESSEE}", addressee)
 
     def abandon(self, addressee: Addressee, now: float) -> bool:
-        """Let a removed receiver's notices expire. Return whether its removal is news."""
+        """Let a removed receiver's notices expire. Return False if they were expiring already."""
         statement = f"UPDATE outbox SET expires_at = ? WHERE {_OF_ADDRESSEE} AND expires_at IS NULL"
         return self._db.execute(statement, (now + UNCLAIMED_SECONDS, *addressee)).rowcount > 0
 

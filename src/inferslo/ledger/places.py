@@ -1,4 +1,7 @@
-"""Keeps each family's places in the ledger, and bounds the names that have lost theirs."""
+"""Stores which label combinations have a series of their own (a place) under the cardinality limit.
+
+The rest count as `other`. The number of former holders that history still names is bounded too.
+"""
 
 import math
 import sqlite3
@@ -41,16 +44,16 @@ class StoredPlaces:
         self._families: dict[str, _Family] = {}
 
     def admit(
-        self, name: str, keys: Sequence[Labels], traffic: Traffic, most: int, alike: Sequence[str] = ()
+        self, name: str, keys: Sequence[Labels], traffic: Traffic, limit: int, alike: Sequence[str] = ()
     ) -> list[Labels]:
         """Return `keys`, with `other` for those without a place. `alike` are families of the same keys."""
         if not (len(traffic.codes) and keys[0]):
             self._series.numbers(name, keys if len(traffic.codes) else [])
             return list(keys)
-        family = self._families[name] = self._families.get(name) or self._load(name, most)
+        family = self._families[name] = self._families.get(name) or self._load(name, limit)
         places, minute = family.places, int(traffic.minute[-1])
-        places.most = most
-        if len(family.former) > FORMER_PER_PLACE * most:
+        places.most = limit
+        if len(family.former) > FORMER_PER_PLACE * limit:
             self._merge_smallest(family, minute, [name, *alike])
         admitted = places.admit(keys, traffic)
         for key in [*places.entered, *places.left]:
@@ -62,14 +65,14 @@ class StoredPlaces:
             family.saved_minute = minute
         return admitted
 
-    def unlisted(self, name: str, most: int) -> list[Labels]:
-        """Return the former holders that /metrics leaves out: all but the latest `most`."""
+    def unlisted(self, name: str, limit: int) -> list[Labels]:
+        """Return the former holders that /metrics leaves out: all but the latest `limit`."""
         if name not in self._families and self._series.find(name):
-            self._families[name] = self._load(name, most)
-        return list(self._families[name].former)[:-most] if name in self._families else []
+            self._families[name] = self._load(name, limit)
+        return list(self._families[name].former)[:-limit] if name in self._families else []
 
     def still_listed(self, name: str) -> set[Labels] | None:
-        """Return the rest, or None if the last batch did not change who they are."""
+        """Return the labels that /metrics shows, or None if the last batch did not change them."""
         family = self._families.get(name)
         if not family or not family.places.left or len(family.former) <= family.places.most:
             return None
@@ -79,9 +82,9 @@ class StoredPlaces:
         """Drop what is cached, because a rollback may have taken it back."""
         self._families.clear()
 
-    def _load(self, name: str, most: int) -> _Family:
-        labels, places = self._series.family(name).labels, Places(most)
-        # With no note, every name has a place until a newcomer finds it idle, and is the last to be merged.
+    def _load(self, name: str, limit: int) -> _Family:
+        labels, places = self._series.family(name).labels, Places(limit)
+        # With nothing stored, every name keeps its place until it is idle, and is merged last.
         stored = _Stored({number: Activity(total=math.inf) for number in labels})
         if row := self._db.execute("SELECT value FROM notes WHERE name = ?", (f"places:{name}",)).fetchone():
             with suppress(DecodeError):
@@ -97,20 +100,20 @@ class StoredPlaces:
         holders, former = (
             {ids[k]: a for k, a in part.items()} for part in (family.places.holders, family.former)
         )
-        note = msgpack.encode(_Stored(holders, former))
-        self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (f"places:{name}", note))
+        stored = msgpack.encode(_Stored(holders, former))
+        self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (f"places:{name}", stored))
 
     def _merge_smallest(self, family: _Family, minute: int, names: Sequence[str]) -> None:
         """Make room for as many again as there are places. The latest to leave may soon be back."""
-        former, most = family.former, family.places.most
+        former, limit = family.former, family.places.most
         order = sorted(
-            list(former)[:-most],
+            list(former)[:-limit],
             key=lambda k: (minute - former[k].minute < _HISTORY_MINUTES, former[k].total),
         )
         last_minute = max(
             minute, *(one.minute for one in (*former.values(), *family.places.holders.values()))
         )
-        merged = set(order[: len(order) - (FORMER_PER_PLACE - 2) * most])
+        merged = set(order[: len(order) - (FORMER_PER_PLACE - 2) * limit])
         family.former = {key: one for key, one in former.items() if key not in merged}
         for name in names:
             self._series.merge_into_other(name, merged, last_minute)

@@ -10,7 +10,7 @@ from inferslo.cost.spend.budget import SpendBudget
 from inferslo.ledger.store import Ledger
 from inferslo.slo.objective import Objective
 
-_NOTE = "profile"
+_KEY = "profile"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,16 +34,16 @@ class Profile:
 
 
 def read_profile(ledger: Ledger) -> Profile | None:
-    stored = ledger.kv.get(_NOTE)
+    stored = ledger.kv.get(_KEY)
     return None if stored is None else json.decode(stored, type=Profile)
 
 
 def store_profile(ledger: Ledger, profile: Profile) -> None:
-    ledger.kv.set(_NOTE, json.encode(profile))
+    ledger.kv.set(_KEY, json.encode(profile))
 
 
 def has_profile(ledger: Ledger) -> bool:
-    return ledger.kv.get(_NOTE) is not None
+    return ledger.kv.get(_KEY) is not None
 
 
 def update_profile(ledger: Ledger, config: Config, now: float) -> Profile:

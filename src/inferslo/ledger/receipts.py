@@ -1,4 +1,4 @@
-"""What was pushed lately, so that a retry counts once."""
+"""The idempotency keys of recent pushes, so that a retry counts once."""
 
 import hashlib
 import sqlite3

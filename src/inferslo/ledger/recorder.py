@@ -1,4 +1,4 @@
-"""Judges batches and writes them to the ledger: the one way in, for the agent and for files alike."""
+"""Prices and judges a dated batch, and adds it to the sums. The ingest pipeline calls it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from inferslo.slo.places import Traffic
 from inferslo.units import MINUTE
 
 _TOLERATED_BURN, _TOLERATED_FAILURES = 3, 0.05
-"""Beyond this burn rate a group takes a place, well before it would page. A route does by its failures."""
+"""Over this burn rate a group gets its own series before it pages. A route, over this failure share."""
 _OUTCOME_KEYS: list[Labels] = [(("outcome", outcome.word),) for outcome in Outcome]
 
 
@@ -55,19 +55,19 @@ class Entry:
 class Recorder:
     def __init__(self, ledger: Ledger, objectives: Sequence[Objective], config: Config) -> None:
         self._ledger = ledger
-        self._most = config.limits.combinations
+        self._max_combinations = config.limits.combinations
         self._timezone = config.timezone or "UTC"
         self.pricer = Pricer(config.cost, self._timezone)
-        self._costs = CostRecorder(ledger, config.cost.machines, self._most, self._timezone)
+        self._costs = CostRecorder(ledger, config.cost.machines, self._max_combinations, self._timezone)
         self._spend = config.spend_budgets
         self._blind_spots = BlindSpotRecorder(ledger, objectives)
-        self._sharing: dict[str, list[Objective]] = {}
+        self._by_family: dict[str, list[Objective]] = {}
         for objective in objectives:
-            self._sharing.setdefault(families.verdicts(objective), []).append(objective)
+            self._by_family.setdefault(families.verdicts(objective), []).append(objective)
 
     def record(self, batch: Batch, in_budgets: Mask | None = None, source: str = "") -> Entry:
         """Write a batch whose every row has a time. Rows outside `in_budgets` count in totals only."""
-        batch, released = self._blind_spots.settle(batch, source)
+        batch, released = self._blind_spots.apply_trust(batch, source)
         bill = self.pricer.bill(batch)
         batch = bill.batch
         minute = (batch.ts / MINUTE).astype(np.int64)
@@ -77,15 +77,15 @@ class Recorder:
             valid = batch.outcome != Outcome.INVALID.value
             failed = valid & ~batch.ok & (batch.outcome != Outcome.CANCELLED.value)
             traffic = Traffic(scope, minute, None, valid, failed, _TOLERATED_FAILURES)
-            scopes = self._ledger.places.admit(families.SCOPES, wanted, traffic, self._most)
-            folded["combinations"] = _moved(wanted, scopes, scope)
+            scopes = self._ledger.places.admit(families.SCOPES, wanted, traffic, self._max_combinations)
+            folded["combinations"] = _count_folded(wanted, scopes, scope)
             self._record_totals(bill, minute)
             numbers = self._ledger.series.numbers(families.SCOPES, scopes)
             self._ledger.breakdowns.record(batch, minute, numbers[scope], self._timezone)
         verdicts, counts = {}, {}
-        for family, objectives in self._sharing.items():
+        for family, objectives in self._by_family.items():
             raw = judge(objectives[0], batch)
-            judged, moved = self._placed(raw, objectives, minute)
+            judged, moved = self._within_limit(raw, objectives, minute)
             folded["groups"] += moved
             rows = judged.counts(minute, in_budgets)
             self._ledger.sums.add(family, Rows(rows.groups, rows.group, rows.minute, rows.bad, rows.total))
@@ -93,7 +93,9 @@ class Recorder:
             self._record_columns(families.unmeasured(objectives[0]), "measure", minute, _flagged(skipped))
             for objective in objectives:
                 verdicts[objective.name], counts[objective.name] = judged, rows
-        spent = record_spend(self._ledger, self._spend, batch, minute, in_budgets, self._most, bill.hosted)
+        spent = record_spend(
+            self._ledger, self._spend, batch, minute, in_budgets, self._max_combinations, bill.hosted
+        )
         real = len(batch) > 0 and not batch.synthetic
         busy = self._costs.record(bill, minute, scope, scopes, verdicts.values()) if real else {}
         blind = self._blind_spots.record(batch, source, minute, verdicts, in_budgets) if real else {}
@@ -120,13 +122,15 @@ class Recorder:
         bill = self.pricer.bill(batch)
         batch, minute = bill.batch, (batch.ts / MINUTE).astype(np.int64)
         scope, scopes = batch.combinations(("route", "model"))
-        scopes = self._ledger.places.admit(families.SCOPES, scopes, Traffic(scope, minute), self._most)
+        scopes = self._ledger.places.admit(
+            families.SCOPES, scopes, Traffic(scope, minute), self._max_combinations
+        )
         for name in SUMS:
             minutes, requests, sums = Grouping(minute).known(getattr(batch, name))
             self._ledger.sums.add(
                 families.AMOUNTS, Rows([(("amount", name),)], minutes * 0, minutes, sums, requests * 0)
             )
-        record_spend(self._ledger, self._spend, batch, minute, None, self._most, bill.hosted)
+        record_spend(self._ledger, self._spend, batch, minute, None, self._max_combinations, bill.hosted)
         self._costs.record(bill, minute, scope, scopes, (), are_requests=False)
         return batch, [scopes[code] for code in scope.tolist()]
 
@@ -135,7 +139,9 @@ class Recorder:
         minutes, lines, _ = sum_by(minute)
         self._ledger.sums.add(families.LINES, Rows([families.REJECTED], minutes * 0, minutes, lines, lines))
 
-    def _placed(self, raw: Verdicts, objectives: Sequence[Objective], minute: Ints) -> tuple[Verdicts, int]:
+    def _within_limit(
+        self, raw: Verdicts, objectives: Sequence[Objective], minute: Ints
+    ) -> tuple[Verdicts, int]:
         """Return the verdicts with `other` for each group without a place, and how many requests that is."""
         first, rows = objectives[0], reduce(np.logical_or, raw.blind.values(), raw.judged)
         if not first.group_by:
@@ -144,9 +150,9 @@ class Recorder:
         tolerated = min(_TOLERATED_BURN * min(float(one.allowance) for one in objectives), 0.5)
         traffic = Traffic(raw.group[rows], minute[rows], bad=raw.bad[rows], tolerated=tolerated)
         groups = self._ledger.places.admit(
-            families.verdicts(first), raw.groups, traffic, self._most, [families.blind(first)]
+            families.verdicts(first), raw.groups, traffic, self._max_combinations, [families.blind(first)]
         )
-        return replace(raw, groups=groups), _moved(raw.groups, groups, traffic.codes)
+        return replace(raw, groups=groups), _count_folded(raw.groups, groups, traffic.codes)
 
     def _record_totals(self, bill: Bill, minute: Ints) -> None:
         batch = bill.batch
@@ -175,7 +181,7 @@ def _flagged(masks: Mapping[str, Mask]) -> dict[str, Floats]:
     return {name: np.where(mask, 1.0, np.nan) for name, mask in masks.items()}
 
 
-def _moved(wanted: Sequence[Labels], admitted: Sequence[Labels], codes: Ints) -> int:
+def _count_folded(wanted: Sequence[Labels], admitted: Sequence[Labels], codes: Ints) -> int:
     if wanted == admitted:
         return 0
     return int(np.array([a != b for a, b in zip(wanted, admitted, strict=True)])[codes].sum())

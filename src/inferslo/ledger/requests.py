@@ -9,7 +9,7 @@ import numpy as np
 
 from inferslo.advice.history import Baseline
 from inferslo.advice.sample import Sampled
-from inferslo.ledger.blobs import inflated, is_intact
+from inferslo.ledger.blobs import decompress, is_intact
 from inferslo.records import NUMBERS, Batch, LabelColumn
 from inferslo.units import HOUR
 
@@ -56,7 +56,7 @@ def pack_baseline(baseline: Baseline) -> bytes:
 
 
 def unpack_baseline(stored: bytes) -> Baseline | None:
-    """Return None for a damaged one. It is learned anew, which costs less than distrusting every note."""
+    """Return None for a damaged one. It is learned anew, which costs less than salvaging the ledger."""
     next_minute, requests = msgspec.msgpack.decode(stored)
     return Baseline(_unpack(requests), next_minute) if is_intact(requests) else None
 
@@ -75,7 +75,7 @@ def _pack(requests: Sampled) -> bytes:
 
 
 def _unpack(blob: bytes) -> Sampled:
-    stored = msgspec.msgpack.decode(inflated(blob), type=_Stored)
+    stored = msgspec.msgpack.decode(decompress(blob), type=_Stored)
     unknown = np.full(len(stored.outcome), np.nan, "<f8").tobytes()
     labels = {
         name: LabelColumn(np.frombuffer(codes, "<i4").astype(np.int64), values)

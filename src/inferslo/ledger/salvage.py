@@ -19,12 +19,12 @@ _INTACT = {
     "samples": "intact(cells)",
     "request_samples": "intact(requests)",
 }
-_NOT_OF_THE_COUNTS = (
+_KEYS_WITHOUT_COUNTS = (
     "name NOT LIKE 'held:%' AND name NOT LIKE 'places:%' "
     "AND name NOT IN ('positions', 'minutes_kept_from', 'spend.state_id', 'unwatched')"
 )
-_NOT_LEARNED = "name NOT IN ('profile', 'believed_time', 'machine', 'liveness')"
-"""A stand-in that began empty knows less of these than the disk. Their owners merge the two, if need be."""
+_KEYS_TO_CARRY_OVER = "name NOT IN ('profile', 'believed_time', 'machine', 'liveness')"
+"""A fallback ledger that began empty knows less of these than the disk, so they are not copied back."""
 
 _RECENT_DAYS = 4  # The longest window of a usual alert is three days.
 _QUARTER_DAYS = 96
@@ -41,14 +41,14 @@ class Kept(IntEnum):
 def salvage(source: sqlite3.Connection | None, most: Kept, now: float) -> tuple[sqlite3.Connection, Kept]:
     """Return a temporary ledger and what it holds. With no room for a file, it lacks old detail."""
     if source is None or most is Kept.NOTHING:
-        return _confined(fallback_db.blank(in_memory=True)), Kept.NOTHING
+        return _size_limited(fallback_db.blank(in_memory=True)), Kept.NOTHING
     for in_memory in (False, True) if most is Kept.COUNTS else ():
         target = fallback_db.blank(in_memory=in_memory)
         try:
             if in_memory:
-                fallback_db.confine(target, fallback_db.MEMORY_BYTES)
+                fallback_db.limit_size(target, fallback_db.MEMORY_BYTES)
             if _copy_counts(source, target, now if in_memory else None):
-                return _confined(target) if in_memory else target, Kept.COUNTS
+                return _size_limited(target) if in_memory else target, Kept.COUNTS
         except sqlite3.OperationalError:
             target.close()
         else:
@@ -57,27 +57,29 @@ def salvage(source: sqlite3.Connection | None, most: Kept, now: float) -> tuple[
     target = fallback_db.blank(in_memory=True)
     for table in _STAND_ALONE:
         _copy(source, target, table)
-    _copy(source, target, "notes", _NOT_OF_THE_COUNTS)
-    return _confined(target), Kept.ALERTS
+    _copy(source, target, "notes", _KEYS_WITHOUT_COUNTS)
+    return _size_limited(target), Kept.ALERTS
 
 
 def carry_over(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
-    """Copy from a stand-in what reading the logs again would not bring back, such as an override."""
-    _copy(source, target, "notes", f"{_NOT_OF_THE_COUNTS} AND {_NOT_LEARNED}")
+    """Copy from a fallback ledger what reading the logs again would not bring back, such as an override."""
+    _copy(source, target, "notes", f"{_KEYS_WITHOUT_COUNTS} AND {_KEYS_TO_CARRY_OVER}")
     for table in ("alerts", "advice"):
         _copy(source, target, table)
 
 
-def _confined(db: sqlite3.Connection) -> sqlite3.Connection:
-    fallback_db.confine(db, 2 * fallback_db.MEMORY_BYTES)
+def _size_limited(db: sqlite3.Connection) -> sqlite3.Connection:
+    fallback_db.limit_size(db, 2 * fallback_db.MEMORY_BYTES)
     return db
 
 
-def _copy_counts(source: sqlite3.Connection, target: sqlite3.Connection, thin_at: float | None) -> bool:
+def _copy_counts(
+    source: sqlite3.Connection, target: sqlite3.Connection, drop_detail_at: float | None
+) -> bool:
     wanted = dict.fromkeys([*_COUNTS, *fallback_db.tables(target)], "1") | _INTACT
     source.create_function("intact", 1, is_intact)
-    if thin_at is not None:
-        today = minute_of(thin_at) // DAYS * DAYS
+    if drop_detail_at is not None:
+        today = minute_of(drop_detail_at) // DAYS * DAYS
         minutes_from = today - _RECENT_DAYS * DAYS
         wanted |= dict.fromkeys(_DETAIL, "0")
         wanted["sums"] = (
@@ -90,7 +92,7 @@ def _copy_counts(source: sqlite3.Connection, target: sqlite3.Connection, thin_at
     for table, where in wanted.items():
         if not _copy(source, target, table, where) and table in _COUNTS:
             return False
-    if thin_at is not None:
+    if drop_detail_at is not None:
         target.execute("REPLACE INTO notes VALUES ('minutes_kept_from', ?)", (b"%d" % minutes_from,))
     return True
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from inferslo.ledger.blobs import inflated
+from inferslo.ledger.blobs import decompress
 from inferslo.records import Labels, Sample
 from inferslo.slo.windows import minute_of
 
@@ -93,5 +93,5 @@ def pack(cells: Cells) -> bytes:
 
 
 def unpack(blob: bytes) -> Cells:
-    planes = np.frombuffer(inflated(blob), np.uint8).reshape(CELL.itemsize, -1)
+    planes = np.frombuffer(decompress(blob), np.uint8).reshape(CELL.itemsize, -1)
     return planes.T.copy().view(CELL).ravel()

@@ -1,8 +1,8 @@
 """Gives the agent a ledger whatever the disk does, and returns to the disk when it can.
 
-While the file cannot be written, a stand-in takes its place. Usually that is a whole copy, which nothing
-else notices and whose changes are written back. Where the content has to differ, after damage or for want
-of room, `mend` asks for `replace`, and whatever was loaded from the ledger has to be loaded again.
+While the file cannot be written, a fallback ledger is used. Usually that is a whole copy, which nothing
+else notices and whose changes are written back. After damage, or without room for a copy, the content has
+to differ: `mend` then asks for `replace`, and whatever was loaded from the ledger has to be loaded again.
 """
 
 import logging
@@ -39,10 +39,10 @@ class State:
         self._disk: sqlite3.Connection | None = None
         self._checkpointer = WalCheckpointer()
         self._identity: object = None
-        self._copy: sqlite3.Connection | None = None
+        self._fallback: sqlite3.Connection | None = None
         self._changes: fallback_db.Changes | None = None
         self._damage: str | None = None
-        self._heard: Exception | None = None
+        self._last_error: Exception | None = None
         try:
             self._open()
         except BaseException:
@@ -50,34 +50,34 @@ class State:
             raise
 
     def close(self) -> None:
-        self._drop_copy()
-        self._drop_disk()
+        self._close_fallback()
+        self._close_disk()
         self.folder.release()
 
     def fail(self, error: Exception) -> None:
-        """Hear that the ledger is damaged or, outside any transaction, that it could not be written."""
-        if error is self._heard or self.blocked:
+        """Report that the ledger is damaged or, outside any transaction, that it could not be written."""
+        if error is self._last_error or self.blocked:
             return
-        self._heard = error
+        self._last_error = error
         if is_damage(error):
             log.error("the ledger is damaged (%s); salvaging what can be read", error)
             self._damage = self.problem = str(error)
             self.blocked = True
-        elif self._copy is None and self._disk is not None:
-            self._stand_in(self._disk, cause_of(error))
+        elif self._fallback is None and self._disk is not None:
+            self._start_fallback(self._disk, cause_of(error))
             if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_IOERR and not self.blocked:
-                self._drop_disk()  # Its descriptors may be of a volume that has gone.
+                self._close_disk()  # Its descriptors may be of a volume that has gone.
         else:
-            self.blocked = True  # The stand-in has filled up too.
+            self.blocked = True  # The fallback ledger has filled up too.
 
     def settle(self, lock: AbstractContextManager[object]) -> None:
-        """Wait for the disk to take what has been written. Call it without the owner's `lock`."""
+        """Checkpoint the write-ahead log, which waits for the disk. Call it without the owner's `lock`."""
         if self.problem is None:
-            self._checkpointer.settle(lock)
+            self._checkpointer.checkpoint(lock)
 
     def copy_to(self, path: Path) -> bool:
         """Give another folder a copy of the ledger, unless it has one. Return whether it was given one."""
-        other, db = Folder(path), self._copy or self._disk
+        other, db = Folder(path), self._fallback or self._disk
         if db is None or self.folder.is_at(path) or other.ledger.exists():
             return False
         other.hold()
@@ -94,20 +94,20 @@ class State:
             and not (self._damage or self.blocked)
             and self.folder.identity() != self._identity
         ):
-            if self._copy is None:
-                self._stand_in(self._disk, "its files were deleted or replaced")
+            if self._fallback is None:
+                self._start_fallback(self._disk, "its files were deleted or replaced")
             if not self.blocked:
-                self._drop_disk()
+                self._close_disk()
 
     def mend(self) -> bool:
-        """Return to the disk if that is possible. Return True if it takes `replace`."""
+        """Return to the disk if that is possible. Return True if that needs a call to `replace`."""
         self.check_files()
-        if self.blocked or self._copy is None:
+        if self.blocked or self._fallback is None:
             return self.blocked
         try:
             self.folder.hold()
             if self._damage or not self.folder.ledger.exists():
-                self._install(self._copy)
+                self._install(self._fallback)
             elif not self._write_back():
                 return True
         except UsageError as refusal:
@@ -125,11 +125,11 @@ class State:
         if self.blocked:
             return self._salvage(most) < Kept.COUNTS
         log.info("the ledger can be written again; reading the logs from where it stopped")
-        earlier, self._copy, self._changes = self._copy, None, None
+        earlier, self._fallback, self._changes = self._fallback, None, None
         assert earlier is not None
         self.history_lost = False
         with closing(earlier):
-            self._drop_disk()
+            self._close_disk()
             try:
                 self._open()
             except UsageError as refusal:
@@ -137,7 +137,7 @@ class State:
             if self.blocked:
                 self._salvage(most)
             with suppress(sqlite3.Error):
-                carry_over(earlier, self._copy or self._disk or earlier)
+                carry_over(earlier, self._fallback or self._disk or earlier)
         return True
 
     def _open(self) -> None:
@@ -156,7 +156,7 @@ class State:
                 with suppress(OSError, sqlite3.Error):
                     source = stack.enter_context(closing(database.untouched(self.folder.ledger)))
                 source = source or stack.enter_context(closing(fallback_db.blank(in_memory=True)))
-                self._stand_in(source, cause_of(error))
+                self._start_fallback(source, cause_of(error))
 
     def _connect(self) -> sqlite3.Connection:
         if self._disk is None:
@@ -167,10 +167,10 @@ class State:
 
     def _use(self, disk: sqlite3.Connection) -> None:
         self.ledger.move_to(disk)
-        self._drop_copy()
+        self._close_fallback()
         self.problem = None
 
-    def _stand_in(self, source: sqlite3.Connection, cause: str) -> None:
+    def _start_fallback(self, source: sqlite3.Connection, cause: str) -> None:
         self.problem = cause
         log.error(
             "cannot write the ledger in %s (%s); check its free space and permissions. Logs are still read "
@@ -179,26 +179,26 @@ class State:
             cause,
         )
         try:
-            self._copy = fallback_db.copy_of(source)
-            self._changes = fallback_db.Changes(self._copy)
-            self.ledger.move_to(self._copy)
+            self._fallback = fallback_db.copy_of(source)
+            self._changes = fallback_db.Changes(self._fallback)
+            self.ledger.move_to(self._fallback)
         except sqlite3.Error as error:
-            self._drop_copy()
+            self._close_fallback()
             if is_damage(error):
                 self.fail(error)
             self.blocked = True
 
     def _salvage(self, most: Kept) -> Kept:
         with ExitStack() as stack:
-            source = self._copy or self._disk
+            source = self._fallback or self._disk
             with suppress(OSError, sqlite3.Error, UsageError):
                 source = source or stack.enter_context(
                     closing(database.untouched(self.folder.ledger, damaged=True))
                 )
                 source.execute("PRAGMA writable_schema = ON")
             copy, kept = salvage(source, most, self._clock())
-        self._drop_copy()
-        self._copy, self.blocked = copy, False
+        self._close_fallback()
+        self._fallback, self.blocked = copy, False
         self.ledger.move_to(copy)
         if kept < Kept.COUNTS:
             self.history_lost = True
@@ -209,7 +209,7 @@ class State:
         if kept := self.folder.install(copy, self._clock()):
             log.warning("the damaged ledger is kept as %s", kept)
         # Only now, since SQLite writes to a file that it closes unless the file has been moved.
-        self._drop_disk()
+        self._close_disk()
         self._damage = self._changes = None
         self._use(self._connect())
 
@@ -226,12 +226,12 @@ class State:
         self._use(disk)
         return True
 
-    def _drop_copy(self) -> None:
-        if self._copy is not None:
-            self._copy.close()
-        self._copy = self._changes = None
+    def _close_fallback(self) -> None:
+        if self._fallback is not None:
+            self._fallback.close()
+        self._fallback = self._changes = None
 
-    def _drop_disk(self) -> None:
+    def _close_disk(self) -> None:
         self._checkpointer.close()
         if self._disk is not None:
             self._disk.close()

@@ -24,7 +24,7 @@ from inferslo.ledger.sums import DAYS, MINUTES, QUARTER_HOURS, Sums
 from inferslo.slo.windows import minute_of
 from inferslo.units import DAY, MINUTE
 
-_LEAST_DETAIL_SECONDS = 31 * DAY
+_MIN_DETAIL_SECONDS = 31 * DAY
 _SLACK_SECONDS = 4 * DAY  # A quarter may be two days longer than its usual length.
 
 
@@ -33,13 +33,13 @@ def size_bytes(db: sqlite3.Connection) -> int:
     return int(db.execute(query).fetchone()[0])
 
 
-class _Link:
-    """What the tables use of a connection, so that all of them can be moved to another at once."""
+class _SwappableConnection:
+    """Stands between the tables and the connection, so that all can be moved to another one at once."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
-        self.lead_to(db)
+        self.use(db)
 
-    def lead_to(self, db: sqlite3.Connection) -> None:
+    def use(self, db: sqlite3.Connection) -> None:
         self.execute, self.executemany = db.execute, db.executemany
 
 
@@ -47,8 +47,8 @@ class Ledger:
     """Not safe for two threads at once: its owner holds a lock."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
-        self._db, self._link = db, _Link(db)
-        db = cast(sqlite3.Connection, self._link)
+        self._db, self._shared = db, _SwappableConnection(db)
+        db = cast(sqlite3.Connection, self._shared)
         self.kv = KeyValues(db)
         self.series = Series(db)
         self.places = StoredPlaces(db, self.series)
@@ -67,7 +67,7 @@ class Ledger:
     def move_to(self, db: sqlite3.Connection) -> None:
         """Use another database from now on. Call it outside any transaction."""
         self._db = db
-        self._link.lead_to(db)
+        self._shared.use(db)
         self.breakdowns.forget()
         self.series.forget()
         self.places.forget()
@@ -106,7 +106,7 @@ class Ledger:
 
     def expire(self, now: float, longest_window_seconds: int) -> None:
         """Coarsen what no window needs by the minute, and drop what is over 400 days old."""
-        detail_seconds = max(longest_window_seconds, _LEAST_DETAIL_SECONDS) + _SLACK_SECONDS
+        detail_seconds = max(longest_window_seconds, _MIN_DETAIL_SECONDS) + _SLACK_SECONDS
         detailed_from = minute_of(now - detail_seconds) // DAYS * DAYS
         kept_from = minute_of(now - RETENTION_SECONDS - _SLACK_SECONDS) // DAYS * DAYS
         self.sums.expire(MINUTES, detailed_from)

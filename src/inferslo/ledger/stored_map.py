@@ -17,7 +17,7 @@ _SLACK_ENTRIES = 1000
 class StoredMap(Generic[Value]):
     """Call `load`, change it through the methods, and call `save`, all in one transaction.
 
-    Each save appends its changes as one note, so it costs what changed and not what is held. Values are
+    Each save appends its changes under one key, so it costs what changed and not what is held. Values are
     stored by field name: add fields with defaults, and never change what one means. Without a ledger it
     lives in memory alone.
     """
@@ -29,18 +29,18 @@ class StoredMap(Generic[Value]):
         self._decode = msgspec.msgpack.Decoder(dict[str, value_type | None]).decode
         self._changes: dict[str, Value | None] = {}
         self._version: bytes | None = None
-        """Of the stored state that `entries` equals, or None while it equals none."""
-        self._notes = self._logged = 0
+        """The stored version that `entries` matches, or None if it has unsaved changes."""
+        self._parts = self._logged = 0
 
     def load(self) -> bool:
-        """Read it again, and say so, if the ledger differs: at start-up, after a rollback, on a stand-in."""
+        """Reload if the ledger differs, as at start-up or after a rollback. Return whether it did."""
         if self._ledger is None or (version := self._ledger.kv.get(self._name) or b"") == self._version:
             return False
         parts = list(map(self._decode, self._ledger.kv.get_under(self._name)))
         merged = {key: value for part in parts for key, value in part.items()}
         self.entries = {key: value for key, value in merged.items() if value is not None}
         self._changes, self._version = {}, version
-        self._notes, self._logged = len(parts), sum(map(len, parts))
+        self._parts, self._logged = len(parts), sum(map(len, parts))
         return True
 
     def update(self, entries: Mapping[str, Value]) -> None:
@@ -67,9 +67,9 @@ class StoredMap(Generic[Value]):
         part: Mapping[str, Value | None] = self._changes
         if self._logged + len(part) > 2 * len(self.entries) + _SLACK_ENTRIES or not self.entries:
             self._ledger.kv.delete_under(self._name)
-            part, self._notes, self._logged = self.entries, 0, 0
+            part, self._parts, self._logged = self.entries, 0, 0
         version = os.urandom(8)
-        self._ledger.kv.set(f"{self._name}/{self._notes:09d}", msgspec.msgpack.encode(part))
+        self._ledger.kv.set(f"{self._name}/{self._parts:09d}", msgspec.msgpack.encode(part))
         self._ledger.kv.set(self._name, version)
-        self._notes, self._logged = self._notes + 1, self._logged + len(part)
+        self._parts, self._logged = self._parts + 1, self._logged + len(part)
         self._changes, self._version = {}, version

@@ -106,7 +106,7 @@ class Sums:
         ]
         return last
 
-    def bump(self, family: str, amounts: Sequence[tuple[Labels, float, int]]) -> None:
+    def add_running(self, family: str, amounts: Sequence[tuple[Labels, float, int]]) -> None:
         """Add to running totals, which have no time: the counters on /metrics."""
         if not amounts:
             return

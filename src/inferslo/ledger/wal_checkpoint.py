@@ -15,7 +15,7 @@ from inferslo.ledger import database
 from inferslo.ledger.schema import APPLICATION_ID
 
 _WRITE = f"PRAGMA application_id = {APPLICATION_ID}"
-_OVERGROWN_BYTES = 4 * database.LOG_BYTES
+_MAX_WAL_BYTES = 4 * database.LOG_BYTES
 
 
 class WalCheckpointer:
@@ -23,12 +23,12 @@ class WalCheckpointer:
 
     def __init__(self) -> None:
         self._db: sqlite3.Connection | None = None
-        self._log = Path()
+        self._wal = Path()
         self._busy = threading.Lock()
 
     def open(self, ledger: Path, writer: sqlite3.Connection) -> None:
         """Take over from a writer that has just connected, so that both hold the same files from now on."""
-        self._log = Path(f"{ledger}-wal")
+        self._wal = Path(f"{ledger}-wal")
         try:
             self._db = database.connect(f"{ledger.absolute().as_uri()}?mode=rw", uri=True)
             database.use_log(self._db)
@@ -37,13 +37,13 @@ class WalCheckpointer:
         except sqlite3.Error:
             self.close()
 
-    def settle(self, writers: AbstractContextManager[object]) -> None:
-        """`writers` is their lock. What goes wrong here goes wrong for them too, and they deal with it."""
+    def checkpoint(self, writers: AbstractContextManager[object]) -> None:
+        """`writers` is the writers' lock. Errors are ignored, since the next write reports the same one."""
         with suppress(OSError, sqlite3.Error):
-            if (size := self._log.stat().st_size) <= database.LOG_BYTES:
+            if (size := self._wal.stat().st_size) <= database.LOG_BYTES:
                 return
             # A steady stream of pushes can keep the log from ever starting afresh.
-            with writers if size > _OVERGROWN_BYTES else nullcontext(), self._busy:
+            with writers if size > _MAX_WAL_BYTES else nullcontext(), self._busy:
                 if self._db is not None:
                     self._db.execute(_WRITE)
                     self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()

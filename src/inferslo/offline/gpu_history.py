@@ -17,7 +17,7 @@ from inferslo.slo.machine import MachineReplay
 from inferslo.units import MINUTE
 
 _LONGEST_STEP_SECONDS = 15 * MINUTE
-_LEAST_COVERED = 0.9
+_MIN_COVERED = 0.9
 
 
 class GpuHistory:
@@ -75,7 +75,7 @@ class GpuHistory:
                 seconds[now.labels] = seconds.get(now.labels, 0) + step
         if seconds:
             # A log's period is rounded outwards to whole minutes.
-            covered = max(seconds.values()) >= _LEAST_COVERED * (stop - start - 2 * MINUTE)
+            covered = max(seconds.values()) >= _MIN_COVERED * (stop - start - 2 * MINUTE)
             cost, tokens = report.cost, report.cost.self_hosted_tokens
             cost.energy_joules = round(joules, 3)
             cost.joules_per_token = round(joules / tokens, 9) if covered and tokens else None

@@ -36,7 +36,7 @@ class Kept(Struct, frozen=True):
     """The objectives that judged it bad, each with its group."""
 
 
-class _Allowance:
+class _TokenBucket:
     """A token bucket that holds a minute's worth, and can be in debt."""
 
     def __init__(self, per_second: float) -> None:
@@ -56,8 +56,8 @@ class Sampler:
 
     def __init__(self, settings: Traces, now: float) -> None:
         self.passed_over: Counter[str] = Counter()
-        self._rooms = [_Allowance(settings.max_per_second) for _ in CLASSES]
-        self._for_healthy = _Allowance(settings.healthy_per_second)
+        self._rooms = [_TokenBucket(settings.max_per_second) for _ in CLASSES]
+        self._for_healthy = _TokenBucket(settings.healthy_per_second)
         self._refilled_at = now
 
     def choose(self, entry: Entry, now: float) -> list[Kept]:

@@ -16,7 +16,7 @@ from inferslo.units import MINUTE
 MAX_WAITING = 2048
 FLUSH_SECONDS = 3.0
 
-_MAX_AT_ONCE = 128
+_MAX_BATCH = 128
 """Requests, which make at most 512 spans: the SDK's own batch size."""
 _PAUSE_SECONDS = 1.0
 _MORE_PAUSES_IF_HEALTHY = 4
@@ -32,18 +32,18 @@ class Sender:
         backend: Backend,
         on_exported: Callable[[Sequence[Traced]], None],
         log_errors: Callable[[], AbstractContextManager[None]],
-        urgent: AbstractContextManager[object],
+        engine_lock: AbstractContextManager[object],
     ) -> None:
-        """`urgent` is the lock of work that spans should not take the interpreter from, such as a scrape."""
-        self._maker, self._backend, self._urgent = maker, backend, urgent
+        """`engine_lock` is held while making each span, so that a scrape does not compete for the GIL."""
+        self._maker, self._backend, self._engine_lock = maker, backend, engine_lock
         self._on_exported, self._log_errors = on_exported, log_errors
         self._waiting: dict[str, deque[Kept]] = {kind: deque() for kind in CLASSES}
         self._results: Counter[tuple[str, str]] = Counter()
         self._changed = threading.Condition()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="traces", daemon=True)
-        self._complained = False
-        self._complained_at = -math.inf
+        self._failure_logged = False
+        self._failure_logged_at = -math.inf
 
     def start(self) -> None:
         self._thread.start()
@@ -87,30 +87,30 @@ class Sender:
             with self._changed:
                 self._results.update((kept.kind, result) for kept in requests)
             # The first failure goes at once, in time for its alert. Those that follow share an export.
-            if len(requests) < _MAX_AT_ONCE:
+            if len(requests) < _MAX_BATCH:
                 self._pause()
 
     def _pause(self) -> None:
         """An export costs far more than a span in it, so healthy requests wait longer for company."""
         self._stopping.wait(_PAUSE_SECONDS)
         with self._changed:
-            self._changed.wait_for(self._is_pressing, _MORE_PAUSES_IF_HEALTHY * _PAUSE_SECONDS)
+            self._changed.wait_for(self._is_send_due, _MORE_PAUSES_IF_HEALTHY * _PAUSE_SECONDS)
 
-    def _is_pressing(self) -> bool:
+    def _is_send_due(self) -> bool:
         count = self._count()
-        return self._stopping.is_set() or count >= _MAX_AT_ONCE or count > len(self._waiting["healthy"])
+        return self._stopping.is_set() or count >= _MAX_BATCH or count > len(self._waiting["healthy"])
 
     def _next(self) -> list[Kept]:
         """Wait for requests. Return none only when stopping."""
         with self._changed:
             self._changed.wait_for(lambda: self._count() or self._stopping.is_set())
-            size = min(self._count(), _MAX_AT_ONCE)
+            size = min(self._count(), _MAX_BATCH)
             return [next(filter(None, self._waiting.values())).popleft() for _ in range(size)]
 
     def _send(self, requests: Sequence[Kept]) -> bool:
         made = []
         for kept in requests:
-            with self._urgent:
+            with self._engine_lock:
                 made.append(self._maker.make(kept))
         problem = self._backend.send([span for _, spans in made for span in spans])
         if problem is None:
@@ -121,10 +121,14 @@ class Sender:
     def _report(self, problem: str | None) -> None:
         """Say once that the backend is failing, and once that it is back, even if it flaps."""
         address = self._backend.address
-        if problem is None and self._complained:
+        if problem is None and self._failure_logged:
             log.info("spans reach %s again", address)
-            self._complained = False
-        elif problem and not self._complained and time.monotonic() - self._complained_at >= _QUIET_SECONDS:
+            self._failure_logged = False
+        elif (
+            problem
+            and not self._failure_logged
+            and time.monotonic() - self._failure_logged_at >= _QUIET_SECONDS
+        ):
             advice = "check the endpoint, its protocol and its headers. Requests are still counted"
             log.warning("cannot send spans to %s (%s); %s", address, problem, advice)
-            self._complained, self._complained_at = True, time.monotonic()
+            self._failure_logged, self._failure_logged_at = True, time.monotonic()

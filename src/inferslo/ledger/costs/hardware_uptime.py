@@ -49,7 +49,7 @@ class HardwareUptime:
         self._db = db
 
     def begin(self, now: float, hardware: Sequence[Hardware]) -> None:
-        """Note that the agent has started, or that its clock has stepped."""
+        """Record that the agent has started, or that its clock has stepped."""
         listed = json.encode(hardware)
         query = f"SELECT since, {_END}, hardware FROM eras WHERE {_CURRENT}"
         last = self._db.execute(query, (now,)).fetchone()
@@ -66,15 +66,15 @@ class HardwareUptime:
         self._db.execute("INSERT OR REPLACE INTO eras VALUES (?, ?, NULL, NULL, ?)", (now, now, listed))
 
     def watch(self, now: float) -> None:
-        """Note that the agent is still running."""
+        """Record that the agent is still running."""
         self._db.execute(
             f"""UPDATE eras SET watched_until = ?1, first_request_at = NULL, last_request_at = NULL
                 WHERE {_CURRENT} AND {_END} <= ?1""",
             (now,),
         )
 
-    def saw(self, ts: Floats, hardware: Sequence[Hardware]) -> None:
-        """Note when some requests ended. `hardware` is for a ledger that has heard of none so far."""
+    def record_requests(self, ts: Floats, hardware: Sequence[Hardware]) -> None:
+        """Record when some requests ended. `hardware` is used if the ledger has none stored yet."""
         if not len(ts := ts[ts >= MINUTE]):
             return
         eras = self._db.execute("SELECT since, watched_until FROM eras ORDER BY since").fetchall()

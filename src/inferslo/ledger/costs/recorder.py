@@ -144,7 +144,7 @@ class CostRecorder:
 
     def _record_use(self, bill: Bill, machines: Sequence[int]) -> Mapping[str, int]:
         batch, busy = bill.batch, {}
-        self._ledger.hardware_uptime.saw(batch.ts, self._hardware)
+        self._ledger.hardware_uptime.record_requests(batch.ts, self._hardware)
         for index, (hardware, number) in enumerate(zip(self._hardware, machines, strict=True)):
             timed = np.flatnonzero((bill.machine == index) & ~np.isnan(batch.latency_seconds))
             if len(timed):

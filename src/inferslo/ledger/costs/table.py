@@ -1,4 +1,4 @@
-"""Requests in groups that are costed alike: by the local hour, and by the day once no window needs hours."""
+"""Requests grouped by how they are costed: by the local hour, and by the day once no window needs hours."""
 
 import sqlite3
 from collections.abc import Iterator

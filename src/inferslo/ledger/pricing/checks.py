@@ -8,7 +8,7 @@ from inferslo.cost.hardware import HOURS_A_MONTH
 from inferslo.ledger.pricing.vendors import is_self_hosted, known_vendors, tariff_for, vendor_of
 from inferslo.slo.matching import covers
 
-_LEAST_PER_MILLION = 0.001
+_MIN_PER_MILLION = 0.001
 _MAX_PER_HOUR = 150  # Eight of the dearest GPUs, on demand, cost less.
 
 
@@ -33,7 +33,7 @@ def warnings(section: CostSection) -> Iterator[str]:
 
 def _of_rates(entry: PriceEntry) -> Iterator[str]:
     inputs, cached = entry.input_per_million or 0, entry.cached_input_per_million or 0
-    if 0 < (dearest := max(inputs, entry.output_per_million or 0)) < _LEAST_PER_MILLION:
+    if 0 < (dearest := max(inputs, entry.output_per_million or 0)) < _MIN_PER_MILLION:
         yield f"{dearest:g} looks like the price of one token; write that of a million, {dearest * 1e6:g}"
     if cached > inputs:
         yield "cached input costs more than other input; swap the two rates if that is a slip"

@@ -38,7 +38,7 @@ class _Names(dict[str, Any]):
 
 
 def providers(convert: Callable[[Any], _T]) -> list[_T]:
-    """Convert each of the library's `Provider`s, or a likeness with its id and its rules for names."""
+    """Convert each of the library's `Provider`s, or a record with its id and its rules for names."""
     try:
         return [convert(_evaluate(head, _OF_PROVIDERS)) for head, _ in _sections()]
     except Exception as error:  # Whatever is wrong with the file, the library knows how to read it.
@@ -46,7 +46,7 @@ def providers(convert: Callable[[Any], _T]) -> list[_T]:
 
 
 def models(provider_id: str, convert: Callable[[Any], _T]) -> list[_T]:
-    """Convert each of a provider's `ModelInfo`s, or a likeness with id, match and prices, in order."""
+    """Convert each of a provider's `ModelInfo`s, or a record with id, match and prices, in order."""
     try:
         start = b"Provider(\n        id=%b," % repr(provider_id).encode()
         (listed,) = (listed for head, listed in _sections() if head.startswith(start))

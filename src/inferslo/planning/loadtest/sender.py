@@ -14,7 +14,7 @@ from inferslo import __version__
 from inferslo.collector.probes.client import Measurement, connect, measure
 from inferslo.config.probes import Target
 from inferslo.errors import UsageError
-from inferslo.instrument.line import spell_line
+from inferslo.instrument.line import format_line
 from inferslo.planning.loadtest.prompts import Prompts
 from inferslo.planning.loadtest.steps import Size
 from inferslo.records import LABELS, Outcome, Request
@@ -97,7 +97,7 @@ class Sender:
         for name, seconds in (("latency_ms", request.latency_seconds), ("ttft_ms", request.ttft_seconds)):
             line[name] = seconds and seconds * 1000
         try:
-            self._log.write(spell_line(request.ts or 0, line))
+            self._log.write(format_line(request.ts or 0, line))
         except OSError as error:
             self.log_problem = f"some request lines could not be written ({error.strerror})"
 
