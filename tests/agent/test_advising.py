@@ -5,7 +5,9 @@ from datetime import datetime
 
 import pytest
 
+from inferslo.agent.parts.advising.part import Advising
 from inferslo.cli.demo.simulation import Incident, Simulation, Sizes, Traffic, request_lines
+from inferslo.slo.alerts import AlertKey
 from tests.support.traffic import NOON, line, lines
 
 CONFIG = "objectives: [{name: fast, kind: latency, target: 95%, limits: {latency: 8s}}]\n"
@@ -219,3 +221,12 @@ def test_an_alert_that_resolves_ends_its_action_in_its_own_scope(stepped):
     assert advice(agent) == [search]
     notify(agent, "resolved", inferslo_action="disable_streaming", route="/search")
     assert advice(agent) == []
+
+
+def test_reading_an_alerts_details_runs_no_diagnosis(stepped, monkeypatch):
+    agent = stepped(CONFIG)
+    advising, key, runs = agent.feature(Advising), AlertKey("burn", "page", "fast"), []
+    monkeypatch.setattr(advising.advisor, "look", lambda now, alerts, outside: runs.append(alerts) or [])
+    assert (advising.details(key), runs) == ({}, [])
+    advising.on_conditions([key], agent.now)
+    assert runs == [{key}]

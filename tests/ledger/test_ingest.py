@@ -21,7 +21,7 @@ def test_the_agent_and_a_report_on_its_log_agree(stepped, cli, caplog):
     assert saved["cost"]["usd"] == 3
     for (objective,) in (live["objectives"], saved["objectives"]):
         assert (objective["good"], objective["total"]) == (1, 22)  # The retried call took 1.5 s in all.
-    for said in (warnings, " ".join(result.stderr.split())):
+    for said in (warnings, " ".join(result.err.split())):
         assert "objective quick skipped its ttft limit" in said
 
 
