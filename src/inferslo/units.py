@@ -8,6 +8,7 @@ from fractions import Fraction
 MINUTE = 60
 HOUR = 3_600
 DAY = 86_400
+DAY_MINUTES = DAY // MINUTE
 
 _SECONDS_PER_UNIT = {
     "ns": Fraction(1, 10**9),

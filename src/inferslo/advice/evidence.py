@@ -45,7 +45,7 @@ class Observation(Struct, frozen=True):
     recent: Sampled
     """The requests that ended in the last RECENT_SECONDS, in order of time."""
     baseline: Sampled
-    """Requests from the service's latest calm spells, not served degraded. It may be empty."""
+    """Requests from the service's latest calm periods, not served degraded. It may be empty."""
     baseline_seconds: float
     """How much time the baseline covers, gaps left out, for its rates."""
     telemetry: Mapping[str, Sequence[Sample]] = {}

@@ -75,7 +75,7 @@ def asked_report(
     fired_by = min(stop + LOOKBACK_SECONDS["ticket"], times.now)
     alerts = ledger.alerts.between(times.previous.span.start * MINUTE, fired_by)
     unwatched, replays = Unwatched.read(ledger), replays or Replays()
-    # Look over a minute past the end, so that an alert still firing then counts as open.
+    # One minute longer, so that an alert still firing at the end counts as open.
     replayed = Span(times.previous.span.start, minute_of(fired_by) + 2)
     for objective in profile.objectives:
         alerts += replays.alerts(ledger, objective, unwatched.backlogs, replayed)

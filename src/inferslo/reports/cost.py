@@ -72,7 +72,7 @@ class Cost(Costs, kw_only=True):
     joules_per_token: float | None = None
     self_hosted_tokens: int | None = None
     by_route: list[Share] = []
-    """The dearest first, as are the next two."""
+    """The costliest first, as are the next two."""
     by_model: list[Share] = []
     by_tenant: list[Share] = []
     hardware: list[Machine] = []
@@ -84,20 +84,20 @@ def cost_of(ledger: Ledger, profile: Profile, span: Span) -> Cost:
     groups = groups_in(ledger, span)
     scopes, by_scope = _family(ledger, families.SCOPES, groups)
     machines = _machines(ledger, span, by_scope)
-    rents = {number: HardwareCost(each.usd, each.idle_usd) for number, each in machines.items()}
-    unused = sum(rent.usd for number, rent in rents.items() if number not in by_scope.machine)
-    (total,) = totals_by(by_scope, rents, by_scope.keys * 0, 1)
+    hardware_costs = {number: HardwareCost(each.usd, each.idle_usd) for number, each in machines.items()}
+    unused = sum(cost.usd for number, cost in hardware_costs.items() if number not in by_scope.machine)
+    (total,) = totals_by(by_scope, hardware_costs, by_scope.keys * 0, 1)
     idle = [each.idle_usd for each in machines.values() if each.idle_usd is not None]
     cost = Cost(
         **_figures(total, unused if machines else None),
         idle_usd=_rounded(sum(idle)) if machines and len(idle) == len(machines) else None,
         self_hosted_tokens=_self_hosted_tokens(ledger, [span]),
-        by_route=_shares("route", scopes, by_scope, rents, unused),
-        by_model=_shares("model", scopes, by_scope, rents, unused),
-        by_tenant=_shares("tenant", *_family(ledger, families.TENANTS, groups), rents, unused),
+        by_route=_shares("route", scopes, by_scope, hardware_costs, unused),
+        by_model=_shares("model", scopes, by_scope, hardware_costs, unused),
+        by_tenant=_shares("tenant", *_family(ledger, families.TENANTS, groups), hardware_costs, unused),
         hardware=list(machines.values()),
         unpriced=sorted(
-            _unpriced(ledger, groups, rents), key=lambda each: (-each.requests, each.model or "")
+            _unpriced(ledger, groups, hardware_costs), key=lambda each: (-each.requests, each.model or "")
         ),
     )
     if energy := energy_used(ledger.samples, span):
@@ -151,14 +151,18 @@ def _machines(ledger: Ledger, span: Span, groups: Groups) -> dict[int, Machine]:
 
 
 def _shares(
-    label: str, labels: Mapping[int, Labels], groups: Groups, rents: Mapping[int, HardwareCost], unused: float
+    label: str,
+    labels: Mapping[int, Labels],
+    groups: Groups,
+    hardware_costs: Mapping[int, HardwareCost],
+    unused: float,
 ) -> list[Share]:
     series, code = np.unique(groups.series, return_inverse=True)
     names: dict[str, int] = {}
     codes = [names.setdefault(dict(labels[number])[label], len(names)) for number in series.tolist()]
     if not any(names) and label == "tenant":
         return []
-    totals = totals_by(groups, rents, np.array(codes, dtype=np.int64)[code], len(names))
+    totals = totals_by(groups, hardware_costs, np.array(codes, dtype=np.int64)[code], len(names))
     shares = [
         Share(
             **_figures(total, None),
@@ -192,7 +196,9 @@ def _figures(total: Totals, unused: float | None) -> dict[str, Any]:
     }
 
 
-def _unpriced(ledger: Ledger, groups: Groups, rents: Mapping[int, HardwareCost]) -> Iterator[Unpriced]:
+def _unpriced(
+    ledger: Ledger, groups: Groups, hardware_costs: Mapping[int, HardwareCost]
+) -> Iterator[Unpriced]:
     labels, named = _family(ledger, families.UNPRICED, groups)
     series, _, (counts,) = sum_by(named.series, named.values[table.REQUESTS])
     for number, requests in zip(series.tolist(), map(round, counts.tolist()), strict=True):
@@ -200,7 +206,7 @@ def _unpriced(ledger: Ledger, groups: Groups, rents: Mapping[int, HardwareCost])
         if requests:
             yield Unpriced(provider=provider, model=model, requests=requests, why=why_unpriced(why or ""))
     _, served = _family(ledger, families.SCOPES, groups)
-    uncharged = ~np.isin(served.machine, [0, *rents]) & ~served.have(table.METERED)
+    uncharged = ~np.isin(served.machine, [0, *hardware_costs]) & ~served.have(table.METERED)
     if requests := round(served.values[table.REQUESTS, uncharged].sum()):
         yield Unpriced(provider=None, model=None, requests=requests, why=UNDATED_HARDWARE)
 

@@ -65,15 +65,17 @@ def is_timed(groups: Groups) -> bool:
     return bool(timed >= _MIN_SHARE_WITH_LATENCY * groups.values[REQUESTS, served].sum())
 
 
-def totals_by(groups: Groups, rents: Mapping[int, HardwareCost], code: Ints, codes: int) -> list[Totals]:
+def totals_by(
+    groups: Groups, hardware_costs: Mapping[int, HardwareCost], code: Ints, codes: int
+) -> list[Totals]:
     """Add up groups by their `code`. They must hold each request once."""
     requests, tokens, metered = groups.values[[REQUESTS, TOKENS, USD]]
     hardware, working = np.zeros((2, len(requests)))
     hosted = np.zeros(len(requests), dtype=np.bool_)
-    for machine, rent in rents.items():
+    for machine, cost in hardware_costs.items():
         if (rows := groups.machine == machine).any():
             share = _machine_shares(groups.where(rows))
-            hardware[rows], working[rows] = share * rent.usd, share * (rent.usd - (rent.idle_usd or 0))
+            hardware[rows], working[rows] = share * cost.usd, share * (cost.usd - (cost.idle_usd or 0))
             hosted |= rows
     priced, counted = hosted | groups.have(table.METERED), groups.have(table.COUNTED)
     columns: list[tuple[Floats, Mask | bool]] = [

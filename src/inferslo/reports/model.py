@@ -148,7 +148,7 @@ class Incident(Struct, kw_only=True):
     group: dict[str, str] | None
     """None as well where several groups were hit together."""
     started_at: str
-    """When the trouble began, which is before any alert could know."""
+    """When the incident began, which is before any alert could know."""
     alerted_at: str | None = None
     """None where the agent read its requests too late to alert."""
     ended_at: str | None
@@ -161,7 +161,7 @@ class Incident(Struct, kw_only=True):
 
 
 class Mode(Struct, kw_only=True):
-    """One spell in which an action was advised."""
+    """One period in which an action was advised."""
 
     action: str
     cause: str

@@ -4,11 +4,12 @@ import numpy as np
 
 from inferslo.records import Floats, Ints, Mask
 from inferslo.slo.windows import Span
+from inferslo.units import DAY_MINUTES
 
 _MIN_MINUTES = 10
 _MIN_EXPECTED = 16
 """If this many requests are expected at random, none comes about once in ten million times."""
-_HOUR, _DAY, _WEEK = 60, 1440, 10_080
+_HOUR, _WEEK = 60, 7 * DAY_MINUTES
 _MIN_SCHEDULED_GAPS = 5
 _UNSCHEDULED_FACTOR = 1.5
 """Among scheduled gaps, only one this many times the median counts."""
@@ -41,7 +42,7 @@ def _usual(counts: Floats, heard: Ints) -> Floats:
     """Return the requests to expect in each minute, allowing for nights and weekends once they show."""
     known = counts[: heard[-1] + 1]
     usual = np.full(len(counts), known.sum() / len(known))
-    for cycle, pooled in ((_DAY, 1), (_WEEK, 6)):
+    for cycle, pooled in ((DAY_MINUTES, 1), (_WEEK, 6)):
         if (cycles := len(known) // cycle) >= _MIN_CYCLES:
             hours = np.sort(known[: cycles * cycle].reshape(cycles, -1, _HOUR).mean(axis=2), axis=0)
             # Without the extremes, which may be an outage, or a load test at night.

@@ -45,7 +45,7 @@ _USED = {
 }
 
 
-def stand_in_uuid(index: str) -> str:
+def placeholder_uuid(index: str) -> str:
     """Name a GPU whose UUID is not known."""
     return f"index-{index}"
 
@@ -97,7 +97,7 @@ class GpuFaults(Struct):
                 by_gpu.setdefault(sample.labels[0][1], []).append(sample)
         for uuid, own in by_gpu.items():
             _update(gpu := self.gpus.setdefault(uuid, GpuState(first_heard_at=now)), own, now)
-            if uuid != (placeholder := stand_in_uuid(gpu.index)) and not (gpu.lost or gpu.hung):
+            if uuid != (placeholder := placeholder_uuid(gpu.index)) and not (gpu.lost or gpu.hung):
                 self.gpus.pop(placeholder, None)  # It was first seen lost, and has now given its UUID.
 
     def hold(self, now: float) -> None:

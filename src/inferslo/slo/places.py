@@ -12,10 +12,10 @@ import numpy as np
 from msgspec import Struct
 
 from inferslo.records import OTHER, Floats, Ints, Labels, Mask
+from inferslo.units import DAY_MINUTES
 
-_DAY_MINUTES = 1440
-_HALF_LIFE_MINUTES = _DAY_MINUTES
-_IDLE_MINUTES = 7 * _DAY_MINUTES
+_HALF_LIFE_MINUTES = DAY_MINUTES
+_IDLE_MINUTES = 7 * DAY_MINUTES
 _MIN_BUSIER_FACTOR = 2
 """How many times as busy a newcomer has to be, so that near equals do not keep changing places."""
 _LEAD_REQUESTS = 10
@@ -106,7 +106,7 @@ class Places:
                 if key == other:
                     continue
                 activity = self._waiting[key] = self._waiting.pop(key, Activity())
-                newcomers.setdefault(key, first // _DAY_MINUTES)
+                newcomers.setdefault(key, first // DAY_MINUTES)
             activity.add(last, amount, excess)
         while len(self.holders) > self.most:  # The limit has been lowered.
             self._vacate(min(self.holders, key=lambda key: self.holders[key].rank))

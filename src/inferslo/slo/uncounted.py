@@ -81,7 +81,7 @@ def combined(stretches: Iterable[Stretch | None]) -> Stretch | None:
     )
 
 
-def have_parted(answered: float, counted: float, *, inflated: bool, is_open: bool) -> bool:
+def are_undercounted(answered: float, counted: float, *, inflated: bool, is_open: bool) -> bool:
     """Whether sources counted far fewer than the servers. More is normal: a gateway has other backends."""
     missing = _MIN_MISSING / 5 if is_open else _MIN_MISSING
     share = (_MIN_SHARE_IF_INFLATED if inflated else _MIN_SHARE) + (_SHARE_TO_RESOLVE if is_open else 0)

@@ -43,7 +43,7 @@ def is_over(incident: Incident, observation: Observation, watching_since: float)
     if memory.server is None or not modelled:
         return trials_due >= 1
     situation = Situation(observation, memory, modelled[0])
-    # A server's capacity shows best when it is full, so that fit stands unless its speed was the trouble.
+    # A server's capacity shows best when it is full, so that fit stands unless its speed was the cause.
     server = memory.server if modelled[0] in LOAD_CAUSES else situation.fresh_server
     # With no cost fitted to the batch, a batch that the advice has shrunk would pass for a faster server.
     if server is None or not (modelled[0] in LOAD_CAUSES or server.step_seconds_per_request):

@@ -72,9 +72,9 @@ class Demand:
         gain = np.where(after / ages > before / earlier, fit - after[-1] * np.log(after[-1] / ages[-1]), 0)
         gain[: _MIN_ROWS - 1] = 0
         rise = int(np.argmax(gain)) if gain.max() > _MIN_LOG_LIKELIHOOD else len(ages) - 1
-        spell = self.during(float(ages[rise]))
-        # The arrival that opens the spell was not counted by chance.
-        return spell.times(rise / (rise + 1)) if spell and rise else spell
+        surge = self.during(float(ages[rise]))
+        # The arrival that opens the surge was not counted by chance.
+        return surge.times(rise / (rise + 1)) if surge and rise else surge
 
 
 def reply_lengths(rows: Sampled) -> list[float]:

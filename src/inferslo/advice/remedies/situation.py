@@ -40,7 +40,7 @@ class Memory:
 
     since: float
     served: Labels = ()
-    """The requests that share the troubled server."""
+    """The requests that share the affected server."""
     server: Server | None = None
     reply_lengths: list[list[float]] = field(default_factory=list)
     lowest_cap: int | None = None
@@ -160,8 +160,8 @@ class Situation:
     def note_symptoms(self) -> None:
         """Record the incident's reply lengths and p95s. Call it before any degraded mode has taken effect."""
         memory, rows = self.memory, self.rows
-        troubled = latest(rows, self.now, self.now - memory.since, 10 * MIN_ROWS)
-        memory.reply_lengths = [reply_lengths(troubled), reply_lengths(self.calm)]
+        affected = latest(rows, self.now, self.now - memory.since, 10 * MIN_ROWS)
+        memory.reply_lengths = [reply_lengths(affected), reply_lengths(self.calm)]
         for measure in MEASURES:
             if p95 := percentile(self.latest.batch.measure(measure), self.latest.weight, 95):
                 memory.p95_seconds[measure] = p95

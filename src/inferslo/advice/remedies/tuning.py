@@ -57,8 +57,8 @@ def caps(rule: Rule) -> list[int]:
     """Return the caps to choose from, highest first."""
     if fixed := rule.parameters.get("max_output_tokens"):
         return [fixed]
-    ladder = (*_HIGHER_CAPS, USUAL_CAP, *_LOWER_CAPS)
-    return [*(cap for cap in ladder if cap > rule.lowest_cap), rule.lowest_cap]
+    sizes = (*_HIGHER_CAPS, USUAL_CAP, *_LOWER_CAPS)
+    return [*(cap for cap in sizes if cap > rule.lowest_cap), rule.lowest_cap]
 
 
 def shortened(situation: Situation, step: Step) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from inferslo.exporters.announcement import Announcer
 from inferslo.exporters.metrics.exposition import family
 from inferslo.exporters.notifiers.backlog import Backlog
 from inferslo.exporters.notifiers.cluster import Cluster, InstanceBacklog
-from inferslo.exporters.notifiers.succession import claim
+from inferslo.exporters.notifiers.stored_queues import claim
 from inferslo.exporters.notifiers.wording import alert_id
 from inferslo.ledger.outbox import Addressee, Notice
 from inferslo.slo.alerts import Alert, AlertKey

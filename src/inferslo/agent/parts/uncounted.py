@@ -9,7 +9,7 @@ from inferslo.collector.telemetry.servers import ServerGauges
 from inferslo.ledger import families
 from inferslo.ledger.recorder import Entry
 from inferslo.slo.alerts import AlertKey, Condition
-from inferslo.slo.uncounted import HISTORY_SECONDS, KIND, AnsweredHistory, Stretch, combined, have_parted
+from inferslo.slo.uncounted import HISTORY_SECONDS, KIND, AnsweredHistory, Stretch, are_undercounted, combined
 from inferslo.slo.windows import Span, minute_of
 from inferslo.units import MINUTE, format_duration
 
@@ -55,7 +55,7 @@ class Uncounted(RequestListener, AlertSource):
         minutes = _minutes_around(stretch.start, stretch.end)
         answered = stretch.answered - sum(self._probes[minute] for minute in range(*minutes))
         counted = self._counted(stretch, now)
-        if have_parted(answered, counted, inflated=stretch.inflated, is_open=_KEY in open_keys):
+        if are_undercounted(answered, counted, inflated=stretch.inflated, is_open=_KEY in open_keys):
             who = next(iter(self._servers)) if len(self._servers) == 1 else "the servers"
             summary = (
                 f"{who} answered {answered:,.0f} requests in {format_duration(stretch.end - stretch.start)}, "

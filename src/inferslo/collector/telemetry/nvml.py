@@ -9,7 +9,7 @@ from inferslo.collector.telemetry.gpu import Gpu, Mig, Xids
 from inferslo.collector.telemetry.nvml_process import NvmlProcess
 from inferslo.collector.telemetry.source import DriverHangError, NothingToReadError, TelemetryError
 from inferslo.records import Sample
-from inferslo.slo.gpu_faults import stand_in_uuid
+from inferslo.slo.gpu_faults import placeholder_uuid
 from inferslo.units import MINUTE
 
 RETRY_SECONDS = 30
@@ -142,7 +142,7 @@ class Nvml:
             raise
 
     def _gpu(self, index: str, reply: Mapping[str, Any], driver: str, any_answers: bool) -> Gpu:
-        uuid = self._uuids[index] = reply.get("uuid") or self._uuids.get(index) or stand_in_uuid(index)
+        uuid = self._uuids[index] = reply.get("uuid") or self._uuids.get(index) or placeholder_uuid(index)
         name = reply.get("name") or self._seen.get(uuid, Gpu(uuid)).name
         figures = dict(reply.get("figures", {}))
         figures["up"] = float(bool(figures))

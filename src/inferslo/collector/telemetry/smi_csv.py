@@ -18,7 +18,7 @@ from inferslo.collector.telemetry.smi_columns import FIGURES, LOST, Header
 from inferslo.config.sources import Reading
 from inferslo.errors import UsageError
 from inferslo.records import Sample
-from inferslo.slo.gpu_faults import stand_in_uuid
+from inferslo.slo.gpu_faults import placeholder_uuid
 from inferslo.units import format_count
 
 QUERY = (
@@ -27,7 +27,7 @@ QUERY = (
 )
 
 _KEPT = (*dict.fromkeys(figure for figure, _ in FIGURES.values()), "up", "lost")
-_LONGEST_LINE = 2**16
+_MAX_LINE_LENGTH = 2**16
 _TIMES_AT_ONCE = 4_096
 
 
@@ -86,9 +86,9 @@ class SmiFiles:
         transcoder, rest = Transcoder(), b""
         try:
             with open_log(path) as content:
-                while data := content.read1(_LONGEST_LINE):  # type: ignore[attr-defined]
+                while data := content.read1(_MAX_LINE_LENGTH):  # type: ignore[attr-defined]
                     lines = (rest + transcoder.convert(data, final=False)).splitlines(keepends=True)
-                    rest = lines.pop()[-_LONGEST_LINE:] if lines else b""
+                    rest = lines.pop()[-_MAX_LINE_LENGTH:] if lines else b""
                     yield from map(_text, lines)
         except DamagedArchiveError as error:
             self._notices[f"{name}: {error}, so only what comes before is read"] = None
@@ -99,18 +99,18 @@ class SmiFiles:
     def _add_row(self, header: Header, line: str, place: str) -> None:
         cells = split_row(line, header.delimiter)
         if len(cells) < header.width or any(map(str.strip, cells[header.width :])):
-            self._flaw("line skipped: its values do not match the header's columns", place)
+            self._warn("line skipped: its values do not match the header's columns", place)
             return
         texts = {field: " ".join(cells[at].split()) for field, at in header.texts.items()}
         if not any(map(str.isdigit, texts.get("time", "0"))):  # Such as a spreadsheet's row of totals.
-            self._flaw("line skipped: it has no timestamp", place)
+            self._warn("line skipped: it has no timestamp", place)
             return
         figures, bad = header.figures(cells)
         for column in bad:
-            self._flaw(f"{column} is not a number in nvidia-smi's unit, and was left out", place)
+            self._warn(f"{column} is not a number in nvidia-smi's unit, and was left out", place)
         lost = LOST.search(line) is not None
         if not (figures or lost):
-            self._flaw("line skipped: it holds no figure", place)
+            self._warn("line skipped: it holds no figure", place)
             return
         figures |= {"up": bool(figures), "lost": lost}
         gpu = self._identify({field: text for field, text in texts.items() if text[:1] != "["}, place)
@@ -125,9 +125,9 @@ class SmiFiles:
             for known, number in self._gpus.items():
                 if index and known[1] == index:
                     return number
-            uuid = stand_in_uuid(index) if index else texts.get("bus", "")
+            uuid = placeholder_uuid(index) if index else texts.get("bus", "")
         if not uuid:
-            uuid, name = stand_in_uuid("0"), place.rpartition(":")[0]
+            uuid, name = placeholder_uuid("0"), place.rpartition(":")[0]
             self._notices[f"{name}: rows without a uuid or an index are read as those of one GPU"] = None
         key = (uuid, index, texts.get("name", ""), texts.get("driver", ""))
         return self._gpus.setdefault(key, len(self._gpus))
@@ -144,13 +144,13 @@ class SmiFiles:
                     "as nvidia-smi does"
                 )
             if text and not at > 0:
-                self._flaw("the timestamp is not a time, so the row raises no alert", place)
+                self._warn("the timestamp is not a time, so the row raises no alert", place)
             self._times.append(at if at > 0 else 0)
         if zoneless.any():
             advice = "if that machine was in another zone, name it with --timezone or `timezone:`"
             self._notices[f"nvidia-smi's times carry no zone and are read as this machine's; {advice}"] = None
         self._unparsed = []
 
-    def _flaw(self, flaw: str, place: str) -> None:
+    def _warn(self, flaw: str, place: str) -> None:
         self._flaws[flaw] += 1
         self._first_at.setdefault(flaw, place)

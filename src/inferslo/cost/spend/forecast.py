@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec import Struct
 
-from inferslo.cost.spend.usage import DAY_MINUTES, WEEK_DAYS, Moments, Usage, spent_between
+from inferslo.cost.spend.usage import WEEK_DAYS, Moments, Usage, spent_between
 from inferslo.records import Floats
-from inferslo.units import MINUTE
+from inferslo.units import DAY_MINUTES, MINUTE
 
 MIN_MINUTES = 60
 _ONE_OFF_FACTOR = 1.25

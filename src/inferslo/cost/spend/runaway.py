@@ -4,9 +4,9 @@ import numpy as np
 from msgspec import Struct
 
 from inferslo.cost.spend.forecast import Outlook
-from inferslo.cost.spend.usage import DAY_MINUTES, QUARTER, WEEK_DAYS, Moments, Usage
+from inferslo.cost.spend.usage import QUARTER, WEEK_DAYS, Moments, Usage
 from inferslo.records import Floats, Ints, Mask
-from inferslo.units import MINUTE
+from inferslo.units import DAY_MINUTES, MINUTE
 
 STEPS = (2, QUARTER)
 """In minutes. The longer is for loops whose requests are minutes apart."""

@@ -5,8 +5,9 @@ from msgspec import Struct
 
 from inferslo.cost.spend.forecast import Outlook, outlook
 from inferslo.cost.spend.runaway import Burn, burn
-from inferslo.cost.spend.usage import DAY_MINUTES, Moments, Usage
+from inferslo.cost.spend.usage import Moments, Usage
 from inferslo.records import Floats, Ints, Labels, Mask
+from inferslo.units import DAY_MINUTES
 
 ROUNDING = 1e-9
 """In floats, a hundred requests of ten cents are a hair under ten dollars."""
@@ -34,7 +35,7 @@ class Signals(Struct, frozen=True):
     blind_starts: Mask
     blind_holds: Mask
 
-    def stirring(self, moment: int) -> list[int]:
+    def alerting_groups(self, moment: int) -> list[int]:
         """Return the groups that may have an alert."""
         flags = (self.crossed, self.burn.starts, self.burn.holds, self.forecast_holds)
         return list(np.flatnonzero(np.any([flag[:, moment] for flag in flags], axis=0)).tolist())

@@ -9,13 +9,12 @@ import numpy as np
 
 from inferslo.cost.spend.budget import SpendBudget
 from inferslo.records import Floats, Ints, Labels
-from inferslo.units import HOUR, MINUTE
+from inferslo.units import DAY_MINUTES, HOUR, MINUTE
 
 Quantity = Literal["amount", "counted", "uncounted", "uncounted_ok"]
 """What was metered, and three numbers of requests."""
 
 QUARTER = 15
-DAY_MINUTES = 1440
 WEEK_DAYS = 7
 
 

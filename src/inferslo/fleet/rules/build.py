@@ -41,7 +41,7 @@ _OUR_LABELS = {
     "trigger",
     "state_id",
 }
-_LONGEST_BUDGET_INTERVAL = 4 * MINUTE
+_MAX_BUDGET_INTERVAL = 4 * MINUTE
 """Prometheus no longer shows a sample that is 5 minutes old."""
 
 
@@ -85,7 +85,7 @@ def rule_groups(
     ]
     groups = {
         "burn": (interval_seconds, burn),
-        "budgets": (min(4 * interval_seconds, _LONGEST_BUDGET_INTERVAL), [*budget, *remaining_rules(scope)]),
+        "budgets": (min(4 * interval_seconds, _MAX_BUDGET_INTERVAL), [*budget, *remaining_rules(scope)]),
         "traffic": (MINUTE, [] if agents_page else list(_traffic_rules(scope, config))),
         "agents": (interval_seconds, agents),
     }

@@ -8,7 +8,7 @@ from inferslo.catalogue.self_health import INFO
 from inferslo.cost.spend import runaway
 from inferslo.cost.spend.budget import BURN, FORECAST, KIND, MAX_THRESHOLDS
 from inferslo.cost.spend.signals import FORECAST_FROM, FORECAST_HOLDS_AT, ROUNDING
-from inferslo.cost.spend.usage import DAY_MINUTES, QUARTER, WEEK_DAYS
+from inferslo.cost.spend.usage import QUARTER, WEEK_DAYS
 from inferslo.cost.spend.watch import NOTICE_SECONDS
 from inferslo.exporters import recorded as names
 from inferslo.fleet.rules.burn import with_group_labels
@@ -16,7 +16,7 @@ from inferslo.fleet.rules.counting import MEMORY_SECONDS, last_scraped
 from inferslo.fleet.rules.scope import Rule, Scope, either, lines, tagged, wrap
 from inferslo.records import LABELS, OTHER
 from inferslo.slo.alerts import AlertKey
-from inferslo.units import DAY, MINUTE, format_window
+from inferslo.units import DAY, DAY_MINUTES, MINUTE, format_window
 
 _CASE = "budget, unit, group"
 _ON, _BY = f"on ({_CASE})", f"by ({_CASE})"

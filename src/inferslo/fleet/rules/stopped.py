@@ -15,9 +15,9 @@ from inferslo.fleet.rules.counting import sum_range
 from inferslo.fleet.rules.scope import Rule, Scope, lines, tagged, wrap
 from inferslo.slo.hung.verdicts import HUNG
 from inferslo.slo.traffic import history, stopped
-from inferslo.slo.traffic.history import AFTER_MINUTES, DAY_MINUTES, MIN_RECENT_MINUTES, MIN_WAIT_MINUTES
+from inferslo.slo.traffic.history import AFTER_MINUTES, MIN_RECENT_MINUTES, MIN_WAIT_MINUTES
 from inferslo.slo.traffic.stopped import MAX_WAIT_MINUTES, OVERDUE_MINUTES
-from inferslo.units import MINUTE
+from inferslo.units import DAY_MINUTES, MINUTE
 
 NEVER_MINUTES = 100
 """A wait in minutes that is too long to page, which stands for infinity."""

@@ -99,8 +99,8 @@ def _uncached_rate(rates: Price | Tier, per_request: float, means: Mapping[str, 
         return rates.input_per_million
     rest = cached * rates.cached_input_per_million + means.get("output_tokens", 0) * rates.output_per_million
     paid = ((means["cost_usd"] - per_request) * 1e6 - rest) / uncached
-    dearest = max(rates.cache_write_per_million, rates.cache_write_1h_per_million)
-    return max(min(round(paid, 3), dearest), rates.input_per_million)
+    highest = max(rates.cache_write_per_million, rates.cache_write_1h_per_million)
+    return max(min(round(paid, 3), highest), rates.input_per_million)
 
 
 def note_prices(routes: Sequence[Route], model_billions: float, notes: Notes) -> None:

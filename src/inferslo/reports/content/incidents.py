@@ -55,17 +55,17 @@ def degraded(report: Report) -> Iterator[Block]:
 
 
 def degraded_figures(report: Report) -> Iterator[Figure]:
-    spells = report.degraded
+    periods = report.degraded
     if requests := report.degraded_requests:
         share = format_share(requests / report.requests, 1)
         served = f"{format_count(requests, 'request')} ({share}) served degraded"
-        if spells and spells.served_seconds:
-            yield Figure("Degraded", format_duration(spells.served_seconds), served)
+        if periods and periods.served_seconds:
+            yield Figure("Degraded", format_duration(periods.served_seconds), served)
         else:
             yield Figure("Degraded", served)
-    if spells and spells.advised_seconds:
+    if periods and periods.advised_seconds:
         yield Figure(
-            "Advised", format_duration(spells.advised_seconds), "while a degraded mode was recommended"
+            "Advised", format_duration(periods.advised_seconds), "while a degraded mode was recommended"
         )
 
 

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from inferslo.records import Floats, Ints, Mask
-from inferslo.slo.traffic.history import AFTER_MINUTES, BUSY_REQUESTS, DAY_MINUTES, EARLIER_DAYS
+from inferslo.slo.traffic.history import AFTER_MINUTES, BUSY_REQUESTS, EARLIER_DAYS
 from inferslo.slo.traffic.outcomes import SERVICE, TENANTS, Outcomes
+from inferslo.units import DAY_MINUTES
 
 WINDOWS = (1, 2, 5, 20, 60, 240)
 """In minutes. Each is compared with the stretches of its length before it."""

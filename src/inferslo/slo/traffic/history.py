@@ -8,8 +8,8 @@ import numpy as np
 from inferslo.records import Ints, Mask
 from inferslo.slo.objective import Objective
 from inferslo.slo.windows import Span, in_maintenance
+from inferslo.units import DAY_MINUTES
 
-DAY_MINUTES = 1440
 EARLIER_DAYS = (1, 2, 3, 4, 5, 6, 7)
 SAME_WEEKDAYS = (7, 14)
 HISTORY_MINUTES = (SAME_WEEKDAYS[-1] + 1) * DAY_MINUTES

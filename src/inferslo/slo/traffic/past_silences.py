@@ -8,10 +8,10 @@ from inferslo.records import Ints
 from inferslo.slo.alerts import Alert
 from inferslo.slo.health import HealthPolicy
 from inferslo.slo.objective import Objective
-from inferslo.slo.traffic.history import AFTER_MINUTES, DAY_MINUTES, EARLIER_DAYS, MIN_RECENT_MINUTES, History
+from inferslo.slo.traffic.history import AFTER_MINUTES, EARLIER_DAYS, MIN_RECENT_MINUTES, History
 from inferslo.slo.traffic.stopped import MAX_WAIT_MINUTES, StoppedRule
 from inferslo.slo.windows import minute_of
-from inferslo.units import MINUTE
+from inferslo.units import DAY_MINUTES, MINUTE
 
 _ACTIVE_MINUTES = 4 * 60
 """A day is compared if it had traffic this long before the time in question."""

@@ -14,10 +14,10 @@ from inferslo.slo.health import HealthPolicy
 from inferslo.slo.objective import Objective
 from inferslo.slo.traffic import displacement
 from inferslo.slo.traffic.displacement import MARGIN, MIN_REFUSED, OPENING_MINUTES, WINDOWS, Change
-from inferslo.slo.traffic.history import DAY_MINUTES, shared_maintenance
+from inferslo.slo.traffic.history import shared_maintenance
 from inferslo.slo.traffic.outcomes import SERVICE, TENANTS, Outcomes
 from inferslo.slo.windows import minute_of
-from inferslo.units import MINUTE, format_count, format_share, rfc3339
+from inferslo.units import DAY_MINUTES, MINUTE, format_count, format_share, rfc3339
 
 KIND = "requests_refused"
 

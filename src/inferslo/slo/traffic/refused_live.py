@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from inferslo.records import Batch, Ints, Labels, Outcome
 from inferslo.slo.alerts import Condition
 from inferslo.slo.traffic.displacement import callers
-from inferslo.slo.traffic.history import DAY_MINUTES
 from inferslo.slo.traffic.outcomes import SERVICE
 from inferslo.slo.traffic.refused import HISTORY_MINUTES, RefusedRule
 from inferslo.slo.windows import minute_of
-from inferslo.units import MINUTE
+from inferslo.units import DAY_MINUTES, MINUTE
 
 ONE_TENANT_MINUTES = 5
 

@@ -71,7 +71,7 @@ class Spending(RequestListener, MetricSource, AlertSource):
             watch = self._watches[found.moments.budget.name]
             if not just_stepped:
                 yield from watch.of_whole(found, 0, still_open)
-            for row in found.stirring(0):
+            for row in found.alerting_groups(0):
                 yield from watch.of_group(found, row, 0, still_open, burn_only=just_stepped)
 
     def metrics(self, now: float) -> Iterator[Metric]:
