@@ -40,7 +40,7 @@ FALLBACK = [
 ]
 
 
-@pytest.mark.parametrize("way", ["one push", "pushes", "restarts", "rotation"])
+@pytest.mark.parametrize("way", ["one push", "pushes", "restarts", "reloads", "rotation"])
 def test_a_call_has_its_final_outcome_its_whole_time_and_every_attempts_cost(stepped, way):
     agent = stepped(PRICES)
     requests = listen(agent)
@@ -51,8 +51,8 @@ def test_a_call_has_its_final_outcome_its_whole_time_and_every_attempts_cost(ste
             agent.log.rename(f"{agent.log}.{number}")
         else:
             push(agent, *lines)
-        if way == "restarts":
-            agent.restart()
+        if way in ("restarts", "reloads"):
+            agent.restart() if way == "restarts" else agent.reload()
             listen(agent, requests)
     agent.step(30)
     (call,) = requests

@@ -268,6 +268,18 @@ def test_a_request_that_sglang_gave_up_is_no_success(stepped, order, reason, sec
     assert sorted(one.outcome.word for one in requests) == sorted(["ok", outcome])
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_spans_are_joined_across_reloads(stepped, order):
+    agent = stepped()
+    app = span(CHAT, seconds=4)
+    hop = span({"http.request.method": "POST"}, under=app)
+    for one in traced(app, hop, vllm_span(under=hop))[::order]:
+        send(agent, one)
+        agent.reload()
+    agent.step(WAIT), agent.step(WAIT)
+    assert agent.report()["requests"] == 1
+
+
 def test_a_gateway_tells_openllmetry_whether_its_stream_broke(stepped):
     agent = stepped()
     requests = listen(agent)

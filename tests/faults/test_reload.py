@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 from fastapi.testclient import TestClient
@@ -25,6 +27,7 @@ from inferslo.errors import UsageError
 from inferslo.ledger.database import DamageError
 from inferslo.ledger.state import State
 from tests.support.agent import running_agent
+from tests.support.certificates import issue
 from tests.support.disks import unreadable_ledger
 from tests.support.processes import eventually
 from tests.support.receivers import Receivers
@@ -374,7 +377,11 @@ def test_reloads_under_load_lose_double_repeat_and_leak_nothing(tmp_path):
         assert len(process.children()) <= 1
         eventually(lambda: agent.report()["requests"] >= 9 * len(sent), "every line")
         assert (agent.report()["requests"], agent.report()["rejected_lines"]) == (9 * len(sent), 0)
-        assert agent.report()["completeness"]["source_gaps"] == 0
+        renamed(path, common + TWO + f"access: {{{issue(tmp_path)}}}\n")
+        url = f"{agent.url.replace('http:', 'https:')}/v1/report"
+        trust = ssl.create_default_context(cafile=tmp_path / "ca.crt")
+        report = eventually(lambda: httpx.get(url, verify=trust).json(), "TLS")
+        assert (report["requests"], report["completeness"]["source_gaps"]) == (9 * len(sent), 0)
     to.close()
     assert [event["type"] for event in to.webhook.accepted if event["data"]["kind"] == "burn"] == [
         "alert.firing"

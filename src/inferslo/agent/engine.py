@@ -20,7 +20,7 @@ from inferslo.collector.contract import Delivery
 from inferslo.collector.decoder import decoders
 from inferslo.config.schema import Config
 from inferslo.exporters.announcement import Announcer
-from inferslo.exporters.metrics.counters import ScrapedCounters
+from inferslo.ledger.counters import Counters
 from inferslo.ledger.database import is_damage
 from inferslo.ledger.ingest.pipeline import Recorded
 from inferslo.ledger.profile import update_profile
@@ -67,7 +67,7 @@ class Engine:
             self.profile = update_profile(ledger, config, now)
         self.announcer = Announcer(config, self.profile.instance)
         self.make_decoder = decoders(config.limits)
-        self.counters = ScrapedCounters(ledger, config.service, self.objectives)
+        self.counters = Counters(ledger, config.service, self.objectives)
         self.monitor = Monitor(ledger, self.objectives, config.alerting.health(), now)
         self._intake = Intake(ledger, config, self.counters, WriterClocks(self.monitor.aligned))
         self.pipeline = self._intake.pipeline
@@ -83,7 +83,7 @@ class Engine:
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
         """Hold the lock and write. What is kept in memory hears of requests only after the commit.
 
-        One that fails may be tried again at once, on the stand-in. A durable one waits for the disk.
+        One that fails may be tried again at once, on the fallback ledger. A durable one waits for the disk.
         """
         with self.lock:
             state, self._uncommitted = self._state, []

@@ -137,7 +137,7 @@ class Loop(Service, RequestListener, MetricSource):
         engine, now = self._engine, self._engine.clock.unstepped()
         wait = self._try_reading()
         if wait == RETRY_SECONDS and engine.ledger_problem:
-            wait = self._try_reading()  # A stand-in may just have taken over.
+            wait = self._try_reading()  # The fallback ledger may just have taken over.
         with engine.log_errors("upkeep"):
             engine.tidy()
         since = now if self._hurrying_since is None else self._hurrying_since

@@ -71,7 +71,9 @@ class Reloader:
         self._tried, self._retry_at, health = content, now + _RETRY_SECONDS, runtime.self_health
         try:
             config = self._read(content)
-            if content is not None and (asked or config != self._loaded):
+            if content is None:  # The file has only just come back.
+                return False
+            if asked or config != self._loaded:
                 self._next = Settings(content, os.fsencode(self._validate(runtime, config)))
                 return True
         except Exception as error:

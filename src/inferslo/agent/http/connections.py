@@ -32,6 +32,12 @@ class Connection(H11Protocol):
         self._stop_waiting()
         super().connection_lost(exc)
 
+    def shutdown(self) -> None:
+        if self.scheme == "https" and self._is_idle:
+            self.transport.abort()  # `close` would hold up a reload until the client had closed too.
+        else:
+            super().shutdown()
+
     @property
     def _is_idle(self) -> bool:
         """Whether nothing has come since the last reply. uvicorn times that itself."""

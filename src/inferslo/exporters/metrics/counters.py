@@ -48,8 +48,3 @@ def counter_metrics(counters: Counters, service: str, objectives: Sequence[Objec
         ]
         yield family(JUDGED, ((labels, sums.requests) for labels, sums in series))
         yield family(BAD, ((labels, sums.value) for labels, sums in series))
-
-
-class ScrapedCounters(Counters):
-    def collect(self) -> Iterator[Metric]:
-        return counter_metrics(self, self._service, self._objectives)

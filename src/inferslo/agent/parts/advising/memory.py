@@ -32,7 +32,7 @@ class Memory:
         self.outside: dict[str, OutsideAlert] = {}
         with suppress(DecodeError):  # Their senders repeat them, so this is no reason to distrust the ledger.
             self.outside = json.decode(ledger.kv.get(_OUTSIDE) or b"{}", type=dict[str, OutsideAlert])
-        # Only a change is stored, or an empty stand-in's empty notes would later replace the real ledger's.
+        # Only a change is stored, or an empty fallback ledger's values would later replace the real ones.
         self._notes = self._encoded()
         self._baseline = history.baseline
         self._requests: list[Sampled] = []
