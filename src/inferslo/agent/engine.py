@@ -41,7 +41,7 @@ class Engine:
     def __init__(
         self, config: Config, ledger: Ledger, clock: Callable[[], float], state: State | None = None
     ) -> None:
-        """`state` is what the ledger belongs to, which stands in for it when it fails."""
+        """`state` owns the ledger, and switches it to the fallback ledger when it fails."""
         self.config, self.ledger = config, ledger
         self.objectives = config.objectives
         self.clock = clock if isinstance(clock, Clock) else Clock(clock, clock)
@@ -114,7 +114,7 @@ class Engine:
         """Do the slow parts of storing, for which nothing else should have to wait. Hold no lock."""
         self.ledger.breakdowns.fold(lambda: self.lock, self.transaction)
         if self._state:
-            self._state.settle(self.lock)
+            self._state.checkpoint(self.lock)
 
     def check_clock(self) -> None:
         """Adopt the machine's wall time. If it has stepped, move the alert windows and the stored times."""

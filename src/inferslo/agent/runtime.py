@@ -83,7 +83,7 @@ class Runtime:
             self._running = False
             self._stop()
         with self.engine.lock:
-            if self.state.mend() or self.state.problem:
+            if self.state.try_recovery() or self.state.problem:
                 log.error("the ledger was not written up to the end; the next start reads the logs again")
 
     def drain(self, seconds: float) -> None:
@@ -100,7 +100,7 @@ class Runtime:
             with engine.log_errors("state"):
                 database.check(state.folder.path)
         with engine.lock:
-            replacing = state.mend()
+            replacing = state.try_recovery()
         if not (replacing or self._halted):
             return
         self._stop()
@@ -110,7 +110,7 @@ class Runtime:
                 if not has_profile(state.ledger):
                     self._store_profile(engine.profile)
             self._renew()
-            state.mend()
+            state.try_recovery()
         self._start()
 
     def rehearse(self, config: Config) -> None:

@@ -2,7 +2,7 @@
 
 While the file cannot be written, a fallback ledger is used. Usually that is a whole copy, which nothing
 else notices and whose changes are written back. After damage, or without room for a copy, the content has
-to differ: `mend` then asks for `replace`, and whatever was loaded from the ledger has to be loaded again.
+to differ: `try_recovery` then asks for `replace`, and what was loaded from the ledger must be reloaded.
 """
 
 import logging
@@ -70,7 +70,7 @@ class State:
         else:
             self.blocked = True  # The fallback ledger has filled up too.
 
-    def settle(self, lock: AbstractContextManager[object]) -> None:
+    def checkpoint(self, lock: AbstractContextManager[object]) -> None:
         """Checkpoint the write-ahead log, which waits for the disk. Call it without the owner's `lock`."""
         if self.problem is None:
             self._checkpointer.checkpoint(lock)
@@ -99,7 +99,7 @@ class State:
             if not self.blocked:
                 self._close_disk()
 
-    def mend(self) -> bool:
+    def try_recovery(self) -> bool:
         """Return to the disk if that is possible. Return True if that needs a call to `replace`."""
         self.check_files()
         if self.blocked or self._fallback is None:

@@ -1,4 +1,4 @@
-"""Feeds the advisor, has it look every ten seconds, and puts what it says in alerts and metrics."""
+"""Feeds the advisor, runs its diagnosis every ten seconds, and puts the results in alerts and metrics."""
 
 import logging
 import math
@@ -15,7 +15,7 @@ from inferslo.advice.explanation import explain
 from inferslo.advice.history import USEFUL_SECONDS
 from inferslo.advice.sample import Sampled
 from inferslo.agent.clock import StepListener
-from inferslo.agent.parts.advising.memory import Memory
+from inferslo.agent.parts.advising.stored import StoredAdvisor
 from inferslo.agent.parts.sampler import Reading
 from inferslo.agent.protocols import (
     AlertDetails,
@@ -42,9 +42,9 @@ class Advising(Service, RequestListener, Ticker, MetricSource, AlertSource, Aler
         self, storage: Storage, config: Config, open_keys: Collection[AlertKey], behind: Callable[[], bool]
     ) -> None:
         self._storage, self._config, self._open_keys, self._behind = storage, config, open_keys, behind
-        self._memory = Memory(storage, config)
-        self.advisor = self._memory.advisor
-        self.outside = self._memory.outside
+        self._stored = StoredAdvisor(storage, config)
+        self.advisor = self._stored.advisor
+        self.outside = self._stored.outside
         self._looked_at = -math.inf
         self._explained: set[AlertKey] = set()
 
@@ -59,7 +59,7 @@ class Advising(Service, RequestListener, Ticker, MetricSource, AlertSource, Aler
             batch = replace(batch, request_ids=None)  # They are slow to read, and these will be no examples.
         sampled = Sampled.of(batch, entry.verdicts.values()).thinned().between(now - USEFUL_SECONDS, now)
         if age < RECENT_SECONDS:
-            self._memory.add(sampled)
+            self._stored.add(sampled)
         else:  # It serves the baseline alone, and would not be stored.
             self.advisor.history.add(sampled)
 
@@ -91,7 +91,7 @@ class Advising(Service, RequestListener, Ticker, MetricSource, AlertSource, Aler
                 log.warning("ADVICE: %s", printable(advice.sentence))
             else:
                 log.info("LIFTED: %s", printable(advice.title))
-        self._memory.save(changes, now)
+        self._stored.save(changes, now)
 
     def conditions(self, now: float, open_keys: Collection[AlertKey]) -> Iterator[Condition]:
         if (severity := self._config.alerting.advice.severity) == "off":

@@ -20,7 +20,7 @@ _BASELINE, _CONTROLLER, _OUTSIDE = "advice.baseline", "advice.controller", "advi
 _MAX_UNSAVED = 64
 
 
-class Memory:
+class StoredAdvisor:
     def __init__(self, storage: Storage, config: Config) -> None:
         self._storage = storage
         ledger, now = storage.ledger, storage.clock()
@@ -33,7 +33,7 @@ class Memory:
         with suppress(DecodeError):  # Their senders repeat them, so this is no reason to distrust the ledger.
             self.outside = json.decode(ledger.kv.get(_OUTSIDE) or b"{}", type=dict[str, OutsideAlert])
         # Only a change is stored, or an empty fallback ledger's values would later replace the real ones.
-        self._notes = self._encoded()
+        self._saved = self._encoded()
         self._baseline = history.baseline
         self._requests: list[Sampled] = []
         self._episodes: list[Advice] = []
@@ -48,8 +48,8 @@ class Memory:
         """What cannot be written stays in force, and is tried again the next time."""
         storage, ledger, baseline = self._storage, self._storage.ledger, self.advisor.history.baseline
         self._episodes += changes
-        notes = self._encoded()
-        changed = {name: value for name, value in notes.items() if value != self._notes[name]}
+        values = self._encoded()
+        changed = {name: value for name, value in values.items() if value != self._saved[name]}
         if baseline is not self._baseline:
             changed[_BASELINE] = pack_baseline(baseline)
         if not (changed or self._requests or self._episodes):
@@ -61,7 +61,7 @@ class Memory:
                 ledger.advice.save(self._episodes)
                 for name, value in changed.items():
                     ledger.kv.set(name, value)
-            self._notes, self._baseline, self._requests, self._episodes = notes, baseline, [], []
+            self._saved, self._baseline, self._requests, self._episodes = values, baseline, [], []
 
     def _encoded(self) -> dict[str, bytes]:
         return {_CONTROLLER: self.advisor.controller.state(), _OUTSIDE: json.encode(self.outside)}
