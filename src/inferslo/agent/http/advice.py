@@ -23,6 +23,10 @@ from inferslo.units import DAY
 
 _MAX_BODY_BYTES = 16_384
 _DURATION = {"type": "string", "description": "With its unit, and 7d at most.", "examples": ["30m"]}
+_SCOPE: dict[str, Any] = {
+    "propertyNames": {"enum": [*LABELS]},
+    "additionalProperties": {"type": ["string", "number"]},
+}
 _ADVISED: Responses = {200: reply("The advice as it now stands.", Advised)}
 
 
@@ -44,9 +48,7 @@ class Veto(Release):
 
 class Force(Veto):
     action: Action
-    scope: dict[Label, str] = Field(
-        default_factory=dict, json_schema_extra={"propertyNames": {"enum": [*LABELS]}}
-    )
+    scope: dict[Label, str] = Field(default_factory=dict, json_schema_extra=_SCOPE)
     parameters: dict[str, Any] = Field(default_factory=dict)
 
 
