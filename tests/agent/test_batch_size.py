@@ -1,6 +1,6 @@
 import pytest
 
-from inferslo.agent import batch_size
+from inferslo.agent.loop import batch_size
 from tests.support.traffic import NOON, line
 
 

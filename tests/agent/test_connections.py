@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from inferslo.agent.serve import opened
+from inferslo.agent.main import opened
 from inferslo.config.load import load, with_flags
 from tests.support.traffic import line
 

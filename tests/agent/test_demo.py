@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 
 from inferslo import catalogue
-from inferslo.agent.serve import opened
+from inferslo.agent.main import opened
 from inferslo.catalogue import probes, servers
 from inferslo.cli.demo import scenario
 from inferslo.cli.demo.story import Clock, Story, simulated

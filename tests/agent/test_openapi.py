@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from inferslo.advice.policy import ACTIONS, PARAMETERS
 from inferslo.agent.http import models
-from inferslo.agent.push_store import Pushed
+from inferslo.agent.http.push_store import Pushed
 from tests.support.traffic import NOON, lines
 
 seeded = settings(

@@ -1,7 +1,7 @@
 import threading
 
-from inferslo.agent import loop
-from inferslo.agent.poll_wait import PollWait
+from inferslo.agent.loop import polling
+from inferslo.agent.loop.poll_wait import PollWait
 from tests.support.processes import eventually
 from tests.support.traffic import NOON, lines
 
@@ -9,9 +9,9 @@ NEVER = 3600
 
 
 def test_lines_gather_until_a_scrape_asks_for_them(stepped, monkeypatch):
-    monkeypatch.setattr(loop, "POLL_SECONDS", 1e-9)
-    monkeypatch.setattr(loop, "GATHER_SECONDS", NEVER)
-    monkeypatch.setattr(loop, "_SCRAPE_WAITS_SECONDS", NEVER)
+    monkeypatch.setattr(polling, "POLL_SECONDS", 1e-9)
+    monkeypatch.setattr(polling, "GATHER_SECONDS", NEVER)
+    monkeypatch.setattr(polling, "_SCRAPE_WAITS_SECONDS", NEVER)
     agent = stepped()
     agent.append(lines(5, NOON))
     agent.parts.loop.start()

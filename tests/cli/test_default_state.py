@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from inferslo.agent import serve
+from inferslo.agent import main
 from inferslo.agent.default_state import record_owner, with_own_state
 from inferslo.cli import run
 from inferslo.config.load import load, with_flags
@@ -33,7 +33,7 @@ def agent(cli, monkeypatch):
         server.agent.loop.stop()
         seen.append((engine.config.state_folder, any(key.severity == "page" for key in engine.monitor.open)))
 
-    monkeypatch.setattr(serve.Server, "run", read_everything)
+    monkeypatch.setattr(main.Server, "run", read_everything)
     for owner, name in ((run.signal, "signal"), (run, "start_logging")):
         monkeypatch.setattr(owner, name, lambda *_: None)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from inferslo.agent.losses import record_gap
+from inferslo.agent.intake.losses import record_gap
 from inferslo.cli.demo.simulation.incidents import Incident
 from inferslo.cli.demo.simulation.lines import request_lines
 from inferslo.cli.demo.simulation.service import Simulation

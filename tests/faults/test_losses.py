@@ -16,7 +16,7 @@ PIPED = "sources: ['-']"
 def pipe(monkeypatch):
     """Be the standard input of every agent."""
     reading, writing = os.pipe()
-    monkeypatch.setattr("inferslo.agent.loop.Stdin", partial(Stdin, fd=reading))
+    monkeypatch.setattr("inferslo.agent.loop.polling.Stdin", partial(Stdin, fd=reading))
     with os.fdopen(reading, "rb"), os.fdopen(writing, "w", buffering=1) as writer:
         yield writer
 

@@ -104,5 +104,5 @@ def test_the_report_outlives_the_removal_of_the_state_folder(stepped):
 
 
 def test_the_agent_does_not_load_jinja_until_a_page_is_asked_for():
-    code = "import sys, inferslo.agent.serve; sys.exit('jinja2' in sys.modules)"
+    code = "import sys, inferslo.agent.main; sys.exit('jinja2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

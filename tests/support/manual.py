@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx
 
-from inferslo.agent import serve
+from inferslo.agent import main
 from inferslo.cli import run
 from inferslo.cli.main import app
 from tests.support.agent import Scraped
@@ -80,9 +80,9 @@ class Reader:
         self._threads = ThreadPoolExecutor(32)
         self._servers, self._agents = [], []
         self._address = None
-        serve_here = serve.Server.run
+        serve_here = main.Server.run
         monkeypatch.setattr(
-            serve.Server,
+            main.Server,
             "run",
             lambda server, *rest: self._servers.append(server) or serve_here(server, *rest),
         )
@@ -91,7 +91,7 @@ class Reader:
             (signal, "signal"),
             (gc, "freeze"),
             (run, "start_logging"),
-            (serve.Reloader, "step"),
+            (main.Reloader, "step"),
         ):
             monkeypatch.setattr(owner, name, lambda *_: None)
 

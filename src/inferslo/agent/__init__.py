@@ -1,1 +1,1 @@
-"""Wires the parts together: the engine, its loop and the HTTP application."""
+"""The daemon. `main` runs the process, `engine` holds its state, and `wiring` lists its parts."""

@@ -9,13 +9,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from inferslo.agent.blind_spots import explained
-from inferslo.agent.calls import Calls
+from inferslo.agent.alerts.blind_spots import explained
+from inferslo.agent.alerts.monitor import Monitor
 from inferslo.agent.clock import Clock, StepListener
-from inferslo.agent.intake import Intake
-from inferslo.agent.monitor import Monitor
+from inferslo.agent.intake.calls import Calls
+from inferslo.agent.intake.live import Intake
+from inferslo.agent.intake.writer_clocks import WriterClocks
 from inferslo.agent.protocols import AlertSource, Parts
-from inferslo.agent.writer_clocks import WriterClocks
 from inferslo.collector.contract import Delivery
 from inferslo.collector.decoder import decoders
 from inferslo.config.schema import Config

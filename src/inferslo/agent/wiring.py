@@ -11,7 +11,7 @@ from inferslo.agent.http.push import Push
 from inferslo.agent.http.scrape import Scrape
 from inferslo.agent.http.status import Status
 from inferslo.agent.http.webhook import Webhook
-from inferslo.agent.loop import Loop
+from inferslo.agent.loop.polling import Loop
 from inferslo.agent.parts import costing, liveness, notifying, telemetry, tracing
 from inferslo.agent.parts.advising.part import Advising
 from inferslo.agent.parts.doubted import Doubted

@@ -33,8 +33,8 @@ def run(
     with _noting_signals() as early:
         from inferslo.agent import handover
         from inferslo.agent.default_state import record_owner
+        from inferslo.agent.main import opened
         from inferslo.agent.reloading import Reloader, fall_back, log_rejection
-        from inferslo.agent.serve import opened
         from inferslo.agent.warnings import warnings
         from inferslo.cli.sources import check_sources, logs_or_pipe
         from inferslo.config.load import load, with_flags

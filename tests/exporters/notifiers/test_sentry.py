@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
+from inferslo.agent.main import opened
 from inferslo.agent.parts.sentry import SentryReporter
 from inferslo.agent.protocols import Service
-from inferslo.agent.serve import opened
 from inferslo.config.load import load, with_flags
 from tests.support.receivers import SENTRY_KEY
 from tests.support.traffic import lines
@@ -176,7 +176,7 @@ def test_a_crash_is_sent_before_the_agent_exits_or_else_after_its_restart(scene,
 def test_the_sdk_is_imported_only_if_sentry_is_configured(scene, tmp_path):
     (tmp_path / "c.yaml").write_text(scene.to.config("slack", "pagerduty", "webhook") + "listen: ':0'")
     script = (
-        "import sys, pathlib, inferslo.agent.serve as s, inferslo.config.load as c\n"
+        "import sys, pathlib, inferslo.agent.main as s, inferslo.config.load as c\n"
         "with s.opened(c.load(pathlib.Path('c.yaml'))): print('sentry_sdk' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "False\n"

@@ -62,7 +62,7 @@ def test_an_unusable_secret_stops_run_and_is_a_warning_in_check(
 ):
     monkeypatch.setenv(variable, value)
     monkeypatch.setattr("inferslo.cli.run.start_logging", lambda: None)
-    monkeypatch.setattr("inferslo.agent.serve.Server.run", lambda _: None)
+    monkeypatch.setattr("inferslo.agent.main.Server.run", lambda _: None)
     run = command(scene.to.config(*ALL), "run", "r.log", "--listen", ":0")
     check = command(scene.to.config(*ALL), "check")
 

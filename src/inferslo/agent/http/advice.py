@@ -9,11 +9,11 @@ from pydantic import Field, ValidationError, WithJsonSchema, field_validator
 
 from inferslo.advice.advice import Action, Advice
 from inferslo.advice.control import Controller
+from inferslo.agent.alerts.monitor import KEPT_SECONDS
 from inferslo.agent.engine import Engine
 from inferslo.agent.http.bodies import read_body
 from inferslo.agent.http.models import Advised
 from inferslo.agent.http.openapi import BODY_REFUSALS, Responses, problem, reply, request_body
-from inferslo.agent.monitor import KEPT_SECONDS
 from inferslo.agent.parts.advising.part import Advising
 from inferslo.config.base import Seconds, Section
 from inferslo.config.choices import Label

@@ -14,8 +14,8 @@ from inferslo.agent.engine import Engine
 from inferslo.agent.http.bodies import read_body
 from inferslo.agent.http.models import Problem
 from inferslo.agent.http.openapi import BODY_REFUSALS, TEXT, Responses, reply, request_body
+from inferslo.agent.http.push_store import MAX_GROUPED_BYTES, SOURCE, Pushed, PushStore
 from inferslo.agent.protocols import MetricSource
-from inferslo.agent.push_store import MAX_GROUPED_BYTES, SOURCE, Pushed, PushStore
 from inferslo.catalogue.self_health import PUSHES
 from inferslo.collector.pushes import TooManyLinesError
 from inferslo.exporters.metrics.exposition import family

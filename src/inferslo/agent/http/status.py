@@ -8,14 +8,14 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from inferslo import runbooks
+from inferslo.agent.alerts.monitor import KEPT_SECONDS
 from inferslo.agent.engine import Engine
 from inferslo.agent.http.models import Alerts
 from inferslo.agent.http.openapi import TEXT, Responses, json_of, problem
-from inferslo.agent.loop import Loop
-from inferslo.agent.monitor import KEPT_SECONDS
+from inferslo.agent.http.reporter import Reporter
+from inferslo.agent.loop.polling import Loop
 from inferslo.agent.parts.advising.part import Advising
 from inferslo.agent.protocols import RequestListener, Ticker
-from inferslo.agent.reporter import Reporter
 from inferslo.errors import UsageError
 from inferslo.ledger.recorder import Entry
 from inferslo.reports.time_arguments import TimeArguments

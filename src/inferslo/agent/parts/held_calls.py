@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.calls import Calls
+from inferslo.agent.intake.calls import Calls
 from inferslo.agent.protocols import MetricSource, Storage, Ticker
 from inferslo.catalogue.requests import ATTEMPTS, HELD
 from inferslo.exporters.metrics.counters import stored_counter

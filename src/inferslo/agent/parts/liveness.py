@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import numpy as np
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.monitor import Monitor
+from inferslo.agent.alerts.monitor import Monitor
 from inferslo.agent.parts.kv import Note
 from inferslo.agent.parts.sampler import Reading, Sampler
 from inferslo.agent.parts.uncounted import Uncounted

@@ -9,7 +9,7 @@ from functools import cache, partial
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.monitor import Monitor
+from inferslo.agent.alerts.monitor import Monitor
 from inferslo.agent.parts.sentry import SentryReporter
 from inferslo.agent.protocols import AlertListener, MetricSource, Service, StateKeeper, Storage, Ticker
 from inferslo.catalogue.notifiers import DROPPED, QUEUED

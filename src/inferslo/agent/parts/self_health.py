@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.losses import LEDGER, record_gap
+from inferslo.agent.intake.losses import LEDGER, record_gap
 from inferslo.agent.protocols import AlertSource, MetricSource, Storage, Ticker
 from inferslo.catalogue import self_health as names
 from inferslo.exporters.metrics.exposition import family, single

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 
 from prometheus_client.metrics_core import Metric
 
+from inferslo.agent.alerts.monitor import STEPS_KEY, Monitor
 from inferslo.agent.clock import StepListener
-from inferslo.agent.monitor import STEPS_KEY, Monitor
 from inferslo.agent.parts.kv import Note
 from inferslo.agent.protocols import AlertSource, MetricSource, StateKeeper, Storage, Ticker
 from inferslo.catalogue.clock import STEPS

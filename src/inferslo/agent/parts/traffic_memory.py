@@ -1,6 +1,6 @@
 """Carries what the pages for stopped and refused traffic have learned over reloads and restarts."""
 
-from inferslo.agent.monitor import Monitor
+from inferslo.agent.alerts.monitor import Monitor
 from inferslo.agent.parts.kv import Note
 from inferslo.agent.protocols import Service, Storage, Ticker
 from inferslo.slo.traffic import refused, stopped

@@ -24,7 +24,7 @@ def demo(
     ] = False,
 ) -> None:
     """Run the real agent on simulated traffic: a surge, its cause, advice, and the recovery."""
-    from inferslo.agent.serve import opened
+    from inferslo.agent.main import opened
     from inferslo.cli.demo.narrator import TerminalNarrator
     from inferslo.cli.demo.player import Player, opening_clock
     from inferslo.cli.demo.story import Story, simulated
@@ -32,7 +32,7 @@ def demo(
 
     start_logging()
     logging.getLogger("inferslo").setLevel(logging.WARNING)
-    for narrated in ("inferslo.agent.monitor", "inferslo.agent.parts.advising"):
+    for narrated in ("inferslo.agent.alerts.monitor", "inferslo.agent.parts.advising"):
         logging.getLogger(narrated).setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="inferslo-demo-") as folder:
         log = Path(folder, "requests.log")

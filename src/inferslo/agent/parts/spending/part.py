@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.monitor import Monitor
+from inferslo.agent.alerts.monitor import Monitor
 from inferslo.agent.protocols import AlertSource, MetricSource, RequestListener, Storage
 from inferslo.config.schema import Config
 from inferslo.cost.spend.budget import BURN, KIND, SpendBudget

@@ -10,13 +10,13 @@ from dataclasses import replace
 
 from prometheus_client.metrics_core import Metric
 
-from inferslo.agent.batch_size import BatchSize
 from inferslo.agent.engine import Engine
 from inferslo.agent.handover import Inputs
-from inferslo.agent.losses import check_pipe, mark_pipe, record_gap
-from inferslo.agent.poll_wait import PollWait
+from inferslo.agent.intake.losses import check_pipe, mark_pipe, record_gap
+from inferslo.agent.loop.batch_size import BatchSize
+from inferslo.agent.loop.poll_wait import PollWait
+from inferslo.agent.loop.retention import Retention
 from inferslo.agent.protocols import MetricSource, RequestListener, Service
-from inferslo.agent.retention import Retention
 from inferslo.catalogue import self_health as names
 from inferslo.collector.clocks_ahead import ClocksAhead
 from inferslo.collector.contract import Delivery, Input, SourceHealth

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from inferslo.agent.input_log import InputLog
-from inferslo.agent.writer_clocks import WriterClocks
+from inferslo.agent.intake.input_log import InputLog
+from inferslo.agent.intake.writer_clocks import WriterClocks
 from inferslo.collector.clocks_ahead import FutureHistory
 from inferslo.config.schema import Config
 from inferslo.ledger.counters import Counters

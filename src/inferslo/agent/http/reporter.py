@@ -5,8 +5,8 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from inferslo.agent import backlog_outages
 from inferslo.agent.engine import Engine
+from inferslo.agent.http import backlog_outages
 from inferslo.errors import UsageError
 from inferslo.ledger import database
 from inferslo.ledger.counters import LATE_SECONDS

@@ -1,0 +1,1 @@
+"""The open alerts, and the recent counts that they are judged on."""

@@ -1,0 +1,1 @@
+"""What live input goes through before the ingest pipeline: dating, joining attempts, and noting losses."""

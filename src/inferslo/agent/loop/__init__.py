@@ -1,0 +1,1 @@
+"""Polls the inputs, stores what is new, and deletes what is old."""
