@@ -35,9 +35,10 @@ _PATTERN = (
 )
 # A real payload also describes the model's prices and limits, which makes it about 9 kB.
 _FULL_PAYLOAD = litellm_payload(model_map_information={f"input_cost_per_token_{n}": None for n in range(235)})
+_SAME_PATTERN_AS_ANOTHER = ("istio", "torchserve-file", "kserve", "vllm")
 _END = str(NOON + 2.5)
 _TYPICAL_LINE = {"sglang-export": 0, "litellm": 0, "envoy-json": 0, "envoy-ai-gateway": 0, "ollama": 2}
-_TYPICAL_LINE |= {"sglang": 4, "sglang-text": 4, "vllm": 2}
+_TYPICAL_LINE |= {"sglang": 4, "sglang-text": 4}
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,9 @@ def _cases(plain: Path) -> Iterator[Case]:
     yield Case("docker", blocks(docker))
     yield Case("compose", blocks(lambda text: prefixed("llm-1  | ", text)))
     for name in SAMPLES:
-        if name not in ("istio", "torchserve-file"):
+        if name not in _SAME_PATTERN_AS_ANOTHER:
             yield Case(name, lambda name=name: _server(name))
-    yield Case("litellm-9kB", lambda: _server("litellm", json.dumps(_FULL_PAYLOAD), LINES // 4))
+    yield Case("litellm-9kB", lambda: _server("litellm", json.dumps(_FULL_PAYLOAD), LINES // 6))
 
 
 def _aliased(record: dict) -> dict:

@@ -11,6 +11,7 @@ from typing import Any
 import httpx
 import httpx2
 
+from benchmarks.harness import print_header, print_row
 from inferslo.instrument import Advice, AdviceClient, Transport, dropped_lines, flush
 
 TARGET_REQUEST_US, TARGET_CHUNK_US = 500, 20
@@ -88,7 +89,7 @@ def _costs(library: Any, is_async: bool, tokens: int, requests: int, log: Path) 
 
 def run(folder: Path) -> bool:
     met, short_requests, long_requests = True, 300, 30
-    print(f"{'CPU µs':<14}{'a request: bare':>16}{'added':>8}{'advised':>9}{'a chunk: bare':>16}{'added':>8}")
+    print_header("CPU µs added", "To a request", "With advice applied", "To a chunk")
     for library in (httpx, httpx2):
         for is_async in (False, True):
             log = folder / f"{library.__name__}-{is_async}.log"
@@ -100,9 +101,8 @@ def run(folder: Path) -> bool:
             if counted != 2 * each or log.read_text().count('"degraded":true') != each or dropped_lines():
                 raise SystemExit(f"only {counted:,} requests have a whole line")
             name = f"{library.__name__} {'async' if is_async else 'sync'}"
-            added = f"{short[1] - short[0]:>8.0f}{short[2] - short[0]:>9.0f}"
-            print(f"{name:<14}{short[0]:>16.0f}{added}{bare:>16.1f}{measured - bare:>8.1f}")
+            added = f"{short[1] - short[0]:.0f}", f"{short[2] - short[0]:.0f}", f"{measured - bare:.1f}"
+            print_row(name, *added)
             met &= short[1] - short[0] < TARGET_REQUEST_US and measured - bare < TARGET_CHUNK_US
-    print(f"A request is a 7.5 kB prompt and 5 chunks. Targets: {TARGET_REQUEST_US} and {TARGET_CHUNK_US}.")
-    print("Advised is all that is added under a token cap and a concurrency limit. It has no target.")
+    print_row("Target", TARGET_REQUEST_US, "", TARGET_CHUNK_US)
     return met

@@ -10,7 +10,7 @@ from statistics import median
 import uvicorn
 from fastapi import FastAPI, Request
 
-from benchmarks.harness import counted_in, cpu_seconds, plain_lines
+from benchmarks.harness import counted_in, cpu_seconds, plain_lines, print_header, print_row
 from benchmarks.whole import whole_config
 from tests.support.agent import running_agent
 from tests.support.otlp import backend
@@ -25,7 +25,7 @@ _HEAD = "POST /v1/requests HTTP/1.1\r\nHost: localhost\r\nIdempotency-Key: {}\r\
 
 
 def run(folder: Path) -> bool:
-    port, bare_port, config, ratios = free_port(), free_port(), folder / "inferslo.yaml", []
+    port, bare_port, config, rounds = free_port(), free_port(), folder / "inferslo.yaml", []
     command = [sys.executable, "-m", __name__, bare_port]
     with backend() as traces:
         config.write_text(whole_config(traces))
@@ -35,12 +35,13 @@ def run(folder: Path) -> bool:
         ):
             for number in range(ROUNDS):
                 peer, ours = _rate(bare.pid, bare_port, number), _rate(agent.process.pid, port, number)
-                ratios.append(ours / peer)
-                print(f"bare route{peer:>8,.0f}, inferslo{ours:>7,.0f} pushes per CPU second", flush=True)
+                rounds.append((peer, ours, ours / peer))
             if (counted := counted_in(agent.get("/metrics").text)) != ROUNDS * PUSHES:
                 raise SystemExit(f"counted {counted:,.0f} requests in {ROUNDS * PUSHES:,} pushes")
-    print(f"Every push was counted. The median is {median(ratios):.2f}x, and the target is {TARGET}x.")
-    return median(ratios) >= TARGET
+    peer, ours, ratio = map(median, zip(*rounds, strict=True))
+    print_header(f"Median of {ROUNDS} rounds", "A bare route", "inferslo", "Ratio", "Target")
+    print_row("Pushes per CPU second", f"{peer:,.0f}", f"{ours:,.0f}", f"{ratio:.2f}", TARGET)
+    return ratio >= TARGET
 
 
 def _rate(pid: int, port: int, round_number: int) -> float:

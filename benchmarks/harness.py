@@ -172,6 +172,7 @@ def _family(pid: int) -> list[psutil.Process]:
 
 
 def _measure(pid: int, data: Path, log: Path, requests: int, counted: Callable[[], float | None]) -> Cost:
+    counted()  # The first scrape is part of starting up.
     start_seconds = cpu_seconds(pid)
     with data.open("rb") as source, log.open("ab") as target:
         shutil.copyfileobj(source, target)

@@ -39,6 +39,9 @@ _DROPPED = {
 
 def decoders(limits: Limits) -> Callable[[Reading, bytes | None], "StreamDecoder"]:
     """Return the MakeDecoder for these limits."""
+    # glibc keeps up to twice the largest buffer that was ever freed. Without this one, it would return each
+    # block's buffers to the kernel and fault them in again, which adds a fifth to the CPU time of a backlog.
+    bytes(4 * _LARGE_BLOCK_BYTES)
     return lambda reading, state: StreamDecoder(reading, limits, state)
 
 

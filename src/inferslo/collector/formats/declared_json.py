@@ -15,7 +15,7 @@ from inferslo.collector.columns.times import to_instants
 from inferslo.collector.contract import Decoded
 from inferslo.collector.findings import reject
 from inferslo.collector.formats.base import Format
-from inferslo.collector.formats.json_lines import parse_object
+from inferslo.collector.formats.json_lines import parse_object, parse_row
 from inferslo.collector.formats.json_paths import Getter, Record, at, column_at
 from inferslo.collector.framing.cells import Scalars
 from inferslo.collector.framing.lines import Lines, Places
@@ -88,18 +88,15 @@ class JsonFormat(Format):
 
     def read(self, lines: Lines, out: Decoded) -> None:
         for first in range(0, len(lines), _RECORDS_AT_ONCE):
-            records: list[Record] = []
-            rows = range(first, min(first + _RECORDS_AT_ONCE, len(lines)))
-            whole = []
-            for row in rows:
-                if isinstance(record := parse_object(text := lines.text(row)), dict):
-                    records.append(record)
-                    whole.append(row)
-                elif '{"' in text:
+            parsed = list(map(parse_row, lines.rows[first : first + _RECORDS_AT_ONCE]))
+            records = [record for record in parsed if isinstance(record, dict)]
+            whole = np.array([isinstance(record, dict) for record in parsed])
+            for row in (first + np.flatnonzero(~whole)).tolist():
+                if '{"' in (text := lines.text(row)):
                     reject(out, lines.numbers[row], "damaged_line", _DAMAGED)
                 else:
                     out.ignored += bool(text.strip())
-            self.add(records, lines.places.take(np.array(whole, dtype=np.int64)), out)
+            self.add(records, lines.places.take(first + np.flatnonzero(whole)), out)
 
     def add(
         self, records: Sequence[Record], places: Places, out: Decoded, blind_spots: Sequence[BlindSpot] = ()

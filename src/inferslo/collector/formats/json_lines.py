@@ -146,6 +146,14 @@ def parse_object(line: str) -> dict[str, Any] | str:
     return record
 
 
+def parse_row(row: bytes) -> dict[str, Any] | str:
+    """Do what `parse_object` does, and sooner for a line that is plain JSON."""
+    try:
+        return _decode_strictly(row) if len(row) <= LONG_BYTES else parse_object(row.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return parse_object(row.decode(errors="replace"))
+
+
 def _decode_each(
     lines: Lines,
     decode: Callable[[bytes], Any],

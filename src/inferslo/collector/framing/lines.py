@@ -16,6 +16,7 @@ from msgspec import Struct
 from inferslo.collector.framing.cells import pick
 from inferslo.records import Ints, Mask
 
+_LONG_LINE_BYTES = 2000
 BOM = b"\xef\xbb\xbf"
 _UTF_16_OR_32 = re.compile(rb"(?:\xff\xfe|\xfe\xff)?\0*+(?:[^\0]\0{1,3}){2}")
 
@@ -228,6 +229,13 @@ class LineSplitter:
 
 
 def _line_feeds(data: bytes) -> Ints:
+    # While the lines are long, going from one to the next is quicker than marking every byte.
+    ends, at = list[int](), data.find(b"\n")
+    while at >= max(0, _LONG_LINE_BYTES * (len(ends) - 8)):  # A few short ones may come first.
+        ends.append(at)
+        at = data.find(b"\n", at + 1)
+    if at < 0:
+        return np.array(ends, dtype=np.int64)
     marks = np.frombuffer(data, dtype=np.uint8) == ord("\n")
     # Looking through eight marks at a time is quicker, and works unless two of them are line feeds.
     bits = np.packbits(marks, bitorder="little")

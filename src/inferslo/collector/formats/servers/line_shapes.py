@@ -6,10 +6,9 @@ that names no particular digit finds its groups at the same offsets in both, so 
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from io import BytesIO
-from itertools import count
-from operator import itemgetter
+from itertools import chain, count
 
 import numpy as np
 
@@ -22,7 +21,8 @@ MIN_LINES, MIN_LINES_PER_SHAPE = 500, 4
 """With fewer, matching each line is quicker."""
 
 _MAX_BYTES = 4 * 2**20
-"""This takes several times the room of its block, which one long line can make much larger."""
+"""A line takes several times its own room here, and only a very long one makes a block this large."""
+_PIECE_BYTES = 2**16
 _ID_STEPS = (1, 2, 4, 8)
 """An id is a run of 16 or more hexadecimal digits and dashes: one more than the sum of these."""
 _FIRST_BYTES = np.array([256**length - 1 for length in range(9)], dtype=WORD)
@@ -36,10 +36,9 @@ def match_by_shape(each_line: re.Pattern[str], data: bytes) -> tuple[Columns, Ma
     """
     if len(data) > _MAX_BYTES or b"\0" in data or b"\x1b" in data:
         return None
-    shapes = BytesIO(_without_values(data)).readlines()
     numbers: defaultdict[bytes, int] = defaultdict(count().__next__)
-    shape_of = np.array(itemgetter(*shapes)(numbers))
-    if len(numbers) * MIN_LINES_PER_SHAPE > len(shapes):
+    shape_of = np.fromiter(map(numbers.__getitem__, chain.from_iterable(_shapes(data))), np.int64)
+    if len(numbers) * MIN_LINES_PER_SHAPE > len(shape_of):
         return None
     sizes = np.fromiter(map(len, numbers), np.int64, len(numbers))
     lengths = sizes[shape_of]
@@ -62,6 +61,15 @@ def match_by_shape(each_line: re.Pattern[str], data: bytes) -> tuple[Columns, Ma
             values = _cut(data, starts[rows] + offsets[present], (ends - offsets)[present])
             columns[name] = splice([(rows, values)], len(starts))
     return columns, matched
+
+
+def _shapes(data: bytes) -> Iterator[BytesIO]:
+    """Yield the lines' shapes a piece at a time, so that the work stays in the processor's cache."""
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start + _PIECE_BYTES) + 1 or len(data)
+        yield BytesIO(_without_values(data[start:end]))
+        start = end
 
 
 def _without_values(data: bytes) -> bytes:

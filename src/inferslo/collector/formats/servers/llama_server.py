@@ -96,7 +96,9 @@ class LlamaServer(ServerFormat):
 
     def claim(self, lines: Lines) -> Mask:
         claimed = np.array([found is not None for found in self._match(lines)], dtype=np.bool_)
-        return claimed | lines.holding([b"| tid="]) & lines.holding([b"INFO [", b"WARN [", b" ERR ["])
+        if (of_2024 := lines.holding([b"| tid="])).any():
+            claimed |= of_2024 & lines.holding([b"INFO [", b"WARN [", b" ERR ["])
+        return claimed
 
     def _match(self, lines: Lines) -> list[re.Match[str] | None]:
         if self._matched[0] is not lines:

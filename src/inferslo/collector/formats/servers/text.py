@@ -69,15 +69,16 @@ class TextFormat(ServerFormat):
         return self._matched_by_shape
 
     def claim(self, lines: Lines) -> Mask:
-        claimed = lines.holding(marker for marker in self.markers if marker.startswith(b'"'))
+        of_objects = [marker for marker in self.markers if marker.startswith(b'"')]
         if lines.objects.all() or not any(marker in lines.data for marker in self.markers):
-            return claimed
+            return lines.holding(of_objects)
         self._matched = _, _, requests = lines, *self._match(lines)
-        claimed |= requests
-        if len(rest := np.flatnonzero(~claimed)):
-            own = after_prefix(self.embedded), after_prefix(self.signs), after_prefix(self.damaged)
+        claimed = requests.copy()
+        if len(rest := np.flatnonzero(~requests)):
             others = lines.some(rest)
-            for index in np.flatnonzero(others.holding(self.markers)).tolist():
+            claimed[rest] = objects = others.holding(of_objects)
+            own = after_prefix(self.embedded), after_prefix(self.signs), after_prefix(self.damaged)
+            for index in np.flatnonzero(~objects & others.holding(self.markers)).tolist():
                 line = without_colour(others.text(index))
                 claimed[rest[index]] = any(pattern.match(line) for pattern in own)
         return claimed
