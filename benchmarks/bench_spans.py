@@ -24,6 +24,7 @@ EXPORTS, SPANS = 16, 512
 TARGET = 0.5
 MAX_MIB = 128
 
+_MISSED = ", missed"
 _TRANSPORTS = {"Protobuf over HTTP": PROTOBUF, "JSON over HTTP": JSON, "gRPC": None}
 
 
@@ -33,13 +34,18 @@ def run(folder: Path) -> bool:
         [vllm_span(end=time.time(), traceId=uuid4().hex) for _ in range(SPANS)] for _ in range(EXPORTS + 1)
     ]
     bodies = {encoding: [body(export, encoding) for export in spans] for encoding in (PROTOBUF, JSON)}
-    print_header("Sent as", "Spans per CPU second", "Peak MiB", "Times mtail", "Target")
+    print_header("Sent as", "Spans per CPU second", "Times mtail", "Peak MiB")
     for number, (name, content_type) in enumerate(_TRANSPORTS.items()):
         speed, peak = _measure(folder / str(number), bodies[content_type or PROTOBUF], content_type)
-        fast_enough = speed >= TARGET * mtail
-        target = TARGET if fast_enough else f"{TARGET}, missed"
-        print_row(name, f"{speed:,.0f}", f"{peak / MIB:.0f}", f"{speed / mtail:.2f}", target)
-        met &= fast_enough and peak <= MAX_MIB * MIB
+        ratio, mebibytes = speed / mtail, peak / MIB
+        print_row(
+            name,
+            f"{speed:,.0f}",
+            f"{ratio:.2f}{_MISSED * (ratio < TARGET)}",
+            f"{mebibytes:.0f}{_MISSED * (mebibytes > MAX_MIB)}",
+        )
+        met &= ratio >= TARGET and mebibytes <= MAX_MIB
+    print_row("Target", "", TARGET, MAX_MIB)
     return met
 
 
@@ -56,7 +62,7 @@ def _measure(folder: Path, bodies: list[bytes], content_type: str | None) -> tup
                     post(agent, export, content_type).raise_for_status()
                 else:
                     channel.unary_unary(EXPORT)(export)
-            agent.get("/v1/report")  # Counts the spans that are held.
+            agent.get("/metrics")  # Counts the spans that are held.
             return cpu_seconds(agent.process.pid)
 
         started = send_and_count(bodies[:1])  # The first export loads libraries, which is start-up.

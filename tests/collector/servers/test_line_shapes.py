@@ -60,7 +60,8 @@ def test_unusual_bytes_are_left_to_the_pattern(odd, read_both_ways):
     assert not read_both_ways(log, format="nginx")
 
 
-@pytest.mark.parametrize("name", DECLARED)
-def test_no_pattern_names_a_particular_digit(name):
-    counts_and_names = r"\{[\d,]+\}|\(\?P?[<(]\w+[>)]|0-9"
-    assert not re.search(r"\d", re.sub(counts_and_names, "", DECLARED[name].pattern))
+def test_a_pattern_that_names_a_digit_is_matched_line_by_line():
+    log = b"200\n500\n" * 10
+    assert line_shapes.match_by_shape(re.compile(r"(?:(?P<status>5\d\d)()|).*\n"), log) is None
+    columns, _ = line_shapes.match_by_shape(re.compile(r"(?:(?P<status>\d{3})()|).*\n"), log)
+    assert list(columns["status"]) == ["200", "500"] * 10

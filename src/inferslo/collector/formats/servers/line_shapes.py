@@ -22,6 +22,8 @@ MIN_LINES, MIN_LINES_PER_SHAPE = 500, 4
 
 _MAX_BYTES = 4 * 2**20
 """A line takes several times its own room here, and only a very long one makes a block this large."""
+_NOT_DIGITS_TO_MATCH = re.compile(r"\{[\d,]+\}|\(\?P?[<(]\w+[>)]|0-9")
+"""In a pattern: a count, a group's name, and the range of all digits."""
 _PIECE_BYTES = 2**16
 _ID_STEPS = (1, 2, 4, 8)
 """An id is a run of 16 or more hexadecimal digits and dashes: one more than the sum of these."""
@@ -32,8 +34,10 @@ def match_by_shape(each_line: re.Pattern[str], data: bytes) -> tuple[Columns, Ma
     """Return the groups of the lines that match, and which lines those are.
 
     `each_line` matches any line, and its last group takes part for a request. None means that the lines
-    are too varied or too unusual for this.
+    are too varied or too unusual for this, or that the pattern names a digit.
     """
+    if re.search(r"\d", _NOT_DIGITS_TO_MATCH.sub("", each_line.pattern)):
+        return None
     if len(data) > _MAX_BYTES or b"\0" in data or b"\x1b" in data:
         return None
     numbers: defaultdict[bytes, int] = defaultdict(count().__next__)

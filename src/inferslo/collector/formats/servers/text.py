@@ -31,7 +31,7 @@ class TextFormat(ServerFormat):
     pattern: ClassVar[str]
     """A request's line. Its groups are named for the request line's fields, or `refine` replaces them.
 
-    It must name no particular digit, since lines that differ only in their digits are matched as one.
+    It is about twice as fast if it names no particular digit: see `line_shapes`.
     A group that no line of a block has is left out. `refine` drops a row by giving it None for a status.
     """
     time_format: ClassVar[str | None] = None
