@@ -3,7 +3,9 @@ import pty
 
 import pytest
 
+from inferslo.collector.decoder import decoders
 from inferslo.collector.stdin import Stdin
+from inferslo.config.limits import Limits
 from inferslo.config.sources import Source
 from tests.collector.tail.harness import LineDecoder, lines_in, numbered, text
 
@@ -63,3 +65,17 @@ def test_input_that_cannot_be_read_is_reported(tmp_path):
     assert drain(stdin) == []
     assert "cannot read standard input: Is a directory" in stdin.health()[0].problem
     os.close(folder)
+
+
+def test_held_lines_that_count_after_a_reload_do_not_count_after_the_next():
+    out, into = os.pipe()
+    make_decoder, as_logfmt = decoders(Limits()), Source(path="-", format="logfmt")
+    stdin = Stdin(Source(path="-", format="csv"), make_decoder, out)
+    os.write(into, b'latency_ms,route\n5,"never closed\nlatency_ms=5\n')
+    counted = [sum(delivery.decoded.requests for delivery in stdin.poll(0))]
+    for _ in range(2):
+        earlier, stdin = stdin.unfinished(), Stdin(as_logfmt, make_decoder, out)
+        counted.append(stdin.resume(earlier, as_logfmt, make_decoder).decoded.requests)
+    assert counted == [0, 1, 0]
+    os.close(out)
+    os.close(into)

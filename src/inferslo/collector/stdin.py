@@ -46,8 +46,9 @@ class Stdin:
     def resume(self, earlier: Unfinished, source: Source, make_decoder: MakeDecoder) -> Delivery:
         """Carry on from another reader. Return what its last bytes give under these settings."""
         self._decoder = make_decoder(source, earlier.decoder_state)
-        self._held, self.ended = bytearray(earlier.held), earlier.ended
-        return Delivery(self._source, "standard input", self._decoder.feed(earlier.held))
+        decoded, self.ended = self._decoder.feed(earlier.held), earlier.ended
+        self._hold(earlier.held)
+        return Delivery(self._source, "standard input", decoded)
 
     def poll(self, now: float) -> Sequence[Delivery]:
         if self.ended:
@@ -74,8 +75,7 @@ class Stdin:
         elif not self.behind and (late := self._decoder.tick(now)) != Decoded():
             results.append(late)
         if results:
-            self._held += data  # In place: a pipe brings a long line in hundreds of reads.
-            del self._held[: max(len(self._held) - self._decoder.snapshot().held, 0)]
+            self._hold(data)
         # The first lines may be an old log's, and so may those that come with the end of the input.
         before, keeping_up = self._emptied_at, not (self.behind or self.ended)
         self._emptied_at = now if keeping_up and (data or before is not None) else None
@@ -84,6 +84,11 @@ class Stdin:
             Delivery(self._source, "standard input", decoded, written_at, appended_within=within)
             for decoded in results
         ]
+
+    def _hold(self, fed: bytes | bytearray) -> None:
+        """Keep only the bytes that the decoder has yet to count."""
+        self._held += fed  # In place: a pipe brings a long line in hundreds of reads.
+        del self._held[: max(len(self._held) - self._decoder.snapshot().held, 0)]
 
     def _is_readable(self, wait_seconds: float) -> bool:
         return bool(select.select([self._fd], [], [], wait_seconds)[0])
