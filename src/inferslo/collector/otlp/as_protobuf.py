@@ -18,7 +18,7 @@ _SCALARS = ("string_value", "int_value", "double_value", "bool_value")
 
 
 def spans(body: bytes) -> Iterator[Span]:
-    if _short_fields(body) > MAX_PARTS:
+    if _parsed_size(body) > MAX_PARTS:
         raise RefusedError(TOO_MANY, 413)
     try:
         export = service.ExportTraceServiceRequest.FromString(body)
@@ -66,14 +66,17 @@ def status(code: int, message: str) -> bytes:
     return bytes(Status(code=code, message=message).SerializeToString())
 
 
-def _short_fields(body: bytes) -> int:
-    """Count the pairs of bytes that could start a string or a message of under 32 bytes.
+def _parsed_size(body: bytes) -> float:
+    """Estimate the memory that parsing takes, in empty spans, from the fields of under 32 bytes.
 
-    Parsed, such a message takes up to 180 bytes for its two, so the body's size alone does not bound memory.
+    An empty span takes 180 bytes for its two, so the body's size alone does not bound memory. Fields 1 and 9
+    hold strings and attributes, which take a third of that. An attribute comes to 2 at most.
     """
     data = np.frombuffer(body, dtype=np.uint8)
     is_tag, is_short_length = data[:-1] & 0x07 == 2, data[1:] & 0x60 == 0
-    return int(np.count_nonzero(is_tag & is_short_length))
+    numbers = (data[:-1][is_tag & is_short_length] & 0x7F) >> 3
+    small = int(np.count_nonzero((numbers == 1) | (numbers == 9)))
+    return len(numbers) - small + small / 3
 
 
 def _first_chunk_ns(events: Iterable[Any]) -> int:
