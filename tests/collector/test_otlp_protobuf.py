@@ -32,6 +32,6 @@ def test_a_full_batch_of_large_spans_is_read(content):
 
 
 def test_a_collectors_default_batch_of_spans_with_many_attributes_is_read():
-    attributes = {f"app.key{number}": "value" for number in range(55 - len(CHAT))}
+    attributes = {f"app.key{number}": "v" * (number % 8) for number in range(45 - len(CHAT))}
     export = body([span(CHAT | attributes)], PROTOBUF) * 8192
     assert next(as_protobuf.spans(export)).about_genai

@@ -70,7 +70,7 @@ def _parsed_size(body: bytes) -> float:
     """Estimate the memory that parsing takes, in empty spans, from the fields of under 32 bytes.
 
     An empty span takes 180 bytes for its two, so the body's size alone does not bound memory. Fields 1 and 9
-    hold strings and attributes, which take a third of that. An attribute comes to 2 at most.
+    hold strings and attributes, which take a third of that. Real spans come to 2 or 3 for each attribute.
     """
     data = np.frombuffer(body, dtype=np.uint8)
     is_tag, is_short_length = data[:-1] & 0x07 == 2, data[1:] & 0x60 == 0

@@ -18,10 +18,8 @@ TOO_SLOW = "the body came too slowly, so nothing was stored; send it again, all 
 
 MAX_SPANS = 50_000
 MAX_PARTS = 1_000_000
-"""JSON objects, or their worth of protobuf, in one export. It bounds memory. An attribute is 2."""
-TOO_MANY = (
-    f"an export may hold {MAX_SPANS:,} spans, and about {MAX_PARTS // 2:,} attributes; send smaller batches"
-)
+"""JSON objects, or their worth of protobuf, in one export. It bounds memory."""
+TOO_MANY = f"an export may hold {MAX_SPANS:,} spans, and about 400,000 attributes; send smaller batches"
 
 _GRPC_CODES = {401: 16, 403: 7, 408: 4, 413: 8, 500: 13, 503: 14}
 _INVALID_ARGUMENT = 3
