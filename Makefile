@@ -11,7 +11,7 @@ demo: .venv/runtime.stamp ## Run the agent on simulated traffic
 	$(BIN)/inferslo demo
 
 test: .venv/dev.stamp ## Run the tests that need no other server
-	$(BIN)/pytest -q -n 4 --dist worksteal --ignore tests/stack
+	$(BIN)/pytest -q -n 3 --dist worksteal --ignore tests/stack
 
 test-stack: .venv/dev.stamp ## Run the tests against Prometheus, llama-server and the other light servers
 	$(BIN)/pytest -q -n 4 --dist loadfile --durations 10 -m 'not heavy' tests/stack
