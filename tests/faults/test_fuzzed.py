@@ -3,6 +3,7 @@
 import importlib
 import json
 import random
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -25,10 +26,12 @@ FOUND = [
     ("configuration", b"objectives: [{name: a, kind: availability, target: 1e999999999}]"),
     ("configuration", b"objectives: [{name: a, kind: availability, target: 1e-400}]"),
     ("configuration", b"state: ~no-such-user/a"),
+    ("configuration", b"# nothing\n"),
     ("gauges", b"vllm:kv_cache_usage_perc 1e300"),
     ("gauges", b'vllm:num_requests_running 1 x{engine="0"} 8'),
     ("logs", b"\0\0\0" + docker('status,route\nok,"a\n') + b"not wrapped\n" * 40),
     ("logs", b'\0\0\0[{"a":1},\nstatus\n' + b'"ok\n200\n' * 20),
+    ("logs", Path(__file__).with_name("five_formats.fuzz").read_bytes()),
     ("periods", b"\x022011-12-30"),
     ("smi", b"index, memory.total [MiB]\n0, 1e208\n"),
     ("values", b"\2ms\n." + b"9" * 400),

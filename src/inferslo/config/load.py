@@ -26,7 +26,7 @@ def load(path: Path | None, content: bytes | None = None) -> Config:
     document = Document.read(path, content)
     if not document.data:
         raise UsageError(
-            f"{path}: the file is empty; write its settings, or for the defaults leave out --config"
+            f"{path}:1: the file is empty; write its settings, or for the defaults leave out --config"
         )
     try:
         return Config.model_validate(document.data, context={"file": path})

@@ -124,6 +124,7 @@ class Merger:
         vague = [one for one in self._active if one.yields]
         names = {one.name for one in vague}
         better = [part.order for part in parts if part.format not in names]
+        as_read = [msgspec.structs.replace(part) for part in parts]  # Sifting takes rows out.
         released = self.state.twins.sift([part for part in parts if part.format not in names])
         for one in sorted(vague, key=lambda one: servers.FORMATS.index(type(one))):
             own = [part for part in parts if part.format == one.name]
@@ -133,20 +134,27 @@ class Merger:
             started = restarts.get(one.name, _NO_ROWS).tolist()
             if one.shares_stream:
                 rivals = [each for each in parts if each is not part]
-                rows = self._sift_access_lines(waiting, part, rivals, others, started)
+                timed = (each for each in as_read if each.format != one.name)
+                times = _times(timed) if waiting.wants_times or started else None
+                rows = self._sift_access_lines(waiting, part, rivals, others, started, times)
             else:
                 rows = waiting.sift(part, others, started, one.may_be_embedded)
             released += [(one.name, row) for row in rows]
         return released
 
     def _sift_access_lines(
-        self, waiting: Yielding, part: Part, rivals: list[Part], better: Ints, restarts: list[int]
+        self,
+        waiting: Yielding,
+        part: Part,
+        rivals: list[Part],
+        better: Ints,
+        restarts: list[int],
+        times: Times | None,
     ) -> list[Held]:
         """Every request has one of these, so their absence and their failures both say something."""
         unlogged, rows = self.state.unlogged, len(part.batch)
         released = unlogged.sift(part, rivals, restarts)
         had_failures = len(part.batch) < rows
-        times = _times(rivals) if waiting.wants_times or restarts else None
         released += waiting.sift(part, better, restarts, True, times)
         if had_failures:
             waiting.drop_leading()

@@ -4,6 +4,8 @@ from zlib import crc32
 
 from msgspec import Struct
 
+from inferslo.units import DAY
+
 _SHORTEST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 300.0, 3600.0
 _ZONE_STEP_SECONDS = 900
 _MAX_OPEN = 20_000
@@ -47,7 +49,7 @@ class OpenRequests(Struct, omit_defaults=True):
         """Take a finished request's duration, and its end in epoch seconds."""
         if isinstance(took, float | int) and self.longest < took < _LONGEST_WAIT_SECONDS:
             self.longest = took
-        if self.clock and isinstance(ended, float | int) and abs(ended - self.clock) < 86_400:
+        if self.clock and isinstance(ended, float | int) and self.clock - DAY < ended < self.clock + DAY:
             self.to_utc = round((ended - self.clock) / _ZONE_STEP_SECONDS) * _ZONE_STEP_SECONDS
 
     @property
