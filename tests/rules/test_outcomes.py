@@ -91,6 +91,7 @@ def test_every_source_gives_an_answer_the_same_outcome(record, answer):
         ({"status": 404, "method": "GET", "response_flags": "NR"}, "invalid", "not_found"),
         ({"status": 503, "response_flags": "UF,URX"}, "error", "connection_refused"),
         ({"status": 503, "response_flags": "DC"}, "overloaded", None),
+        ({"status": 401, "response_flags": "DC"}, "invalid", "auth"),
         ({"status": "error", "error_kind": "tls"}, "error", "tls"),
         ({"status": "error", "error_kind": "anything the log says"}, "error", None),
     ],

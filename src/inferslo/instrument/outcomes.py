@@ -175,5 +175,5 @@ def _with_flags(verdict: Verdict, response_flags: str, method: str) -> Verdict:
     flagged = next((found for flag, found in meanings.ENVOY_FLAGS.items() if flag in raised), None)
     if flagged is None or verdict == OOM or (flagged == meanings.NO_ROUTE and is_guess(method, "404")):
         return verdict
-    # A caller who leaves after a failure does not undo it.
-    return verdict if flagged == CANCELLED and verdict.outcome in FAILURES else flagged
+    # A caller who leaves after a failure or a refusal does not undo it.
+    return verdict if flagged == CANCELLED and verdict.outcome in (*FAILURES, "invalid") else flagged
