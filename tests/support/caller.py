@@ -64,8 +64,9 @@ def objective(report, name):
 
 
 def _read_stream(reply, usage, leave, on_token):
-    for line in filter(None, reply.iter_lines()):
+    for line in (lines := filter(None, reply.iter_lines())):
         if (data := line.removeprefix("data: ")) == "[DONE]":
+            list(lines)  # Hanging up before the body's end would make Envoy log a disconnect.
             return "ok"
         if "error" in (chunk := json.loads(data)):
             break
